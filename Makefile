@@ -1,0 +1,38 @@
+# Needs Python 3.11 to 3.13. Everything else goes into .venv on first use.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: verify test test-full lint traces bench install
+
+verify: $(READY)  ## check the quick models, replay their traces, audit a real ledger
+	@$(BIN)/eovkit verify --all
+
+test: $(READY)
+	$(BIN)/pytest
+
+test-full: $(READY)  ## adds all seeds, many more examples, and the deep models
+	$(BIN)/pytest -m "long or not long" --hypothesis-profile=full
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+traces: $(READY)  ## write the shipped traces again, after a change to the specs
+	rm -f traces/itf/*.itf.json
+	$(BIN)/eovkit traces --out traces/itf --count 2
+
+bench: $(READY)  ## LEDGER=... measures a ledger of yours
+	$(BIN)/python experiments/benchmarks/audit.py speed $(LEDGER)
+	$(BIN)/python experiments/benchmarks/audit.py growth
+
+install: $(READY)
+
+$(READY): pyproject.toml .ci/constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info[:2] <= (3, 13) else \
+	  "eovkit needs Python 3.11 to 3.13. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint .ci/constraints.txt --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,46 @@
+"""eovkit's public Python API. These names keep working from release to release; no others are promised."""
+
+from eovkit.checking.check import CheckResult, check_model
+from eovkit.checking.itf import Trace, read_trace
+from eovkit.checking.models import Model, load_models
+from eovkit.checking.traces import generate_traces
+from eovkit.faults.variant import Variant
+from eovkit.forensics.audit import audit_ledger
+from eovkit.forensics.report import AuditReport, BlockReport
+from eovkit.ledger.codes import Code
+from eovkit.ledger.errors import EovkitError, InputError, ToolError
+from eovkit.ledger.state import Entry, Key, Position
+from eovkit.replay.player import Mismatch, ReplayReport, replay_paths, replay_traces
+from eovkit.storage.leveldb import LevelDbStore
+from eovkit.storage.memory import MemoryStore
+from eovkit.validation.pipeline import Pipeline
+from eovkit.validation.serial import SerialValidator
+
+__all__ = [
+    "AuditReport",
+    "BlockReport",
+    "CheckResult",
+    "Code",
+    "Entry",
+    "EovkitError",
+    "InputError",
+    "Key",
+    "LevelDbStore",
+    "MemoryStore",
+    "Mismatch",
+    "Model",
+    "Pipeline",
+    "Position",
+    "ReplayReport",
+    "SerialValidator",
+    "ToolError",
+    "Trace",
+    "Variant",
+    "audit_ledger",
+    "check_model",
+    "generate_traces",
+    "load_models",
+    "read_trace",
+    "replay_paths",
+    "replay_traces",
+]

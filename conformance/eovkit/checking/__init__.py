@@ -1,0 +1,1 @@
+"""Running TLC, and reading its values and traces."""

@@ -1,0 +1,148 @@
+"""The list of models in models.toml, and the TLC configuration of each."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from eovkit.checking.locations import SPEC
+from eovkit.checking.values import format_value
+from eovkit.ledger.errors import InputError
+
+FORMAT = 1
+HOLDS = "holds"
+
+# These go into a TLC configuration or a file name, so they must be names and nothing more.
+Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z][A-Za-z0-9_]*\Z")]
+Slug = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.-]*\Z", max_length=100)]
+Area = Literal["ordering", "validation", "pipeline", "commit", "sparse-block", "snapshot", "system"]
+
+
+class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """docs/models.md explains each field."""
+
+    name: Slug
+    folder: Path
+    area: Area
+    module: Identifier
+    about: str = ""
+    expected: Identifier = HOLDS
+    specification: Identifier = "MCSpec"
+    constants: dict[Identifier, bool | int | str] = {}
+    replace: dict[Identifier, Identifier] = {}
+    invariants: tuple[Identifier, ...] = ()
+    properties: tuple[Identifier, ...] = ()
+    liveness: Identifier | None = None
+    states: int | None = None
+    variant: str = ""
+    walks: Annotated[int, msgspec.Meta(ge=0)] = 0
+    tour: bool = False
+    deep: bool = False
+    showcase: bool = False
+
+    def __post_init__(self) -> None:
+        checked = [*self.invariants, *self.properties, *filter(None, [self.liveness])]
+        if not checked:
+            raise ValueError("it checks no invariant or property")
+        if self.expected not in (HOLDS, *checked):
+            raise ValueError(f"it expects {self.expected} to fail, but checks only {', '.join(checked)}")
+
+    def configuration(self, exhaustive: bool = True) -> str:
+        """A search that is not `exhaustive` keeps `action` in its states, and leaves liveness out."""
+        lines = [f"SPECIFICATION {self.specification}"]
+        lines += [f"CONSTANT {name} = {format_value(value)}" for name, value in self.constants.items()]
+        lines += [f"CONSTANT {name} <- {other}" for name, other in self.replace.items()]
+        lines += [f"INVARIANT {name}" for name in self.invariants]
+        lines += [f"PROPERTY {name}" for name in self.properties]
+        if exhaustive:
+            lines.append(f"PROPERTY {self.liveness}" if self.liveness else "VIEW vars")
+        return "\n".join(lines) + "\n"
+
+    def modules(self) -> dict[str, str]:
+        """The text of every module in its folder, by name."""
+        paths: dict[str, Path] = {}
+        for path in sorted(self.folder.rglob("*.tla")):
+            if (first := paths.setdefault(path.stem, path)) != path:
+                raise InputError(f"{path}: a module of this name is also in {first}")
+        if self.module not in paths:
+            raise InputError(f"{self.folder}: model {self.name} needs {self.module}.tla, which is not there")
+        return {name: read_text(path) for name, path in paths.items()}
+
+    def sources(self) -> list[str]:
+        """The text of its module, and of all that this extends."""
+        modules, names = self.modules(), [self.module]
+        for name in names:
+            for extended in re.findall(r"^\s*EXTENDS\s+(\w+(?:\s*,\s*\w+)*)", modules[name], re.MULTILINE):
+                names += [other for other in re.findall(r"\w+", extended) if other in modules.keys() - names]
+        return [modules[name] for name in names]
+
+
+class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
+    version: int
+    models: dict[str, dict[str, Any]]
+    templates: dict[str, dict[str, Any]] = {}
+
+
+_NOT_INHERITED = ("about", "states", "showcase", "tour")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text, at byte {error.start}") from None
+
+
+def load_models(folder: Path | str = SPEC) -> list[Model]:
+    """The models of a spec folder: the shipped one, or an edited copy."""
+    path = Path(folder) / "models.toml"
+    try:
+        manifest = msgspec.convert(tomllib.loads(read_text(path)), _Manifest)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
+    if manifest.version != FORMAT:
+        raise InputError(f"{path}: has format {manifest.version}, and this eovkit reads {FORMAT}")
+
+    models = []
+    for name, fields in manifest.models.items():
+        try:
+            settings = inherit(fields, manifest.models | manifest.templates, ())
+            models.append(msgspec.convert(settings | {"name": name, "folder": path.parent}, Model))
+        except ValueError as error:
+            raise InputError(f"{path}: model {name}: {error}") from None
+    return models
+
+
+def inherit(fields: dict[str, Any], bases: dict[str, dict[str, Any]], seen: tuple[str, ...]) -> dict[str, Any]:
+    """A model's fields over those of the one that it is `like`. Tables merge, and all else replaces."""
+    if "like" not in fields:
+        return fields
+    base = str(fields["like"])
+    if base not in bases:
+        raise ValueError(f"it is like {base}, which is neither a template nor a model")
+    if base in seen:
+        raise ValueError(f"`like` goes in a circle, through {base}")
+    merged = {k: v for k, v in inherit(bases[base], bases, (*seen, base)).items() if k not in _NOT_INHERITED}
+    for key, value in fields.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both_tables else value
+    del merged["like"]
+    return merged
+
+
+def pick(models: Sequence[Model], names: Sequence[str]) -> list[Model]:
+    """The models with these names, in any letter case."""
+    by_name = {model.name.lower(): model for model in models}
+    for name in names:
+        if name.lower() not in by_name:
+            close = [known for known in by_name if known.startswith(name.lower())]
+            close = close or difflib.get_close_matches(name.lower(), by_name)
+            hint = f"Did you mean {' or '.join(close[:4])}?" if close else "`eovkit models` lists them."
+            raise InputError(f"there is no model {name}. {hint}")
+    return [by_name[name] for name in dict.fromkeys(name.lower() for name in names)]

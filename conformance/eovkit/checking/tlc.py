@@ -1,0 +1,70 @@
+"""Runs TLC on a model, in a scratch folder that holds a copy of the specs."""
+
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from eovkit.checking.models import Model
+from eovkit.checking.tlc_output import Output, parse_output
+from eovkit.checking.tools import java, tlc_jar
+from eovkit.ledger.errors import InputError, ToolError
+
+# A false ASSUME or Assert, a failed evaluation, and a spec or configuration that does not parse.
+_SPEC_AT_FAULT = (10, 14, 75, 76, 77, 150, 151)
+
+
+@contextmanager
+def workspace(model: Model) -> Iterator[Path]:
+    with TemporaryDirectory(prefix="eovkit-") as name:
+        folder = Path(name)
+        for module, text in model.modules().items():
+            (folder / f"{module}.tla").write_text(text, encoding="utf-8")
+        # This folder is TLC's home, and the file turns its usage statistics off.
+        (folder / ".tlaplus").mkdir()
+        (folder / ".tlaplus" / "esc.txt").write_text("NO_STATISTICS\n")
+        (folder / "tmp").mkdir()
+        yield folder
+
+
+def run_tlc(model: Model, folder: Path, configuration: str, *options: str, brief: bool = False) -> Output:
+    """Run to the end. A `brief` run favours a quick start over top speed."""
+    (folder / "model.cfg").write_text(configuration, encoding="utf-8")
+    tuning = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"] if brief else ["-XX:+UseParallelGC"]
+    command = [
+        *(str(java()), *tuning, "-Xss16m", "-Dfile.encoding=UTF-8", "-Duser.language=en"),
+        *(f"-Duser.home={folder}", f"-Djava.io.tmpdir={folder / 'tmp'}", "-cp", str(tlc_jar())),
+        # A finished run has no next state, so deadlock is left to the models' own invariants.
+        *("tlc2.TLC", "-tool", "-deadlock", "-fp", "0", "-config", "model.cfg", *options, model.module),
+    ]
+    try:
+        process = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise ToolError(f"cannot run Java at {java()}: {error.strerror}") from None
+
+    output = parse_output(process.stdout)
+    if output.violated is not None or (process.returncode == 0 and output.finished and not output.errors):
+        return output
+    complaint = complaint_in(output)
+    out_of_room = re.search(r"out of memory|OutOfMemory|No space left", complaint)
+    if (process.returncode in _SPEC_AT_FAULT or (output.finished and output.errors)) and not out_of_room:
+        raise InputError(f"{model.folder}: TLC cannot check model {model.name}:\n{complaint}")
+    raise ToolError(f"TLC failed on model {model.name}, with status {process.returncode}:\n{complaint}")
+
+
+def complaint_in(output: Output) -> str:
+    """What went wrong, without the parser's list of files or its repeats."""
+    routine = ("Parsing file", "Semantic processing", "Linting of")
+    lines = [*output.unframed.splitlines(), *"\n".join(output.errors).splitlines()]
+    kept = [line.rstrip() for line in dict.fromkeys(lines) if line.strip() and not line.startswith(routine)]
+    return "\n".join(f"  {line[:300]}" for line in kept[:20])

@@ -1,0 +1,54 @@
+"""Reads what TLC prints in its `-tool` mode. The numbers are those of tlc2.output.EC."""
+
+import re
+from dataclasses import dataclass, field
+
+_FRAME = re.compile(r"@!@!@STARTMSG (\d+):(\d+) @!@!@\n(.*?)\n?@!@!@ENDMSG \1 @!@!@\n?", re.DOTALL)
+_NAMED_VIOLATION = re.compile(r"(?:Invariant|[Pp]roperty) (.+?) is violated")
+
+ERROR_CLASSES = (1, 2)
+INITIAL_VIOLATIONS, LATER_VIOLATIONS, TEMPORAL_VIOLATION = (2107, 2108), (2110, 2112), 2116
+TRACE_HEADERS, STATES, STUTTERING, BACK_TO_STATE = (2121, 2264), (2216, 2217), 2218, 2122
+VERSION, TOTALS, FINISHED = 2262, 2199, 2186
+
+
+@dataclass
+class Output:
+    version: str = ""
+    finished: bool = False
+    generated_states: int | None = None
+    distinct_states: int | None = None
+    violated: str | None = None
+    """The invariant or action property that failed. TLC names no temporal property, so that is ""."""
+    states: list[str] = field(default_factory=list)
+    loop: int | None = None
+    errors: list[str] = field(default_factory=list)
+    unframed: str = ""
+    """What the parser or Java wrote outside any frame."""
+
+
+def parse_output(text: str) -> Output:
+    output = Output(unframed=_FRAME.sub("", text))
+    for match in _FRAME.finditer(text):
+        code, severity, body = int(match[1]), int(match[2]), match[3]
+        if code in INITIAL_VIOLATIONS + LATER_VIOLATIONS and (named := _NAMED_VIOLATION.search(body)):
+            output.violated = named[1]
+            if code in INITIAL_VIOLATIONS:
+                output.states.append(body.partition("\n")[2])
+        elif code == TEMPORAL_VIOLATION:
+            output.violated = ""
+        elif code in STATES:
+            output.states.append(body.partition("\n")[2])
+        elif code == STUTTERING:
+            output.loop = len(output.states) - 1
+        elif code == BACK_TO_STATE and (number := re.search(r"\d+", body)):
+            output.loop = int(number[0]) - 1
+        elif code == TOTALS and (totals := re.match(r"(\d+) states generated, (\d+)", body)):
+            output.generated_states, output.distinct_states = map(int, totals.groups())
+        elif code == VERSION:
+            output.version = body.strip()
+        elif code == FINISHED:
+            output.finished = True
+        elif severity in ERROR_CLASSES and code not in TRACE_HEADERS:
+            output.errors.append(body.strip())
+    return output

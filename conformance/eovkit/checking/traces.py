@@ -1,0 +1,82 @@
+"""A model's traces: its counterexample, a tour of all its transitions, or random walks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from eovkit.checking.check import WALK_DEPTH, check_model, counterexample_in, side_by_side
+from eovkit.checking.itf import Trace, encode_trace
+from eovkit.checking.models import HOLDS, Model
+from eovkit.checking.states import StateReader
+from eovkit.checking.tlc import run_tlc, workspace
+from eovkit.checking.tour import covering_paths, read_graph
+from eovkit.ledger.errors import InputError
+
+DEFAULT_WALKS = 20
+
+
+def has_own_traces(model: Model) -> bool:
+    """Whether the model is listed for its traces. Any other gives random walks when asked."""
+    return model.expected != HOLDS or model.tour or model.walks > 0
+
+
+def generate_traces(model: Model, seed: int = 0, count: int | None = None) -> Iterator[Trace]:
+    """The same model, seed and TLC give the same traces. `count` sets the walks, or cuts a tour short."""
+    if model.expected != HOLDS and not model.walks:
+        if not (trace := check_model(model).counterexample):
+            raise InputError(f"model {model.name} has no counterexample: {model.expected} holds")
+        yield trace
+    elif model.tour:
+        yield from islice(tour_of(model), count)
+    else:
+        yield from walks_of(model, seed, count or model.walks or DEFAULT_WALKS)
+
+
+def write_traces(
+    models: Sequence[Model], folder: Path, seed: int = 0, count: int | None = None
+) -> Iterator[tuple[Model, list[Path]]]:
+    """Write each model's traces as NAME.itf.json, or NAME-0000.itf.json and so on."""
+
+    def write(model: Model) -> tuple[Model, list[Path]]:
+        return model, [write_trace(trace, folder) for trace in generate_traces(model, seed, count)]
+
+    return side_by_side(write, models)
+
+
+def tour_of(model: Model) -> Iterator[Trace]:
+    reader = StateReader(model)
+    with workspace(model) as folder:
+        output = run_tlc(model, folder, model.configuration(exhaustive=False), "-dump", "dot", "graph.dot")
+        if trace := counterexample_in(output, model):
+            yield trace
+            return
+        with (folder / "graph.dot").open(encoding="utf-8") as lines:
+            graph = read_graph(lines, reader)
+    for number, path in enumerate(covering_paths(graph)):
+        yield reader.trace(f"{model.name}-{number:04}", path)
+
+
+def walks_of(model: Model, seed: int, count: int) -> Iterator[Trace]:
+    reader = StateReader(model)
+    with workspace(model) as folder:
+        options = ("-simulate", f"file=walk,num={count}", "-depth", str(WALK_DEPTH), "-seed", str(seed))
+        output = run_tlc(model, folder, model.configuration(exhaustive=False), *options)
+        if trace := counterexample_in(output, model):
+            yield trace
+            return
+        files = sorted(folder.glob("walk_*"), key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)])
+        for number, path in enumerate(files):
+            text = re.sub(r"^(\\\*|====).*", "", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
+            states = re.split(r"^STATE_\d+ ==", text, flags=re.MULTILINE)[1:]
+            yield reader.trace(f"{model.name}-{number:04}", [reader.read(state) for state in states])
+
+
+def write_trace(trace: Trace, folder: Path) -> Path:
+    path = folder / f"{trace.name}.itf.json"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encode_trace(trace))
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot write there: {error.strerror}") from None
+    return path

@@ -1,0 +1,1 @@
+"""The commands. They parse arguments and print; the work is done elsewhere."""

@@ -1,0 +1,75 @@
+"""`audit`."""
+
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from eovkit.cli.output import AS_EXPECTED, FINDING, UNUSABLE_INPUT, JsonStream, note, plural, progress, say
+from eovkit.forensics.audit import audit_ledger
+from eovkit.forensics.report import AuditReport
+from eovkit.node.engines import Engine
+
+_FINDINGS_SHOWN = 5
+
+
+def audit(as_json: bool, ledger: Path, engine: Engine, seed: int | None, channel: str | None) -> int:
+    stream = JsonStream("blocks")
+    with progress("Auditing") as on_progress:
+        on_block = stream.add if as_json else lambda block: None
+        report = audit_ledger(
+            ledger, channel=channel, engine=engine, seed=seed, on_block=on_block, on_progress=on_progress
+        )
+    if as_json:
+        stream.close(audit_fields(report))
+        for line in conclusion(report) if not report.agrees else []:
+            note(line)
+    else:
+        say("\n".join([*overview(report), "", *conclusion(report)]))
+    return FINDING if report.findings else UNUSABLE_INPUT if report.unjudged else AS_EXPECTED
+
+
+def audit_fields(report: AuditReport) -> dict[str, object]:
+    return asdict(report) | {"goodput": report.goodput, "agrees": report.agrees}
+
+
+def overview(report: AuditReport) -> list[str]:
+    blocks = f"blocks {report.first_block} to {report.last_block}"
+    lines = [f"Channel {report.channel}: {blocks}, {plural(report.transaction_count, 'transaction')}", ""]
+    for code, count in report.counts.most_common():
+        lines.append(f"  {code:<30} {count:>9,} {count / report.counts.total():>7.1%}")
+    if report.goodput is not None:
+        lines += [f"  Goodput: {report.goodput:.1%} of the judged transactions are valid.", ""]
+    return [
+        *lines,
+        f"  Hash chain             checked for {plural(report.block_count, 'block')}",
+        f"  Orderers' signatures   good on {plural(report.signed_blocks, 'block')}",
+        f"  Codes                  {report.counts.total():,} computed, {report.compared_codes:,} compared",
+        f"  Commit hashes          {report.compared_hashes:,} compared",
+    ]
+
+
+def conclusion(report: AuditReport) -> list[str]:
+    lines = []
+    # After one wrong code the states differ, and so may much that follows.
+    first_code = next((finding for finding in report.findings if finding.kind == "code"), None)
+    shown = [finding for finding in report.findings if finding.kind != "code" or finding is first_code]
+    for index, finding in enumerate(shown):
+        if finding.kind == "damage":
+            lines.append(f"Damaged: {finding.message}")
+        elif index < _FINDINGS_SHOWN:
+            lines.append(
+                f"{'Also' if index else 'First disagreement:'} in block {finding.block}, {finding.message}."
+            )
+    if report.finding_counts.total() > len(lines):
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in report.finding_counts.items())
+        lines.append(f"Findings in all: {counts}.")
+    if report.unjudged:
+        skipped = plural(report.block_count - report.judged_blocks, "block")
+        lines.append(f"Not judged: the codes and commit hashes of {skipped}, because {report.unjudged}.")
+        if not report.findings:
+            lines.append("All that could be checked is sound.")
+    elif report.agrees and report.compared_codes:
+        lines.append("The ledger agrees with the rules.")
+    elif report.agrees:
+        lines.append("The chain is sound. It records no codes to compare with, as is usual for an orderer's.")
+    return lines

@@ -1,0 +1,133 @@
+"""The `eovkit` command. Each subcommand imports its code only when it runs."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from eovkit.cli.output import run
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 all as expected, 1 a finding, 2 unusable input, 3 a tool is missing or failed.",
+)
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
+Spec = Annotated[Path | None, Option(metavar="DIR", help="Use an edited copy of the specs.")]
+Names = Annotated[list[str] | None, Argument(metavar="[MODEL]...", show_default=False)]
+
+
+class Checker(StrEnum):
+    tlc = "tlc"
+
+
+class Engine(StrEnum):
+    serial = "serial"
+    pipelined = "pipelined"
+
+
+def show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"eovkit {version('eovkit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def eovkit(
+    version: Annotated[bool, Option("--version", callback=show_version, help="Print the version.")] = False,
+) -> None:
+    """The executable specification of Hyperledger Fabric's execute-order-validate protocol."""
+
+
+@app.command()
+def verify(
+    every_model: Annotated[bool, Option("--all", help="Check every quick model, not two per area.")] = False,
+    json: Json = False,
+) -> None:
+    """Check models, replay their traces and audit a real ledger. Start here."""
+    run("verify", "verify", json, every_model)
+
+
+@app.command()
+def check(
+    names: Names = None,
+    checker: Annotated[Checker, Option(case_sensitive=False, help="The model checker.")] = Checker.tlc,
+    deep: Annotated[bool, Option("--deep", help="Add the larger scopes.")] = False,
+    spec: Spec = None,
+    json: Json = False,
+) -> None:
+    """Model-check all the quick models, or those named."""
+    run("models", "check", json, names or [], deep, spec)
+
+
+@app.command()
+def models(spec: Spec = None, json: Json = False) -> None:
+    """List the models, with the outcome that each must have."""
+    run("models", "list_models", json, spec)
+
+
+@app.command()
+def specs(folder: Annotated[Path, Argument(metavar="DIR")], json: Json = False) -> None:
+    """Copy the TLA+ specs into a new folder, to edit them."""
+    run("models", "copy_specs", json, folder)
+
+
+@app.command()
+def traces(
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the *.itf.json files.")],
+    names: Names = None,
+    seed: Annotated[int, Option(min=0, max=2**63 - 1, help="Picks the random walks.")] = 0,
+    count: Annotated[int | None, Option(min=1, max=100_000, help="Traces per passing model.")] = None,
+    spec: Spec = None,
+    json: Json = False,
+) -> None:
+    """Write traces: counterexamples, random walks and tours of every transition."""
+    run("traces", "write", json, names or [], out, seed, count, spec)
+
+
+@app.command()
+def replay(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Trace files, or folders of them.")],
+    variant: Annotated[
+        str | None, Option(metavar="NAME", help="Play on this wrong variant, or on your own MODULE:NAME.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Replay traces on the Python reference, comparing its state after every step."""
+    run("traces", "replay", json, paths, variant)
+
+
+@app.command()
+def audit(
+    ledger: Annotated[
+        Path, Argument(help="A block file, a folder of block files or .block files, or a node's data directory.")
+    ],
+    engine: Annotated[Engine, Option(case_sensitive=False, help="The validator to use.")] = Engine.serial,
+    seed: Annotated[
+        int | None, Option(help="Run the pipeline on this repeatable schedule, not on threads.")
+    ] = None,
+    channel: Annotated[str | None, Option(help="Which channel, where the directory holds several.")] = None,
+    json: Json = False,
+) -> None:
+    """Validate a real ledger again from genesis, and compare with what it records."""
+    run("audit", "audit", json, ledger, engine.value, seed, channel)
+
+
+@app.command()
+def doctor(json: Json = False) -> None:
+    """Say which tools are found, and how to get the rest."""
+    run("doctor", "doctor", json)
+
+
+def main() -> None:
+    # A thread that has checked a signature would otherwise wait 5 ms to run Python again.
+    sys.setswitchinterval(0.0002)
+    app()

@@ -1,0 +1,81 @@
+"""`check`, `models` and `specs`."""
+
+import shutil
+from pathlib import Path
+
+from eovkit.checking.check import CheckResult, check_models
+from eovkit.checking.locations import SPEC
+from eovkit.checking.models import HOLDS, load_models, pick
+from eovkit.cli.output import AS_EXPECTED, FINDING, note, plural, print_json, say
+from eovkit.ledger.errors import InputError
+from eovkit.replay.story import tell
+
+
+def check(as_json: bool, names: list[str], deep: bool, spec: Path | None) -> int:
+    known = load_models(spec or SPEC)
+    chosen = pick(known, names) if names else [model for model in known if deep or not model.deep]
+    if not chosen:
+        raise InputError(f"{spec}: models.toml lists no model to check")
+    note(f"Checking {plural(len(chosen), 'model')} with TLC")
+    show, results = note if as_json else say, []
+    for result in check_models(chosen):
+        results.append(result)
+        show(describe_result(result))
+        if result.counterexample and (names or not result.as_expected):
+            show("\n".join(f"        {line}" for line in tell(result.counterexample)))
+
+    surprises = [result.model.name for result in results if not result.as_expected]
+    if as_json:
+        results.sort(key=lambda result: chosen.index(result.model))
+        print_json({"models": list(map(result_fields, results)), "checker": results[0].tool})
+    elif surprises:
+        say(f"\nNot as expected: {', '.join(surprises)}.")
+    else:
+        say(f"\n{plural(len(results), 'model')} checked, with the expected outcome.")
+    return FINDING if surprises else AS_EXPECTED
+
+
+def describe_result(result: CheckResult) -> str:
+    model = result.model
+    size = plural(model.walks, "walk") if model.walks else plural(result.distinct_states or 0, "state")
+    outcome = HOLDS if result.outcome == HOLDS else f"breaks {result.outcome}"
+    if not result.as_expected:
+        outcome += f", but should {'hold' if model.expected == HOLDS else f'break {model.expected}'}"
+    elif result.outcome != HOLDS:
+        outcome += ", as it should"
+    mark = "ok" if result.as_expected else "FAIL"
+    return f"  {mark:<5} {model.name:<34} {size:>16} {result.seconds:5.0f} s  {outcome}"
+
+
+def result_fields(result: CheckResult) -> dict[str, object]:
+    return {
+        "name": result.model.name,
+        "area": result.model.area,
+        "expected": result.model.expected,
+        "outcome": result.outcome,
+        "distinct_states": result.distinct_states,
+        "seconds": round(result.seconds, 2),
+    }
+
+
+def list_models(as_json: bool, spec: Path | None) -> int:
+    models = load_models(spec or SPEC)
+    if as_json:
+        fields = ("name", "area", "expected", "deep", "about")
+        print_json({"models": [{field: getattr(model, field) for field in fields} for model in models]})
+    else:
+        for model in models:
+            say(f"{model.name:<34} {model.expected:<23} {'(deep) ' if model.deep else ''}{model.about}")
+    return AS_EXPECTED
+
+
+def copy_specs(as_json: bool, folder: Path) -> int:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder}: is there already. Name a new or empty folder, so that no edit is lost.")
+    # copyfile leaves out the permissions, which may be read-only in an installed package.
+    shutil.copytree(SPEC, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    if as_json:
+        print_json({"spec": str(folder)})
+    else:
+        say(f"Copied the specs. After editing them, run: eovkit check --spec {folder}")
+    return AS_EXPECTED

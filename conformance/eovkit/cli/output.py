@@ -1,0 +1,106 @@
+"""What every command shares: results on standard output, progress on standard error, and the exit status."""
+
+import importlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from eovkit.ledger.errors import EovkitError, ToolError
+
+AS_EXPECTED, FINDING, UNUSABLE_INPUT, TOOL_FAILED = range(4)
+
+_BAR_DELAY, _LOG_INTERVAL = 0.5, 10.0
+
+
+def run(module: str, command: str, as_json: bool, *arguments: object) -> None:
+    """Import a command and run it. An error that the user can act on is printed without a traceback."""
+    try:
+        status = getattr(importlib.import_module(f"eovkit.cli.{module}"), command)(as_json, *arguments)
+    except BrokenPipeError:
+        raise  # typer ends quietly
+    except (EovkitError, OSError, ImportError) as error:
+        note(f"eovkit: {error}")
+        if as_json and not JsonStream.abandon(str(error)):
+            print_json({"error": str(error)})
+        status = TOOL_FAILED if isinstance(error, ToolError | ImportError) else UNUSABLE_INPUT
+    sys.exit(status)
+
+
+def printable(text: str) -> str:
+    """Text from a ledger or trace must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('sh', 'ch')) else 's'}"
+
+
+class JsonStream:
+    """One JSON object whose first field is a list too long to hold in memory."""
+
+    _open: "JsonStream | None" = None
+
+    def __init__(self, field: str) -> None:
+        self._before_item = b"{" + msgspec.json.encode(field) + b":["
+
+    def add(self, item: object) -> None:
+        JsonStream._open = self
+        sys.stdout.buffer.write(self._before_item + msgspec.json.encode(item))
+        self._before_item = b","
+
+    def close(self, other_fields: dict[str, object]) -> None:
+        opening = b"" if JsonStream._open is self else self._before_item
+        sys.stdout.buffer.write(opening + b"]," + msgspec.json.encode(other_fields)[1:] + b"\n")
+        JsonStream._open = None
+
+    @classmethod
+    def abandon(cls, error: str) -> bool:
+        """End a half-written object with the error, if there is one."""
+        if stream := cls._open:
+            stream.close({"error": error})
+        return stream is not None
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal, and a line now and then in a log. Short work shows neither."""
+    on_terminal, bar = sys.stderr.isatty(), None
+    due = time.monotonic() + (_BAR_DELAY if on_terminal else _LOG_INTERVAL)
+
+    def update(done: int, total: int) -> None:
+        nonlocal bar, due
+        if time.monotonic() < due or not total:
+            return
+        if not on_terminal:
+            note(f"{label}: {done / total:.0%}")
+            due = time.monotonic() + _LOG_INTERVAL
+            return
+        if bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            bar.add_task(label, total=total)
+            bar.start()
+        bar.update(bar.task_ids[0], completed=done)
+
+    try:
+        yield update
+    finally:
+        if bar:
+            bar.stop()

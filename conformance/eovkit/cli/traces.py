@@ -1,0 +1,59 @@
+"""`traces` and `replay`."""
+
+from pathlib import Path
+
+from eovkit.checking.locations import SPEC
+from eovkit.checking.models import load_models, pick
+from eovkit.checking.traces import has_own_traces, write_traces
+from eovkit.cli.output import AS_EXPECTED, FINDING, note, plural, print_json, say
+from eovkit.faults.catalog import load_variant
+from eovkit.ledger.errors import InputError
+from eovkit.replay.player import ReplayReport, replay_paths
+
+_MISMATCHES_SHOWN = 10
+
+
+def write(as_json: bool, names: list[str], out: Path, seed: int, count: int | None, spec: Path | None) -> int:
+    known = load_models(spec or SPEC)
+    chosen = pick(known, names) if names else list(filter(has_own_traces, known))
+    if not chosen:
+        raise InputError(f"{spec}: no model fails, walks or tours. Name one, to get random walks of it.")
+    files = []
+    for model, written in write_traces(chosen, out, seed, count):
+        note(f"  {model.name:<34} {plural(len(written), 'trace')}")
+        files += written
+    if as_json:
+        print_json({"traces": len(files), "files": list(map(str, files))})
+    else:
+        say(f"Wrote {plural(len(files), 'trace')} to {out}.")
+    return AS_EXPECTED
+
+
+def replay(as_json: bool, paths: list[Path], variant: str | None) -> int:
+    report = replay_paths(paths, load_variant(variant) if variant else None)
+    if as_json:
+        print_json(replay_fields(report))
+        return FINDING if report.mismatches else AS_EXPECTED
+
+    for fork in report.forks:
+        say(f"{fork.trace}\n  breaks {fork.violates} on the wrong variant too: {fork.symptom}")
+    for mismatch in report.mismatches[:_MISMATCHES_SHOWN]:
+        say(f"{mismatch.trace}\n  step {mismatch.step}, {mismatch.action}: {mismatch.field} differs")
+        say(f"    spec:    {mismatch.expected}\n    Python:  {mismatch.actual}")
+    if len(report.mismatches) > _MISMATCHES_SHOWN:
+        say(f"... and {len(report.mismatches) - _MISMATCHES_SHOWN:,} more, which --json lists.")
+    verdict = plural(len(report.mismatches), "mismatch") if report.mismatches else "no mismatch"
+    say(f"Replayed {plural(report.traces, 'trace')} and {plural(report.steps, 'step')}: {verdict}.")
+    return FINDING if report.mismatches else AS_EXPECTED
+
+
+def replay_fields(report: ReplayReport) -> dict[str, object]:
+    return {
+        "traces": report.traces,
+        "steps": report.steps,
+        "mismatches": report.mismatches,
+        "forks": report.forks,
+        "distinct_transitions": report.distinct_transitions,
+        "actions": dict(sorted(report.actions.items())),
+        "edge_kinds": sorted(report.edge_kinds),
+    }

@@ -1,0 +1,1 @@
+"""Wrong variants of the reference, the published rules among them."""

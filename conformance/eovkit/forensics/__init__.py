@@ -1,0 +1,1 @@
+"""Offline examination of real ledgers."""

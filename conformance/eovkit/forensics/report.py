@@ -1,0 +1,64 @@
+"""What an audit found. These fields are also those of `eovkit audit --json`."""
+
+from collections import Counter
+from typing import Literal
+
+from msgspec import Struct, field
+
+MAX_FINDINGS = 100
+
+
+class TransactionReport(Struct, frozen=True, gc=False):
+    tx_id: str
+    code: str | None
+    """Computed. None where it could not be judged."""
+    recorded: str | None
+    """None in an orderer's file."""
+
+
+class BlockReport(Struct, frozen=True):
+    number: int
+    commit_hash: str | None
+    """Computed, in hex. Empty for block 0, and None where the block could not be judged."""
+    txs: list[TransactionReport]
+
+
+class Finding(Struct, frozen=True):
+    kind: Literal["chain", "code", "commit-hash", "damage"]
+    block: int
+    message: str
+
+
+class AuditReport(Struct):
+    channel: str = ""
+    first_block: int = 0
+    last_block: int = 0
+    block_count: int = 0
+    transaction_count: int = 0
+    signed_blocks: int = 0
+    """Blocks whose orderers' signatures were checked and are good."""
+    judged_blocks: int = 0
+    compared_codes: int = 0
+    compared_hashes: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+    """Transactions for each computed code."""
+    findings: list[Finding] = field(default_factory=list)
+    """The first hundred, in block order."""
+    finding_counts: Counter[str] = field(default_factory=Counter)
+    unjudged: str | None = None
+    """Why codes were not computed from some block on, if they were not."""
+
+    @property
+    def goodput(self) -> float | None:
+        """The share of the judged transactions that are valid."""
+        return self.counts["VALID"] / self.counts.total() if self.counts else None
+
+    @property
+    def agrees(self) -> bool:
+        """Whether every block was judged, and nothing was found."""
+        return not self.findings and self.unjudged is None
+
+    def note(self, finding: Finding) -> None:
+        self.finding_counts[finding.kind] += 1
+        if len(self.findings) < MAX_FINDINGS:
+            self.findings.append(finding)

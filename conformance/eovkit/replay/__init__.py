@@ -1,0 +1,1 @@
+"""Plays traces on the reference, with one small driver for each spec."""

@@ -1,0 +1,70 @@
+"""The whole chain of evidence, from the models to a real ledger: `eovkit verify`."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import get_args
+
+from eovkit.checking.check import CheckResult, check_models
+from eovkit.checking.locations import LEDGER
+from eovkit.checking.models import HOLDS, load_models
+from eovkit.checking.traces import has_own_traces, write_trace, write_traces
+from eovkit.forensics.audit import audit_ledger
+from eovkit.forensics.report import AuditReport
+from eovkit.node.engines import Engine
+from eovkit.replay.player import ReplayReport, replay_paths
+
+
+@dataclass(frozen=True)
+class Verification:
+    checks: list[CheckResult]
+    replay: ReplayReport
+    audits: dict[str, AuditReport]
+    seconds: float
+
+    @property
+    def problems(self) -> list[str]:
+        problems = []
+        for result in self.checks:
+            model = result.model
+            if not result.as_expected:
+                problems.append(f"model {model.name}: expected {model.expected}, found {result.outcome}")
+            elif model.states is not None and result.distinct_states != model.states:
+                problems.append(f"model {model.name}: has {result.distinct_states} states, not {model.states}")
+        for mismatch in self.replay.mismatches:
+            problems.append(
+                f"trace {Path(mismatch.trace).name}, step {mismatch.step} ({mismatch.action}): "
+                f"{mismatch.field} is {mismatch.expected} in the spec, and {mismatch.actual} in Python"
+            )
+        for engine, audit in self.audits.items():
+            reasons = [f"block {finding.block}: {finding.message}" for finding in audit.findings[:1]]
+            problems += [f"{engine} audit: {reason}" for reason in [*reasons, audit.unjudged] if reason]
+        return problems
+
+
+def verify(
+    every_model: bool, on_check: Callable[[CheckResult], None], on_stage: Callable[[str], None]
+) -> Verification:
+    """Check one passing and one failing model of each area, or every quick model."""
+    started, models = time.monotonic(), load_models()
+    chosen = [model for model in models if (not model.deep if every_model else model.showcase)]
+    on_stage(f"Checking {len(chosen)} models with TLC")
+    checks = []
+    for result in check_models(chosen):
+        on_check(result)
+        checks.append(result)
+
+    on_stage("Generating traces, and replaying them on the Python reference")
+    sources = list(filter(has_own_traces, models)) if every_model else chosen
+    with TemporaryDirectory(prefix="eovkit-") as name:
+        folder = Path(name)
+        files = [write_trace(result.counterexample, folder) for result in checks if result.counterexample]
+        for _, written in write_traces([model for model in sources if model.expected == HOLDS], folder):
+            files += written
+        replay = replay_paths(files)
+
+    on_stage("Auditing a ledger that real Fabric wrote")
+    audits = {engine: audit_ledger(LEDGER, engine=engine) for engine in get_args(Engine)}
+    return Verification(checks, replay, audits, time.monotonic() - started)

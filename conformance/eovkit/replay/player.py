@@ -1,0 +1,152 @@
+"""Plays traces on the reference, and compares the whole projected state after every step."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from eovkit.checking.itf import Trace, read_trace
+from eovkit.checking.values import State, Value, format_value
+from eovkit.faults.catalog import VARIANTS
+from eovkit.faults.variant import REFERENCE, Variant
+from eovkit.ledger.errors import InputError, StepError
+from eovkit.replay.pipeline_driver import PipelineDriver
+from eovkit.replay.story import describe_action
+from eovkit.replay.validation_driver import ValidationDriver
+
+_MISSING = object()
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """`expected` is the spec's value and `actual` the reference's, both in TLA+ notation."""
+
+    trace: str
+    step: int
+    action: str
+    field: str
+    expected: str
+    actual: str
+
+
+@dataclass(frozen=True)
+class Fork:
+    """A counterexample that played to its end, and how the Python went wrong there."""
+
+    trace: str
+    violates: str
+    symptom: str
+
+
+@dataclass
+class ReplayReport:
+    traces: int = 0
+    steps: int = 0
+    mismatches: list[Mismatch] = field(default_factory=list)
+    forks: list[Fork] = field(default_factory=list)
+    actions: Counter[str] = field(default_factory=Counter)
+    edge_kinds: set[str] = field(default_factory=set)
+    _transitions: set[int] = field(default_factory=set, repr=False)
+
+    @property
+    def distinct_transitions(self) -> int:
+        """Counted by hash, so if anything too few."""
+        return len(self._transitions)
+
+
+def replay_paths(paths: Iterable[Path | str], variant: Variant | None = None) -> ReplayReport:
+    """Replay trace files, and the *.itf.json anywhere under folders.
+
+    Without a `variant`, each plays on the wrong variant that it names, or else on the reference.
+    """
+    return replay_traces(map(read_trace, trace_files(map(Path, paths))), variant)
+
+
+def trace_files(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        elif files := [file for file in sorted(path.rglob("*")) if file.name.lower().endswith(".itf.json")]:
+            yield from files
+        else:
+            raise InputError(f"{path}: holds no *.itf.json trace")
+
+
+def replay_traces(traces: Iterable[Trace], variant: Variant | None = None) -> ReplayReport:
+    report = ReplayReport()
+    for trace in traces:
+        if len(trace.states) < 2:
+            raise InputError(f"{trace.name}: has no step to replay")
+        report.traces += 1
+        if mismatch := play(trace, variant or variant_named_in(trace), report):
+            report.mismatches.append(mismatch)
+    if not report.traces:
+        raise InputError("there is no trace to replay")
+    return report
+
+
+def variant_named_in(trace: Trace) -> Variant:
+    if not trace.origin or not trace.origin.variant:
+        return REFERENCE
+    if trace.origin.variant not in VARIANTS:
+        raise InputError(f"{trace.name}: is for the variant {trace.origin.variant}. Give that one with --variant.")
+    return VARIANTS[trace.origin.variant]
+
+
+def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | None:
+    step, action = 0, "Init"
+    try:
+        with variant.in_force():
+            kind = PipelineDriver if "waiting" in trace.states[0] else ValidationDriver
+            driver = kind(trace.states[0], trace.origin.constants if trace.origin else {}, variant)
+            for step, state in enumerate(trace.states):
+                if step:
+                    action = describe_action(state["action"])
+                    driver.perform(state["action"])
+                    report.steps += 1
+                expected = state | driver.derive(state)
+                for name, actual in driver.project().items():
+                    if actual != expected[name]:
+                        return Mismatch(trace.name, step, action, *first_difference(name, expected[name], actual))
+        count_coverage(trace.states, report)
+    except StepError as refusal:
+        return Mismatch(trace.name, step, action, "action", "enabled", f"refused: {refusal}")
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{trace.name}: state {step} is not one of eovkit's specs: {cause}") from error
+
+    if violates := trace.origin and trace.origin.violates:
+        if not (symptom := driver.symptom(violates)):
+            return Mismatch(trace.name, step, action, violates, "violated", "no fork, stall or leak")
+        if variant is REFERENCE:
+            return Mismatch(trace.name, step, action, violates, "kept by the reference", symptom)
+        report.forks.append(Fork(trace.name, violates, symptom))
+    return None
+
+
+def first_difference(path: str, expected: Value, actual: Value) -> tuple[str, str, str]:
+    """The innermost field in which two values differ, and the two values there."""
+    parts: list[tuple[str, Value, Value]] = []
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        for key in sorted(expected.keys() | actual.keys(), key=format_value):
+            selector = f".{key}" if isinstance(key, str) else f"[{format_value(key)}]"
+            parts.append((selector, expected.get(key, _MISSING), actual.get(key, _MISSING)))
+    elif type(expected) is tuple and type(actual) is tuple and len(expected) == len(actual):
+        parts = [(f"[{index}]", *pair) for index, pair in enumerate(zip(expected, actual, strict=True), start=1)]
+    for selector, left, right in parts:
+        if left != right:
+            return first_difference(path + selector, left, right)
+    left, right = ("nothing" if value is _MISSING else format_value(value) for value in (expected, actual))
+    return path, left, right
+
+
+def count_coverage(states: list[State], report: ReplayReport) -> None:
+    hashes: dict[str, int] = {}
+    for index, state in enumerate(states):
+        if index:
+            report.actions[state["action"]["name"]] += 1
+            report._transitions.add(hash((*hashes.values(), state["action"])))
+        report.edge_kinds.update(edge["kind"] for edge in state.get("edges", ()))
+        for name in sorted(state.keys() - {"action"}):
+            if not index or state[name] is not states[index - 1][name]:
+                hashes[name] = hash(state[name])

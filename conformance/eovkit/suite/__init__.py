@@ -1,0 +1,1 @@
+"""What tests a validator from outside: forged ledgers and a history checker."""

@@ -1,0 +1,138 @@
+"""Forges signed ledgers in Fabric's format, for cases and sizes that no recorded ledger has.
+
+It gives no verdicts: a forged block records only the codes that its caller says Fabric would give.
+"""
+
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from typing import Any
+
+from fabric_protos.common import common_pb2, configtx_pb2, configuration_pb2, policies_pb2
+from fabric_protos.ledger.rwset import rwset_pb2
+from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
+from fabric_protos.msp import msp_principal_pb2
+from fabric_protos.peer import policy_pb2, proposal_pb2, proposal_response_pb2, transaction_pb2
+from fabric_protos.peer.lifecycle import chaincode_definition_pb2, db_pb2
+from msgspec.structs import replace
+
+from eovkit.ledger.codes import Code
+from eovkit.ledger.state import LIFECYCLE, Key
+from eovkit.ledger.transaction import Read
+from eovkit.suite.pki import Org
+from eovkit.wire.blocks import RawBlock
+from eovkit.wire.codec import BUILT_IN_PLUGIN, definition_keys
+from eovkit.wire.envelopes import CONFIG, ENDORSER_TRANSACTION
+from eovkit.wire.signing import SigningIdentity
+
+
+def all_of(*principals: str) -> Any:
+    """The signature policy that needs each principal, written like "Org1.peer"."""
+    envelope = policies_pb2.SignaturePolicyEnvelope()
+    envelope.rule.n_out_of.n = len(principals)
+    for index, principal in enumerate(principals):
+        msp_id, role = principal.split(".")
+        message = msp_principal_pb2.MSPRole(msp_identifier=msp_id, role=role.upper())
+        envelope.identities.add(principal=message.SerializeToString())
+        envelope.rule.n_out_of.rules.add(signed_by=index)
+    return envelope
+
+
+class Forge:
+    """A channel in which a majority of the organisations' members may define contracts."""
+
+    def __init__(self, orgs: Sequence[Org], channel: str = "forged", capability: str = "V2_5") -> None:
+        self.orgs, self.channel, self.capability = orgs, channel, capability
+        self.orderer_org = Org("Orderer")
+        self.orderer = self.orderer_org.enrol("orderer")
+        self.client = orgs[0].enrol("client")
+        self.peers = [org.enrol("peer") for org in orgs]
+        self._last: RawBlock | None = None
+
+    def block(self, *envelopes: bytes, codes: Sequence[Code] = ()) -> RawBlock:
+        """The next block of the chain. The first must hold `config()`."""
+        number, previous = (self._last.number + 1, self._last.header_hash()) if self._last else (0, b"")
+        block = RawBlock(number, previous, sha256(b"".join(envelopes)).digest(), envelopes, ())
+        self._last = replace(
+            block, metadata=(self.orderer.block_signature(block, b""), b"", bytes(codes), b"", b"")
+        )
+        return self._last
+
+    def config(self) -> bytes:
+        """A config transaction, with the organisations as they are now."""
+        envelope = configtx_pb2.ConfigEnvelope()
+        channel = envelope.config.channel_group
+        application, orderer = channel.groups["Application"], channel.groups["Orderer"]
+        for group, capability in ((channel, "V2_0"), (application, self.capability)):
+            group.values["Capabilities"].value = configuration_pb2.Capabilities(
+                capabilities={capability: configuration_pb2.Capability()}
+            ).SerializeToString()
+        for group, orgs in ((application, self.orgs), (orderer, [self.orderer_org])):
+            for org in orgs:
+                group.groups[org.msp_id].values["MSP"].value = org.msp_config().SerializeToString()
+        signers = orderer.policies["BlockValidation"].policy
+        signers.type, signers.value = signers.SIGNATURE, all_of("Orderer.orderer").SerializeToString()
+        signature_header, tx_id = self.orderer.new_header()
+        header = common_pb2.ChannelHeader(type=CONFIG, channel_id=self.channel, tx_id=tx_id)
+        return seal(self.orderer, header.SerializeToString(), signature_header, envelope.SerializeToString())
+
+    def define(self, contract: str, policy: Any, plugin: str = BUILT_IN_PLUGIN) -> bytes:
+        parameter = policy_pb2.ApplicationPolicy(signature_policy=policy).SerializeToString()
+        info = chaincode_definition_pb2.ChaincodeValidationInfo(
+            validation_plugin=plugin, validation_parameter=parameter
+        )
+        value = db_pb2.StateData(Bytes=info.SerializeToString()).SerializeToString()
+        return self.invoke(LIFECYCLE, writes={definition_keys(contract)[0]: value})
+
+    def invoke(
+        self,
+        contract: str,
+        reads: Sequence[Read] = (),
+        writes: Mapping[Key, bytes] | None = None,
+        policies: Mapping[Key, bytes] | None = None,
+        endorsers: Sequence[SigningIdentity] | None = None,
+        creator: SigningIdentity | None = None,
+    ) -> bytes:
+        """An envelope that reads and writes public keys. By default, a peer of each organisation endorses."""
+        creator, named = creator or self.client, {"name": contract, "version": "1"}
+        signature_header, tx_id = creator.new_header()
+        extension = proposal_pb2.ChaincodeHeaderExtension(chaincode_id=named).SerializeToString()
+        header = common_pb2.ChannelHeader(
+            type=ENDORSER_TRANSACTION, channel_id=self.channel, tx_id=tx_id, extension=extension
+        ).SerializeToString()
+        proposal = proposal_pb2.ChaincodeProposalPayload(input=b"forged").SerializeToString()
+        results = encode_rwset(reads, writes or {}, policies or {})
+        response = proposal_response_pb2.ProposalResponsePayload(
+            proposal_hash=sha256(header + signature_header + proposal).digest(),
+            extension=proposal_pb2.ChaincodeAction(results=results, chaincode_id=named).SerializeToString(),
+        ).SerializeToString()
+
+        body = transaction_pb2.ChaincodeActionPayload(chaincode_proposal_payload=proposal)
+        body.action.proposal_response_payload = response
+        for peer in self.peers if endorsers is None else endorsers:
+            body.action.endorsements.add(endorser=peer.serialized, signature=peer.sign(response + peer.serialized))
+        transaction = transaction_pb2.Transaction()
+        transaction.actions.add(header=signature_header, payload=body.SerializeToString())
+        return seal(creator, header, signature_header, transaction.SerializeToString())
+
+
+def seal(creator: SigningIdentity, channel_header: bytes, signature_header: bytes, data: bytes) -> bytes:
+    header = common_pb2.Header(channel_header=channel_header, signature_header=signature_header)
+    payload = common_pb2.Payload(header=header, data=data).SerializeToString()
+    return bytes(common_pb2.Envelope(payload=payload, signature=creator.sign(payload)).SerializeToString())
+
+
+def encode_rwset(reads: Sequence[Read], writes: Mapping[Key, bytes], policies: Mapping[Key, bytes]) -> bytes:
+    namespaces = sorted({key.namespace for key in [*(read.key for read in reads), *writes, *policies]})
+    parts = {namespace: kv_rwset_pb2.KVRWSet() for namespace in namespaces}
+    for read in reads:
+        version = read.version and kv_rwset_pb2.Version(block_num=read.version.block, tx_num=read.version.slot)
+        parts[read.key.namespace].reads.add(key=read.key.name, version=version)
+    for key, value in writes.items():
+        parts[key.namespace].writes.add(key=key.name, value=value, is_delete=not value)
+    for key, policy in policies.items():
+        entries = parts[key.namespace].metadata_writes.add(key=key.name).entries
+        entries.add(name="VALIDATION_PARAMETER", value=policy)
+    rwset = rwset_pb2.TxReadWriteSet()
+    for namespace, part in parts.items():
+        rwset.ns_rwset.add(namespace=namespace, rwset=part.SerializeToString())
+    return bytes(rwset.SerializeToString())

@@ -1,0 +1,86 @@
+"""Throwaway certificate authorities and organisations, for ledgers that tests and benchmarks forge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.x509.oid import NameOID
+from fabric_protos.msp import msp_config_pb2
+
+from eovkit.wire.signing import SigningIdentity
+
+ROLES = ("client", "peer", "admin", "orderer")
+_START = datetime(2020, 1, 1, tzinfo=UTC)
+_LIFETIME_DAYS = 100 * 365
+
+
+class Authority:
+    def __init__(self, name: str, parent: "Authority | None" = None) -> None:
+        self.key = ec.generate_private_key(ec.SECP256R1())
+        self.name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+        key_id = x509.SubjectKeyIdentifier.from_public_key(self.key.public_key())
+        marks = [x509.BasicConstraints(ca=True, path_length=None), key_id]
+        self.certificate = (parent or self).certify(self.name, self.key, marks, _LIFETIME_DAYS)
+        self.pem = self.certificate.public_bytes(Encoding.PEM)
+
+    def certify(
+        self,
+        subject: x509.Name,
+        key: ec.EllipticCurvePrivateKey,
+        extensions: Sequence[x509.ExtensionType],
+        days: int,
+    ) -> x509.Certificate:
+        builder = x509.CertificateBuilder(
+            self.name, subject, key.public_key(), x509.random_serial_number(), _START, _START + timedelta(days)
+        )
+        for extension in extensions:
+            builder = builder.add_extension(extension, critical=False)
+        return builder.sign(self.key, hashes.SHA256())
+
+    def enrol(
+        self, msp_id: str, *units: str, extensions: Sequence[x509.ExtensionType] = (), days: int = _LIFETIME_DAYS
+    ) -> SigningIdentity:
+        key = ec.generate_private_key(ec.SECP256R1())
+        attributes = [x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, unit) for unit in units]
+        subject = x509.Name([*attributes, x509.NameAttribute(NameOID.COMMON_NAME, "-".join(units) or "member")])
+        return SigningIdentity(msp_id, self.certify(subject, key, extensions, days), key)
+
+    def revoke(self, identity: SigningIdentity) -> bytes:
+        """A revocation list that names the identity's certificate."""
+        entry = x509.RevokedCertificateBuilder(identity.certificate.serial_number, _START).build()
+        builder = x509.CertificateRevocationListBuilder(self.name, _START, _START + timedelta(_LIFETIME_DAYS))
+        key_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
+        revocations = builder.add_revoked_certificate(entry).add_extension(key_id, critical=False)
+        return revocations.sign(self.key, hashes.SHA256()).public_bytes(Encoding.PEM)
+
+
+@dataclass
+class Org:
+    msp_id: str
+    root: Authority = field(default_factory=lambda: Authority("root"))
+    intermediates: list[Authority] = field(default_factory=list)
+    revocations: list[bytes] = field(default_factory=list)
+    admins: list[SigningIdentity] = field(default_factory=list)
+    has_roles: bool = True
+
+    def enrol(self, *units: str) -> SigningIdentity:
+        """A new member, from the last intermediate CA or else the root."""
+        return [self.root, *self.intermediates][-1].enrol(self.msp_id, *units)
+
+    def msp_config(self) -> Any:
+        config = msp_config_pb2.FabricMSPConfig(
+            name=self.msp_id,
+            root_certs=[self.root.pem],
+            intermediate_certs=[authority.pem for authority in self.intermediates],
+            revocation_list=self.revocations,
+            admins=[admin.certificate.public_bytes(Encoding.PEM) for admin in self.admins],
+        )
+        config.fabric_node_ous.enable = self.has_roles
+        for role in ROLES:
+            getattr(config.fabric_node_ous, f"{role}_ou_identifier").organizational_unit_identifier = role
+        return msp_config_pb2.MSPConfig(config=config.SerializeToString())

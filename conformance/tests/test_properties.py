@@ -1,0 +1,135 @@
+"""On random chains: the two engines agree, their history is serializable, and the spec says the same."""
+
+import shutil
+from tempfile import TemporaryDirectory
+
+import pytest
+from hypothesis import Phase, find, given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from eovkit.checking.check import check_model
+from eovkit.checking.locations import SPEC
+from eovkit.checking.values import format_value
+from eovkit.faults.catalog import VARIANTS
+from eovkit.ledger.codes import Code
+from eovkit.ledger.transaction import RangeRead, Read
+from eovkit.node.engines import validate
+from eovkit.node.scheduler import run_scheduled
+from eovkit.replay.symbols import SymbolicCodec, to_store
+from eovkit.storage.leveldb import LevelDbStore
+from eovkit.suite.history import Committed, Scan, find_anomalies
+from eovkit.validation.pipeline import Pipeline
+from histories import histories
+
+seeds = st.integers(0, 2**32)
+NO_SHRINKING = settings(max_examples=5000, phases=[Phase.generate])
+
+
+def run(history, store=None, **options):
+    store = store or to_store(history.genesis)
+    return list(validate(history.blocks, store, SymbolicCodec(), **options)), dict(store.entries())
+
+
+@given(histories(), seeds, st.integers(1, 4), st.integers(1, 8))
+def test_the_pipeline_equals_the_serial_validator_causes_and_all(history, seed, workers, window):
+    store = to_store(history.genesis)
+    pipeline = Pipeline(store, SymbolicCodec(), window)
+    outcomes = list(run_scheduled(pipeline, history.blocks, workers, 6, seed))
+    assert (outcomes, dict(store.entries())) == run(history)
+    assert pipeline.graph.is_empty()
+    assert not (pipeline.jobs or pipeline.dirty or pipeline.notes or pipeline.results)
+
+
+@given(histories())
+def test_so_it_does_on_threads_and_leveldb(history):
+    with TemporaryDirectory() as folder, LevelDbStore(folder) as store:
+        store.commit(dict(to_store(history.genesis).entries()), {})
+        assert run(history, store, engine="pipelined", workers=4) == run(history)
+
+
+@pytest.mark.parametrize("name", ["without-wr", "without-pw", "store-first", "clean-up-by-key", "no-pending-ids"])
+def test_these_chains_and_schedules_do_bring_out_races(name):
+    def forks(history, seed):
+        pipeline = VARIANTS[name].pipeline(to_store(history.genesis), SymbolicCodec())
+        codes = [outcome.codes for outcome in run_scheduled(pipeline, history.blocks, 3, 6, seed)]
+        return codes != [outcome.codes for outcome in run(history)[0]]
+
+    assert find(histories(), lambda history: any(forks(history, seed) for seed in range(8)), settings=NO_SHRINKING)
+
+
+def anomalies_in(history, **options):
+    def name(key):
+        return key.namespace, key.name
+
+    def scan(read):
+        found = {result.key.name: result.version for result in read.results}
+        return Scan(read.namespace, read.start, read.end or None, not read.exhausted, found)
+
+    committed = [Committed((0, 0), writes={name(key): "put" for key, _ in to_store(history.genesis).entries()})]
+    for outcome in run(history, **options)[0]:
+        for slot, (tx, code) in enumerate(zip(outcome.block.transactions, outcome.codes, strict=True)):
+            if code is Code.VALID:
+                gets = {name(read.key): read.version for read in tx.reads if isinstance(read, Read)}
+                scans = [scan(read) for read in tx.reads if isinstance(read, RangeRead)]
+                writes = {name(key): "touch" for key in tx.policies}
+                writes |= {name(key): "put" if value else "delete" for key, value in tx.writes.items()}
+                committed.append(Committed((outcome.block.number, slot), gets, scans, writes))
+    return {anomaly.kind for anomaly in find_anomalies(committed)}
+
+
+@given(histories(), seeds)
+def test_the_valid_transactions_are_serializable(history, seed):
+    assert not anomalies_in(history, engine="pipelined", seed=seed)
+
+
+@pytest.mark.parametrize(("name", "anomaly"), [("unseen-inserts", "phantom"), ("unseen-block", "stale read")])
+def test_the_history_checker_catches_a_wrong_validator(name, anomaly):
+    with VARIANTS[name].in_force():
+        assert find(histories(), lambda history: anomaly in anomalies_in(history), settings=NO_SHRINKING)
+
+
+BATCH = """---- MODULE Batch ----
+EXTENDS MCValidation
+Recorded == {recorded}
+RecordedStarts == {{[genesis |-> Recorded[i].genesis, chain |-> Recorded[i].chain] : i \\in DOMAIN Recorded}}
+Agrees == Len(codes) = Len(chain) => \\A i \\in DOMAIN Recorded :
+    LET run == Recorded[i]
+    IN run.chain = chain /\\ run.genesis = genesis => run.codes = codes /\\ run.state = state
+====
+"""
+
+
+def test_tlc_reaches_the_same_verdicts_from_the_spec(models, tmp_path):
+    recorded = []
+
+    @given(histories())
+    @settings(max_examples=min(settings().max_examples, 600))
+    def record(history):
+        for _ in history.blocks:
+            history.perform({"name": "Commit"})
+        recorded.append({field: history.project()[field] for field in ("genesis", "chain", "codes", "state")})
+
+    def check():
+        (tmp_path / "Batch.tla").write_text(BATCH.format(recorded=format_value(recorded)))
+        return check_model(model)
+
+    record()
+    shutil.copytree(SPEC, tmp_path, dirs_exist_ok=True)
+    base = models["validation"]
+    model = replace(
+        base,
+        folder=tmp_path,
+        module="Batch",
+        invariants=("Agrees",),
+        constants=base.constants | {"MaxTransactions": 0},
+        replace=base.replace | {"Starts": "RecordedStarts"},
+    )
+    assert len({code for run in recorded for block in run["codes"] for code in block}) == 8, "every modelled code"
+    result = check()
+    assert result.outcome == "holds"
+    assert result.distinct_states > 2 * len(recorded)
+
+    *earlier, last = recorded[-1]["codes"]
+    recorded[-1]["codes"] = (*earlier, ("BAD_PAYLOAD", *last[1:]))
+    assert check().outcome == "Agrees"

@@ -1,0 +1,82 @@
+"""Both engines against ledgers that Fabric wrote, and against the state read from its peer's database."""
+
+import json
+import lzma
+from base64 import b64decode
+
+import pytest
+
+from eovkit.api import Entry, Key, LevelDbStore, MemoryStore, Position, audit_ledger
+from eovkit.checking.locations import LEDGER
+from eovkit.ledger.state import CONFIG_KEY
+
+ENGINES = [
+    pytest.param({}, id="serial"),
+    pytest.param({"engine": "pipelined"}, id="threads"),
+    *(
+        pytest.param(
+            {"engine": "pipelined", "seed": seed}, id=f"seed {seed}", marks=[pytest.mark.long] * (seed >= 3)
+        )
+        for seed in range(20)
+    ),
+]
+
+
+def state_in(expected):
+    tables = {(contract, ""): keys for contract, keys in expected["state"].items()}
+    tables |= {tuple(name.split("/")): keys for name, keys in expected["hashed_state"].items()}
+    tables["_lifecycle", ""] = expected["lifecycle_state"]
+    return {
+        Key(namespace, collection, bytes.fromhex(name) if collection else name.encode()): Entry(
+            Position(*row["version"]), b64decode(row["value"]), b64decode(row["validation_parameter"] or "")
+        )
+        for (namespace, collection), keys in tables.items()
+        for name, row in keys.items()
+    }
+
+
+@pytest.mark.parametrize("options", ENGINES)
+@pytest.mark.parametrize("kind", ["memory", "leveldb"])
+@pytest.mark.parametrize("name", ["scripted", "scripted, from the orderer", "random"])
+def test_every_code_commit_hash_and_key(name, kind, options, request, tmp_path):
+    folder = request.getfixturevalue("more_ledgers") / name if name == "random" else LEDGER.parent
+    from_orderer = name.endswith("orderer")
+    expected = json.loads(lzma.decompress((folder / "expected.json.xz").read_bytes()))
+    store, blocks = MemoryStore() if kind == "memory" else LevelDbStore(tmp_path), []
+
+    file = folder / f"{'orderer-' if from_orderer else ''}blockfile_000000.xz"
+    report = audit_ledger(file, store=store, on_block=blocks.append, **options)
+
+    assert report.agrees
+    assert report.signed_blocks == expected["height"] - 1
+    assert report.counts == expected["counts"]
+    assert [(b.number, b.commit_hash, [(tx.tx_id, tx.code, tx.recorded) for tx in b.txs]) for b in blocks] == [
+        (
+            b["number"],
+            b["commit_hash"],
+            [(t["tx_id"], t["code"], None if from_orderer else t["code"]) for t in b["txs"]],
+        )
+        for b in expected["blocks"]
+    ]
+    assert {key: entry for key, entry in store.entries() if key != CONFIG_KEY} == state_in(expected)
+
+
+@pytest.mark.parametrize("engine", ["serial", "pipelined"])
+@pytest.mark.parametrize(("name", "transactions"), [("backlog", 6005), ("public/sample_prod", 8)])
+def test_other_sound_ledgers(more_ledgers, name, transactions, engine):
+    report = audit_ledger(more_ledgers / name, engine=engine)
+    assert report.agrees
+    assert (report.compared_codes, report.compared_hashes) == (transactions, report.block_count - 1)
+
+
+def test_fabrics_own_bad_ledger(more_ledgers):
+    first, second = audit_ledger(more_ledgers / "public/sample_bad_ledger").findings[:2]
+    assert (first.block, second.block) == (0, 1)
+    assert first.message.startswith("its data hash is")
+    assert second.message.startswith("its previous hash is")
+
+
+def test_fabrics_own_ledger_from_a_snapshot(more_ledgers):
+    report = audit_ledger(more_ledgers / "public/sample_ledger_from_snapshot")
+    assert "starts at block 3" in report.unjudged
+    assert (report.block_count, report.judged_blocks, report.findings) == (4, 0, [])

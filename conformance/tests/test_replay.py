@@ -1,0 +1,161 @@
+"""Traces against the reference: enough of them, able to expose every wrong variant, and clear when they fail."""
+
+import dataclasses
+import json
+
+import pytest
+
+from eovkit.checking.itf import decode_trace, encode_trace, read_trace
+from eovkit.checking.locations import TRACES
+from eovkit.checking.models import HOLDS
+from eovkit.checking.tlc import run_tlc, workspace
+from eovkit.checking.traces import generate_traces
+from eovkit.checking.values import Map, Record
+from eovkit.faults.catalog import VARIANTS
+from eovkit.faults.variant import REFERENCE, Variant
+from eovkit.replay.player import replay_paths, replay_traces
+from eovkit.validation.graph import EDGE_KINDS
+
+SHIPPED = TRACES / "itf"
+WORKER_ACTIONS = {"Claim", "ReadDirty", "ReadStore", "Apply", "Remove"}
+ACTIONS = {"Endorse", "Cut", "Extract", *WORKER_ACTIONS, "Commit", "CleanUp"}
+
+
+@pytest.fixture(scope="module")
+def passing(models):
+    return {
+        name: list(generate_traces(models[name]))
+        for name in ("pipeline-cases", "pipeline-walks", "validation-walks")
+    }
+
+
+def test_a_hundred_thousand_transitions_reach_every_action_and_edge(models):
+    walks = generate_traces(models["pipeline-walks"], seed=1, count=1800)
+    report = replay_traces(decode_trace(trace.name, encode_trace(trace)) for trace in walks)
+    print(f"{report.distinct_transitions:,} distinct transitions in {report.steps:,} steps")
+    assert report.mismatches == []
+    assert report.distinct_transitions >= 100_000
+    assert (set(report.actions), report.edge_kinds) == (ACTIONS, set(EDGE_KINDS))
+
+
+def test_the_tour_takes_every_transition_of_its_model(models, passing):
+    report = replay_traces(passing["pipeline-cases"])
+    assert report.mismatches == []
+    assert report.edge_kinds == set(EDGE_KINDS)
+    # TLC counts each initial state and each transition once, as "states generated".
+    model = models["pipeline-cases"]
+    with workspace(model) as folder:
+        generated = run_tlc(model, folder, model.configuration(exhaustive=False) + "VIEW vars\n").generated_states
+    starts = {repr(trace.states[0]) for trace in passing["pipeline-cases"]}
+    assert report.distinct_transitions + len(starts) == generated
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_passing_models_traces_alone_expose(name, passing):
+    traces = [trace for group in passing.values() for trace in group]
+    assert any(replay_traces([trace], VARIANTS[name]).mismatches for trace in traces)
+
+
+def test_each_counterexample_goes_wrong_on_its_variant_and_not_on_the_reference(models):
+    failing = [model for model in models.values() if model.expected != HOLDS]
+    files = [SHIPPED / f"{model.name}.itf.json" for model in failing]
+    report = replay_paths(files)
+    assert report.mismatches == []
+    assert [fork.violates for fork in report.forks] == [model.expected for model in failing]
+    assert len(replay_paths(files, REFERENCE).mismatches) == len(failing)
+
+
+def test_every_variant_has_a_model_and_every_property_one_that_breaks_it(models):
+    assert {model.variant for model in models.values()} - {""} == set(VARIANTS)
+    checked = {name for m in models.values() for name in (*m.invariants, *m.properties, m.liveness) if name}
+    assert checked == {model.expected for model in models.values()} - {HOLDS}
+
+
+@pytest.mark.parametrize("name", ["published-table-1", "published-without-lag", "ep-ww-redundant"])
+def test_a_passing_model_of_a_changed_rule_replays_on_its_variant(models, name):
+    assert replay_traces(generate_traces(models[name])).mismatches == []
+
+
+def edited(tmp_path, change):
+    """A tour of one transaction's steps: Extract, Claim, ReadDirty and so on."""
+    document = json.loads((SHIPPED / "pipeline-cases-0000.itf.json").read_bytes())
+    change(document)
+    (path := tmp_path / "edited.itf.json").write_text(json.dumps(document))
+    return path
+
+
+def test_a_mismatch_names_the_trace_step_action_field_and_both_values(eovkit, tmp_path):
+    path = edited(tmp_path, lambda trace: trace["states"][2]["jobs"]["#map"][0][1].update(due="Apply"))
+    run = eovkit("replay", path, "--json")
+    assert (run.status, run.json["traces"], run.json["steps"]) == (1, 1, 2)
+    assert run.json["mismatches"] == [
+        {
+            "trace": str(path),
+            "step": 2,
+            "action": "Claim 1:0",
+            "field": "jobs[<<1, 0>>].due",
+            "expected": '"Apply"',
+            "actual": '"ReadDirty"',
+        }
+    ]
+
+
+def test_every_variable_is_compared():
+    trace = read_trace(SHIPPED / "pipeline-walks-0000.itf.json")
+    for name in trace.states[0].keys() - {"action"}:
+        states = [*trace.states[:-1], trace.states[-1] | {name: other_than(trace.states[-1][name])}]
+        (mismatch,) = replay_traces([dataclasses.replace(trace, states=states)]).mismatches
+        assert (mismatch.step, mismatch.field[: len(name)]) == (len(states) - 1, name)
+
+
+def other_than(value):
+    if isinstance(value, frozenset):
+        return value | {Record({"from": (9, 9)})}
+    return Map({**value, (9, 9): 9}) if isinstance(value, dict) else (*value, 9)
+
+
+def test_a_step_that_is_not_enabled_is_refused(eovkit, tmp_path):
+    run = eovkit("replay", edited(tmp_path, lambda trace: trace["states"][3]["action"].update(name="Apply")))
+    assert run.status == 1
+    assert "step 3, Apply 1:0" in run.out
+    assert "refused: transaction 1:0 must read_dirty" in run.out
+
+
+def test_a_counterexample_that_shows_no_fork_is_a_mismatch(tmp_path):
+    path = edited(tmp_path, lambda trace: trace["#meta"]["eovkit"].update(violates="SameValidity"))
+    (mismatch,) = replay_paths([path], Variant()).mismatches
+    assert (mismatch.field, mismatch.actual) == ("SameValidity", "no fork, stall or leak")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda trace: trace.update(states=[]), "has no step to replay"),
+        (lambda trace: trace.pop("vars"), "missing required field `vars`"),
+        (lambda trace: trace["states"][1].pop("dirty"), "state 1 does not set the variable dirty"),
+        (lambda trace: trace["vars"].remove("dirty"), "it has no 'dirty'"),
+        (lambda trace: trace["states"][1].update(cursor=None), "state 1, variable cursor"),
+        (lambda trace: trace["states"][1].update(action=7), "state 1 is not one of eovkit's specs"),
+        (lambda trace: trace["#meta"]["eovkit"].update(version=2), "has trace format 2"),
+        (lambda trace: trace["#meta"]["eovkit"].update(variant="os:system"), "Give that one with --variant"),
+    ],
+)
+def test_an_unusable_trace_is_named_with_its_cause(eovkit, tmp_path, change, cause):
+    run = eovkit("replay", path := edited(tmp_path, change))
+    assert run.status == 2
+    assert run.err.startswith(f"eovkit: {path}: ")
+    assert cause in run.err
+
+
+def test_no_trace_is_no_success(eovkit, tmp_path):
+    assert eovkit("replay", tmp_path).status == 2
+    assert eovkit("replay", tmp_path / "absent.itf.json").status == 2
+    (tmp_path / "deep.itf.json").write_text('{"vars": ["x"], "states": [{"x": ' + "[" * 100_000 + "}]}")
+    assert eovkit("replay", tmp_path).status == 2
+
+
+def test_a_trace_saved_by_an_editor_on_windows(eovkit, tmp_path):
+    text = json.dumps(json.loads((SHIPPED / "h4c-idle-delete.itf.json").read_bytes()), indent=2)
+    (tmp_path / "COPY.ITF.JSON").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    run = eovkit("replay", tmp_path, "--json")
+    assert (run.status, len(run.json["forks"])) == (0, 1)

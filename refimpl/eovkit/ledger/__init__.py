@@ -1,0 +1,1 @@
+"""Values: keys, versions, transactions, blocks, policies and verdicts."""

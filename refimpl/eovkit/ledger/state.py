@@ -1,0 +1,81 @@
+"""Keys, versions and the entries that they name."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+
+class Position(NamedTuple):
+    """A transaction's place in the chain. A key's version is the position that wrote it."""
+
+    block: int
+    slot: int
+
+    def __str__(self) -> str:
+        return f"{self.block}:{self.slot}"
+
+
+class Key(NamedTuple):
+    """A public key has no collection. A private key goes by the hash of its name."""
+
+    namespace: str
+    collection: str
+    name: bytes
+
+    def __str__(self) -> str:
+        if self.collection:
+            return f"{self.namespace}/{self.collection}/{self.name.hex()}"
+        return f"{self.namespace}/{repr(self.name.decode(errors='backslashreplace'))[1:-1]}"
+
+
+LIFECYCLE = "_lifecycle"
+"""The namespace that holds contract definitions."""
+
+CONFIG_KEY = Key("", "", b"CHANNEL_CONFIG_ENV_BYTES")
+"""Where a peer keeps the channel's configuration. No contract can write there."""
+
+
+class KeyRange(NamedTuple):
+    """The keys from `start` up to, but not including, `end`."""
+
+    start: Key
+    end: Key
+
+
+class Entry(Struct, frozen=True, gc=False):
+    """What is known of a key. With an empty value it is a tombstone, which records a delete."""
+
+    version: Position | None
+    value: bytes
+    policy: bytes = b""
+
+    @property
+    def live_version(self) -> Position | None:
+        """The version that a reader sees: none, once the key is deleted."""
+        return self.version if self.value else None
+
+
+ABSENT = Entry(None, b"")
+
+
+class StateReader(Protocol):
+    """A read-only view of committed state, safe to use while another thread commits."""
+
+    @property
+    def height(self) -> int:
+        """The number of blocks committed, the genesis included."""
+
+    def get(self, key: Key) -> Entry:
+        """The key's entry, or ABSENT."""
+
+    def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
+        """The entries in a range, in key order."""
+
+    def first_use(self, tx_id: str) -> Position | None:
+        """Where a committed block first used this id."""
+
+
+class StateStore(StateReader, Protocol):
+    def commit(self, updates: Mapping[Key, Entry], ids: Mapping[str, Position]) -> None:
+        """Store the next block's updates and ids as one atomic change."""

@@ -1,0 +1,111 @@
+"""Transactions and blocks, as the validator sees them."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+
+from msgspec import Struct, field
+
+from eovkit.ledger.codes import Code
+from eovkit.ledger.state import CONFIG_KEY, Key, KeyRange, Position
+
+
+class Read(Struct, frozen=True, gc=False):
+    """A get, and the version that the endorser saw: none if the key was absent."""
+
+    key: Key
+    version: Position | None
+
+
+class RangeSummary(Struct, frozen=True):
+    """The top of a Merkle tree over a long range's results, which stands in for them."""
+
+    degree: int
+    level: int
+    hashes: tuple[bytes, ...]
+
+
+class RangeRead(Struct, frozen=True):
+    """A scan of public keys, and what the endorser found.
+
+    An empty end is unbounded. A scan that stopped early is not `exhausted`: its end is then the
+    last key fetched, and is part of the range.
+    """
+
+    namespace: str
+    start: bytes
+    end: bytes
+    exhausted: bool
+    results: tuple[Read, ...] | RangeSummary
+
+    @property
+    def keys(self) -> KeyRange:
+        namespace, start, end = self.namespace, self.start, self.end
+        if not end:
+            # Every collection's name sorts after the empty one of the public keys.
+            return KeyRange(Key(namespace, "", start), Key(namespace, "\0", b""))
+        if not self.exhausted:
+            start, end = min(start, end), end + b"\0"
+        return KeyRange(Key(namespace, "", start), Key(namespace, "", max(start, end)))
+
+
+class Signature(Struct, frozen=True, gc=False):
+    signer: bytes
+    message: bytes
+    signature: bytes
+
+
+class Layer(Enum):
+    """How deep in an envelope a defect lies, which decides what Fabric checks before it."""
+
+    HEADER = auto()  # found first
+    PROPOSAL = auto()  # after the creator's signature
+    RESPONSE = auto()  # after the look-up of the id as well
+
+
+class Defect(Struct, frozen=True):
+    """What is wrong with an envelope in itself, whatever the ledger holds."""
+
+    layer: Layer
+    code: Code
+    reason: str
+
+
+class Transaction(Struct, frozen=True):
+    """One envelope of a block.
+
+    `reads` stand in the order that Fabric checks them: namespace by namespace, and within one, the
+    gets, the ranges and then the private gets. In `writes` an empty value deletes the key, and in
+    `policies` it clears the key's policy. A config transaction is a write of CONFIG_KEY.
+    """
+
+    tx_id: str
+    contract: str = ""
+    creator: Signature | None = None
+    endorsements: tuple[Signature, ...] = ()
+    reads: tuple[Read | RangeRead, ...] = ()
+    writes: Mapping[Key, bytes] = field(default_factory=dict)
+    policies: Mapping[Key, bytes] = field(default_factory=dict)
+    defect: Defect | None = None
+    id_omitted: bool = False
+    """The header's id was empty, so `tx_id` is the computed one, which Fabric counts as used."""
+
+    @property
+    def is_config(self) -> bool:
+        return not self.contract and CONFIG_KEY in self.writes
+
+    @property
+    def written(self) -> Mapping[Key, bytes]:
+        """Has every key whose value or policy is written."""
+        return {**self.writes, **self.policies} if self.policies else self.writes
+
+
+class Block(Struct, frozen=True):
+    number: int
+    transactions: tuple[Transaction, ...]
+
+    def ids(self) -> dict[str, Position]:
+        """Where the block first uses each id. Even an invalid transaction uses up its own."""
+        first: dict[str, Position] = {}
+        for slot, transaction in enumerate(self.transactions):
+            first.setdefault(transaction.tx_id, Position(self.number, slot))
+        return first

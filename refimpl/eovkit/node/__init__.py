@@ -1,0 +1,1 @@
+"""Drivers that give the core's step machines threads and schedules."""

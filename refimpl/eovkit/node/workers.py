@@ -1,0 +1,94 @@
+"""Runs the pipeline on real threads. The workers also extract, and the caller delivers and commits."""
+
+from collections.abc import Generator, Iterable, Iterator
+from threading import Condition, Lock, Thread
+
+from eovkit.ledger.transaction import Block
+from eovkit.ledger.verdict import BlockOutcome
+from eovkit.validation.job import Job
+from eovkit.validation.pipeline import Pipeline
+
+
+def run_threaded(
+    pipeline: Pipeline, blocks: Iterable[Block], workers: int, lookahead: int
+) -> Generator[BlockOutcome, None, None]:
+    crew = Crew(pipeline)
+    threads = [Thread(target=crew.work, name=f"validator-{number}", daemon=True) for number in range(workers)]
+    for thread in threads:
+        thread.start()
+    try:
+        for block in blocks:
+            crew.deliver(block)
+            yield from crew.commit_down_to(lookahead - 1)
+        yield from crew.commit_down_to(0)
+    finally:
+        crew.stop()
+        for thread in threads:
+            thread.join()
+
+
+class Crew:
+    """Holds the one lock under which the pipeline's shared state changes."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+        self.lock = Lock()
+        self.work_waits = Condition(self.lock)
+        self.block_decided = Condition(self.lock)
+        self.stopped = False
+        self.failure: BaseException | None = None
+
+    def deliver(self, block: Block) -> None:
+        with self.lock:
+            self.pipeline.deliver(block)
+            self.work_waits.notify()
+
+    def commit_down_to(self, backlog: int) -> Iterator[BlockOutcome]:
+        while len(self.pipeline.inbox) > backlog:
+            with self.lock:
+                self.block_decided.wait_for(lambda: self.failure or self.pipeline.can_commit())
+            if self.failure:
+                # A storage fault must halt the peer. Turning it into a code would fork the ledger.
+                raise self.failure
+            outcome = self.pipeline.commit()
+            with self.lock:
+                self.pipeline.clean_up()
+            yield outcome
+
+    def work(self) -> None:
+        job = None
+        try:
+            while job := self.exchange(job):
+                self.pipeline.read_store(job)
+                self.pipeline.decide(job)
+        except BaseException as error:
+            with self.lock:
+                self.failure = error
+                self.block_decided.notify()
+
+    def exchange(self, finished: Job | None) -> Job | None:
+        """Hand in one job and take the oldest that is ready, in one turn of the lock."""
+        pipeline = self.pipeline
+        with self.lock:
+            if finished:
+                pipeline.apply(finished)
+                pipeline.remove(finished)
+                if pipeline.can_commit():
+                    self.block_decided.notify()
+            while not self.stopped:
+                # Looking no further ahead than it takes to find work keeps the graph small.
+                while len(pipeline.graph.ready) < 2 and pipeline.can_extract():
+                    pipeline.extract()
+                if pipeline.graph.ready:
+                    job = pipeline.claim(pipeline.graph.ready[0])
+                    pipeline.read_dirty(job)
+                    if pipeline.graph.ready:
+                        self.work_waits.notify()
+                    return job
+                self.work_waits.wait()
+        return None
+
+    def stop(self) -> None:
+        with self.lock:
+            self.stopped = True
+            self.work_waits.notify_all()

@@ -1,0 +1,1 @@
+"""Committed state, in memory or in LevelDB."""

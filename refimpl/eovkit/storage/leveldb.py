@@ -1,0 +1,109 @@
+"""State and used ids in LevelDB, so that memory does not grow with the ledger.
+
+Format 1. Values are MessagePack, and a section is the hex of [namespace, collection] in it.
+
+    "format"                                 1
+    "height"                                 the number of blocks committed
+    "i" + id                                 [block, slot] of its first use
+    "s" + section + "/" + name               [[block, slot], value, policy]
+"""
+
+import sys
+from binascii import hexlify, unhexlify
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from msgspec import msgpack
+
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, KeyRange, Position
+
+if sys.version_info >= (3, 13):
+    import plyvel_next as plyvel
+else:
+    import plyvel
+
+FORMAT = 1
+VERSION: str = plyvel.__leveldb_version__
+
+_decode_entry = msgpack.Decoder(tuple[Position, bytes, bytes]).decode
+_decode_position = msgpack.Decoder(Position).decode
+
+
+@lru_cache(maxsize=1024)
+def _prefix(namespace: str, collection: str) -> bytes:
+    return b"s" + hexlify(msgpack.encode((namespace, collection))) + b"/"
+
+
+class LevelDbStore:
+    def __init__(self, directory: Path | str) -> None:
+        """Open the store in a directory, or make one there."""
+        try:
+            self._db = plyvel.DB(str(directory), create_if_missing=True, bloom_filter_bits=10)
+        except plyvel.Error as error:
+            raise InputError(f"{directory}: cannot open the state database: {error}") from None
+        if next(self._db.iterator(), None) is None:
+            self._db.put(b"format", msgpack.encode(FORMAT))
+        if self._db.get(b"format") != msgpack.encode(FORMAT):
+            self.close()
+            raise InputError(f"{directory}: not an eovkit state database of format {FORMAT}")
+        self.height: int = msgpack.decode(self._db.get(b"height", msgpack.encode(0)))
+        # Every transaction reads the configuration, which is tens of kilobytes.
+        self._config = self._load(CONFIG_KEY)
+
+    def get(self, key: Key) -> Entry:
+        return self._config if key == CONFIG_KEY else self._load(key)
+
+    def _load(self, key: Key) -> Entry:
+        raw = self._db.get(_prefix(key.namespace, key.collection) + key.name)
+        return ABSENT if raw is None else Entry(*_decode_entry(raw))
+
+    def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
+        namespace, collection, start = keys.start
+        prefix = _prefix(namespace, collection)
+        stop = prefix + keys.end.name if keys.end.collection == collection else None
+        with self._db.iterator(start=prefix + start, stop=stop) as rows:
+            for stored_key, raw in rows:
+                if not stored_key.startswith(prefix):
+                    return
+                yield Key(namespace, collection, stored_key[len(prefix) :]), Entry(*_decode_entry(raw))
+
+    def first_use(self, tx_id: str) -> Position | None:
+        raw = self._db.get(b"i" + tx_id.encode())
+        return None if raw is None else _decode_position(raw)
+
+    def commit(self, updates: Mapping[Key, Entry], ids: Mapping[str, Position]) -> None:
+        with self._db.write_batch(transaction=True) as batch:
+            for key, entry in updates.items():
+                stored_key = _prefix(key.namespace, key.collection) + key.name
+                if entry.value:
+                    batch.put(stored_key, msgpack.encode((entry.version, entry.value, entry.policy)))
+                else:
+                    batch.delete(stored_key)
+            for tx_id, position in ids.items():
+                if self.first_use(tx_id) is None:
+                    batch.put(b"i" + tx_id.encode(), msgpack.encode(position))
+            batch.put(b"height", msgpack.encode(self.height + 1))
+        self._config = updates.get(CONFIG_KEY, self._config)
+        self.height += 1
+
+    def entries(self) -> Iterator[tuple[Key, Entry]]:
+        """Every key that exists."""
+        for stored_key, raw in self._db.iterator(prefix=b"s"):
+            section, _, name = stored_key[1:].partition(b"/")
+            namespace, collection = msgpack.decode(unhexlify(section))
+            yield Key(namespace, collection, name), Entry(*_decode_entry(raw))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()

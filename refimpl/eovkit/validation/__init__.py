@@ -1,0 +1,1 @@
+"""Fabric's rules, and the serial and pipelined validators that apply them."""

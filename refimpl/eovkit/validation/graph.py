@@ -1,0 +1,132 @@
+"""The graph of waiting transactions. Dependencies.tla defines its kinds of edge."""
+
+from collections.abc import Iterator, MutableMapping
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from msgspec import Struct
+from sortedcontainers import SortedDict, SortedList
+
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, Position
+from eovkit.validation.footprint import Footprint
+from eovkit.validation.overlay import within
+from eovkit.validation.range_index import RangeIndex
+
+EDGE_KINDS = ("rw", "wr", "ww", "pr", "pw", "ep-rw", "ep-wr", "ep-ww", "id", "config")
+
+Members: TypeAlias = dict[Position, None]
+"""A set that keeps block order."""
+
+Conflict: TypeAlias = tuple[str, tuple[Position, ...]]
+"""A kind of edge, and the earlier transactions that it points to."""
+
+Subject = TypeVar("Subject")
+
+
+class Edge(NamedTuple):
+    later: Position
+    earlier: Position
+    kind: str
+
+
+class Node(Struct):
+    footprint: Footprint
+    conflicts: list[Conflict]
+    watchers: list[Position]
+
+
+class DependencyGraph:
+    """Edges go to every conflicting transaction, since the latest alone may turn out invalid.
+
+    A blocked node watches just one of those, the latest, and looks again when that one leaves. So a
+    hot key costs one wake-up per transaction, and not one per edge.
+    """
+
+    def __init__(self) -> None:
+        self.nodes: dict[Position, Node] = {}
+        self.ready: SortedList[Position] = SortedList()
+        """The nodes that wait for nobody and that no worker has taken."""
+        self._readers: dict[Key, Members] = {}
+        self._writers: SortedDict[Key, Members] = SortedDict()
+        self._scanners = RangeIndex()
+        self._copies: dict[tuple[int, str], Members] = {}
+
+    def add(self, position: Position, footprint: Footprint) -> None:
+        self.nodes[position] = Node(footprint, list(self.conflicts(position, footprint)), [])
+        self.index(position, footprint)
+        self._watch(position)
+
+    def conflicts(self, position: Position, footprint: Footprint) -> Iterator[Conflict]:
+        """The waiting transactions that a new one must follow. Versions play no part."""
+        for key in footprint.consulted:
+            if key in self._writers:
+                yield label("rw", key), tuple(self._writers[key])
+        for key in footprint.written:
+            if key in self._readers:
+                yield label("wr", key), tuple(self._readers[key])
+            if key in self._writers:
+                yield label("ww", key), tuple(self._writers[key])
+            if self._scanners and (scanners := self._scanners.covering(key)):
+                yield "pw", tuple(scanners)
+        for keys in footprint.ranges:
+            if writers := {writer for _, members in within(self._writers, keys) for writer in members}:
+                yield "pr", tuple(sorted(writers))
+        if copies := self._copies.get((position.block, footprint.transaction.tx_id)):
+            yield "id", tuple(copies)
+
+    def index(self, position: Position, footprint: Footprint) -> None:
+        for key in footprint.consulted:
+            self._readers.setdefault(key, {})[position] = None
+        for key in footprint.written:
+            self._writers.setdefault(key, {})[position] = None
+        for keys in footprint.ranges:
+            self._scanners.add(keys, position)
+        self._copies.setdefault((position.block, footprint.transaction.tx_id), {})[position] = None
+
+    def remove(self, position: Position) -> None:
+        """Drop a node, and release those that waited for it alone."""
+        node = self.nodes.pop(position)
+        for key in node.footprint.consulted:
+            leave(self._readers, key, position)
+        for key in node.footprint.written:
+            leave(self._writers, key, position)
+        for keys in node.footprint.ranges:
+            self._scanners.remove(keys, position)
+        leave(self._copies, (position.block, node.footprint.transaction.tx_id), position)
+        for watcher in node.watchers:
+            if watcher in self.nodes:
+                self._watch(watcher)
+
+    def edges(self) -> set[Edge]:
+        return {
+            Edge(later, earlier, kind)
+            for later, node in self.nodes.items()
+            for kind, targets in node.conflicts
+            for earlier in targets
+            if earlier in self.nodes
+        }
+
+    def is_empty(self) -> bool:
+        """Whether nothing is left, in the indexes either."""
+        return not (self.nodes or self.ready or self._readers or self._writers or self._scanners or self._copies)
+
+    def _watch(self, position: Position) -> None:
+        conflicts = self.nodes[position].conflicts
+        while conflicts:
+            if blocker := next(filter(self.nodes.__contains__, reversed(conflicts[-1][1])), None):
+                self.nodes[blocker].watchers.append(position)
+                return
+            conflicts.pop()
+        self.ready.add(position)
+
+
+def label(kind: str, key: Key) -> str:
+    if key == CONFIG_KEY:
+        return "config"
+    return f"ep-{kind}" if key.namespace == LIFECYCLE else kind
+
+
+def leave(index: MutableMapping[Subject, Members], subject: Subject, position: Position) -> None:
+    members = index[subject]
+    del members[position]
+    if not members:
+        del index[subject]

@@ -1,0 +1,77 @@
+"""Fabric's validator: one block at a time, one transaction after another (Validation.tla)."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from sortedcontainers import SortedDict
+
+from eovkit.ledger.channel import Codec
+from eovkit.ledger.errors import StepError
+from eovkit.ledger.state import Entry, Key, Position, StateStore
+from eovkit.ledger.transaction import Block
+from eovkit.ledger.verdict import BlockOutcome
+from eovkit.validation.inbox import Inbox
+from eovkit.validation.overlay import overlaid, within
+from eovkit.validation.rules import judge
+from eovkit.validation.signatures import Credentials, check_signatures
+from eovkit.validation.view import View
+
+
+class SerialValidator:
+    def __init__(self, store: StateStore, codec: Codec) -> None:
+        self.store = store
+        self.codec = codec
+        self.inbox = Inbox(store.height)
+
+    def deliver(self, block: Block) -> None:
+        """Receive the block that the orderer cut next."""
+        self.inbox.add(block)
+
+    def commit(self, credentials: Iterable[Credentials] | None = None) -> BlockOutcome:
+        """Validate the next block and store it.
+
+        A driver that has checked the block's signatures already, under the configuration now in
+        force, passes the `credentials` in order.
+        """
+        block = self.inbox.get(self.store.height)
+        if block is None:
+            raise StepError("no block waits to be committed")
+        outcome = self.validate_block(block, credentials)
+        self.store.commit(outcome.updates, block.ids())
+        del self.inbox[block.number]
+        return outcome
+
+    def validate_block(self, block: Block, credentials: Iterable[Credentials] | None) -> BlockOutcome:
+        overlay: SortedDict[Key, Entry] = SortedDict()
+        repolicied: dict[Key, Position] = {}
+        admitted: dict[str, Position] = {}
+        settled = cache(self.store.get)
+        view = View(
+            self.codec,
+            settled=settled,
+            current=lambda key: overlay.get(key) or settled(key),
+            scan=lambda keys: overlaid(within(overlay, keys), self.store.scan(keys)),
+            written=overlay,
+            repolicied=repolicied,
+            admitted=admitted,
+            used=self.first_use,
+        )
+        if credentials is None:
+            config = view.config()
+            credentials = (check_signatures(transaction, config) for transaction in block.transactions)
+
+        verdicts = []
+        for slot, (transaction, signers) in enumerate(zip(block.transactions, credentials, strict=True)):
+            position = Position(block.number, slot)
+            verdict = judge(transaction, position, signers, view)
+            for key, entry in verdict.updates.items():
+                overlay[key] = entry
+            for key in verdict.repolicied:
+                repolicied.setdefault(key, position)
+            if verdict.admitted:
+                admitted.setdefault(transaction.tx_id, position)
+            verdicts.append(verdict)
+        return BlockOutcome(block, tuple(verdicts), dict(overlay))
+
+    def first_use(self, tx_id: str) -> Position | None:
+        return self.store.first_use(tx_id)

@@ -1,0 +1,1 @@
+"""Fabric's protobufs, block files and X.509 identities, to and from ledger values."""

@@ -1,0 +1,103 @@
+"""Finds a ledger's files on disk, and reads their blocks as a stream."""
+
+import lzma
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO
+
+from eovkit.ledger.errors import InputError
+from eovkit.wire.blocks import RawBlock, block_from_message, block_from_record
+from eovkit.wire.encoding import read_varint
+
+MAX_BLOCK_BYTES = 256 * 2**20
+"""Fabric's nodes exchange messages of up to 100 MB."""
+
+_BLOCK_FILE = re.compile(r"blockfile_(\d+)(\.xz)?", re.IGNORECASE)
+_SEARCH_DEPTH = 6
+_MESSAGE_START = b"\x0a"  # a record starts with its length, which is never as small as 10
+
+
+class DamagedFile(InputError):
+    """A file stops making sense. The blocks before that place were read."""
+
+
+def find_ledger(path: Path, channel: str | None = None) -> list[Path]:
+    """The files of one ledger, in order, given a file, their folder or a node's data directory."""
+    try:
+        if not path.is_dir():
+            path.stat()
+            return [path]
+        if files := block_files_in(path) or fetched_blocks_in(path):
+            return files
+        folders = sorted(
+            {file.parent for depth in range(1, _SEARCH_DEPTH) for file in path.glob("*/" * depth + "blockfile_*")}
+        )
+        chosen = [folder for folder in folders if channel is None or folder.name == channel.lower()]
+        if len(chosen) == 1 and (files := block_files_in(chosen[0])):
+            return files
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from None
+
+    names = sorted({folder.name for folder in folders})
+    if not folders or len(chosen) == 1:
+        raise InputError(f"{path}: holds no blockfile_NNNNNN and no .block file")
+    if not chosen:
+        raise InputError(f"{path}: has no channel {channel}, only {', '.join(names)}")
+    if channel is None and len(names) > 1:
+        raise InputError(f"{path}: holds the channels {', '.join(names)}. Choose one with --channel.")
+    raise InputError(f"{path}: holds several nodes' ledgers. Name one of: {', '.join(map(str, chosen))}")
+
+
+def block_files_in(folder: Path) -> list[Path]:
+    """In order. Where a file stands beside its compressed copy, the plain one is taken."""
+    matches = ((_BLOCK_FILE.fullmatch(file.name), file) for file in sorted(folder.iterdir(), reverse=True))
+    by_number = {int(match[1]): file for match, file in matches if match}
+    return [by_number[number] for number in sorted(by_number)]
+
+
+def fetched_blocks_in(folder: Path) -> list[Path]:
+    """In the order of their blocks, whatever their names. A block fetched twice counts once."""
+    files: dict[tuple[float, bytes], Path] = {}
+    for file in sorted(folder.iterdir()):
+        if file.suffix.lower() == ".block" and not file.name.startswith("."):
+            try:
+                block = next(read_blocks(file))
+                files.setdefault((block.number, block.header_hash()), file)
+            except (DamagedFile, StopIteration):
+                files[float("inf"), bytes(file)] = file  # last, so that the good blocks are read first
+    return [files[place] for place in sorted(files)]
+
+
+def read_blocks(path: Path, advance: Callable[[int], None] = lambda size: None) -> Iterator[RawBlock]:
+    """The blocks of a block file or a fetched block. `advance` hears of each stretch of the file read."""
+    offset = read_so_far = 0
+    try:
+        with path.open("rb") as file, lzma.open(file) if path.suffix.lower() == ".xz" else file as stream:
+            while first := stream.read(1):
+                if offset == 0 and first == _MESSAGE_START:
+                    block, size = block_from_message(first + stream.read(MAX_BLOCK_BYTES)), 0
+                else:
+                    block, size = read_record(first, stream)
+                if file.seekable():
+                    advance(file.tell() - read_so_far)
+                    read_so_far = file.tell()
+                yield block
+                offset += size
+    except (ValueError, EOFError, lzma.LZMAError) as error:
+        raise DamagedFile(f"{path}: at byte {offset}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def read_record(prefix: bytes, stream: IO[bytes]) -> tuple[RawBlock, int]:
+    """The next block, given the first byte of its length, and the bytes that it took."""
+    while prefix[-1] > 0x7F and len(prefix) < 10 and (more := stream.read(1)):
+        prefix += more
+    size, _ = read_varint(prefix, 0)
+    if size > MAX_BLOCK_BYTES:
+        raise ValueError(f"a block claims {size} bytes, and the limit is {MAX_BLOCK_BYTES // 2**20} MiB")
+    record = stream.read(size)
+    if len(record) < size:
+        raise ValueError(f"the file is cut off, {len(record)} bytes into a block of {size}")
+    return block_from_record(record), len(prefix) + size

@@ -1,0 +1,133 @@
+"""A block as Fabric stores and sends it: its hashes, metadata and orderers' signatures."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+
+from fabric_protos.common import common_pb2
+from google.protobuf.message import DecodeError
+from msgspec import Struct
+
+from eovkit.ledger.transaction import Signature
+from eovkit.wire.encoding import OCTET_STRING, SEQUENCE, der, der_integer, read_varint, varint
+
+SIGNATURES_SLOT, CODES_SLOT, COMMIT_HASH_SLOT = 0, 2, 4
+
+
+class RawBlock(Struct, frozen=True):
+    number: int
+    previous_hash: bytes
+    data_hash: bytes
+    envelopes: tuple[bytes, ...]
+    metadata: tuple[bytes, ...]
+    """Under neither hash, since each peer adds its own codes."""
+
+    def header(self) -> bytes:
+        hashes = der(OCTET_STRING, self.previous_hash) + der(OCTET_STRING, self.data_hash)
+        return der(SEQUENCE, der_integer(self.number) + hashes)
+
+    def header_hash(self) -> bytes:
+        return sha256(self.header()).digest()
+
+    def computed_data_hash(self) -> bytes:
+        return sha256(b"".join(self.envelopes)).digest()
+
+    def slot(self, index: int) -> bytes:
+        return self.metadata[index] if index < len(self.metadata) else b""
+
+    def recorded_codes(self) -> bytes:
+        """One byte for each transaction. An orderer records none."""
+        return self.slot(CODES_SLOT)
+
+    def recorded_commit_hash(self) -> bytes:
+        """Empty if there is none. A slot that does not parse comes back whole, and so matches no hash."""
+        try:
+            return bytes(common_pb2.Metadata.FromString(self.slot(COMMIT_HASH_SLOT)).value)
+        except DecodeError:
+            return self.slot(COMMIT_HASH_SLOT)
+
+    def signatures(self, consenters: Mapping[int, bytes]) -> list[Signature]:
+        """The orderers' signatures, or none if they do not parse. BFT orderers sign by number."""
+        try:
+            metadata = common_pb2.Metadata.FromString(self.slot(SIGNATURES_SLOT))
+            signatures = []
+            for entry in metadata.signatures:
+                if header := entry.signature_header:
+                    signer = common_pb2.SignatureHeader.FromString(header).creator
+                else:
+                    header = entry.identifier_header
+                    signer = consenters.get(common_pb2.IdentifierHeader.FromString(header).identifier, b"")
+                signatures.append(Signature(signer, metadata.value + header + self.header(), entry.signature))
+        except DecodeError:
+            return []
+        return signatures
+
+
+def block_from_message(data: bytes) -> RawBlock:
+    """Read a Block message, as `peer channel fetch` writes it."""
+    try:
+        block = common_pb2.Block.FromString(data)
+    except DecodeError:
+        raise ValueError("it does not parse as a block") from None
+    if not (block.HasField("header") and block.HasField("data") and block.HasField("metadata")):
+        raise ValueError("the block lacks its header, data or metadata")
+    header = block.header
+    envelopes, metadata = tuple(block.data.data), tuple(block.metadata.metadata)
+    return RawBlock(header.number, header.previous_hash, header.data_hash, envelopes, metadata)
+
+
+def block_from_record(record: bytes) -> RawBlock:
+    """Read one record of a block file. It is not a Block message, and its data hash comes first."""
+    offset = 0
+
+    def number() -> int:
+        nonlocal offset
+        value, offset = read_varint(record, offset)
+        return value
+
+    def chunk() -> bytes:
+        nonlocal offset
+        size = number()
+        offset += size
+        if offset > len(record):
+            raise ValueError("a field runs past the end of its block")
+        return record[offset - size : offset]
+
+    block_number, data_hash, previous_hash = number(), chunk(), chunk()
+    if len(data_hash) != sha256().digest_size:
+        raise ValueError("what stands there is no block header")
+    envelopes = tuple([chunk() for _ in range(number())])
+    metadata = tuple([chunk() for _ in range(number())])
+    if offset != len(record):
+        raise ValueError(f"{len(record) - offset} stray bytes follow the block's metadata")
+    return RawBlock(block_number, previous_hash, data_hash, envelopes, metadata)
+
+
+def record_of(block: RawBlock) -> bytes:
+    """The block as it stands in a block file, with its length before it."""
+
+    def chunk(data: bytes) -> bytes:
+        return varint(len(data)) + data
+
+    parts = [varint(block.number), chunk(block.data_hash), chunk(block.previous_hash)]
+    for listed in (block.envelopes, block.metadata):
+        parts += [varint(len(listed)), *map(chunk, listed)]
+    return chunk(b"".join(parts))
+
+
+def envelope_problem(data: bytes) -> str:
+    """Why Fabric would refuse a block that holds these bytes as a transaction, if it would.
+
+    The data hash covers the envelopes without their lengths. So unless each is exactly one envelope,
+    bytes could move from one to the next and leave the hash as it was.
+    """
+    try:
+        envelope = common_pb2.Envelope.FromString(data)
+    except DecodeError:
+        return "does not parse as an envelope: it is damaged, or has trailing bytes"
+    if not envelope.payload or not envelope.signature:
+        return "has no payload" if not envelope.payload else "has no signature"
+    envelope.DiscardUnknownFields()
+    plain = envelope.SerializeToString()
+    if len(plain) < len(data):
+        return f"has {len(data) - len(plain)} trailing bytes"
+    return "" if plain == data else "is not encoded as Fabric encodes it"

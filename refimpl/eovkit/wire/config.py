@@ -1,0 +1,107 @@
+"""From a config transaction to the channel's organisations and policies."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache
+from typing import Any
+
+from fabric_protos.common import configtx_pb2, configuration_pb2, policies_pb2
+from fabric_protos.msp import identities_pb2, msp_config_pb2
+from google.protobuf.message import DecodeError
+from msgspec import field
+
+from eovkit.ledger.channel import ChannelConfig, Identity, Stranger
+from eovkit.ledger.policy import Policy, Quorum, Unusable
+from eovkit.wire.certificates import UNREADABLE
+from eovkit.wire.membership import Organization
+from eovkit.wire.policies import decode_signature_policy
+
+IDENTITY_CACHE_SIZE = 4096
+_X509_MSP = 0
+
+
+class FabricConfig(ChannelConfig, frozen=True):
+    consenters: Mapping[int, bytes] = field(default_factory=dict)
+    """The serialized identity of each BFT orderer, by its number."""
+
+
+def decode_config(data: bytes) -> FabricConfig:
+    """Read a ConfigEnvelope. One that cannot be read gives a configuration that is `unsupported`."""
+    try:
+        channel = configtx_pb2.ConfigEnvelope.FromString(data).config.channel_group
+        policies = policies_under(channel, "/Channel")
+        has_application = "Application" in channel.groups
+        application, orderer = channel.groups["Application"], channel.groups["Orderer"]
+        capabilities = capabilities_of(channel)
+        members = dict(organization_in(group, capabilities) for group in orderer.groups.values())
+        names = {}
+        for name, group in application.groups.items():
+            msp_id, members[msp_id] = organization_in(group, capabilities)
+            names[msp_id] = name
+        unsupported = capability_problem(application) if has_application else "this is a system channel"
+        return FabricConfig(identifier(members), policies, names, unsupported, consenters_of(orderer))
+    except (DecodeError, *UNREADABLE) as error:
+        reason = f"the channel's configuration cannot be read: {error}"
+        return FabricConfig(lambda _: Stranger(f"is unknown, as {reason}", unsupported=True), {}, {}, reason)
+
+
+def capabilities_of(group: Any) -> list[str]:
+    return sorted(configuration_pb2.Capabilities.FromString(group.values["Capabilities"].value).capabilities)
+
+
+def capability_problem(application: Any) -> str:
+    capabilities = capabilities_of(application)
+    if unknown := [name for name in capabilities if name not in ("V2_0", "V2_5") and not name.startswith("V1_")]:
+        return f"the channel has the unknown application capability {unknown[0]}"
+    if "V2_0" in capabilities or "V2_5" in capabilities:
+        return ""
+    return f"the channel has Fabric 1.x's rules (application capability {', '.join(capabilities) or 'V1_0'})"
+
+
+def organization_in(group: Any, capabilities: Collection[str]) -> tuple[str, Organization | None]:
+    """An MSP's id, and the MSP itself if it uses X.509."""
+    wrapper = msp_config_pb2.MSPConfig.FromString(group.values["MSP"].value)
+    if wrapper.type != _X509_MSP:
+        return msp_config_pb2.IdemixMSPConfig.FromString(wrapper.config).name, None
+    organization = Organization(msp_config_pb2.FabricMSPConfig.FromString(wrapper.config), capabilities)
+    return organization.msp_id, organization
+
+
+def identifier(members: Mapping[str, Organization | None]) -> Callable[[bytes], Identity | Stranger]:
+    # The cache belongs to one configuration, so a revocation starts a new one.
+    @lru_cache(maxsize=IDENTITY_CACHE_SIZE)
+    def identify(serialized: bytes) -> Identity | Stranger:
+        try:
+            identity = identities_pb2.SerializedIdentity.FromString(serialized)
+        except DecodeError:
+            return Stranger("does not parse as an identity")
+        if identity.mspid not in members:
+            return Stranger(f"names the MSP {identity.mspid!r}, which is not in the channel")
+        if (organization := members[identity.mspid]) is None:
+            return Stranger(f"has an Idemix credential of {identity.mspid}", unsupported=True)
+        return organization.identify(identity.id_bytes, identify)
+
+    return identify
+
+
+def policies_under(group: Any, path: str) -> dict[str, Policy]:
+    policies: dict[str, Policy] = {}
+    for name, child in group.groups.items():
+        policies |= policies_under(child, f"{path}/{name}")
+    for name, entry in group.policies.items():
+        if entry.policy.type == policies_pb2.Policy.IMPLICIT_META:
+            meta = policies_pb2.ImplicitMetaPolicy.FromString(entry.policy.value)
+            paths = [f"{path}/{child}/{meta.sub_policy}" for child in sorted(group.groups)]
+            parts = tuple(policies.get(part, Unusable(f"there is no policy {part}")) for part in paths)
+            needed = {meta.ANY: 1, meta.ALL: len(parts), meta.MAJORITY: len(parts) // 2 + 1}.get(meta.rule, 0)
+            policies[f"{path}/{name}"] = Quorum(needed if parts else 0, parts)
+        else:
+            policies[f"{path}/{name}"] = decode_signature_policy(entry.policy.value)
+    return policies
+
+
+def consenters_of(orderer: Any) -> dict[int, bytes]:
+    mapping = configuration_pb2.Orderers.FromString(orderer.values["Orderers"].value).consenter_mapping
+    return {
+        one.id: identities_pb2.SerializedIdentity(mspid=one.msp_id, id_bytes=one.identity).SerializeToString()
+        for one in mapping
+    }

@@ -1,0 +1,155 @@
+"""From an envelope's bytes to a Transaction. Whatever the bytes, the result can be given a code.
+
+The checks run in Fabric's order (msgvalidation.go, then the v20 dispatcher). The first to fail
+becomes the transaction's defect.
+"""
+
+from hashlib import sha256
+from typing import Any
+
+from fabric_protos.common import common_pb2, configtx_pb2
+from fabric_protos.peer import chaincode_event_pb2, proposal_pb2, proposal_response_pb2, transaction_pb2
+from google.protobuf.message import DecodeError
+
+from eovkit.ledger.codes import Code
+from eovkit.ledger.state import CONFIG_KEY
+from eovkit.ledger.transaction import Block, Defect, Layer, Signature, Transaction
+from eovkit.wire.blocks import RawBlock
+from eovkit.wire.rwsets import ReadWriteSet, decode_rwset
+
+CONFIG, CONFIG_UPDATE, ENDORSER_TRANSACTION = 1, 2, 3
+
+
+class Defective(Exception):
+    def __init__(self, layer: Layer, code: Code, reason: str) -> None:
+        self.defect = Defect(layer, code, reason)
+
+
+def decode_block(raw: RawBlock, channel: str) -> Block:
+    genesis = raw.number == 0
+    return Block(raw.number, tuple([decode_transaction(data, channel, genesis) for data in raw.envelopes]))
+
+
+def channel_of(raw: RawBlock) -> str:
+    """The channel that a block's first readable envelope names."""
+    for envelope in raw.envelopes:
+        try:
+            return str(open_envelope(envelope)[2].channel_id)
+        except Defective:
+            continue
+    return ""
+
+
+def decode_transaction(data: bytes, channel: str, genesis: bool = False) -> Transaction:
+    tx_id, omitted, creator = "", False, None
+    try:
+        envelope, payload, header = open_envelope(data)
+        tx_id = header.tx_id
+        signer = parse(common_pb2.SignatureHeader, payload.header.signature_header, _BAD_HEADER)
+        computed_id = sha256(signer.nonce + signer.creator).hexdigest()
+        tx_id, omitted = tx_id or computed_id, not tx_id
+        if not genesis:  # which has no creator
+            check_header(header, signer)
+        # A peer looks the creator up in the channel that the header names, and no other knows it.
+        if header.channel_id == channel:
+            creator = Signature(signer.creator, envelope.payload, envelope.signature)
+
+        if header.type == CONFIG:
+            if not parse(configtx_pb2.ConfigEnvelope, payload.data, _BAD_CONFIG).HasField("config"):
+                raise Defective(*_BAD_CONFIG, "it holds no configuration")
+            return Transaction(tx_id, creator=creator, writes={CONFIG_KEY: payload.data}, id_omitted=omitted)
+        if header.type == CONFIG_UPDATE:
+            raise Defective(Layer.PROPOSAL, Code.UNSUPPORTED_TX_PAYLOAD, "it is a config update, not a config")
+        if omitted or tx_id != computed_id:
+            raise Defective(Layer.PROPOSAL, Code.BAD_PROPOSAL_TXID, "its id is not the hash of nonce and creator")
+        action, response = open_action(payload)
+        contract, rwset = open_response(header, response)
+    except Defective as found:
+        return Transaction(tx_id, creator=creator, defect=found.defect, id_omitted=omitted)
+
+    signed = action.proposal_response_payload
+    endorsements = [Signature(e.endorser, signed + e.endorser, e.signature) for e in action.endorsements]
+    return Transaction(
+        tx_id, contract, creator, tuple(endorsements), tuple(rwset.reads), rwset.writes, rwset.policies
+    )
+
+
+_BAD_HEADER = (Layer.HEADER, Code.BAD_COMMON_HEADER)
+_BAD_CONFIG = (Layer.PROPOSAL, Code.INVALID_CONFIG_TRANSACTION)
+_BAD_ACTION = (Layer.PROPOSAL, Code.INVALID_ENDORSER_TRANSACTION)
+_BAD_RESPONSE = (Layer.RESPONSE, Code.BAD_RESPONSE_PAYLOAD)
+_BAD_CONTRACT = (Layer.RESPONSE, Code.INVALID_CHAINCODE)
+_BAD_OTHERWISE = (Layer.RESPONSE, Code.INVALID_OTHER_REASON)
+
+
+def parse(message: Any, data: bytes, otherwise: tuple[Layer, Code]) -> Any:
+    try:
+        return message.FromString(data)
+    except DecodeError:
+        raise Defective(*otherwise, f"its {message.DESCRIPTOR.name} does not parse") from None
+
+
+def open_envelope(data: bytes) -> tuple[Any, Any, Any]:
+    envelope = parse(common_pb2.Envelope, data, (Layer.HEADER, Code.INVALID_OTHER_REASON))
+    payload = parse(common_pb2.Payload, envelope.payload, (Layer.HEADER, Code.BAD_PAYLOAD))
+    if not payload.HasField("header"):
+        raise Defective(*_BAD_HEADER, "it has no header")
+    return envelope, payload, parse(common_pb2.ChannelHeader, payload.header.channel_header, _BAD_HEADER)
+
+
+def check_header(header: Any, signer: Any) -> None:
+    if header.type not in (CONFIG, CONFIG_UPDATE, ENDORSER_TRANSACTION):
+        raise Defective(*_BAD_HEADER, f"its header has type {header.type}")
+    if header.epoch:
+        raise Defective(*_BAD_HEADER, f"its epoch is {header.epoch}, not 0")
+    if not signer.nonce or not signer.creator:
+        raise Defective(*_BAD_HEADER, "its nonce or creator is empty")
+
+
+def open_action(payload: Any) -> tuple[Any, Any]:
+    """The endorsed action and its response, once they are known to answer this very proposal."""
+    actions = parse(transaction_pb2.Transaction, payload.data, _BAD_ACTION).actions
+    if len(actions) != 1:
+        raise Defective(*_BAD_ACTION, f"it has {len(actions)} actions, not one")
+    action_header = actions[0].header
+    signer = parse(common_pb2.SignatureHeader, action_header, _BAD_ACTION)
+    if not signer.nonce or not signer.creator:
+        raise Defective(*_BAD_ACTION, "its action's nonce or creator is empty")
+    body = parse(transaction_pb2.ChaincodeActionPayload, actions[0].payload, _BAD_ACTION)
+    action, proposal = body.action, body.chaincode_proposal_payload
+    response = parse(proposal_response_pb2.ProposalResponsePayload, action.proposal_response_payload, _BAD_ACTION)
+    proposal_hash = sha256(payload.header.channel_header + action_header + proposal).digest()
+    if not proposal or response.proposal_hash != proposal_hash:
+        raise Defective(*_BAD_ACTION, "its response answers another proposal")
+    return action, response
+
+
+def open_response(header: Any, response: Any) -> tuple[str, ReadWriteSet]:
+    """The contract invoked, and what it read and wrote."""
+    invoked = parse(
+        proposal_pb2.ChaincodeHeaderExtension, header.extension, (Layer.RESPONSE, Code.BAD_HEADER_EXTENSION)
+    )
+    if not (extension := response.extension):
+        raise Defective(*_BAD_RESPONSE, "its response is empty")
+    result = parse(proposal_pb2.ChaincodeAction, extension, _BAD_RESPONSE)
+    try:
+        rwset = decode_rwset(result.results)
+    except DecodeError:
+        raise Defective(Layer.RESPONSE, Code.BAD_RWSET, "its read-write set does not parse") from None
+
+    if not invoked.HasField("chaincode_id") or not result.HasField("chaincode_id"):
+        raise Defective(*_BAD_OTHERWISE, "its header or its response names no contract")
+    contract, answered = invoked.chaincode_id.name, result.chaincode_id
+    if not contract or contract != answered.name:
+        raise Defective(*_BAD_CONTRACT, f"it invokes {contract!r} and is answered by {answered.name!r}")
+    if not answered.version:
+        raise Defective(*_BAD_CONTRACT, "its contract's version is empty")
+    if result.events:
+        event = parse(chaincode_event_pb2.ChaincodeEvent, result.events, _BAD_OTHERWISE)
+        if event.chaincode_id != contract:
+            raise Defective(*_BAD_OTHERWISE, f"its event comes from {event.chaincode_id!r}")
+    if len(set(rwset.namespaces)) < len(rwset.namespaces):
+        raise Defective(Layer.RESPONSE, Code.ILLEGAL_WRITESET, "its read-write set lists a namespace twice")
+    if rwset.oddity:
+        raise Defective(Layer.RESPONSE, Code.NOT_VALIDATED, f"{rwset.oddity}, which no endorser produces")
+    return contract, rwset

@@ -1,0 +1,143 @@
+"""An organisation's membership service (MSP): who belongs to it, and in which role."""
+
+import hashlib
+from collections.abc import Callable, Collection, Hashable
+from typing import Any
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.x509.oid import NameOID
+
+from eovkit.ledger.channel import Identity, Stranger
+from eovkit.ledger.policy import Anyone, Combined, Individual, Principal, Role, Unit
+from eovkit.wire.certificates import (
+    UNREADABLE,
+    Chain,
+    chains_of,
+    is_ca,
+    is_revoked,
+    low_s_signature,
+    normal_form,
+)
+
+
+class Organization:
+    def __init__(self, config: Any, capabilities: Collection[str]) -> None:
+        """From a FabricMSPConfig and the channel's capabilities. Raises one of UNREADABLE."""
+        self.msp_id: str = config.name
+        self.roots = [x509.load_pem_x509_certificate(pem) for pem in config.root_certs]
+        self.intermediates = [x509.load_pem_x509_certificate(pem) for pem in config.intermediate_certs]
+        self.revocations = [
+            x509.load_pem_x509_crl(crl) if b"-----BEGIN" in crl else x509.load_der_x509_crl(crl)
+            for crl in config.revocation_list
+        ]
+        sha3 = config.crypto_config.signature_hash_family == "SHA3"
+        self.algorithm = ec.ECDSA(hashes.SHA3_256() if sha3 else hashes.SHA256())
+        self.identifier_hash = config.crypto_config.identity_identifier_hash_function.lower() or "sha256"
+        self.allows_ed25519 = "V3_0" in capabilities
+        self.admins = {normal_form(self.chain_of(pem)) for pem in config.admins}
+        self.parents_of_cas = {parent for pem in config.intermediate_certs for parent in self.chain_of(pem)[1:]}
+        self.required_units = {self.unit_of(unit) for unit in config.organizational_unit_identifiers}
+
+        four_roles = not {"V1_4_3", "V2_0", "V3_0"}.isdisjoint(capabilities)
+        nodes = config.fabric_node_ous
+        self.role_units = {
+            role: self.unit_of(getattr(nodes, f"{role}_ou_identifier"))
+            for role in ("client", "peer", "admin", "orderer")[: 4 if four_roles else 2]
+            if nodes.enable and nodes.HasField(f"{role}_ou_identifier")
+        }
+
+    def chain_of(self, pem: bytes) -> Chain:
+        chains = chains_of(x509.load_pem_x509_certificate(pem), self.roots, self.intermediates)
+        if len(chains) != 1:
+            raise ValueError(f"{len(chains) or 'no'} chains lead from the certificate to a root")
+        return chains[0]
+
+    def certifiers(self, authorities: Chain) -> bytes:
+        forms = b"".join(normal_form(authorities[index:]) for index in range(len(authorities)))
+        return hashlib.new(self.identifier_hash, forms).digest()
+
+    def unit_of(self, message: Any) -> Unit:
+        """A unit without certifiers may come from any of the organisation's CAs."""
+        certifiers = self.certifiers(self.chain_of(message.certificate)) if message.certificate else b""
+        return Unit(self.msp_id, message.organizational_unit_identifier, certifiers)
+
+    def identify(self, pem: bytes, lookup: Callable[[bytes], Identity | Stranger]) -> Identity | Stranger:
+        try:
+            return Member(self, self.chain_of(pem), lookup)
+        except UNREADABLE as error:
+            return Stranger(f"has no usable certificate of {self.msp_id}: {error}")
+
+
+class Member:
+    """A certificate that chains to an organisation's root. It is valid unless it has a `problem`."""
+
+    def __init__(self, org: Organization, chain: Chain, lookup: Callable[[bytes], Identity | Stranger]) -> None:
+        subject, form = chain[0].subject, normal_form(chain)
+        self._org, self._lookup = org, lookup
+        key = chain[0].public_key()
+        self._ecdsa = key if isinstance(key, ec.EllipticCurvePublicKey) else None
+        self._eddsa = key if isinstance(key, ed25519.Ed25519PublicKey) else None
+        self._half_order = self._ecdsa.curve.group_order // 2 if self._ecdsa else 0
+        certifiers = org.certifiers(chain[1:])
+        self._units = [
+            Unit(org.msp_id, str(unit.value), certifiers)
+            for unit in subject.get_attributes_for_oid(NameOID.ORGANIZATIONAL_UNIT_NAME)
+        ]
+        common_names = subject.get_attributes_for_oid(NameOID.COMMON_NAME)
+        self.name = f"{org.msp_id}:{common_names[0].value if common_names else subject.rfc4514_string()!s}"
+        self.fingerprint: Hashable = (org.msp_id, form)
+        self.problem = self._find_problem(chain)
+
+        names = {unit.unit for unit in self._units}
+        by_unit = {role for role, unit in org.role_units.items() if unit.unit in names}
+        # A listed admin is one by its bytes, with no further check.
+        self._roles = (set() if self.problem else {"member", *by_unit}) | (
+            {"admin"} if form in org.admins else set()
+        )
+
+    def _find_problem(self, chain: Chain) -> str:
+        org = self._org
+        if not self._ecdsa and not (self._eddsa and org.allows_ed25519):
+            return "has a kind of key that the channel does not allow"
+        if is_ca(chain[0]) or len(chain) < 2:
+            return "is a CA"
+        if chain[1] in org.parents_of_cas:
+            return "was issued by a CA that has intermediate CAs below it"
+        if is_revoked(chain, org.revocations):
+            return "is revoked"
+        if org.required_units and org.required_units.isdisjoint(self._units):
+            return "is in none of the organisation's units"
+        certifiers = {unit.unit: unit.certifiers for unit in org.role_units.values()}
+        roles = [unit for unit in self._units if unit.unit in certifiers]
+        if certifiers and len(roles) != 1:
+            return f"has {len(roles)} roles, and needs exactly one"
+        if roles and certifiers[roles[0].unit] not in (b"", roles[0].certifiers):
+            return f"has the role {roles[0].unit} from a CA that may not give it"
+        return ""
+
+    def verifies(self, message: bytes, signature: bytes) -> bool:
+        try:
+            if self._ecdsa:
+                self._ecdsa.verify(low_s_signature(signature, self._half_order), message, self._org.algorithm)
+            elif self._eddsa:
+                self._eddsa.verify(signature, message)
+            else:
+                return False
+        except (InvalidSignature, ValueError):
+            return False
+        return True
+
+    def satisfies(self, principal: Principal) -> bool:
+        if isinstance(principal, Role):
+            return principal.msp_id == self._org.msp_id and principal.role in self._roles
+        if isinstance(principal, Unit):
+            return not self.problem and principal in self._units
+        if isinstance(principal, Individual):
+            other = self._lookup(principal.identity)
+            return not self.problem and not isinstance(other, Stranger) and other.fingerprint == self.fingerprint
+        if isinstance(principal, Combined):
+            return all(map(self.satisfies, principal.principals))
+        return isinstance(principal, Anyone)

@@ -1,0 +1,85 @@
+"""From Fabric's read-write set to reads, writes and policy updates."""
+
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any
+
+from fabric_protos.ledger.rwset import rwset_pb2
+from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
+from msgspec import Struct, field
+
+from eovkit.ledger.state import Key, Position
+from eovkit.ledger.transaction import RangeRead, RangeSummary, Read
+
+_HASH_OF_NOTHING = sha256().digest()
+
+
+class ReadWriteSet(Struct):
+    namespaces: list[str] = field(default_factory=list)
+    reads: list[Read | RangeRead] = field(default_factory=list)
+    writes: dict[Key, bytes] = field(default_factory=dict)
+    policies: dict[Key, bytes] = field(default_factory=dict)
+    oddity: str = ""
+    """Something forged, for which Fabric's result is an accident of its code."""
+
+    def put(self, table: dict[Key, bytes], key: Key, value: bytes) -> None:
+        if key in table:
+            self.oddity = f"it writes the key {key} twice"
+        table[key] = value
+
+
+def decode_rwset(data: bytes) -> ReadWriteSet:
+    """Raises protobuf's DecodeError if any part does not parse."""
+    rwset = ReadWriteSet()
+    for part in rwset_pb2.TxReadWriteSet.FromString(data).ns_rwset:
+        rwset.namespaces.append(part.namespace)
+        add_public(rwset, part.namespace, kv_rwset_pb2.KVRWSet.FromString(part.rwset))
+        for private in part.collection_hashed_rwset:
+            hashed = kv_rwset_pb2.HashedRWSet.FromString(private.hashed_rwset)
+            add_private(rwset, part.namespace, private.collection_name, hashed)
+    return rwset
+
+
+def add_public(rwset: ReadWriteSet, namespace: str, public: Any) -> None:
+    rwset.reads += public_reads(namespace, public.reads)
+    for scan in public.range_queries_info:
+        results: tuple[Read, ...] | RangeSummary
+        if scan.HasField("reads_merkle_hashes"):
+            summary = scan.reads_merkle_hashes
+            results = RangeSummary(summary.max_degree, summary.max_level, tuple(summary.max_level_hashes))
+        else:
+            results = tuple(public_reads(namespace, scan.raw_reads.kv_reads))
+        start, end = scan.start_key.encode(), scan.end_key.encode()
+        rwset.reads.append(RangeRead(namespace, start, end, scan.itr_exhausted, results))
+    for write in public.writes:
+        rwset.put(rwset.writes, Key(namespace, "", write.key.encode()), b"" if write.is_delete else write.value)
+    for write in public.metadata_writes:
+        rwset.put(rwset.policies, Key(namespace, "", write.key.encode()), policy_in(write.entries))
+
+
+def add_private(rwset: ReadWriteSet, namespace: str, collection: str, hashed: Any) -> None:
+    if not collection:
+        rwset.oddity = "it uses a collection without a name"
+    for read in hashed.hashed_reads:
+        rwset.reads.append(Read(Key(namespace, collection, read.key_hash), version_of(read)))
+    for write in hashed.hashed_writes:
+        deletes = write.is_delete or write.value_hash == _HASH_OF_NOTHING
+        rwset.put(rwset.writes, Key(namespace, collection, write.key_hash), b"" if deletes else write.value_hash)
+    for write in hashed.metadata_writes:
+        rwset.put(rwset.policies, Key(namespace, collection, write.key_hash), policy_in(write.entries))
+
+
+def public_reads(namespace: str, reads: Iterable[Any]) -> list[Read]:
+    return [Read(Key(namespace, "", read.key.encode()), version_of(read)) for read in reads]
+
+
+def version_of(read: Any) -> Position | None:
+    if not read.HasField("version"):
+        return None
+    version = read.version
+    return Position(version.block_num, version.tx_num)
+
+
+def policy_in(entries: Iterable[Any]) -> bytes:
+    """A metadata write replaces all of a key's metadata, of which only the policy matters here."""
+    return bytes({entry.name: entry.value for entry in entries}.get("VALIDATION_PARAMETER", b""))

@@ -1,0 +1,53 @@
+import lzma
+from itertools import accumulate
+
+import pytest
+
+from eovkit.checking.locations import LEDGER
+from eovkit.wire.block_files import DamagedFile, read_blocks
+from eovkit.wire.blocks import RawBlock, envelope_problem, record_of
+
+SMALL = [RawBlock(n, b"p" * 32, b"d" * 32, (b"e" * 70, b"f"), (b"m", b"")) for n in range(3)]
+
+
+def test_a_real_block_file_is_written_back_byte_for_byte():
+    assert b"".join(map(record_of, read_blocks(LEDGER))) == lzma.decompress(LEDGER.read_bytes())
+
+
+def test_a_fetched_block_equals_the_stored_one():
+    *_, stored = read_blocks(LEDGER)
+    (fetched,) = read_blocks(LEDGER.with_name("last.block"))
+    assert (fetched.header_hash(), fetched.envelopes) == (stored.header_hash(), stored.envelopes)
+
+
+def test_a_file_cut_at_any_offset_yields_exactly_its_whole_blocks(tmp_path):
+    data, path = b"".join(map(record_of, SMALL)), tmp_path / "blockfile_000000"
+    ends = [0, *accumulate(len(record_of(block)) for block in SMALL)]
+    for size in range(len(data) + 1):
+        path.write_bytes(data[:size])
+        blocks, damage = [], ""
+        try:
+            blocks.extend(read_blocks(path))
+        except DamagedFile as error:
+            damage = str(error)
+        whole = sum(end <= size for end in ends[1:])
+        assert blocks == SMALL[:whole]
+        assert damage.startswith(f"{path}: at byte {ends[whole]}: ") == (size not in ends)
+
+
+@pytest.mark.parametrize(
+    ("tail", "cause"),
+    [(b"\0" * 100, "cut off"), (b"\xff" * 8 + b"\x7f", "the limit is 256 MiB"), (b"\xff" * 50, "too long")],
+)
+def test_rubbish_after_the_last_block(tmp_path, tail, cause):
+    path = tmp_path / "blockfile_000000"
+    path.write_bytes(record_of(SMALL[0]) + tail)
+    with pytest.raises(DamagedFile, match=cause):
+        list(read_blocks(path))
+
+
+@pytest.mark.parametrize("extra", [b"\0", b"\x12\x01s", b"\x1a\x01x"], ids=["junk", "a repeat", "a new field"])
+def test_an_envelope_with_trailing_bytes_is_refused(extra):
+    envelope = b"\x0a\x01p\x12\x01s"
+    assert envelope_problem(envelope) == ""
+    assert "trailing bytes" in envelope_problem(envelope + extra)

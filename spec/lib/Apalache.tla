@@ -1,0 +1,17 @@
+------------------------------ MODULE Apalache ------------------------------
+(***************************************************************************)
+(* Apalache has folds built in and refuses recursion; TLC is the reverse.  *)
+(* This module gives TLC the fold under Apalache's name, so that one text  *)
+(* serves both checkers. Only TLC reads it.                                *)
+(***************************************************************************)
+LOCAL INSTANCE Naturals
+LOCAL INSTANCE Sequences
+
+\* TLC may evaluate an argument again at each use, which takes exponential time
+\* in a fold. Drawing the argument from a set of one evaluates it once.
+ApaFoldSeqLeft(Step(_, _), start, sequence) ==
+    LET after[n \in 0..Len(sequence)] ==
+            IF n = 0 THEN start
+            ELSE CHOOSE next \in {Step(sofar, sequence[n]) : sofar \in {after[n - 1]}} : TRUE
+    IN after[Len(sequence)]
+=============================================================================
