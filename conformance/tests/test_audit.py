@@ -76,6 +76,18 @@ def test_a_folder_of_fetched_blocks_whatever_their_names(eovkit, tmp_path, block
     assert (run.status, run.json["judged_blocks"], run.json["unjudged"]) == (2, 12, "no file holds block 12")
 
 
+def test_fetched_blocks_of_two_channels_and_of_two_nodes(eovkit, tmp_path, blocks):
+    forge = Forge([Org("Org1")])
+    save_fetched(tmp_path / "forged.block", forge.block(forge.config()))
+    for block in blocks:
+        for name in ("a-orderer", "z-orderer"):
+            save_fetched(tmp_path / f"{name}-{block.number}.block", replace(block, metadata=block.metadata[:1]))
+        save_fetched(tmp_path / f"peer-{block.number}.block", block)
+    assert "holds the channels forged, scripted" in eovkit("audit", tmp_path).err
+    run = eovkit("audit", tmp_path, "--channel", "scripted", "--json")
+    assert (run.status, run.json["compared_hashes"]) == (0, 19)
+
+
 def test_a_data_directory(eovkit, tmp_path, blocks):
     chains = tmp_path / "production/ledgersData/chains/chains"
     save(chains / "scripted/blockfile_000000", blocks)

@@ -4,7 +4,7 @@ import shutil
 from tempfile import TemporaryDirectory
 
 import pytest
-from hypothesis import Phase, find, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -16,14 +16,23 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.node.engines import validate
 from eovkit.node.scheduler import run_scheduled
-from eovkit.replay.symbols import SymbolicCodec, to_store
+from eovkit.replay.symbols import SymbolicCodec, from_entries, to_store
+from eovkit.replay.validation_driver import names_of
 from eovkit.storage.leveldb import LevelDbStore
 from eovkit.suite.history import Committed, Scan, find_anomalies
 from eovkit.validation.pipeline import Pipeline
 from histories import histories
 
 seeds = st.integers(0, 2**32)
-NO_SHRINKING = settings(max_examples=5000, phases=[Phase.generate])
+
+
+@pytest.fixture(scope="module")
+def batch():
+    drawn = []
+    settings(max_examples=min(2 * settings().max_examples, 1000))(
+        given(histories())(lambda one: drawn.append(one))
+    )()
+    return drawn
 
 
 def run(history, store=None, **options):
@@ -49,13 +58,13 @@ def test_so_it_does_on_threads_and_leveldb(history):
 
 
 @pytest.mark.parametrize("name", ["without-wr", "without-pw", "store-first", "clean-up-by-key", "no-pending-ids"])
-def test_these_chains_and_schedules_do_bring_out_races(name):
-    def forks(history, seed):
-        pipeline = VARIANTS[name].pipeline(to_store(history.genesis), SymbolicCodec())
-        codes = [outcome.codes for outcome in run_scheduled(pipeline, history.blocks, 3, 6, seed)]
-        return codes != [outcome.codes for outcome in run(history)[0]]
+def test_these_chains_and_schedules_do_bring_out_races(name, batch):
+    def codes(kind, history, seed):
+        pipeline = kind(to_store(history.genesis), SymbolicCodec())
+        return [outcome.codes for outcome in run_scheduled(pipeline, history.blocks, 3, 6, seed)]
 
-    assert find(histories(), lambda history: any(forks(history, seed) for seed in range(8)), settings=NO_SHRINKING)
+    runs = ((history, seed) for seed, history in enumerate(batch * 20))
+    assert any(codes(VARIANTS[name].pipeline, *one) != codes(Pipeline, *one) for one in runs)
 
 
 def anomalies_in(history, **options):
@@ -84,9 +93,9 @@ def test_the_valid_transactions_are_serializable(history, seed):
 
 
 @pytest.mark.parametrize(("name", "anomaly"), [("unseen-inserts", "phantom"), ("unseen-block", "stale read")])
-def test_the_history_checker_catches_a_wrong_validator(name, anomaly):
+def test_the_history_checker_catches_a_wrong_validator(name, anomaly, batch):
     with VARIANTS[name].in_force():
-        assert find(histories(), lambda history: anomaly in anomalies_in(history), settings=NO_SHRINKING)
+        assert any(anomaly in anomalies_in(history) for history in batch)
 
 
 BATCH = """---- MODULE Batch ----
@@ -100,21 +109,19 @@ Agrees == Len(codes) = Len(chain) => \\A i \\in DOMAIN Recorded :
 """
 
 
-def test_tlc_reaches_the_same_verdicts_from_the_spec(models, tmp_path):
+def test_tlc_reaches_the_same_verdicts_from_the_spec(models, tmp_path, batch):
     recorded = []
-
-    @given(histories())
-    @settings(max_examples=min(settings().max_examples, 600))
-    def record(history):
-        for _ in history.blocks:
-            history.perform({"name": "Commit"})
-        recorded.append({field: history.project()[field] for field in ("genesis", "chain", "codes", "state")})
+    for history in batch:
+        outcomes, state = run(history, engine="pipelined", seed=0)
+        codes = tuple(map(names_of, outcomes))
+        recorded.append(
+            {"genesis": history.genesis, "chain": history.chain, "codes": codes, "state": from_entries(state)}
+        )
 
     def check():
         (tmp_path / "Batch.tla").write_text(BATCH.format(recorded=format_value(recorded)))
         return check_model(model)
 
-    record()
     shutil.copytree(SPEC, tmp_path, dirs_exist_ok=True)
     base = models["validation"]
     model = replace(
@@ -125,7 +132,7 @@ def test_tlc_reaches_the_same_verdicts_from_the_spec(models, tmp_path):
         constants=base.constants | {"MaxTransactions": 0},
         replace=base.replace | {"Starts": "RecordedStarts"},
     )
-    assert len({code for run in recorded for block in run["codes"] for code in block}) == 8, "every modelled code"
+    assert len({code for one in recorded for block in one["codes"] for code in block}) == 8, "every modelled code"
     result = check()
     assert result.outcome == "holds"
     assert result.distinct_states > 2 * len(recorded)

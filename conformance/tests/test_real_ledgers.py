@@ -3,6 +3,7 @@
 import json
 import lzma
 from base64 import b64decode
+from pathlib import Path
 
 import pytest
 
@@ -59,6 +60,31 @@ def test_every_code_commit_hash_and_key(name, kind, options, request, tmp_path):
         for b in expected["blocks"]
     ]
     assert {key: entry for key, entry in store.entries() if key != CONFIG_KEY} == state_in(expected)
+
+
+@pytest.mark.parametrize("options", ENGINES)
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("ledgers").glob("*.xz")), ids=lambda path: path.stem
+)
+def test_small_ledgers_of_rarer_features(path, options):
+    report = audit_ledger(path, **options)
+    assert (report.findings, report.signed_blocks) == ([], report.block_count - 1)
+    if path.stem == "v142":
+        assert "Fabric 1.x's rules" in report.unjudged
+    else:
+        assert (report.compared_codes, report.compared_hashes) == (
+            report.transaction_count,
+            report.block_count - 1,
+        )
+
+
+def test_expired_private_data_is_gone_from_both_stores(tmp_path):
+    ledger, memory = Path(__file__).with_name("ledgers") / "block-to-live.xz", MemoryStore()
+    with LevelDbStore(tmp_path) as on_disk:
+        assert audit_ledger(ledger, store=memory).agrees
+        assert audit_ledger(ledger, store=on_disk).agrees
+        assert dict(on_disk.entries()) == dict(memory.entries())
+    assert all(entry.last_block is None or entry.last_block >= memory.height for _, entry in memory.entries())
 
 
 @pytest.mark.parametrize("engine", ["serial", "pipelined"])

@@ -1,10 +1,15 @@
 """Who counts as a member. The expectations are those of Fabric's msp package."""
 
+from ssl import DER_cert_to_PEM_cert
+
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID
+from fabric_protos.msp.identities_pb2 import SerializedIdentity
+from hypothesis import given
+from hypothesis import strategies as st
 
 from eovkit.ledger.channel import Stranger
 from eovkit.ledger.policy import Anyone, Combined, Individual, Nobody, Role
@@ -128,3 +133,16 @@ def test_other_kinds_of_principal(org):
     assert not identity.satisfies(Individual(other.serialized))
     assert identity.satisfies(Combined((Anyone(), Role("Org1", "peer"))))
     assert not identity.satisfies(Combined((Role("Org1", "peer"), Nobody())))
+
+
+ORG = Org("Org1")
+PEER, CONFIG = ORG.enrol("peer"), config_of(ORG)
+
+
+@given(st.integers(0, 10_000), st.integers(1, 255))
+def test_a_certificate_with_a_byte_changed_is_nobody_new(place, change):
+    encoded = bytearray(PEER.certificate.public_bytes(Encoding.DER))
+    encoded[place % len(encoded)] ^= change
+    pem = DER_cert_to_PEM_cert(bytes(encoded)).encode()
+    identity = CONFIG.identify(SerializedIdentity(mspid="Org1", id_bytes=pem).SerializeToString())
+    assert isinstance(identity, Stranger) or identity.problem

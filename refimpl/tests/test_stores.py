@@ -52,7 +52,7 @@ def test_format_1_is_what_its_documentation_says(tmp_path):
     database.put(b"format", b"\x01")
     database.put(b"height", b"\x03")
     database.put(b"iabc", b"\x92\x02\x01")
-    database.put(b"s92a26363a0/k", b"\x93\x92\x02\x01\xc4\x01v\xc4\x01p")
+    database.put(b"s92a26363a0/k", b"\x94\x92\x02\x01\xc4\x01v\xc4\x01p\xc0")
     database.close()
     with LevelDbStore(tmp_path) as store:
         assert dict(store.entries()) == {Key("cc", "", b"k"): Entry(Position(2, 1), b"v", b"p")}

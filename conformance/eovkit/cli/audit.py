@@ -39,10 +39,12 @@ def overview(report: AuditReport) -> list[str]:
         lines.append(f"  {code:<30} {count:>9,} {count / report.counts.total():>7.1%}")
     if report.goodput is not None:
         lines += [f"  Goodput: {report.goodput:.1%} of the judged transactions are valid.", ""]
+    skipped = report.unchecked_signatures
+    unchecked = f", not checked on {skipped:,} for want of a configuration" if skipped else ""
     return [
         *lines,
         f"  Hash chain             checked for {plural(report.block_count, 'block')}",
-        f"  Orderers' signatures   good on {plural(report.signed_blocks, 'block')}",
+        f"  Orderers' signatures   good on {plural(report.signed_blocks, 'block')}{unchecked}",
         f"  Codes                  {report.counts.total():,} computed, {report.compared_codes:,} compared",
         f"  Commit hashes          {report.compared_hashes:,} compared",
     ]

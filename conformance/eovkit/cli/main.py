@@ -1,5 +1,6 @@
 """The `eovkit` command. Each subcommand imports its code only when it runs."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -130,4 +131,6 @@ def doctor(json: Json = False) -> None:
 def main() -> None:
     # A thread that has checked a signature would otherwise wait 5 ms to run Python again.
     sys.setswitchinterval(0.0002)
+    # A block is tens of thousands of objects without cycles, which the collector need not keep visiting.
+    gc.set_threshold(50_000)
     app()

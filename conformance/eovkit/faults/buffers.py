@@ -32,8 +32,8 @@ class NoTombstones(Pipeline):
     def write_dirty(self, key: Key, entry: Entry) -> None:
         if entry.value:
             self.dirty[key] = entry
-        else:
-            self.dirty.pop(key, None)
+        elif key in self.dirty:
+            del self.dirty[key]
 
 
 class StoreFirst(Pipeline):

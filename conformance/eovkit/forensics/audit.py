@@ -82,6 +82,7 @@ def audit_ledger(
 
     report = auditor.report
     report.signed_blocks = reader.chain.signed_blocks
+    report.unchecked_signatures = reader.chain.unchecked_signatures
     if reader.damage:
         message = f"{reader.damage}. The last good block is {report.last_block}."
         report.note(Finding("damage", report.last_block + 1, message))

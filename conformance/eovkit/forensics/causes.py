@@ -1,6 +1,6 @@
 """A verdict's cause, in one sentence."""
 
-from eovkit.ledger.policy import Principal, Role
+from eovkit.ledger.policy import Principal, Role, Unusable
 from eovkit.ledger.state import Position
 from eovkit.ledger.verdict import (
     Cause,
@@ -23,6 +23,8 @@ def describe_cause(cause: Cause) -> str:
             return f"transaction {first_use} used its id first"
         case UndefinedContract(contract):
             return f"the contract {contract!r} has no definition"
+        case UnmetPolicy(policy=Unusable(reason)):
+            return f"the {cause.source} policy of {cause.key or cause.contract} cannot be met: {reason}"
         case UnmetPolicy():
             signers = ", ".join(cause.endorsers) or "nobody"
             missing = ", ".join(dict.fromkeys(map(describe_principal, cause.missing)))

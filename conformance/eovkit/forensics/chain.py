@@ -21,6 +21,7 @@ class ChainChecker:
         self.last_number: int | None = None
         self.last_hash = b""
         self.signed_blocks = 0
+        self.unchecked_signatures = 0
 
     def follows(self, raw: RawBlock) -> bool:
         return self.last_number is not None and raw.number == self.last_number + 1
@@ -58,10 +59,11 @@ class ChainChecker:
 
     def _check_signatures(self, raw: RawBlock) -> Iterator[str]:
         if self.config is None or not self.config.policies:
+            self.unchecked_signatures += raw.number > 0
             return
         signers = accept_signers(raw.signatures(self.config.consenters), self.config)
         if is_met(BLOCK_POLICY, signers.endorsers, self.config, []):
             self.signed_blocks += 1
         else:
-            reasons = "".join(f"; {dropped.reason}" for dropped in signers.dropped)
+            reasons = "".join(dict.fromkeys(f"; {dropped.reason}" for dropped in signers.dropped))
             yield f"its orderers' signatures do not meet {BLOCK_POLICY.path}{reasons}"

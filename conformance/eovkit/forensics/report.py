@@ -37,6 +37,8 @@ class AuditReport(Struct):
     transaction_count: int = 0
     signed_blocks: int = 0
     """Blocks whose orderers' signatures were checked and are good."""
+    unchecked_signatures: int = 0
+    """Blocks after genesis that no readable configuration comes before."""
     judged_blocks: int = 0
     compared_codes: int = 0
     compared_hashes: int = 0

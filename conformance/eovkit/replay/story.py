@@ -1,9 +1,19 @@
 """A trace in a few lines: its chain, its schedule and its codes."""
 
+import re
+from collections.abc import Iterator
+from textwrap import wrap
+
 from eovkit.checking.itf import Trace
-from eovkit.checking.values import Value, format_value
+from eovkit.checking.values import State, Value, format_value
+from eovkit.faults.variant import REFERENCE
+from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.replay.symbols import CONFIG, NO_VERSION
+from eovkit.replay.validation_driver import ValidationDriver
+from eovkit.validation.serial import SerialValidator
+
+_WHOLE_JOB = re.compile(r"Claim (\d+:\d+), ReadDirty \1, ReadStore \1, Apply \1, Remove \1\b")
 
 
 def describe_action(action: Value) -> str:
@@ -18,15 +28,26 @@ def tell(trace: Trace) -> list[str]:
     last = trace.states[-1]
     try:
         present = [describe_key(key) for key in sorted(last["genesis"]) if key != CONFIG and key[0] != LIFECYCLE]
-        lines = [f"genesis   {', '.join(present)}"] if present else []
-        for number, block in enumerate(last["chain"], start=1):
-            codes = last["codes"][number - 1] if number <= len(last["codes"]) else ["not committed"] * len(block)
-            for slot, (tx, code) in enumerate(zip(block, codes, strict=True)):
-                lines.append(f"{number}:{slot:<7} {describe_transaction(tx, last['chain'])}  ->  {code}")
-        return [*lines, "schedule  " + ", ".join(describe_action(state["action"]) for state in trace.states[1:])]
-    except (LookupError, TypeError, ValueError):
+        genesis = [f"genesis   {', '.join(present)}"] if present else []
+        steps = ", ".join(describe_action(state["action"]) for state in trace.states[1:])
+        steps = _WHOLE_JOB.sub(r"Claim..Remove \1", steps)
+        schedule = wrap(steps, 100, initial_indent="schedule  ", subsequent_indent=" " * 10)
+        return [*genesis, *describe_chain(last), *schedule]
+    except (LookupError, TypeError, ValueError, AttributeError, StepError):
         # An edited spec may have other variables.
         return [f"{name} = {format_value(value)}" for name, value in last.items()]
+
+
+def describe_chain(state: State) -> Iterator[str]:
+    """Each transaction with its code, and with the reference's where that differs."""
+    blocks, codes = state["chain"], state["codes"]
+    _, right = ValidationDriver(state, {}, REFERENCE).run_serially(SerialValidator, len(blocks))
+    for number, block in enumerate(blocks, start=1):
+        for slot, tx in enumerate(block):
+            code = codes[number - 1][slot] if number <= len(codes) else "not committed"
+            serial = right[number - 1].verdicts[slot].code.name
+            remark = "" if code in (serial, "not committed") else f", where Fabric gives {serial}"
+            yield f"{number}:{slot:<7} {describe_transaction(tx, blocks)}  ->  {code}{remark}"
 
 
 def describe_transaction(tx: Value, chain: Value) -> str:

@@ -46,11 +46,16 @@ class ChannelConfig(Struct, frozen=True):
     """Why this channel's transactions follow other rules than ours, if they do."""
 
 
-class Definition(Struct, frozen=True):
-    """A contract's definition. A collection without a policy of its own maps to None."""
+class Collection(Struct, frozen=True):
+    policy: Policy | None
+    """None where the contract's applies."""
+    blocks_to_live: int = 0
+    """A key written in block n is last seen by block n + this + 1. Zero is for ever."""
 
+
+class Definition(Struct, frozen=True):
     policy: Policy
-    collections: Mapping[str, Policy | None] = field(default_factory=dict)
+    collections: Mapping[str, Collection] = field(default_factory=dict)
     unsupported: str = ""
 
 

@@ -29,6 +29,8 @@ class Key(NamedTuple):
         return f"{self.namespace}/{repr(self.name.decode(errors='backslashreplace'))[1:-1]}"
 
 
+MAX_BLOCK = 2**64 - 1
+
 LIFECYCLE = "_lifecycle"
 """The namespace that holds contract definitions."""
 
@@ -49,6 +51,12 @@ class Entry(Struct, frozen=True, gc=False):
     version: Position | None
     value: bytes
     policy: bytes = b""
+    last_block: int | None = None
+    """The last block that sees the key, if its collection lets private data expire."""
+
+    def seen_from(self, block: int) -> "Entry":
+        """Expiry follows from the block's number alone, so it orders no transactions."""
+        return ABSENT if self.last_block is not None and block > self.last_block else self
 
     @property
     def live_version(self) -> Position | None:
@@ -67,7 +75,7 @@ class StateReader(Protocol):
         """The number of blocks committed, the genesis included."""
 
     def get(self, key: Key) -> Entry:
-        """The key's entry, or ABSENT."""
+        """The key's entry as the next block sees it, or ABSENT."""
 
     def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
         """The entries in a range, in key order."""

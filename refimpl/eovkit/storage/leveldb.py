@@ -5,7 +5,9 @@ Format 1. Values are MessagePack, and a section is the hex of [namespace, collec
     "format"                                 1
     "height"                                 the number of blocks committed
     "i" + id                                 [block, slot] of its first use
-    "s" + section + "/" + name               [[block, slot], value, policy]
+    "s" + section + "/" + name               [[block, slot], value, policy, last block or nil]
+
+An expired private key is hidden, and keeps its place on disk until it is written again.
 """
 
 import sys
@@ -17,6 +19,7 @@ from types import TracebackType
 from typing import Self
 
 from msgspec import msgpack
+from msgspec.structs import astuple
 
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, KeyRange, Position
@@ -29,7 +32,7 @@ else:
 FORMAT = 1
 VERSION: str = plyvel.__leveldb_version__
 
-_decode_entry = msgpack.Decoder(tuple[Position, bytes, bytes]).decode
+_decode_entry = msgpack.Decoder(tuple[Position, bytes, bytes, int | None]).decode
 _decode_position = msgpack.Decoder(Position).decode
 
 
@@ -59,7 +62,7 @@ class LevelDbStore:
 
     def _load(self, key: Key) -> Entry:
         raw = self._db.get(_prefix(key.namespace, key.collection) + key.name)
-        return ABSENT if raw is None else Entry(*_decode_entry(raw))
+        return ABSENT if raw is None else Entry(*_decode_entry(raw)).seen_from(self.height)
 
     def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
         namespace, collection, start = keys.start
@@ -80,7 +83,7 @@ class LevelDbStore:
             for key, entry in updates.items():
                 stored_key = _prefix(key.namespace, key.collection) + key.name
                 if entry.value:
-                    batch.put(stored_key, msgpack.encode((entry.version, entry.value, entry.policy)))
+                    batch.put(stored_key, msgpack.encode(astuple(entry)))
                 else:
                     batch.delete(stored_key)
             for tx_id, position in ids.items():
@@ -95,7 +98,8 @@ class LevelDbStore:
         for stored_key, raw in self._db.iterator(prefix=b"s"):
             section, _, name = stored_key[1:].partition(b"/")
             namespace, collection = msgpack.decode(unhexlify(section))
-            yield Key(namespace, collection, name), Entry(*_decode_entry(raw))
+            if (entry := Entry(*_decode_entry(raw)).seen_from(self.height)).value:
+                yield Key(namespace, collection, name), entry
 
     def close(self) -> None:
         self._db.close()

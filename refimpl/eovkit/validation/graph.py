@@ -4,11 +4,11 @@ from collections.abc import Iterator, MutableMapping
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct
-from sortedcontainers import SortedDict, SortedList
+from sortedcontainers import SortedList
 
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, Position
 from eovkit.validation.footprint import Footprint
-from eovkit.validation.overlay import within
+from eovkit.validation.key_index import KeyIndex
 from eovkit.validation.range_index import RangeIndex
 
 EDGE_KINDS = ("rw", "wr", "ww", "pr", "pw", "ep-rw", "ep-wr", "ep-ww", "id", "config")
@@ -46,7 +46,7 @@ class DependencyGraph:
         self.ready: SortedList[Position] = SortedList()
         """The nodes that wait for nobody and that no worker has taken."""
         self._readers: dict[Key, Members] = {}
-        self._writers: SortedDict[Key, Members] = SortedDict()
+        self._writers: KeyIndex[Members] = KeyIndex()
         self._scanners = RangeIndex()
         self._copies: dict[tuple[int, str], Members] = {}
 
@@ -68,7 +68,7 @@ class DependencyGraph:
             if self._scanners and (scanners := self._scanners.covering(key)):
                 yield "pw", tuple(scanners)
         for keys in footprint.ranges:
-            if writers := {writer for _, members in within(self._writers, keys) for writer in members}:
+            if writers := {writer for _, members in self._writers.within(keys) for writer in members}:
                 yield "pr", tuple(sorted(writers))
         if copies := self._copies.get((position.block, footprint.transaction.tx_id)):
             yield "id", tuple(copies)
@@ -77,7 +77,9 @@ class DependencyGraph:
         for key in footprint.consulted:
             self._readers.setdefault(key, {})[position] = None
         for key in footprint.written:
-            self._writers.setdefault(key, {})[position] = None
+            if key not in self._writers:
+                self._writers[key] = {}
+            self._writers[key][position] = None
         for keys in footprint.ranges:
             self._scanners.add(keys, position)
         self._copies.setdefault((position.block, footprint.transaction.tx_id), {})[position] = None

@@ -25,7 +25,7 @@ class Job(Struct):
     verdict: Verdict | None = None
 
     def view(self, codec: Codec) -> View:
-        current = self.stored | self.dirty
+        current, block = self.stored | self.dirty, self.position.block
         settled = current | self.before if self.before else current
         ordered = sorted(current) if self.footprint.ranges else []
 
@@ -35,8 +35,8 @@ class Job(Struct):
 
         return View(
             codec,
-            settled=lambda key: settled.get(key, ABSENT),
-            current=lambda key: current.get(key, ABSENT),
+            settled=lambda key: settled.get(key, ABSENT).seen_from(block),
+            current=lambda key: current.get(key, ABSENT).seen_from(block),
             scan=scan,
             written=self.before,
             repolicied=self.repolicied,

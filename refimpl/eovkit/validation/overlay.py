@@ -4,18 +4,8 @@ import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
-from typing import TypeVar
 
-from sortedcontainers import SortedDict
-
-from eovkit.ledger.state import Entry, Key, KeyRange
-
-Value = TypeVar("Value")
-
-
-def within(index: SortedDict[Key, Value], keys: KeyRange) -> Iterator[tuple[Key, Value]]:
-    """The items of an ordered index that lie in a range."""
-    return ((key, index[key]) for key in index.irange(keys.start, keys.end, inclusive=(True, False)))
+from eovkit.ledger.state import Entry, Key
 
 
 def overlaid(

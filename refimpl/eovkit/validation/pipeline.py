@@ -14,7 +14,6 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 from msgspec import Struct, field
-from sortedcontainers import SortedDict
 
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.errors import StepError
@@ -25,7 +24,8 @@ from eovkit.validation.footprint import footprint_of
 from eovkit.validation.graph import DependencyGraph
 from eovkit.validation.inbox import Inbox
 from eovkit.validation.job import Job
-from eovkit.validation.overlay import net_updates, within
+from eovkit.validation.key_index import KeyIndex
+from eovkit.validation.overlay import net_updates
 from eovkit.validation.rules import judge
 from eovkit.validation.signatures import check_signatures
 from eovkit.validation.view import View
@@ -62,7 +62,7 @@ class Pipeline:
         self.cursor = Position(store.height, 0)
         self.graph = DependencyGraph()
         self.jobs: dict[Position, Job] = {}
-        self.dirty: SortedDict[Key, Entry] = SortedDict()
+        self.dirty: KeyIndex[Entry] = KeyIndex()
         self.notes: dict[int, Notes] = {}
         self.results: dict[int, dict[int, Verdict]] = {}
         """Verdicts by block and slot, since ids can repeat."""
@@ -112,7 +112,7 @@ class Pipeline:
             if key in notes.before:
                 job.before[key] = notes.before[key]
         for keys in footprint.ranges:
-            job.dirty.update(within(self.dirty, keys))
+            job.dirty.update(self.dirty.within(keys))
         if notes.repolicied:
             job.repolicied = {key: notes.repolicied[key] for key in footprint.written if key in notes.repolicied}
         if tx_id in notes.admitted:

@@ -89,6 +89,8 @@ def check_namespace(
         source, policy = policy_for(key, definition, config, view)
         if policy is last_met:
             continue
+        if isinstance(policy, Reference) and policy.path not in config.policies:
+            policy = Unusable(f"the channel has no policy {policy.path}")
         missing: list[Principal] = []
         if not is_met(policy, credentials.endorsers, config, missing):
             endorsers = tuple(endorser.name for endorser in credentials.endorsers)
@@ -100,8 +102,7 @@ def check_namespace(
 
 def definition_of(namespace: str, config: ChannelConfig, view: View) -> Definition | None:
     if namespace != LIFECYCLE:
-        keys = view.codec.definition_keys(namespace)
-        return view.codec.definition(tuple([view.settled(key).value for key in keys]))
+        return view.definition(namespace)
     if LIFECYCLE_POLICY in config.policies:
         return Definition(Reference(LIFECYCLE_POLICY))
     members = tuple(SignedBy(Role(msp_id, "member")) for msp_id in sorted(config.organizations))
@@ -111,16 +112,19 @@ def definition_of(namespace: str, config: ChannelConfig, view: View) -> Definiti
 def policy_for(key: Key | None, definition: Definition, config: ChannelConfig, view: View) -> tuple[str, Policy]:
     """The first that exists of the key's policy, its collection's and its contract's."""
     if key is not None:
-        if own := view.settled(key).policy:
+        shared = collection_policy(key.collection, definition, config) if key.collection else None
+        # A key's policy does not outlive its collection, which goes when its organisation leaves.
+        if (own := view.settled(key).policy) and not isinstance(shared, Unusable):
             return "key", view.codec.key_policy(own)
-        if key.collection and (shared := collection_policy(key.collection, definition, config)):
+        if shared:
             return "collection", shared
     return "contract", definition.policy
 
 
 def collection_policy(collection: str, definition: Definition, config: ChannelConfig) -> Policy | None:
     if not collection.startswith(IMPLICIT_COLLECTION):
-        return definition.collections.get(collection, Unusable(f"there is no collection {collection}"))
+        known = definition.collections.get(collection)
+        return known.policy if known else Unusable(f"there is no collection {collection}")
     msp_id = collection.removeprefix(IMPLICIT_COLLECTION)
     if msp_id not in config.organizations:
         return Unusable(f"the channel has no organisation {msp_id}")

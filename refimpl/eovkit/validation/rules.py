@@ -1,7 +1,7 @@
 """How Fabric judges one transaction. Every engine calls `judge`; they differ only in the view."""
 
 from eovkit.ledger.codes import Code
-from eovkit.ledger.state import Entry, Key, Position
+from eovkit.ledger.state import LIFECYCLE, MAX_BLOCK, Entry, Key, Position
 from eovkit.ledger.transaction import Transaction
 from eovkit.ledger.verdict import Duplicate, Verdict
 from eovkit.validation.policy_stage import Failure, check_form, check_namespace, checked_namespaces
@@ -51,7 +51,17 @@ def updates_of(transaction: Transaction, position: Position, view: View) -> dict
     for key in transaction.written:
         old = view.current(key)
         if value := transaction.writes.get(key, old.value):
-            updates[key] = Entry(position, value, transaction.policies.get(key, old.policy))
+            last_block = expiry_of(key, position, view) if key.collection else None
+            updates[key] = Entry(position, value, transaction.policies.get(key, old.policy), last_block)
         elif key in transaction.writes:
             updates[key] = Entry(position, b"")
     return updates
+
+
+def expiry_of(key: Key, position: Position, view: View) -> int | None:
+    """The last block to see a private key that is written now. Each write starts the count again."""
+    definition = view.definition(key.namespace) if key.namespace != LIFECYCLE else None
+    collection = definition and definition.collections.get(key.collection)
+    if not collection or not collection.blocks_to_live:
+        return None
+    return min(position.block + collection.blocks_to_live + 1, MAX_BLOCK)

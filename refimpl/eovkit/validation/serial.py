@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 from functools import cache
 
-from sortedcontainers import SortedDict
-
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Entry, Key, Position, StateStore
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.validation.inbox import Inbox
-from eovkit.validation.overlay import overlaid, within
+from eovkit.validation.key_index import KeyIndex
+from eovkit.validation.overlay import overlaid
 from eovkit.validation.rules import judge
 from eovkit.validation.signatures import Credentials, check_signatures
 from eovkit.validation.view import View
@@ -42,7 +41,7 @@ class SerialValidator:
         return outcome
 
     def validate_block(self, block: Block, credentials: Iterable[Credentials] | None) -> BlockOutcome:
-        overlay: SortedDict[Key, Entry] = SortedDict()
+        overlay: KeyIndex[Entry] = KeyIndex()
         repolicied: dict[Key, Position] = {}
         admitted: dict[str, Position] = {}
         settled = cache(self.store.get)
@@ -50,7 +49,7 @@ class SerialValidator:
             self.codec,
             settled=settled,
             current=lambda key: overlay.get(key) or settled(key),
-            scan=lambda keys: overlaid(within(overlay, keys), self.store.scan(keys)),
+            scan=lambda keys: overlaid(overlay.within(keys), self.store.scan(keys)),
             written=overlay,
             repolicied=repolicied,
             admitted=admitted,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 
 from msgspec import Struct
 
-from eovkit.ledger.channel import ChannelConfig, Codec
+from eovkit.ledger.channel import ChannelConfig, Codec, Definition
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key, KeyRange, Position
 
 
@@ -31,3 +31,7 @@ class View(Struct, frozen=True):
         """The configuration in force. There is none before the genesis block."""
         value = self.settled(CONFIG_KEY).value
         return self.codec.config(value) if value else None
+
+    def definition(self, contract: str) -> Definition | None:
+        keys = self.codec.definition_keys(contract)
+        return self.codec.definition(tuple([self.settled(key).value for key in keys]))

@@ -2,13 +2,14 @@
 
 import lzma
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO
 
 from eovkit.ledger.errors import InputError
 from eovkit.wire.blocks import RawBlock, block_from_message, block_from_record
 from eovkit.wire.encoding import read_varint
+from eovkit.wire.envelopes import channel_of
 
 MAX_BLOCK_BYTES = 256 * 2**20
 """Fabric's nodes exchange messages of up to 100 MB."""
@@ -28,25 +29,19 @@ def find_ledger(path: Path, channel: str | None = None) -> list[Path]:
         if not path.is_dir():
             path.stat()
             return [path]
-        if files := block_files_in(path) or fetched_blocks_in(path):
+        if files := block_files_in(path) or fetched_blocks_in(path, channel):
             return files
-        folders = sorted(
-            {file.parent for depth in range(1, _SEARCH_DEPTH) for file in path.glob("*/" * depth + "blockfile_*")}
-        )
-        chosen = [folder for folder in folders if channel is None or folder.name == channel.lower()]
-        if len(chosen) == 1 and (files := block_files_in(chosen[0])):
-            return files
+        nested = (file for depth in range(1, _SEARCH_DEPTH) for file in path.glob("*/" * depth + "blockfile_*"))
+        folders = sorted({file.parent for file in nested if _BLOCK_FILE.fullmatch(file.name)})
+        if not folders:
+            raise InputError(f"{path}: holds no blockfile_NNNNNN and no .block file")
+        name = choose_channel(path, {folder.name for folder in folders}, channel)
+        chosen = [folder for folder in folders if folder.name == name]
+        if len(chosen) > 1:
+            raise InputError(f"{path}: holds several nodes' ledgers. Name one of: {', '.join(map(str, chosen))}")
+        return block_files_in(chosen[0])
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
-
-    names = sorted({folder.name for folder in folders})
-    if not folders or len(chosen) == 1:
-        raise InputError(f"{path}: holds no blockfile_NNNNNN and no .block file")
-    if not chosen:
-        raise InputError(f"{path}: has no channel {channel}, only {', '.join(names)}")
-    if channel is None and len(names) > 1:
-        raise InputError(f"{path}: holds the channels {', '.join(names)}. Choose one with --channel.")
-    raise InputError(f"{path}: holds several nodes' ledgers. Name one of: {', '.join(map(str, chosen))}")
 
 
 def block_files_in(folder: Path) -> list[Path]:
@@ -56,17 +51,31 @@ def block_files_in(folder: Path) -> list[Path]:
     return [by_number[number] for number in sorted(by_number)]
 
 
-def fetched_blocks_in(folder: Path) -> list[Path]:
-    """In the order of their blocks, whatever their names. A block fetched twice counts once."""
-    files: dict[tuple[float, bytes], Path] = {}
+def fetched_blocks_in(folder: Path, channel: str | None) -> list[Path]:
+    """In the order of their blocks, whatever their names. Of two copies, a peer's beats an orderer's."""
+    channels: dict[str, dict[tuple[int, bytes], Path]] = {}
+    damaged = []
     for file in sorted(folder.iterdir()):
         if file.suffix.lower() == ".block" and not file.name.startswith("."):
             try:
                 block = next(read_blocks(file))
-                files.setdefault((block.number, block.header_hash()), file)
             except (DamagedFile, StopIteration):
-                files[float("inf"), bytes(file)] = file  # last, so that the good blocks are read first
-    return [files[place] for place in sorted(files)]
+                damaged.append(file)
+                continue
+            files, place = channels.setdefault(channel_of(block), {}), (block.number, block.header_hash())
+            if place not in files or block.recorded_codes():
+                files[place] = file
+    files = channels[choose_channel(folder, channels, channel)] if channels else {}
+    return [*(files[place] for place in sorted(files)), *damaged]
+
+
+def choose_channel(path: Path, held: Collection[str], wanted: str | None) -> str:
+    names = ", ".join(sorted(held))
+    if wanted is None and len(held) > 1:
+        raise InputError(f"{path}: holds the channels {names}. Choose one with --channel.")
+    if wanted is not None and wanted.lower() not in held:
+        raise InputError(f"{path}: has no channel {wanted}, only {names}")
+    return wanted.lower() if wanted else min(held)
 
 
 def read_blocks(path: Path, advance: Callable[[int], None] = lambda size: None) -> Iterator[RawBlock]:

@@ -1,111 +1,124 @@
-"""X.509 chains and signatures, checked as Fabric's MSP and Go's libraries check them."""
+"""Certificates and revocation lists, read as Go reads them.
 
-from collections.abc import Iterator, Sequence
-from datetime import timedelta
-from typing import TypeVar
+`cryptography` refuses some encodings that Go, and so Fabric, accepts. So `asn1crypto` takes them
+apart, and `cryptography` only checks signatures.
+"""
 
-from cryptography import x509
+import re
+from base64 import b64decode
+from typing import Any
+
+from asn1crypto import crl, x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
-from cryptography.hazmat.primitives.serialization import Encoding
-from cryptography.x509.oid import ExtendedKeyUsageOID
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
+from cryptography.hazmat.primitives.serialization import load_der_public_key
 
-from eovkit.wire.encoding import BIT_STRING, INTEGER, SEQUENCE, der, read_der
+from eovkit.wire.encoding import INTEGER, SEQUENCE, der, read_der
 
-Chain = tuple[x509.Certificate, ...]
-"""A certificate, its issuer, and so on up to a root."""
+UNREADABLE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+    UnsupportedAlgorithm,
+)
+"""What the two libraries raise for bytes that they cannot take apart."""
 
-Extension = TypeVar("Extension", bound=x509.ExtensionType)
-
-UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm, x509.DuplicateExtension, x509.InvalidVersion)
-"""What `cryptography` raises for a certificate or CRL that it cannot take apart."""
-
-# Fabric asks for no usage, which Go takes to mean a server's.
-_USAGES = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
-
-
-def extension(
-    holder: x509.Certificate | x509.CertificateRevocationList, kind: type[Extension]
-) -> Extension | None:
-    try:
-        return holder.extensions.get_extension_for_class(kind).value
-    except x509.ExtensionNotFound:
-        return None
-
-
-def is_ca(certificate: x509.Certificate) -> bool:
-    constraints = extension(certificate, x509.BasicConstraints)
-    return constraints is not None and constraints.ca
+_PEM = re.compile(rb"^-----BEGIN ([^\n]*?)-----[ \t\r]*\n([A-Za-z0-9+/=\s]*)^-----END \1-----", re.MULTILINE)
+_HASHES = {"sha256": hashes.SHA256(), "sha384": hashes.SHA384(), "sha512": hashes.SHA512()}
+_MAY_BE_CRITICAL = {
+    *("basic_constraints", "key_usage", "extended_key_usage", "subject_alt_name", "name_constraints"),
+    *("certificate_policies", "policy_mappings", "policy_constraints", "inhibit_any_policy"),
+    "crl_distribution_points",
+}
 
 
-def chains_of(
-    certificate: x509.Certificate, roots: Sequence[x509.Certificate], intermediates: Sequence[x509.Certificate]
-) -> list[Chain]:
-    """Every chain to a root that held when the certificate began. So expiry never changes a verdict."""
-    moment = certificate.not_valid_before_utc + timedelta(seconds=1)
-
-    def extend(chain: Chain) -> Iterator[Chain]:
-        last = chain[-1]
-        usages = extension(last, x509.ExtendedKeyUsage)
-        if (
-            not last.not_valid_before_utc <= moment <= last.not_valid_after_utc
-            or (usages is not None and _USAGES.isdisjoint(usages))
-            or any(e.critical and isinstance(e.value, x509.UnrecognizedExtension) for e in last.extensions)
-        ):
-            return
-        if last in roots:
-            yield chain
-            return
-        for issuer in dict.fromkeys([*roots, *intermediates]):
-            if issuer not in chain and may_issue(issuer, len(chain) - 1) and issued(issuer, last):
-                yield from extend((*chain, issuer))
-
-    return list(extend((certificate,)))
+def first_pem_block(text: bytes) -> bytes | None:
+    """Whatever its label says."""
+    match = _PEM.search(text)
+    return b64decode(match[2]) if match else None
 
 
-def may_issue(issuer: x509.Certificate, authorities_below: int) -> bool:
-    constraints, usage = extension(issuer, x509.BasicConstraints), extension(issuer, x509.KeyUsage)
-    if constraints is None or not constraints.ca or (usage is not None and not usage.key_cert_sign):
-        return False
-    return constraints.path_length is None or authorities_below <= constraints.path_length
+class Certificate:
+    def __init__(self, pem: bytes) -> None:
+        if (encoded := first_pem_block(pem)) is None:
+            raise ValueError("it is not in PEM form")
+        self.encoded = encoded
+        self.parsed = x509.Certificate.load(encoded, strict=True)
+        body = self.parsed["tbs_certificate"]
+        self.serial: int = body["serial_number"].native
+        self.subject: bytes = body["subject"].dump()
+        self.issuer: bytes = body["issuer"].dump()
+        self.not_before, self.not_after = (body["validity"][end].native for end in ("not_before", "not_after"))
+        self.public_key = load_der_public_key(body["subject_public_key_info"].dump())
+        self.signed_with_ecdsa = self.parsed["signature_algorithm"]["algorithm"].native.endswith("ecdsa")
+
+        names = [(part["type"].native, part["value"]) for group in body["subject"].chosen for part in group]
+        self.units = [str(value.native) for kind, value in names if kind == "organizational_unit_name"]
+        self.common_name = next(
+            (str(value.native) for kind, value in reversed(names) if kind == "common_name"), ""
+        )
+
+        listed = list(body["extensions"] or ())
+        self._extensions = {one["extn_id"].native: one["extn_value"] for one in listed}
+        if self.serial < 0 or len(self._extensions) < len(listed):
+            raise ValueError("its serial number is negative, or it repeats an extension")
+        self.has_unknown_critical = any(
+            one["critical"].native and one["extn_id"].native not in _MAY_BE_CRITICAL for one in listed
+        )
+        constraints = self.extension("basic_constraints")
+        self.is_ca = constraints is not None and bool(constraints["ca"].native)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Certificate) and self.encoded == other.encoded
+
+    def __hash__(self) -> int:
+        return hash(self.encoded)
+
+    def extension(self, name: str) -> Any:
+        """Its parsed value, or None."""
+        return self._extensions[name].parsed if name in self._extensions else None
+
+    def has_signed(self, signed: Any) -> bool:
+        """Whether this certificate's key signed a parsed certificate or revocation list. SHA-1 does not count."""
+        message, algorithm, signature = signed[0].dump(), signed[1], signed[2].native
+        key, scheme = self.public_key, algorithm.signature_algo
+        try:
+            if scheme == "ed25519" and isinstance(key, ed25519.Ed25519PublicKey):
+                key.verify(signature, message)
+            elif scheme == "ecdsa" and isinstance(key, ec.EllipticCurvePublicKey):
+                key.verify(signature, message, ec.ECDSA(_HASHES[algorithm.hash_algo]))
+            elif scheme.startswith("rsassa") and isinstance(key, rsa.RSAPublicKey):
+                digest = _HASHES[algorithm.hash_algo]
+                pss = padding.PSS(padding.MGF1(digest), digest.digest_size)
+                key.verify(signature, message, pss if scheme == "rsassa_pss" else padding.PKCS1v15(), digest)
+            else:
+                return False
+        except (InvalidSignature, KeyError):
+            return False
+        return True
 
 
-def issued(issuer: x509.Certificate, certificate: x509.Certificate) -> bool:
-    try:
-        certificate.verify_directly_issued_by(issuer)
-    except (InvalidSignature, *UNREADABLE):
-        return False
-    return True
+class RevocationList:
+    def __init__(self, data: bytes) -> None:
+        self.parsed = crl.CertificateList.load(first_pem_block(data) or data)
+        self.authority_id: bytes | None = self.parsed.authority_key_identifier
+        entries = self.parsed["tbs_cert_list"]["revoked_certificates"] or ()
+        self.serials = {entry["user_certificate"].native for entry in entries}
 
-
-def is_revoked(chain: Chain, lists: Sequence[x509.CertificateRevocationList]) -> bool:
-    """Whether a list signed by the certificate's own issuer names it."""
-    certificate, issuer = chain[:2]
-    issuer_id = extension(issuer, x509.SubjectKeyIdentifier)
-    return any(
-        (authority := extension(revocations, x509.AuthorityKeyIdentifier)) is not None
-        and issuer_id is not None
-        and authority.key_identifier == issuer_id.digest
-        and revocations.get_revoked_certificate_by_serial_number(certificate.serial_number) is not None
-        and revocations.is_signature_valid(issuer.public_key())  # type: ignore[arg-type]
-        for revocations in lists
-    )
-
-
-def normal_form(chain: Chain) -> bytes:
-    """The first certificate's DER, with its issuer's signature turned to low S.
-
-    Anyone can flip S, so without this one certificate could endorse twice.
-    """
-    certificate, key = chain[0], chain[:2][-1].public_key()
-    encoded = certificate.public_bytes(Encoding.DER)
-    if not isinstance(key, ec.EllipticCurvePublicKey):
-        return encoded
-    r, s = decode_dss_signature(certificate.signature)
-    signed_part = read_der(SEQUENCE, encoded)[0].removesuffix(der(BIT_STRING, b"\0" + certificate.signature))
-    low = encode_dss_signature(r, min(s, key.curve.group_order - s))
-    return der(SEQUENCE, signed_part + der(BIT_STRING, b"\0" + low))
+    def revokes(self, certificate: Certificate, issuer: Certificate) -> bool:
+        """Only a list that the certificate's own issuer signed counts."""
+        issuer_id = issuer.extension("key_identifier")
+        return (
+            certificate.serial in self.serials
+            and issuer_id is not None
+            and issuer_id.native == self.authority_id
+            and issuer.has_signed(self.parsed)
+        )
 
 
 def low_s_signature(signature: bytes, half_order: int) -> bytes:

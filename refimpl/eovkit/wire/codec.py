@@ -9,8 +9,8 @@ from fabric_protos.peer import collection_pb2
 from fabric_protos.peer.lifecycle import chaincode_definition_pb2, db_pb2
 from google.protobuf.message import DecodeError
 
-from eovkit.ledger.channel import Definition
-from eovkit.ledger.policy import Policy, Unusable
+from eovkit.ledger.channel import Collection, Definition
+from eovkit.ledger.policy import Unusable
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.ledger.transaction import RangeSummary, Read
 from eovkit.wire.config import decode_config
@@ -46,9 +46,10 @@ def decode_definition(values: tuple[bytes, ...]) -> Definition | None:
     if not plugin or not validation.validation_parameter:
         return None
 
-    collections: dict[str, Policy | None] = {}
-    for collection in (entry.static_collection_config for entry in package.config):
-        collections.setdefault(collection.name, application_policy(collection.endorsement_policy))
+    collections: dict[str, Collection] = {}
+    for config in (entry.static_collection_config for entry in package.config):
+        collection = Collection(application_policy(config.endorsement_policy), config.block_to_live)
+        collections.setdefault(config.name, collection)
     unsupported = "" if plugin == BUILT_IN_PLUGIN else f"uses the custom validation plugin {plugin!r}"
     return Definition(decode_application_policy(validation.validation_parameter), collections, unsupported)
 

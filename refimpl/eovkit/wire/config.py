@@ -74,6 +74,8 @@ def identifier(members: Mapping[str, Organization | None]) -> Callable[[bytes], 
             identity = identities_pb2.SerializedIdentity.FromString(serialized)
         except DecodeError:
             return Stranger("does not parse as an identity")
+        if not identity.mspid:
+            return Stranger("is not known to the channel")
         if identity.mspid not in members:
             return Stranger(f"names the MSP {identity.mspid!r}, which is not in the channel")
         if (organization := members[identity.mspid]) is None:

@@ -4,35 +4,23 @@ import hashlib
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
-from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
-from cryptography.x509.oid import NameOID
 
 from eovkit.ledger.channel import Identity, Stranger
 from eovkit.ledger.policy import Anyone, Combined, Individual, Principal, Role, Unit
-from eovkit.wire.certificates import (
-    UNREADABLE,
-    Chain,
-    chains_of,
-    is_ca,
-    is_revoked,
-    low_s_signature,
-    normal_form,
-)
+from eovkit.wire.certificates import UNREADABLE, Certificate, RevocationList, low_s_signature
+from eovkit.wire.chains import Chain, UncheckedConstraint, normal_form, only_chain
 
 
 class Organization:
     def __init__(self, config: Any, capabilities: Collection[str]) -> None:
         """From a FabricMSPConfig and the channel's capabilities. Raises one of UNREADABLE."""
         self.msp_id: str = config.name
-        self.roots = [x509.load_pem_x509_certificate(pem) for pem in config.root_certs]
-        self.intermediates = [x509.load_pem_x509_certificate(pem) for pem in config.intermediate_certs]
-        self.revocations = [
-            x509.load_pem_x509_crl(crl) if b"-----BEGIN" in crl else x509.load_der_x509_crl(crl)
-            for crl in config.revocation_list
-        ]
+        self.roots = list(map(Certificate, config.root_certs))
+        self.intermediates = list(map(Certificate, config.intermediate_certs))
+        self.revocations = list(map(RevocationList, config.revocation_list))
         sha3 = config.crypto_config.signature_hash_family == "SHA3"
         self.algorithm = ec.ECDSA(hashes.SHA3_256() if sha3 else hashes.SHA256())
         self.identifier_hash = config.crypto_config.identity_identifier_hash_function.lower() or "sha256"
@@ -50,10 +38,7 @@ class Organization:
         }
 
     def chain_of(self, pem: bytes) -> Chain:
-        chains = chains_of(x509.load_pem_x509_certificate(pem), self.roots, self.intermediates)
-        if len(chains) != 1:
-            raise ValueError(f"{len(chains) or 'no'} chains lead from the certificate to a root")
-        return chains[0]
+        return only_chain(Certificate(pem), self.roots, self.intermediates)
 
     def certifiers(self, authorities: Chain) -> bytes:
         forms = b"".join(normal_form(authorities[index:]) for index in range(len(authorities)))
@@ -66,28 +51,35 @@ class Organization:
 
     def identify(self, pem: bytes, lookup: Callable[[bytes], Identity | Stranger]) -> Identity | Stranger:
         try:
-            return Member(self, self.chain_of(pem), lookup)
+            certificate = Certificate(pem)
+            try:
+                chain = only_chain(certificate, self.roots, self.intermediates)
+            except ValueError:
+                # Fabric needs the chain to turn an ECDSA signature to low S. Otherwise it asks only later.
+                if certificate.signed_with_ecdsa:
+                    raise
+                chain = (certificate,)
+            return Member(self, chain, lookup)
+        except UncheckedConstraint as error:
+            return Stranger(f"has a certificate of {self.msp_id} under {error}", unsupported=True)
         except UNREADABLE as error:
-            return Stranger(f"has no usable certificate of {self.msp_id}: {error}")
+            reason, _, _ = str(error).partition("\n")
+            return Stranger(f"has no usable certificate of {self.msp_id}: {reason}")
 
 
 class Member:
     """A certificate that chains to an organisation's root. It is valid unless it has a `problem`."""
 
     def __init__(self, org: Organization, chain: Chain, lookup: Callable[[bytes], Identity | Stranger]) -> None:
-        subject, form = chain[0].subject, normal_form(chain)
+        certificate, form = chain[0], normal_form(chain)
         self._org, self._lookup = org, lookup
-        key = chain[0].public_key()
+        key = certificate.public_key
         self._ecdsa = key if isinstance(key, ec.EllipticCurvePublicKey) else None
         self._eddsa = key if isinstance(key, ed25519.Ed25519PublicKey) else None
         self._half_order = self._ecdsa.curve.group_order // 2 if self._ecdsa else 0
         certifiers = org.certifiers(chain[1:])
-        self._units = [
-            Unit(org.msp_id, str(unit.value), certifiers)
-            for unit in subject.get_attributes_for_oid(NameOID.ORGANIZATIONAL_UNIT_NAME)
-        ]
-        common_names = subject.get_attributes_for_oid(NameOID.COMMON_NAME)
-        self.name = f"{org.msp_id}:{common_names[0].value if common_names else subject.rfc4514_string()!s}"
+        self._units = [Unit(org.msp_id, unit, certifiers) for unit in certificate.units]
+        self.name = f"{org.msp_id}:{certificate.common_name or f'{certificate.serial:x}'}"
         self.fingerprint: Hashable = (org.msp_id, form)
         self.problem = self._find_problem(chain)
 
@@ -102,11 +94,15 @@ class Member:
         org = self._org
         if not self._ecdsa and not (self._eddsa and org.allows_ed25519):
             return "has a kind of key that the channel does not allow"
-        if is_ca(chain[0]) or len(chain) < 2:
+        if chain[0].is_ca:
             return "is a CA"
+        if len(chain) < 2:
+            return "has no single chain to a root"
         if chain[1] in org.parents_of_cas:
             return "was issued by a CA that has intermediate CAs below it"
-        if is_revoked(chain, org.revocations):
+        if any(revocations.authority_id is None for revocations in org.revocations):
+            return "is void, as is its whole organisation, whose revocation list names no authority"
+        if any(revocations.revokes(*chain[:2]) for revocations in org.revocations):
             return "is revoked"
         if org.required_units and org.required_units.isdisjoint(self._units):
             return "is in none of the organisation's units"

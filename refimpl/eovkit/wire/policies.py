@@ -47,7 +47,9 @@ def application_policy(message: Any) -> Policy | None:
         return signature_policy(message.signature_policy)
     if message.HasField("channel_config_policy_reference"):
         path = message.channel_config_policy_reference
-        return Reference(path if path.startswith("/") else f"/Channel/{path}")
+        if path.startswith("/Channel"):
+            path = path[len("/Channel/") :]  # Fabric skips the separator, whatever it is
+        return Reference(f"/Channel/{path}")
     return None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from fabric_protos.ledger.rwset import rwset_pb2
 from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import RangeRead, RangeSummary, Read
@@ -50,11 +51,20 @@ def add_public(rwset: ReadWriteSet, namespace: str, public: Any) -> None:
         else:
             results = tuple(public_reads(namespace, scan.raw_reads.kv_reads))
         start, end = scan.start_key.encode(), scan.end_key.encode()
-        rwset.reads.append(RangeRead(namespace, start, end, scan.itr_exhausted, results))
+        rwset.reads += ranges_of(RangeRead(namespace, start, end, scan.itr_exhausted, results))
     for write in public.writes:
         rwset.put(rwset.writes, Key(namespace, "", write.key.encode()), b"" if write.is_delete else write.value)
     for write in public.metadata_writes:
         rwset.put(rwset.policies, Key(namespace, "", write.key.encode()), policy_in(write.entries))
+
+
+def ranges_of(scan: RangeRead) -> list[RangeRead]:
+    """After an unexhausted range Fabric fetches its end key, even the empty one that means "no end"."""
+    if scan.exhausted or scan.end or isinstance(scan.results, RangeSummary):
+        return [scan]
+    fetched = tuple(read for read in scan.results[-1:] if not read.key.name)
+    before = scan.results[: len(scan.results) - len(fetched)]
+    return [replace(scan, results=before), RangeRead(scan.namespace, b"", b"\0", True, fetched)]
 
 
 def add_private(rwset: ReadWriteSet, namespace: str, collection: str, hashed: Any) -> None:

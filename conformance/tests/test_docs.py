@@ -1,0 +1,93 @@
+"""The docs name things that exist, and their examples run as written."""
+
+import os
+import pkgutil
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from eovkit import api
+from eovkit.checking.models import HOLDS
+from eovkit.cli.main import app
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path.stem: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+MODULES = {path.stem: path.read_text() for path in (ROOT / "spec").rglob("*.tla")}
+MAP = re.findall(r"\| `(\w+)!(\w+)` \| `([\w.]+)` \|", PAGES["map"])
+
+
+def fenced(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(("module", "definition", "python"), MAP)
+def test_the_map_names_what_exists(module, definition, python):
+    assert re.search(rf"^{definition}(\(.*\))? ==", MODULES[module], re.MULTILINE)
+    assert callable(pkgutil.resolve_name(f"eovkit.{python}"))
+
+
+def test_the_map_has_every_action_and_no_unread_row():
+    recorded = {
+        name
+        for module, text in MODULES.items()
+        if module.startswith("MC")
+        for name in re.findall(r'(?:Named|Did)\("(\w+)"', text)
+    }
+    assert recorded - {"Init"} <= {definition for _, definition, _ in MAP}
+    assert len(MAP) == len(re.findall(r"^\|.*`", PAGES["map"], re.MULTILINE))
+
+
+def test_the_findings_name_real_models_and_leave_out_no_published_rule(models):
+    named = set(re.findall(r"`([a-z][a-z0-9]*(?:-[a-z0-9]+)+)`", PAGES["findings"]))
+    assert named <= models.keys()
+    assert {name for name in models if re.match(r"[hx]\d|without-|published-", name)} <= named
+
+
+def test_the_scopes_are_the_models_own(models):
+    for model in models.values():
+        if model.expected == HOLDS:
+            size = f"{model.walks} walks" if model.walks else f"{model.states:,}"
+            assert f"| `{model.name}`{' (deep)' * model.deep} | {model.about} | {size} |" in PAGES["models"]
+
+
+def test_every_command_and_public_name_is_documented():
+    for command in app.registered_commands:
+        assert f"`eovkit {command.name or command.callback.__name__}" in PAGES["commands"]
+    for name in api.__all__:
+        assert re.search(rf"`{name}\b", PAGES["api"])
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    folder = ROOT if page == "README" else ROOT / "docs"
+    for target in re.findall(r"\]\((?!https:)([^)#]+)", PAGES[page]):
+        assert (folder / target).exists()
+
+
+def test_the_api_example(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    ((_, example),) = fenced("api")
+    exec(example)
+    assert capsys.readouterr().out.splitlines()[-1] == "33 17:0"
+
+
+def test_the_tutorial(tmp_path):
+    environment = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+    printed = ""
+    for language, body in fenced("tutorial"):
+        if language == "sh":
+            run = subprocess.run(
+                ["sh", "-ec", body], cwd=tmp_path, env=environment, capture_output=True, text=True
+            )
+            assert run.returncode == ("# exits with 1" in body), run.stderr
+            printed = run.stdout
+        elif language == "diff":
+            name, old, new = body.splitlines()
+            file = tmp_path / name.removeprefix("--- ")
+            file.write_text(file.read_text().replace(old[1:], new[1:]))
+        else:
+            assert [line for line in body.splitlines() if line not in printed] == []
+    assert "no mismatch" in printed
