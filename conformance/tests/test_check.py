@@ -18,7 +18,7 @@ Small == x < 3
 NotTwo == x # 2
 NotZero == x # 0
 Broken == x + "one" = 2
-Quoted == Name = "a\\"b\\\\ INVARIANT NotZero"
+Quoted == Name = "a INVARIANT NotZero"
 Rises == [][x' > x]_vars
 Settles == <>[](x = 2)
 ====
@@ -27,7 +27,7 @@ MANIFEST = """version = 1
 [models.counter]
 area = "system"
 module = "Counter"
-constants = { Name = 'a"b\\ INVARIANT NotZero' }
+constants = { Name = 'a INVARIANT NotZero' }
 """
 
 
@@ -86,15 +86,20 @@ def test_any_other_outcome_than_the_expected_is_a_finding(eovkit, spec, settings
 @pytest.mark.parametrize(
     ("settings", "module", "says"),
     [
-        ('invariants = ["Small"]', MODULE.replace("x < 3", "x <"), "line 11"),
+        ('invariants = ["Small"]', MODULE.replace("x < 3", "x <"), "at line 11"),
         ('invariants = ["Small"]', MODULE.replace("x < 3", "y < 3"), "Unknown operator: `y'"),
-        ('invariants = ["Broken"]', MODULE, "Broken"),
+        ('invariants = ["Broken"]', MODULE, "Line 13, column 11"),
         ('invariants = ["Absent"]', MODULE, "Absent"),
         ('invariants = ["Small"]\nspecification = "Nothing"', MODULE, "has no state"),
         ("", MODULE, "model counter: it checks no invariant"),
         ('invariant = ["Small"]', MODULE, "unknown field `invariant`"),
         ('invariants = ["Small\\nINIT Evil"]', MODULE, "$.invariants[0]"),
         ('invariants = ["Small"]\nexpected = "Other"', MODULE, "expects Other to fail, but checks only Small"),
+        (
+            'invariants = ["Small"]\n[models.other]\nlike = "counter"\nconstants.Name = \'"\'',
+            MODULE,
+            "$.constants",
+        ),
         ('like = "counter"', MODULE, "goes in a circle"),
         ('like = "absent"', MODULE, "neither a template nor a model"),
         ("invariants = [", MODULE, "models.toml: "),

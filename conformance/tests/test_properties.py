@@ -100,11 +100,11 @@ def test_the_history_checker_catches_a_wrong_validator(name, anomaly, batch):
 
 BATCH = """---- MODULE Batch ----
 EXTENDS MCValidation
-Recorded == {recorded}
-RecordedStarts == {{[genesis |-> Recorded[i].genesis, chain |-> Recorded[i].chain] : i \\in DOMAIN Recorded}}
-Agrees == Len(codes) = Len(chain) => \\A i \\in DOMAIN Recorded :
-    LET run == Recorded[i]
-    IN run.chain = chain /\\ run.genesis = genesis => run.codes = codes /\\ run.state = state
+Recorded == {{{recorded}}}
+RecordedStarts == {{[genesis |-> run.genesis, chain |-> run.chain] : run \\in Recorded}}
+Agrees ==
+    Len(codes) = Len(chain) =>
+        [genesis |-> genesis, chain |-> chain, codes |-> codes, state |-> state] \\in Recorded
 ====
 """
 
@@ -119,7 +119,7 @@ def test_tlc_reaches_the_same_verdicts_from_the_spec(models, tmp_path, batch):
         )
 
     def check():
-        (tmp_path / "Batch.tla").write_text(BATCH.format(recorded=format_value(recorded)))
+        (tmp_path / "Batch.tla").write_text(BATCH.format(recorded=",\n".join(map(format_value, recorded))))
         return check_model(model)
 
     shutil.copytree(SPEC, tmp_path, dirs_exist_ok=True)
@@ -137,6 +137,7 @@ def test_tlc_reaches_the_same_verdicts_from_the_spec(models, tmp_path, batch):
     assert result.outcome == "holds"
     assert result.distinct_states > 2 * len(recorded)
 
+    del recorded[:-1]
     *earlier, last = recorded[-1]["codes"]
     recorded[-1]["codes"] = (*earlier, ("BAD_PAYLOAD", *last[1:]))
     assert check().outcome == "Agrees"

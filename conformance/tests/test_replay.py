@@ -110,7 +110,7 @@ def test_every_variable_is_compared():
 
 def other_than(value):
     if isinstance(value, frozenset):
-        return value | {Record({"from": (9, 9)})}
+        return value | {Record({"later": (9, 9)})}
     return Map({**value, (9, 9): 9}) if isinstance(value, dict) else (*value, 9)
 
 

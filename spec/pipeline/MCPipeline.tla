@@ -9,7 +9,7 @@
 EXTENDS Pipeline, MCSubmission
 
 Unstarted == cursor = <<1, 0>>
-Ordered == ~Unstarted \/ (batch = <<>> /\ ~MaySubmit)
+Ordered == Unstarted => batch = <<>> /\ ~MaySubmit
 
 Did(name, p) == action' = [Named(name) EXCEPT !.at = p]
 

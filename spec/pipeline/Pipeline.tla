@@ -28,7 +28,7 @@ CONSTANTS
 
   A job is a worker's private copy of what one transaction needs.
 
-  @typeAlias: edge = { from: $position, to: $position, kind: Str };
+  @typeAlias: edge = { later: $position, earlier: $position, kind: Str };
   @typeAlias: notes = { before: $state, repolicied: Set($key),
       admitted: Set(Int), ids: Set(Int) };
   @typeAlias: job = { due: Str, dirty: $state, stored: $state, before: $state,
@@ -48,7 +48,7 @@ VARIABLES
     \* The next transaction to extract.
     \* @type: $position;
     cursor,
-    \* The graph. An edge points from a transaction to one that it waits for.
+    \* The graph. An edge says that the later transaction waits for the earlier.
     \* @type: Set($position);
     waiting,
     \* @type: Set($edge);
@@ -88,7 +88,7 @@ Kinds(earlier, later) == Conflicts(Tx(earlier), Tx(later), earlier[1] = later[1]
 
 \* Edges go to every conflicting transaction: the latest alone may turn out invalid.
 \* @type: $position => Set($edge);
-EdgesFrom(p) == UNION {{[from |-> p, to |-> q, kind |-> kind] : kind \in Kinds(q, p)} : q \in waiting}
+EdgesFrom(p) == UNION {{[later |-> p, earlier |-> q, kind |-> kind] : kind \in Kinds(q, p)} : q \in waiting}
 
 HasRoom == Cardinality(waiting) < Window
 
@@ -116,7 +116,7 @@ Due(p, step) == p \in DOMAIN jobs /\ jobs[p].due = step
 \* A free worker takes a transaction that waits for nobody.
 Claim(p) ==
     /\ p \in waiting \ DOMAIN jobs /\ Cardinality(DOMAIN jobs) < Workers
-    /\ \A edge \in edges : edge.from # p
+    /\ \A edge \in edges : edge.later # p
     /\ jobs' = jobs @@ p :> [due |-> After.Claim, dirty |-> Empty, stored |-> Empty, before |-> Empty,
                              repolicied |-> {}, admitted |-> {}, used |-> {}]
     /\ UNCHANGED <<submissionVars, ledgerVars, graphVars, bufferVars, results>>
@@ -182,7 +182,7 @@ Remove(p) ==
     /\ Due(p, "Remove")
     /\ results' = ResultsOf(p) @@ results
     /\ waiting' = waiting \ {p}
-    /\ edges' = {edge \in edges : edge.to # p}
+    /\ edges' = {edge \in edges : edge.earlier # p}
     /\ jobs' = Without(jobs, {p})
     /\ UNCHANGED <<submissionVars, ledgerVars, cursor, bufferVars>>
 
@@ -231,7 +231,8 @@ Serial == INSTANCE Validation
 THEOREM Spec => Serial!Spec
 
 \* Edges join waiting transactions and point back in time, so there is no cycle.
-EdgesPointBack == \A edge \in edges : {edge.from, edge.to} \subseteq waiting /\ Precedes(edge.to, edge.from)
+EdgesPointBack ==
+    \A edge \in edges : {edge.later, edge.earlier} \subseteq waiting /\ Precedes(edge.earlier, edge.later)
 
 Idle == Len(codes) = Len(chain) /\ ~NeedsCleanUp
 

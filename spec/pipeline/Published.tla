@@ -21,26 +21,26 @@ OlderVersions(earlier, later, kinds) ==
 FateByKey(edge) == edge.kind \in {"rw", "pr", "ep-rw"}
 
 \* As the paper defines them: the reader saw "a previous version".
-FateByVersion(edge) == FateByKey(edge) /\ OlderVersions(edge.to, edge.from, {"get", "range"}) # {}
+FateByVersion(edge) == FateByKey(edge) /\ OlderVersions(edge.earlier, edge.later, {"get", "range"}) # {}
 
 \* Only where the reader is certain to be invalid.
 FateWhereCertain(edge) ==
     /\ FateByKey(edge)
-    /\ \/ edge.to[1] = edge.from[1] /\ OlderVersions(edge.to, edge.from, {"get"}) # {}
-       \/ OlderVersions(edge.to, edge.from, {"get", "range"}) \ {NoVersion} # {}
+    /\ \/ edge.earlier[1] = edge.later[1] /\ OlderVersions(edge.earlier, edge.later, {"get"}) # {}
+       \/ OlderVersions(edge.earlier, edge.later, {"get", "range"}) \ {NoVersion} # {}
 
 IsFate(edge) == FateByKey(edge)
 
 \* For Remove. The paper has no codes, so a victim gets that of its edge.
 RemoveWithFate(p) ==
     /\ Due(p, "Remove")
-    /\ LET fatal == IF VerdictOf(p).code = "VALID" THEN {e \in edges : e.to = p /\ IsFate(e)} ELSE {}
-           gone == {p} \cup {e.from : e \in fatal}
-           CodeOf(q) == IF \E e \in fatal : e.from = q /\ e.kind # "pr"
+    /\ LET fatal == IF VerdictOf(p).code = "VALID" THEN {e \in edges : e.earlier = p /\ IsFate(e)} ELSE {}
+           gone == {p} \cup {e.later : e \in fatal}
+           CodeOf(q) == IF \E e \in fatal : e.later = q /\ e.kind # "pr"
                         THEN "MVCC_READ_CONFLICT" ELSE "PHANTOM_READ_CONFLICT"
        IN /\ results' = ResultsOf(p) @@ [q \in gone |-> [code |-> CodeOf(q), updates |-> Empty]] @@ results
           /\ waiting' = waiting \ gone
-          /\ edges' = {e \in edges : e.to \notin gone /\ e.from \notin gone}
+          /\ edges' = {e \in edges : e.earlier \notin gone /\ e.later \notin gone}
     /\ jobs' = Without(jobs, {p})
     /\ UNCHANGED <<submissionVars, ledgerVars, cursor, bufferVars>>
 

@@ -19,13 +19,13 @@ NoEpWw(earlier, later) == Dropping("ep-ww", earlier, later)
 NoId(earlier, later) == Dropping("id", earlier, later)
 NoConfig(earlier, later) == Dropping("config", earlier, later)
 
-EdgesTo(targets, p) == UNION {{[from |-> p, to |-> q, kind |-> kind] : kind \in Kinds(q, p)} : q \in targets}
+EdgesTo(targets, p) == UNION {{[later |-> p, earlier |-> q, kind |-> kind] : kind \in Kinds(q, p)} : q \in targets}
 
 \* For EdgesFrom: a reader waits for the last writer alone. That one waits for the
 \* writers before it, unless something like fate takes it out of the graph early.
 EdgesToLastWriter(p) ==
     LET all == EdgesTo(waiting, p)
-        Hidden(edge) == \E other \in all : other.kind = "rw" /\ Precedes(edge.to, other.to)
+        Hidden(edge) == \E other \in all : other.kind = "rw" /\ Precedes(edge.earlier, other.earlier)
     IN {edge \in all : ~(edge.kind = "rw" /\ Hidden(edge))}
 
 \* For EdgesFrom: a transaction's keys are indexed before they are looked up.

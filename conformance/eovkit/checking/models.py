@@ -19,6 +19,7 @@ HOLDS = "holds"
 # These go into a TLC configuration or a file name, so they must be names and nothing more.
 Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z][A-Za-z0-9_]*\Z")]
 Slug = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.-]*\Z", max_length=100)]
+PlainText = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9 _.,:/+-]*\Z")]  # a configuration has no escapes
 Area = Literal["ordering", "validation", "pipeline", "commit", "sparse-block", "snapshot", "system"]
 
 
@@ -32,7 +33,7 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     about: str = ""
     expected: Identifier = HOLDS
     specification: Identifier = "MCSpec"
-    constants: dict[Identifier, bool | int | str] = {}
+    constants: dict[Identifier, bool | int | PlainText] = {}
     replace: dict[Identifier, Identifier] = {}
     invariants: tuple[Identifier, ...] = ()
     properties: tuple[Identifier, ...] = ()

@@ -45,7 +45,7 @@ class PipelineDriver(ValidationDriver):
         return super().project() | {
             "cursor": peer.cursor,
             "waiting": set(graph.nodes),
-            "edges": {Record({"from": e.later, "to": e.earlier, "kind": e.kind}) for e in graph.edges()},
+            "edges": {Record(edge._asdict()) for edge in graph.edges()},
             "jobs": {position: project_job(job) for position, job in peer.jobs.items()},
             "dirty": from_entries(peer.dirty),
             "notes": {number: project_notes(notes) for number, notes in peer.notes.items()},
@@ -59,7 +59,7 @@ class PipelineDriver(ValidationDriver):
         }
 
     def derive(self, state: State) -> State:
-        blocked = {edge["from"] for edge in state["edges"]}
+        blocked = {edge["later"] for edge in state["edges"]}
         return {"ready": state["waiting"] - blocked - state["jobs"].keys(), "indexesEmpty": not state["waiting"]}
 
     def honest_validator(self) -> type[SerialValidator]:

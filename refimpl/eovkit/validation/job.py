@@ -35,6 +35,7 @@ class Job(Struct):
 
         return View(
             codec,
+            block,
             settled=lambda key: settled.get(key, ABSENT).seen_from(block),
             current=lambda key: current.get(key, ABSENT).seen_from(block),
             scan=scan,

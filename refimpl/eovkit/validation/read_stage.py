@@ -45,5 +45,5 @@ def check_range(index: int, scan: RangeRead, view: View) -> Phantom | None:
 def describe(index: int, read: Read, view: View) -> StaleRead:
     entry = view.current(read.key)
     # Whether an earlier block's tombstone is still around depends on timing, so it names no winner.
-    winner = entry.version if read.key in view.written else entry.live_version
+    winner = entry.version if entry.version and entry.version.block == view.block else entry.live_version
     return StaleRead(index, read.key, read.version, entry.live_version, winner)

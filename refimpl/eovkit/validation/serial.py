@@ -47,6 +47,7 @@ class SerialValidator:
         settled = cache(self.store.get)
         view = View(
             self.codec,
+            block.number,
             settled=settled,
             current=lambda key: overlay.get(key) or settled(key),
             scan=lambda keys: overlaid(overlay.within(keys), self.store.scan(keys)),

@@ -12,6 +12,7 @@ class View(Struct, frozen=True):
     """The `view` of Rules.tla. Entries may be tombstones."""
 
     codec: Codec
+    block: int
     settled: Callable[[Key], Entry]
     """State at the end of the previous block."""
     current: Callable[[Key], Entry]
