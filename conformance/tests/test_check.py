@@ -86,7 +86,7 @@ def test_any_other_outcome_than_the_expected_is_a_finding(eovkit, spec, settings
 @pytest.mark.parametrize(
     ("settings", "module", "says"),
     [
-        ('invariants = ["Small"]', MODULE.replace("x < 3", "x <"), "at line 11"),
+        ('invariants = ["Small"]', MODULE.replace("x < 3", "x <"), "at line 10"),
         ('invariants = ["Small"]', MODULE.replace("x < 3", "y < 3"), "Unknown operator: `y'"),
         ('invariants = ["Broken"]', MODULE, "Line 13, column 11"),
         ('invariants = ["Absent"]', MODULE, "Absent"),
