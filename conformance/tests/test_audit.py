@@ -230,3 +230,23 @@ def test_a_ledger_cannot_steer_the_terminal(eovkit, tmp_path):
     forge = Forge([Org("Org1")], channel="\x1b[2Jwiped")
     run = eovkit("audit", save(tmp_path / "ledger", [forge.block(forge.config())]))
     assert "\\x1b[2Jwiped" in run.out
+
+
+@pytest.mark.parametrize(("slots", "lacks"), [((2, 4), "no codes and no commit hash"), ((4,), "no commit hash")])
+def test_erased_records_are_a_finding(eovkit, tmp_path, blocks, slots, lacks):
+    for slot in slots:
+        blocks[10:] = [with_slot(block, slot, b"") for block in blocks[10:]]
+    run = eovkit("audit", save(tmp_path / "ledger", blocks))
+    assert run.status == 1
+    assert f"in block 10, it records {lacks}," in run.out
+
+
+@pytest.mark.parametrize("size", [0, 500])
+def test_a_damaged_fetched_block_is_named_with_the_block_before_it(eovkit, tmp_path, blocks, size):
+    for block in blocks:
+        save_fetched(tmp_path / f"{block.number}.block", block)
+    (tmp_path / "10.block").write_bytes((tmp_path / "10.block").read_bytes()[:size])
+    run = eovkit("audit", tmp_path)
+    assert run.status == 1
+    assert "10.block: at byte 0" in run.out
+    assert "The last good block is 9." in run.out

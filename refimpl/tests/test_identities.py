@@ -18,6 +18,7 @@ from eovkit.ledger.transaction import Signature
 from eovkit.suite.forge import Forge
 from eovkit.suite.pki import Authority, Org
 from eovkit.validation.signatures import accept_signers
+from eovkit.wire.certificates import Certificate, RevocationList
 from eovkit.wire.config import decode_config
 from eovkit.wire.encoding import BIT_STRING, SEQUENCE, der, read_der
 from eovkit.wire.envelopes import decode_transaction
@@ -146,3 +147,15 @@ def test_a_certificate_with_a_byte_changed_is_nobody_new(place, change):
     pem = DER_cert_to_PEM_cert(bytes(encoded)).encode()
     identity = CONFIG.identify(SerializedIdentity(mspid="Org1", id_bytes=pem).SerializeToString())
     assert isinstance(identity, Stranger) or identity.problem
+
+
+def test_what_threads_share_holds_no_lazily_parsed_object(org):
+    """A half-parsed extension, seen by a second thread, would make a sound CA look unusable."""
+
+    def modules_in(value):
+        yield type(value).__module__
+        for part in value if isinstance(value, list | tuple | set | frozenset) else ():
+            yield from modules_in(part)
+
+    for shared in (Certificate(org.root.pem), RevocationList(org.root.revoke(org.enrol("peer")))):
+        assert not [name for name in modules_in(list(vars(shared).values())) if name.startswith("asn1crypto")]

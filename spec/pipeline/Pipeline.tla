@@ -86,7 +86,8 @@ Init ==
 \* @type: ($position, $position) => Set(Str);
 Kinds(earlier, later) == Conflicts(Tx(earlier), Tx(later), earlier[1] = later[1])
 
-\* Edges go to every conflicting transaction: the latest alone may turn out invalid.
+\* Edges go to every conflicting transaction. The latest alone would do only for as
+\* long as nothing leaves the graph out of turn.
 \* @type: $position => Set($edge);
 EdgesFrom(p) == UNION {{[later |-> p, earlier |-> q, kind |-> kind] : kind \in Kinds(q, p)} : q \in waiting}
 

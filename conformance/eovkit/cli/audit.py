@@ -2,9 +2,19 @@
 
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from eovkit.cli.output import AS_EXPECTED, FINDING, UNUSABLE_INPUT, JsonStream, note, plural, progress, say
+from eovkit.cli.output import (
+    AS_EXPECTED,
+    FINDING,
+    UNUSABLE_INPUT,
+    JsonStream,
+    note,
+    plural,
+    printable,
+    progress,
+    say,
+)
 from eovkit.forensics.audit import audit_ledger
 from eovkit.forensics.report import AuditReport
 from eovkit.node.engines import Engine
@@ -29,7 +39,8 @@ def audit(as_json: bool, ledger: Path, engine: Engine, seed: int | None, channel
 
 
 def audit_fields(report: AuditReport) -> dict[str, object]:
-    return asdict(report) | {"goodput": report.goodput, "agrees": report.agrees}
+    findings = [replace(finding, message=printable(finding.message)) for finding in report.findings]
+    return asdict(replace(report, findings=findings)) | {"goodput": report.goodput, "agrees": report.agrees}
 
 
 def overview(report: AuditReport) -> list[str]:

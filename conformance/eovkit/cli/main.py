@@ -1,8 +1,10 @@
 """The `eovkit` command. Each subcommand imports its code only when it runs."""
 
 import gc
+import signal
 import sys
 from enum import StrEnum
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -111,7 +113,9 @@ def audit(
     ledger: Annotated[
         Path, Argument(help="A block file, a folder of block files or .block files, or a node's data directory.")
     ],
-    engine: Annotated[Engine, Option(case_sensitive=False, help="The validator to use.")] = Engine.serial,
+    engine: Annotated[
+        Engine | None, Option(case_sensitive=False, help="The validator: serial, unless there is a seed.")
+    ] = None,
     seed: Annotated[
         int | None, Option(help="Run the pipeline on this repeatable schedule, not on threads.")
     ] = None,
@@ -119,6 +123,7 @@ def audit(
     json: Json = False,
 ) -> None:
     """Validate a real ledger again from genesis, and compare with what it records."""
+    engine = engine or (Engine.serial if seed is None else Engine.pipelined)
     run("audit", "audit", json, ledger, engine.value, seed, channel)
 
 
@@ -133,4 +138,9 @@ def main() -> None:
     sys.setswitchinterval(0.0002)
     # A block is tens of thousands of objects without cycles, which the collector need not keep visiting.
     gc.set_threshold(50_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Leave by an exception, so that scratch folders are removed and TLC is stopped.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     app()

@@ -1,6 +1,7 @@
 """What every command shares: results on standard output, progress on standard error, and the exit status."""
 
 import importlib
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ import msgspec
 from eovkit.ledger.errors import EovkitError, ToolError
 
 AS_EXPECTED, FINDING, UNUSABLE_INPUT, TOOL_FAILED = range(4)
+PIPE_CLOSED = 141  # as for a program that SIGPIPE ends
 
 _BAR_DELAY, _LOG_INTERVAL = 0.5, 10.0
 
@@ -18,14 +20,22 @@ _BAR_DELAY, _LOG_INTERVAL = 0.5, 10.0
 def run(module: str, command: str, as_json: bool, *arguments: object) -> None:
     """Import a command and run it. An error that the user can act on is printed without a traceback."""
     try:
-        status = getattr(importlib.import_module(f"eovkit.cli.{module}"), command)(as_json, *arguments)
-    except BrokenPipeError:
-        raise  # typer ends quietly
-    except (EovkitError, OSError, ImportError) as error:
-        note(f"eovkit: {error}")
-        if as_json and not JsonStream.abandon(str(error)):
-            print_json({"error": str(error)})
-        status = TOOL_FAILED if isinstance(error, ToolError | ImportError) else UNUSABLE_INPUT
+        try:
+            status = getattr(importlib.import_module(f"eovkit.cli.{module}"), command)(as_json, *arguments)
+        except BrokenPipeError:
+            raise
+        except (EovkitError, OSError, ImportError) as error:
+            note(f"eovkit: {error}")
+            if as_json and not JsonStream.abandon(printable(str(error))):
+                print_json({"error": printable(str(error))})
+            status = TOOL_FAILED if isinstance(error, ToolError | ImportError) else UNUSABLE_INPUT
+        sys.stdout.flush()
+    except OSError as error:
+        # Standard output is closed or full. Python would try it once more on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = PIPE_CLOSED if isinstance(error, BrokenPipeError) else UNUSABLE_INPUT
+        if status != PIPE_CLOSED:
+            note(f"eovkit: cannot write the result: {error.strerror}")
     sys.exit(status)
 
 

@@ -17,7 +17,7 @@ def write(as_json: bool, names: list[str], out: Path, seed: int, count: int | No
     known = load_models(spec or SPEC)
     chosen = pick(known, names) if names else list(filter(has_own_traces, known))
     if not chosen:
-        raise InputError(f"{spec}: no model fails, walks or tours. Name one, to get random walks of it.")
+        raise InputError(f"{spec}: no model fails, tours or has samples. Name one, to get random walks of it.")
     files = []
     for model, written in write_traces(chosen, out, seed, count):
         note(f"  {model.name:<34} {plural(len(written), 'trace')}")

@@ -36,7 +36,7 @@ def summary(done: loop.Verification) -> str:
 Verified, in {done.seconds:.0f} s.
 
   Specs     {plural(len(holding), "model")} hold, in each of the {states:,} states within their bounds.
-            {plural(len(done.checks) - len(holding), "model")} with one wrong rule fail, as they must.
+            {plural(len(done.checks) - len(holding), "model")} with a wrong rule fail, as they must.
   Python    The reference matches the specs after every one of {replay.steps:,} steps, in {replay.traces:,} traces.
             {plural(len(replay.forks), "counterexample")} go wrong in Python too, given the same wrong rule.
   Fabric    On a ledger written by Fabric v3.1.5, the serial and the pipelined validator

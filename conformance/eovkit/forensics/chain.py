@@ -20,6 +20,7 @@ class ChainChecker:
         self.config: FabricConfig | None = None
         self.last_number: int | None = None
         self.last_hash = b""
+        self.recorded: set[str] = set()
         self.signed_blocks = 0
         self.unchecked_signatures = 0
 
@@ -31,6 +32,7 @@ class ChainChecker:
         if not self.follows(raw):
             self.config = None
         problems = [*self._check_hashes(raw), *self._check_envelopes(raw, block), *self._check_signatures(raw)]
+        problems += self._check_records(raw)
         self.last_number, self.last_hash = raw.number, raw.header_hash()
         for transaction in block.transactions:
             if transaction.is_config:
@@ -56,6 +58,15 @@ class ChainChecker:
                 yield f"transaction {raw.number}:{slot} {problem}"
         if (codes := len(raw.recorded_codes())) and codes != len(raw.envelopes):
             yield f"it records {codes} codes for {len(raw.envelopes)} transactions"
+
+    def _check_records(self, raw: RawBlock) -> Iterator[str]:
+        """A peer that has begun to record codes or commit hashes never stops. No hash covers them."""
+        held = {"codes": raw.recorded_codes(), "commit hash": raw.recorded_commit_hash()}
+        recorded = {name for name, value in held.items() if value and raw.number}
+        if lacking := sorted(self.recorded - recorded):
+            what = " and no ".join(lacking)
+            yield f"it records no {what}, unlike the block before: that is erased, or this is an orderer's copy"
+        self.recorded = recorded
 
     def _check_signatures(self, raw: RawBlock) -> Iterator[str]:
         if self.config is None or not self.config.policies:

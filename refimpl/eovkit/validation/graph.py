@@ -35,7 +35,7 @@ class Node(Struct):
 
 
 class DependencyGraph:
-    """Edges go to every conflicting transaction, since the latest alone may turn out invalid.
+    """Edges go to every conflicting transaction, so the order holds even if one leaves out of turn.
 
     A blocked node watches just one of those, the latest, and looks again when that one leaves. So a
     hot key costs one wake-up per transaction, and not one per edge.

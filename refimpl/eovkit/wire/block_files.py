@@ -3,6 +3,7 @@
 import lzma
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +22,10 @@ _MESSAGE_START = b"\x0a"  # a record starts with its length, which is never as s
 
 class DamagedFile(InputError):
     """A file stops making sense. The blocks before that place were read."""
+
+
+class CutOffFile(DamagedFile):
+    """A file ends inside a block, and all of that block that is there makes sense."""
 
 
 def find_ledger(path: Path, channel: str | None = None) -> list[Path]:
@@ -59,14 +64,18 @@ def fetched_blocks_in(folder: Path, channel: str | None) -> list[Path]:
         if file.suffix.lower() == ".block" and not file.name.startswith("."):
             try:
                 block = next(read_blocks(file))
-            except (DamagedFile, StopIteration):
+            except DamagedFile:
                 damaged.append(file)
                 continue
             files, place = channels.setdefault(channel_of(block), {}), (block.number, block.header_hash())
             if place not in files or block.recorded_codes():
                 files[place] = file
     files = channels[choose_channel(folder, channels, channel)] if channels else {}
-    return [*(files[place] for place in sorted(files)), *damaged]
+    places = sorted(files)
+    # A damaged file does not say which block it held. The first one missing is the likeliest.
+    gap = next((i for i in range(1, len(places)) if places[i][0] > places[i - 1][0] + 1), len(places))
+    ordered = [files[place] for place in places]
+    return [*ordered[:gap], *damaged, *ordered[gap:]]
 
 
 def choose_channel(path: Path, held: Collection[str], wanted: str | None) -> str:
@@ -93,7 +102,11 @@ def read_blocks(path: Path, advance: Callable[[int], None] = lambda size: None) 
                     read_so_far = file.tell()
                 yield block
                 offset += size
-    except (ValueError, EOFError, lzma.LZMAError) as error:
+        if not read_so_far and not offset and path.suffix.lower() == ".block":
+            raise ValueError("the file is empty")
+    except EOFError as error:
+        raise CutOffFile(f"{path}: at byte {offset}: {error}") from None
+    except (ValueError, lzma.LZMAError) as error:
         raise DamagedFile(f"{path}: at byte {offset}: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
@@ -108,5 +121,11 @@ def read_record(prefix: bytes, stream: IO[bytes]) -> tuple[RawBlock, int]:
         raise ValueError(f"a block claims {size} bytes, and the limit is {MAX_BLOCK_BYTES // 2**20} MiB")
     record = stream.read(size)
     if len(record) < size:
-        raise ValueError(f"the file is cut off, {len(record)} bytes into a block of {size}")
-    return block_from_record(record), len(prefix) + size
+        with suppress(EOFError):
+            block_from_record(record)
+            raise ValueError(f"a block claims {size} bytes, but is shorter")
+        raise EOFError(f"the file is cut off, {len(record)} bytes into a block of {size}")
+    try:
+        return block_from_record(record), len(prefix) + size
+    except EOFError as error:
+        raise ValueError(str(error)) from None

@@ -89,7 +89,7 @@ def block_from_record(record: bytes) -> RawBlock:
         size = number()
         offset += size
         if offset > len(record):
-            raise ValueError("a field runs past the end of its block")
+            raise EOFError("a field runs past the end of its block")
         return record[offset - size : offset]
 
     block_number, data_hash, previous_hash = number(), chunk(), chunk()

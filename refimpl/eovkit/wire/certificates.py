@@ -1,12 +1,14 @@
 """Certificates and revocation lists, read as Go reads them.
 
 `cryptography` refuses some encodings that Go, and so Fabric, accepts. So `asn1crypto` takes them
-apart, and `cryptography` only checks signatures.
+apart, and `cryptography` only checks signatures. Threads share these objects, and `asn1crypto` parses
+lazily and without locks, so they keep plain values and none of its objects.
 """
 
 import re
 from base64 import b64decode
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 from asn1crypto import crl, x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -28,6 +30,8 @@ UNREADABLE = (
 )
 """What the two libraries raise for bytes that they cannot take apart."""
 
+Plain = TypeVar("Plain")
+
 _PEM = re.compile(rb"^-----BEGIN ([^\n]*?)-----[ \t\r]*\n([A-Za-z0-9+/=\s]*)^-----END \1-----", re.MULTILINE)
 _HASHES = {"sha256": hashes.SHA256(), "sha384": hashes.SHA384(), "sha512": hashes.SHA512()}
 _MAY_BE_CRITICAL = {
@@ -43,35 +47,76 @@ def first_pem_block(text: bytes) -> bytes | None:
     return b64decode(match[2]) if match else None
 
 
+class Seal(NamedTuple):
+    """The signed part of a certificate or revocation list, and its issuer's signature."""
+
+    message: bytes
+    algorithm: bytes
+    signature: bytes
+    scheme: str
+    hash_name: str
+
+
+def seal_of(signed: Any) -> Seal:
+    algorithm = signed[1]
+    try:
+        scheme, hash_name = algorithm.signature_algo, algorithm.hash_algo
+    except ValueError:
+        scheme = hash_name = "unknown"
+    return Seal(signed[0].dump(), algorithm.dump(), signed[2].native, scheme, hash_name)
+
+
+class Name(NamedTuple):
+    """An alternative name, or the base of a name constraint. Only a DNS name's value is kept."""
+
+    kind: str
+    host: str
+
+
+def name_of(general_name: Any) -> Name:
+    kind = general_name.name
+    return Name(kind, general_name.chosen.contents.decode("latin-1") if kind == "dns_name" else "")
+
+
 class Certificate:
     def __init__(self, pem: bytes) -> None:
         if (encoded := first_pem_block(pem)) is None:
             raise ValueError("it is not in PEM form")
-        self.encoded = encoded
-        self.parsed = x509.Certificate.load(encoded, strict=True)
-        body = self.parsed["tbs_certificate"]
+        parsed = x509.Certificate.load(encoded, strict=True)
+        body = parsed["tbs_certificate"]
+        self.encoded, self.seal = encoded, seal_of(parsed)
         self.serial: int = body["serial_number"].native
         self.subject: bytes = body["subject"].dump()
         self.issuer: bytes = body["issuer"].dump()
         self.not_before, self.not_after = (body["validity"][end].native for end in ("not_before", "not_after"))
         self.public_key = load_der_public_key(body["subject_public_key_info"].dump())
-        self.signed_with_ecdsa = self.parsed["signature_algorithm"]["algorithm"].native.endswith("ecdsa")
 
         names = [(part["type"].native, part["value"]) for group in body["subject"].chosen for part in group]
         self.units = [str(value.native) for kind, value in names if kind == "organizational_unit_name"]
-        self.common_name = next(
-            (str(value.native) for kind, value in reversed(names) if kind == "common_name"), ""
-        )
+        self.common_name = next((str(value.native) for kind, value in names[::-1] if kind == "common_name"), "")
+        self._read_extensions(list(body["extensions"] or ()))
 
-        listed = list(body["extensions"] or ())
-        self._extensions = {one["extn_id"].native: one["extn_value"] for one in listed}
-        if self.serial < 0 or len(self._extensions) < len(listed):
+    def _read_extensions(self, listed: list[Any]) -> None:
+        by_name = {one["extn_id"].native: one for one in listed}
+        if self.serial < 0 or len(by_name) < len(listed):
             raise ValueError("its serial number is negative, or it repeats an extension")
         self.has_unknown_critical = any(
-            one["critical"].native and one["extn_id"].native not in _MAY_BE_CRITICAL for one in listed
+            by_name[name]["critical"].native for name in by_name.keys() - _MAY_BE_CRITICAL
         )
-        constraints = self.extension("basic_constraints")
-        self.is_ca = constraints is not None and bool(constraints["ca"].native)
+
+        def extension(name: str, plain: Callable[[Any], Plain]) -> Plain | None:
+            return plain(by_name[name]["extn_value"].parsed) if name in by_name else None
+
+        def bases(side: str) -> list[Name] | None:
+            return extension("name_constraints", lambda both: [name_of(tree["base"]) for tree in both[side] or ()])
+
+        self.is_ca = bool(extension("basic_constraints", lambda value: value["ca"].native))
+        self.path_limit = extension("basic_constraints", lambda value: value["path_len_constraint"].native)
+        self.key_usages = extension("key_usage", lambda value: frozenset(value.native))
+        self.extended_usages = extension("extended_key_usage", lambda value: frozenset(value.native))
+        self.key_id = extension("key_identifier", lambda value: bytes(value.native))
+        self.alternative_names = extension("subject_alt_name", lambda value: list(map(name_of, value)))
+        self.permitted, self.excluded = bases("permitted_subtrees"), bases("excluded_subtrees")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Certificate) and self.encoded == other.encoded
@@ -79,45 +124,39 @@ class Certificate:
     def __hash__(self) -> int:
         return hash(self.encoded)
 
-    def extension(self, name: str) -> Any:
-        """Its parsed value, or None."""
-        return self._extensions[name].parsed if name in self._extensions else None
-
-    def has_signed(self, signed: Any) -> bool:
-        """Whether this certificate's key signed a parsed certificate or revocation list. SHA-1 does not count."""
-        message, algorithm, signature = signed[0].dump(), signed[1], signed[2].native
-        key, scheme = self.public_key, algorithm.signature_algo
+    def has_signed(self, seal: Seal) -> bool:
+        """Whether this certificate's key made the seal. SHA-1 does not count."""
+        key, digest = self.public_key, _HASHES.get(seal.hash_name)
         try:
-            if scheme == "ed25519" and isinstance(key, ed25519.Ed25519PublicKey):
-                key.verify(signature, message)
-            elif scheme == "ecdsa" and isinstance(key, ec.EllipticCurvePublicKey):
-                key.verify(signature, message, ec.ECDSA(_HASHES[algorithm.hash_algo]))
-            elif scheme.startswith("rsassa") and isinstance(key, rsa.RSAPublicKey):
-                digest = _HASHES[algorithm.hash_algo]
+            if seal.scheme == "ed25519" and isinstance(key, ed25519.Ed25519PublicKey):
+                key.verify(seal.signature, seal.message)
+            elif digest and seal.scheme == "ecdsa" and isinstance(key, ec.EllipticCurvePublicKey):
+                key.verify(seal.signature, seal.message, ec.ECDSA(digest))
+            elif digest and seal.scheme.startswith("rsassa") and isinstance(key, rsa.RSAPublicKey):
                 pss = padding.PSS(padding.MGF1(digest), digest.digest_size)
-                key.verify(signature, message, pss if scheme == "rsassa_pss" else padding.PKCS1v15(), digest)
+                fill = pss if seal.scheme == "rsassa_pss" else padding.PKCS1v15()
+                key.verify(seal.signature, seal.message, fill, digest)
             else:
                 return False
-        except (InvalidSignature, KeyError):
+        except InvalidSignature:
             return False
         return True
 
 
 class RevocationList:
     def __init__(self, data: bytes) -> None:
-        self.parsed = crl.CertificateList.load(first_pem_block(data) or data)
-        self.authority_id: bytes | None = self.parsed.authority_key_identifier
-        entries = self.parsed["tbs_cert_list"]["revoked_certificates"] or ()
+        parsed = crl.CertificateList.load(first_pem_block(data) or data)
+        self.seal = seal_of(parsed)
+        self.authority_id: bytes | None = parsed.authority_key_identifier
+        entries = parsed["tbs_cert_list"]["revoked_certificates"] or ()
         self.serials = {entry["user_certificate"].native for entry in entries}
 
     def revokes(self, certificate: Certificate, issuer: Certificate) -> bool:
         """Only a list that the certificate's own issuer signed counts."""
-        issuer_id = issuer.extension("key_identifier")
         return (
             certificate.serial in self.serials
-            and issuer_id is not None
-            and issuer_id.native == self.authority_id
-            and issuer.has_signed(self.parsed)
+            and issuer.key_id == self.authority_id
+            and issuer.has_signed(self.seal)
         )
 
 

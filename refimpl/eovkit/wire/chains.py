@@ -30,15 +30,14 @@ def only_chain(
 
     def extend(chain: Chain) -> Iterator[Chain]:
         last = chain[-1]
-        usages = last.extension("extended_key_usage")
-        wrong_use = usages is not None and _USAGES.isdisjoint(usages.native)
+        wrong_use = last.extended_usages is not None and _USAGES.isdisjoint(last.extended_usages)
         if not last.not_before <= moment <= last.not_after or wrong_use or last.has_unknown_critical:
             return
         if last in roots:
             yield chain
             return
         for issuer in dict.fromkeys([*roots, *intermediates]):
-            is_parent = issuer.subject == last.issuer and issuer not in chain and issuer.has_signed(last.parsed)
+            is_parent = issuer.subject == last.issuer and issuer not in chain and issuer.has_signed(last.seal)
             if is_parent and may_issue(issuer, len(chain) - 1) and permits_names(issuer, certificate):
                 yield from extend((*chain, issuer))
 
@@ -49,31 +48,28 @@ def only_chain(
 
 
 def may_issue(issuer: Certificate, authorities_below: int) -> bool:
-    usage = issuer.extension("key_usage")
-    if not issuer.is_ca or (usage is not None and "key_cert_sign" not in usage.native):
+    if not issuer.is_ca or (issuer.key_usages is not None and "key_cert_sign" not in issuer.key_usages):
         return False
-    limit = issuer.extension("basic_constraints")["path_len_constraint"].native
-    return limit is None or authorities_below <= limit
+    return issuer.path_limit is None or authorities_below <= issuer.path_limit
 
 
 def permits_names(authority: Certificate, certificate: Certificate) -> bool:
-    constraints, names = authority.extension("name_constraints"), certificate.extension("subject_alt_name")
-    if constraints is None:
+    if authority.permitted is None:
         return True
-    if names is None:
+    if certificate.alternative_names is None:
         # Fabric refuses a host name that would slip past the constraints as a common name.
         return not _HOST_NAME.fullmatch(certificate.common_name)
 
-    for name in names:
+    for kind, host in certificate.alternative_names:
         permitted, excluded = (
-            [tree["base"].native for tree in constraints[side] or () if tree["base"].name == name.name]
-            for side in ("permitted_subtrees", "excluded_subtrees")
+            [base.host for base in bases or () if base.kind == kind]
+            for bases in (authority.permitted, authority.excluded)
         )
-        if name.name != "dns_name" and (permitted or excluded):
-            raise UncheckedConstraint(f"a constraint on its {name.name}, which eovkit does not check")
-        if any(is_under(name.native, domain) for domain in excluded):
+        if kind != "dns_name" and (permitted or excluded):
+            raise UncheckedConstraint(f"a constraint on its {kind}, which eovkit does not check")
+        if any(is_under(host, domain) for domain in excluded):
             return False
-        if permitted and not any(is_under(name.native, domain) for domain in permitted):
+        if permitted and not any(is_under(host, domain) for domain in permitted):
             return False
     return True
 
@@ -89,10 +85,9 @@ def normal_form(chain: Chain) -> bytes:
 
     Anyone can flip S, so without this one certificate could endorse twice.
     """
-    certificate, key = chain[0], chain[:2][-1].public_key
-    if not certificate.signed_with_ecdsa or not isinstance(key, ec.EllipticCurvePublicKey):
-        return certificate.encoded
-    body, algorithm, signature = (certificate.parsed[index] for index in range(3))
-    r, s = decode_dss_signature(signature.native)
+    seal, key = chain[0].seal, chain[:2][-1].public_key
+    if seal.scheme != "ecdsa" or not isinstance(key, ec.EllipticCurvePublicKey):
+        return chain[0].encoded
+    r, s = decode_dss_signature(seal.signature)
     low = encode_dss_signature(r, min(s, key.curve.group_order - s))
-    return der(SEQUENCE, body.dump() + algorithm.dump() + der(BIT_STRING, b"\0" + low))
+    return der(SEQUENCE, seal.message + seal.algorithm + der(BIT_STRING, b"\0" + low))

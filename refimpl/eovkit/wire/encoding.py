@@ -14,7 +14,7 @@ def read_varint(data: bytes, offset: int) -> tuple[int, int]:
         number |= (byte & 0x7F) << 7 * place
         if byte < 0x80:
             return number, offset + place + 1
-    raise ValueError("a length is cut off or too long")
+    raise EOFError("a length is cut off") if len(data) < offset + 10 else ValueError("a length is too long")
 
 
 def bytes_field(number: int, value: bytes) -> bytes:

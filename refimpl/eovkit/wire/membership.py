@@ -56,7 +56,7 @@ class Organization:
                 chain = only_chain(certificate, self.roots, self.intermediates)
             except ValueError:
                 # Fabric needs the chain to turn an ECDSA signature to low S. Otherwise it asks only later.
-                if certificate.signed_with_ecdsa:
+                if certificate.seal.scheme == "ecdsa":
                     raise
                 chain = (certificate,)
             return Member(self, chain, lookup)
