@@ -22,7 +22,7 @@ lint: $(READY)
 
 traces: $(READY)  ## write the shipped traces again, after a change to the specs
 	rm -f traces/itf/*.itf.json
-	$(BIN)/eovkit traces --out traces/itf --count 2
+	$(BIN)/eovkit traces --out traces/itf --count 1
 
 bench: $(READY)  ## LEDGER=... measures a ledger of yours
 	$(BIN)/python experiments/benchmarks/audit.py speed $(LEDGER)

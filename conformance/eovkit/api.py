@@ -10,6 +10,7 @@ from eovkit.forensics.report import AuditReport, BlockReport
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import EovkitError, InputError, ToolError
 from eovkit.ledger.state import Entry, Key, Position
+from eovkit.ordering.orderer import Orderer
 from eovkit.replay.player import Mismatch, ReplayReport, replay_paths, replay_traces
 from eovkit.storage.leveldb import LevelDbStore
 from eovkit.storage.memory import MemoryStore
@@ -29,6 +30,7 @@ __all__ = [
     "MemoryStore",
     "Mismatch",
     "Model",
+    "Orderer",
     "Pipeline",
     "Position",
     "ReplayReport",

@@ -100,6 +100,8 @@ def test_any_other_outcome_than_the_expected_is_a_finding(eovkit, spec, settings
             MODULE,
             "$.constants",
         ),
+        ('liveness = "Settles"\nwalks = 3', MODULE, "random walks cannot check liveness"),
+        ('invariants = ["Small"]', MODULE.replace("Name", "Title"), "sets Name, which Counter does not have"),
         ('like = "counter"', MODULE, "goes in a circle"),
         ('like = "absent"', MODULE, "neither a template nor a model"),
         ("invariants = [", MODULE, "models.toml: "),

@@ -34,7 +34,7 @@ def test_the_map_has_every_action_and_no_unread_row():
         name
         for module, text in MODULES.items()
         if module.startswith("MC")
-        for name in re.findall(r'(?:Named|Did)\("(\w+)"', text)
+        for name in re.findall(r'(?:Named\(|Did\(|step.name = )"(\w+)"', text)
     }
     assert recorded - {"Init"} <= {definition for _, definition, _ in MAP}
     assert len(MAP) == len(re.findall(r"^\|.*`", PAGES["map"], re.MULTILINE))

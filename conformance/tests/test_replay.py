@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import re
+from typing import get_args
 
 import pytest
 
@@ -13,8 +15,11 @@ from eovkit.checking.traces import generate_traces
 from eovkit.checking.values import Map, Record
 from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.variant import REFERENCE, Variant
+from eovkit.ordering.orderer import Orderer
+from eovkit.ordering.values import Kind
 from eovkit.replay.player import replay_paths, replay_traces
 from eovkit.validation.graph import EDGE_KINDS
+from eovkit.validation.pipeline import Pipeline
 
 SHIPPED = TRACES / "itf"
 WORKER_ACTIONS = {"Claim", "ReadDirty", "ReadStore", "Apply", "Remove"}
@@ -50,7 +55,20 @@ def test_the_tour_takes_every_transition_of_its_model(models, passing):
     assert report.distinct_transitions + len(starts) == generated
 
 
-@pytest.mark.parametrize("name", VARIANTS)
+def test_the_ordering_traces_reach_every_action_and_kind_of_message(models):
+    traces = [*generate_traces(models["ordering-scenarios"]), *generate_traces(models["ordering-walks"], seed=1)]
+    report = replay_traces(traces)
+    assert report.mismatches == []
+    assert set(report.actions) == set(
+        re.findall(r'step.name = "(\w+)"', models["ordering"].modules()["MCOrdering"])
+    )
+    kinds = {
+        message["kind"] for trace in traces for state in trace.states for message in state["action"]["message"]
+    }
+    assert kinds == set(get_args(Kind))
+
+
+@pytest.mark.parametrize("name", [name for name, variant in VARIANTS.items() if variant.orderer is Orderer])
 def test_the_passing_models_traces_alone_expose(name, passing):
     traces = [trace for group in passing.values() for trace in group]
     assert any(replay_traces([trace], VARIANTS[name]).mismatches for trace in traces)
@@ -100,9 +118,10 @@ def test_a_mismatch_names_the_trace_step_action_field_and_both_values(eovkit, tm
     ]
 
 
-def test_every_variable_is_compared():
-    trace = read_trace(SHIPPED / "pipeline-walks-0000.itf.json")
-    for name in trace.states[0].keys() - {"action"}:
+@pytest.mark.parametrize("model", ["pipeline-walks", "ordering-scenarios"])
+def test_every_variable_is_compared(model):
+    trace = read_trace(SHIPPED / f"{model}-0000.itf.json")
+    for name in trace.states[0].keys() - {"action", "cue", "budget"}:
         states = [*trace.states[:-1], trace.states[-1] | {name: other_than(trace.states[-1][name])}]
         (mismatch,) = replay_traces([dataclasses.replace(trace, states=states)]).mismatches
         assert (mismatch.step, mismatch.field[: len(name)]) == (len(states) - 1, name)
@@ -111,7 +130,7 @@ def test_every_variable_is_compared():
 def other_than(value):
     if isinstance(value, frozenset):
         return value | {Record({"later": (9, 9)})}
-    return Map({**value, (9, 9): 9}) if isinstance(value, dict) else (*value, 9)
+    return Map({**value, (9, 9): next(iter(value.values()), 9)}) if isinstance(value, dict) else (*value, 9)
 
 
 def test_a_step_that_is_not_enabled_is_refused(eovkit, tmp_path):
@@ -159,3 +178,12 @@ def test_a_trace_saved_by_an_editor_on_windows(eovkit, tmp_path):
     (tmp_path / "COPY.ITF.JSON").write_text(text, encoding="utf-8-sig", newline="\r\n")
     run = eovkit("replay", tmp_path, "--json")
     assert (run.status, len(run.json["forks"])) == (0, 1)
+
+
+def test_a_bug_in_a_variant_is_not_blamed_on_the_trace():
+    class Typo(Pipeline):
+        def flushed(self, number):
+            return self.dirtty
+
+    (mismatch,) = replay_paths([SHIPPED / "pipeline-walks-0000.itf.json"], Variant(Typo)).mismatches
+    assert (mismatch.action, mismatch.actual.partition(":")[0]) == ("CleanUp", f"AttributeError at {__file__}")

@@ -20,7 +20,7 @@ def contents(folder):
 
 
 def test_the_shipped_traces_are_what_the_specs_give_today(eovkit, tmp_path):
-    assert eovkit("traces", "--out", tmp_path, "--count", 2).status == 0
+    assert eovkit("traces", "--out", tmp_path, "--count", 1).status == 0
     fresh, shipped = contents(tmp_path), contents(SHIPPED)
     stale = sorted(name for name in fresh.keys() | shipped.keys() if fresh.get(name) != shipped.get(name))
     assert not stale, "run `make traces`"

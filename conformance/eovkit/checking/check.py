@@ -15,8 +15,6 @@ from eovkit.checking.tlc_output import Output
 from eovkit.checking.tools import tlc_jar
 from eovkit.ledger.errors import InputError
 
-WALK_DEPTH = 400
-
 Result = TypeVar("Result")
 
 
@@ -40,7 +38,7 @@ def check_model(model: Model) -> CheckResult:
     started = time.monotonic()
     with workspace(model) as folder:
         if model.walks:
-            options = ("-simulate", f"num={model.walks}", "-depth", str(WALK_DEPTH), "-seed", "0")
+            options = ("-simulate", f"num={model.walks}", "-depth", str(model.depth), "-seed", "0")
             output = run_tlc(model, folder, model.configuration(exhaustive=False), *options)
         else:
             workers = str(cores() if wants_all_cores(model) else 1)

@@ -33,6 +33,7 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     about: str = ""
     expected: Identifier = HOLDS
     specification: Identifier = "MCSpec"
+    view: Identifier = "vars"
     constants: dict[Identifier, bool | int | PlainText] = {}
     replace: dict[Identifier, Identifier] = {}
     invariants: tuple[Identifier, ...] = ()
@@ -41,6 +42,8 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     states: int | None = None
     variant: str = ""
     walks: Annotated[int, msgspec.Meta(ge=0)] = 0
+    samples: Annotated[int, msgspec.Meta(ge=0)] = 0
+    depth: Annotated[int, msgspec.Meta(ge=1)] = 400
     tour: bool = False
     deep: bool = False
     showcase: bool = False
@@ -49,6 +52,8 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         checked = [*self.invariants, *self.properties, *filter(None, [self.liveness])]
         if not checked:
             raise ValueError("it checks no invariant or property")
+        if self.walks and self.liveness:
+            raise ValueError("random walks cannot check liveness")
         if self.expected not in (HOLDS, *checked):
             raise ValueError(f"it expects {self.expected} to fail, but checks only {', '.join(checked)}")
 
@@ -60,7 +65,7 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         lines += [f"INVARIANT {name}" for name in self.invariants]
         lines += [f"PROPERTY {name}" for name in self.properties]
         if exhaustive:
-            lines.append(f"PROPERTY {self.liveness}" if self.liveness else "VIEW vars")
+            lines.append(f"PROPERTY {self.liveness}" if self.liveness else f"VIEW {self.view}")
         return "\n".join(lines) + "\n"
 
     def modules(self) -> dict[str, str]:
@@ -88,7 +93,7 @@ class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
     templates: dict[str, dict[str, Any]] = {}
 
 
-_NOT_INHERITED = ("about", "states", "showcase", "tour")
+_NOT_INHERITED = ("about", "states", "showcase", "tour", "samples")
 
 
 def read_text(path: Path) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from eovkit.checking.check import WALK_DEPTH, check_model, counterexample_in, side_by_side
+from eovkit.checking.check import check_model, counterexample_in, side_by_side
 from eovkit.checking.itf import Trace, encode_trace
 from eovkit.checking.models import HOLDS, Model
 from eovkit.checking.states import StateReader
@@ -18,7 +18,7 @@ DEFAULT_WALKS = 20
 
 def has_own_traces(model: Model) -> bool:
     """Whether the model is listed for its traces. Any other gives random walks when asked."""
-    return model.expected != HOLDS or model.tour or model.walks > 0
+    return model.expected != HOLDS or model.tour or model.samples > 0
 
 
 def generate_traces(model: Model, seed: int = 0, count: int | None = None) -> Iterator[Trace]:
@@ -30,7 +30,7 @@ def generate_traces(model: Model, seed: int = 0, count: int | None = None) -> It
     elif model.tour:
         yield from islice(tour_of(model), count)
     else:
-        yield from walks_of(model, seed, count or model.walks or DEFAULT_WALKS)
+        yield from walks_of(model, seed, count or model.samples or DEFAULT_WALKS)
 
 
 def write_traces(
@@ -60,7 +60,7 @@ def tour_of(model: Model) -> Iterator[Trace]:
 def walks_of(model: Model, seed: int, count: int) -> Iterator[Trace]:
     reader = StateReader(model)
     with workspace(model) as folder:
-        options = ("-simulate", f"file=walk,num={count}", "-depth", str(WALK_DEPTH), "-seed", str(seed))
+        options = ("-simulate", f"file=walk,num={count}", "-depth", str(model.depth), "-seed", str(seed))
         output = run_tlc(model, folder, model.configuration(exhaustive=False), *options)
         if trace := counterexample_in(output, model):
             yield trace

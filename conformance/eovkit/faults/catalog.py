@@ -4,8 +4,8 @@ import importlib
 import sys
 from pathlib import Path
 
-from eovkit.faults import buffers, edges, fate, serial_rules
-from eovkit.faults.variant import Variant
+from eovkit.faults import buffers, edges, fate, orderers, serial_rules
+from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError
 from eovkit.validation.graph import EDGE_KINDS
 
@@ -38,11 +38,21 @@ VARIANTS = {
     "unseen-block": Variant(
         functions={"eovkit.validation.rules.check_reads": serial_rules.check_reads_ignoring_the_block}
     ),
+    "commit-by-counting": Variant(orderer=orderers.CommitByCounting),
+    "forgotten-vote": Variant(orderer=orderers.ForgottenVote),
+    "early-cut": Variant(orderer=orderers.EarlyCut),
+    "old-disk": Variant(orderer=orderers.OldDisk),
+    "block-stored-twice": Variant(orderer=orderers.BlockStoredTwice),
+    "unchecked-previous-term": Variant(orderer=orderers.UncheckedPreviousTerm),
+    "unstopped-timer": Variant(orderer=orderers.UnstoppedTimer),
+    "no-first-entry": Variant(orderer=orderers.NoFirstEntry),
 }
 
 
 def load_variant(name: str) -> Variant:
     """A shipped variant, or a user's own as MODULE:NAME. That runs the module, so no trace may ask for it."""
+    if name.lower() == "reference":
+        return REFERENCE
     if name.lower() in VARIANTS:
         return VARIANTS[name.lower()]
     module, colon, attribute = name.partition(":")

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from unittest.mock import patch
 
+from eovkit.ordering.orderer import Orderer
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
 
@@ -15,6 +16,7 @@ class Variant:
 
     pipeline: type[Pipeline] = Pipeline
     serial: type[SerialValidator] = SerialValidator
+    orderer: type[Orderer] = Orderer
     functions: Mapping[str, Callable[..., object]] = field(default_factory=dict)
     """Replacements for rules that are free functions, by dotted name."""
 

@@ -1,5 +1,6 @@
 """Plays traces on the reference, and compares the whole projected state after every step."""
 
+import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from eovkit.checking.values import State, Value, format_value
 from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError, StepError
+from eovkit.replay.ordering_driver import OrderingDriver
 from eovkit.replay.pipeline_driver import PipelineDriver
 from eovkit.replay.story import describe_action
 from eovkit.replay.validation_driver import ValidationDriver
@@ -93,11 +95,15 @@ def variant_named_in(trace: Trace) -> Variant:
     return VARIANTS[trace.origin.variant]
 
 
+def driver_for(state: State) -> type[OrderingDriver] | type[ValidationDriver]:
+    return OrderingDriver if "nodes" in state else PipelineDriver if "waiting" in state else ValidationDriver
+
+
 def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | None:
     step, action = 0, "Init"
     try:
         with variant.in_force():
-            kind = PipelineDriver if "waiting" in trace.states[0] else ValidationDriver
+            kind = driver_for(trace.states[0])
             driver = kind(trace.states[0], trace.origin.constants if trace.origin else {}, variant)
             for step, state in enumerate(trace.states):
                 if step:
@@ -111,7 +117,12 @@ def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | Non
         count_coverage(trace.states, report)
     except StepError as refusal:
         return Mismatch(trace.name, step, action, "action", "enabled", f"refused: {refusal}")
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except Exception as error:
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        if Path(where.filename).parent != Path(__file__).parent:
+            # It is the code under test that failed, and not the reading of the trace.
+            raised = f"{type(error).__name__} at {where.filename}:{where.lineno}: {error}"
+            return Mismatch(trace.name, step, action, "action", "enabled", raised)
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(f"{trace.name}: state {step} is not one of eovkit's specs: {cause}") from error
 

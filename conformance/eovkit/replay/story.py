@@ -9,6 +9,7 @@ from eovkit.checking.values import State, Value, format_value
 from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.replay.ordering_story import describe_ordering_action, tell_ordering
 from eovkit.replay.symbols import CONFIG, NO_VERSION
 from eovkit.replay.validation_driver import ValidationDriver
 from eovkit.validation.serial import SerialValidator
@@ -17,6 +18,8 @@ _WHOLE_JOB = re.compile(r"Claim (\d+:\d+), ReadDirty \1, ReadStore \1, Apply \1,
 
 
 def describe_action(action: Value) -> str:
+    if "node" in action:
+        return describe_ordering_action(action)
     if action["name"] == "Endorse":
         return f"Endorse at height {action['height']}"
     return (
@@ -27,6 +30,8 @@ def describe_action(action: Value) -> str:
 def tell(trace: Trace) -> list[str]:
     last = trace.states[-1]
     try:
+        if "nodes" in last:
+            return tell_ordering(trace)
         present = [describe_key(key) for key in sorted(last["genesis"]) if key != CONFIG and key[0] != LIFECYCLE]
         genesis = [f"genesis   {', '.join(present)}"] if present else []
         steps = ", ".join(describe_action(state["action"]) for state in trace.states[1:])

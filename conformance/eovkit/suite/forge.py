@@ -11,13 +11,16 @@ from fabric_protos.common import common_pb2, configtx_pb2, configuration_pb2, po
 from fabric_protos.ledger.rwset import rwset_pb2
 from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
 from fabric_protos.msp import msp_principal_pb2
+from fabric_protos.orderer import configuration_pb2 as orderer_pb2
+from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configuration_pb2
 from fabric_protos.peer import policy_pb2, proposal_pb2, proposal_response_pb2, transaction_pb2
 from fabric_protos.peer.lifecycle import chaincode_definition_pb2, db_pb2
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.ledger.transaction import Read
+from eovkit.ordering.values import BatchSize, Settings
 from eovkit.suite.pki import Org
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.codec import BUILT_IN_PLUGIN, definition_keys
@@ -46,6 +49,7 @@ class Forge:
         self.orderer = self.orderer_org.enrol("orderer")
         self.client = orgs[0].enrol("client")
         self.peers = [org.enrol("peer") for org in orgs]
+        self.settings = Settings(("orderer:7050",), BatchSize(10, 2**21, 10 * 2**20))
         self._last: RawBlock | None = None
 
     def block(self, *envelopes: bytes, codes: Sequence[Code] = ()) -> RawBlock:
@@ -58,7 +62,7 @@ class Forge:
         return self._last
 
     def config(self) -> bytes:
-        """A config transaction, with the organisations as they are now."""
+        """A config transaction, with the organisations and the ordering settings as they are now."""
         envelope = configtx_pb2.ConfigEnvelope()
         channel = envelope.config.channel_group
         application, orderer = channel.groups["Application"], channel.groups["Orderer"]
@@ -69,6 +73,8 @@ class Forge:
         for group, orgs in ((application, self.orgs), (orderer, [self.orderer_org])):
             for org in orgs:
                 group.groups[org.msp_id].values["MSP"].value = org.msp_config().SerializeToString()
+        for name, value in ordering_values(self.settings).items():
+            orderer.values[name].value = value.SerializeToString()
         signers = orderer.policies["BlockValidation"].policy
         signers.type, signers.value = signers.SIGNATURE, all_of("Orderer.orderer").SerializeToString()
         signature_header, tx_id = self.orderer.new_header()
@@ -113,6 +119,19 @@ class Forge:
         transaction = transaction_pb2.Transaction()
         transaction.actions.add(header=signature_header, payload=body.SerializeToString())
         return seal(creator, header, signature_header, transaction.SerializeToString())
+
+
+def ordering_values(settings: Settings) -> dict[str, Any]:
+    raft = raft_configuration_pb2.ConfigMetadata()
+    for host, port in (name.split(":") for name in settings.consenters):
+        raft.consenters.add(host=host, port=int(port))
+    count, preferred, absolute = astuple(settings.batch_size)
+    return {
+        "ConsensusType": orderer_pb2.ConsensusType(type="etcdraft", metadata=raft.SerializeToString()),
+        "BatchSize": orderer_pb2.BatchSize(
+            max_message_count=count, preferred_max_bytes=preferred, absolute_max_bytes=absolute
+        ),
+    }
 
 
 def seal(creator: SigningIdentity, channel_header: bytes, signature_header: bytes, data: bytes) -> bytes:

@@ -1,0 +1,1 @@
+"""The ordering service: a block cutter and Raft, as step machines."""

@@ -1,0 +1,194 @@
+"""Raft's elections and replication. Each public method is an action of Ordering.tla.
+
+A step saves what it changed before it returns, and returns the message to send, if any. One that is
+not enabled raises StepError and changes nothing. Time is the driver's: it says when a timeout fires.
+"""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from eovkit.ledger.errors import StepError
+from eovkit.ordering.log import RaftLog
+from eovkit.ordering.values import Disk, Kind, LogEntry, Message
+
+DEFAULT_MAX_ENTRIES = 16
+
+
+class Progress(NamedTuple):
+    next: int
+    match: int
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise StepError(otherwise)
+
+
+class RaftNode:
+    def __init__(self, name: str, disk: Disk, max_entries: int = DEFAULT_MAX_ENTRIES) -> None:
+        self.name, self.disk, self.max_entries = name, disk, max_entries
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all that is not on disk."""
+        self.log = RaftLog(self.disk)
+        self.applied = self.log.snapshot.index
+        self._follow(self.log.term, None)
+
+    def _follow(self, term: int, leader: str | None) -> None:
+        if term != self.log.term:
+            self.log.term, self.log.vote = term, None
+        self.role: Literal["follower", "precandidate", "candidate", "leader"] = "follower"
+        self.leader = leader
+        self.votes: set[str] = set()
+        self.progress: dict[str, Progress] = {}
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """A change of consenters counts once it is committed."""
+        return self.log.committed.settings.consenters
+
+    def is_quorum(self, some: Iterable[str]) -> bool:
+        return 2 * len(set(some).intersection(self.members)) > len(self.members)
+
+    # Elections
+
+    def timeout(self) -> None:
+        """Ask whether it could win, before disturbing the term."""
+        require(
+            self.role != "leader" and self.name in self.members, "only a consenter that does not lead times out"
+        )
+        self.role, self.leader, self.votes = "precandidate", None, {self.name}
+
+    def request_vote(self, peer: str) -> Message:
+        require(self.role in ("precandidate", "candidate"), "it does not stand for election")
+        require(peer in self.members and peer not in self.votes, f"it needs no vote from {peer}")
+        log, early = self.log, self.role == "precandidate"
+        kind: Kind = "PreVote" if early else "Vote"
+        return Message(kind, self.name, peer, log.term + early, log.last_index, log.term_at(log.last_index))
+
+    def can_campaign(self) -> bool:
+        return self.role == "precandidate" and self.is_quorum(self.votes)
+
+    def campaign(self) -> None:
+        require(self.can_campaign(), "it has no majority of pre-votes")
+        self.log.term, self.log.vote = self.log.term + 1, self.name
+        self.role, self.votes = "candidate", {self.name}
+        self.log.save()
+
+    def can_lead(self) -> bool:
+        return self.role == "candidate" and self.is_quorum(self.votes)
+
+    def lead(self) -> None:
+        require(self.can_lead(), "it has no majority of votes")
+        self.role, self.leader, self.votes = "leader", self.name, set()
+        self.log.write(self.log.last_index, self.first_entries())
+        self.log.save()
+
+    def first_entries(self) -> list[LogEntry]:
+        """Older entries can only commit behind one of the leader's own term, so it adds an empty one."""
+        return [LogEntry(self.log.term, None)]
+
+    # Replication
+
+    def replicate(self, peer: str) -> Message:
+        """A follower's next entries, if any, or the snapshot that replaced them."""
+        require(self.role == "leader" and peer in self.members and peer != self.name, f"it does not lead {peer}")
+        log = self.log
+        after = max(self._progress_of(peer).next - 1, 0)
+        if after < log.snapshot.index:
+            return Message("Snapshot", self.name, peer, log.term, snapshot=log.snapshot)
+        entries = tuple(log.between(after, after + self.max_entries))
+        return Message("Append", self.name, peer, log.term, after, log.term_at(after), log.commit, entries)
+
+    def _progress_of(self, peer: str) -> Progress:
+        return self.progress.get(peer) or Progress(self.log.last_index, 0)
+
+    def committable(self) -> int | None:
+        """The last entry that the leader may commit now."""
+        for index in range(self.log.last_index, self.log.commit, -1) if self.role == "leader" else ():
+            holders = [self.name, *(peer for peer, progress in self.progress.items() if progress.match >= index)]
+            if self.may_commit(index) and self.is_quorum(holders):
+                return index
+        return None
+
+    def may_commit(self, index: int) -> bool:
+        """An older term's entry may still be overwritten, however many nodes hold it."""
+        return self.log.term_at(index) == self.log.term
+
+    def advance_commit(self) -> None:
+        """Commit what a majority holds. If that removes the leader, it steps down."""
+        index = self.committable()
+        require(index, "no majority holds a new entry of this term")
+        self.log.commit_to(index or 0)
+        if self.name not in self.members:
+            self._follow(self.log.term, None)
+        self.log.save()
+
+    # Messages (Answer, in RaftNode.tla)
+
+    def receive(self, message: Message) -> Message | None:
+        reply = self._answer(message)
+        self.log.save()
+        return reply
+
+    def _answer(self, message: Message) -> Message | None:
+        kind, log = message.kind, self.log
+        # A pre-vote is about a term that has not begun, so it moves nobody to that term.
+        if kind == "PreVote":
+            if message.term <= log.term:
+                return self._reply(message, "Outdated")
+            return self._reply(message, "PreVoted") if self._is_up_to_date(message) else None
+        if kind == "PreVoted":
+            if self.role == "precandidate" and message.term == log.term + 1:
+                self.votes.add(message.sender)
+            return None
+        if message.term < log.term:
+            return self._reply(message, "Outdated") if kind in ("Vote", "Append", "Snapshot") else None
+        if message.term > log.term:
+            self._follow(message.term, None)
+
+        if kind == "Vote" and log.vote in (None, message.sender) and self._is_up_to_date(message):
+            log.vote = message.sender
+            return self._reply(message, "Voted")
+        if kind == "Voted" and self.role == "candidate":
+            self.votes.add(message.sender)
+        elif kind in ("Append", "Snapshot"):
+            self._follow(message.term, message.sender)
+            return self._on_append(message) if kind == "Append" else self._on_snapshot(message)
+        elif kind in ("Accepted", "Rejected") and self.role == "leader":
+            match = max(self._progress_of(message.sender).match, message.index if kind == "Accepted" else 0)
+            self.progress[message.sender] = Progress(max(match, message.index) + 1, match)
+        return None
+
+    def _reply(self, to: Message, kind: Kind, index: int = 0) -> Message:
+        return Message(kind, self.name, to.sender, self.log.term if kind == "Outdated" else to.term, index)
+
+    def _is_up_to_date(self, request: Message) -> bool:
+        last = self.log.last_index
+        return (request.log_term, request.index) >= (self.log.term_at(last), last)
+
+    def connects(self, append: Message) -> bool:
+        return self.log.holds(append.index, append.log_term)
+
+    def _on_append(self, append: Message) -> Message:
+        log, last = self.log, append.index + len(append.entries)
+        if append.index < log.commit:
+            return self._reply(append, "Accepted", log.commit)
+        if not self.connects(append):
+            return self._reply(append, "Rejected", min(append.index - 1, log.last_index))
+        # The log is cut only at a conflict, so that a late message cannot shorten it.
+        if not all(log.holds(index, entry.term) for index, entry in enumerate(append.entries, append.index + 1)):
+            log.write(append.index, append.entries)
+        log.commit_to(min(append.commit, last))
+        return self._reply(append, "Accepted", last)
+
+    def _on_snapshot(self, message: Message) -> Message:
+        log, snapshot = self.log, message.snapshot
+        if snapshot and snapshot.index > log.commit:
+            if log.holds(snapshot.index, snapshot.term):
+                log.commit_to(snapshot.index)
+            else:
+                log.install(snapshot)
+                self.applied = snapshot.index
+        return self._reply(message, "Accepted", log.commit)

@@ -1,0 +1,116 @@
+"""What orderers keep and exchange. An orderer never looks inside a transaction."""
+
+from collections.abc import Callable
+from typing import Literal, Protocol, TypeAlias
+
+from msgspec import Struct
+
+
+class BatchSize(Struct, frozen=True):
+    max_count: int
+    preferred_bytes: int
+    absolute_bytes: int
+
+
+class Settings(Struct, frozen=True):
+    """The part of a channel's configuration that governs ordering."""
+
+    consenters: tuple[str, ...]
+    batch_size: BatchSize
+
+
+class Envelope(Struct, frozen=True):
+    data: bytes
+    size: int
+    settings: Settings | None = None
+    """What a config envelope puts in force."""
+
+
+class CutBlock(Struct, frozen=True):
+    number: int
+    previous_hash: bytes
+    envelopes: tuple[Envelope, ...]
+
+    @property
+    def settings(self) -> Settings | None:
+        return self.envelopes[0].settings if self.envelopes else None
+
+
+BlockHash: TypeAlias = Callable[[CutBlock], bytes]
+
+
+class LogEntry(Struct, frozen=True):
+    term: int
+    block: CutBlock | None
+    """None in a new leader's first entry."""
+
+
+class Snapshot(Struct, frozen=True):
+    """Stands for the log up to `index`. It holds no blocks, only the number of the last."""
+
+    index: int
+    term: int
+    height: int
+    settings: Settings
+
+    def including(self, entry: LogEntry) -> "Snapshot":
+        block = entry.block
+        height = max(self.height, block.number) if block else self.height
+        return Snapshot(self.index + 1, entry.term, height, (block and block.settings) or self.settings)
+
+
+Kind: TypeAlias = Literal[
+    "PreVote", "PreVoted", "Vote", "Voted", "Append", "Snapshot", "Accepted", "Rejected", "Outdated", "Forward"
+]
+
+
+class Message(Struct, frozen=True):
+    """Each kind fills in the fields that it needs."""
+
+    kind: Kind
+    sender: str
+    receiver: str
+    term: int
+    index: int = 0
+    log_term: int = 0
+    commit: int = 0
+    entries: tuple[LogEntry, ...] = ()
+    snapshot: Snapshot | None = None
+    envelope: Envelope | None = None
+
+
+class Change(Struct, frozen=True):
+    """One atomic write to a node's log: its entries replace all from `first_index` on.
+
+    With a snapshot, it replaces the whole log.
+    """
+
+    term: int
+    vote: str | None
+    commit: int
+    first_index: int
+    entries: tuple[LogEntry, ...]
+    snapshot: Snapshot | None = None
+
+
+class StoredBlock(Struct, frozen=True):
+    block: CutBlock
+    raft_index: int
+    """The entry that carried it. Fabric keeps this in the block's metadata."""
+
+
+class Disk(Protocol):
+    """What survives a restart. A write returns only once it is durable."""
+
+    def changes(self) -> list[Change]:
+        """Every change saved since the last that had a snapshot, that one included."""
+
+    def save(self, change: Change) -> None: ...
+
+    @property
+    def last_number(self) -> int:
+        """The last stored block. A disk starts with the genesis block."""
+
+    def block(self, number: int) -> StoredBlock: ...
+
+    def append_block(self, stored: StoredBlock) -> None: ...

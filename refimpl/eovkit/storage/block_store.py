@@ -1,0 +1,59 @@
+"""A chain of blocks on disk, in Fabric's own block files."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from eovkit.ledger.errors import InputError
+from eovkit.storage.files import DurableFiles
+from eovkit.wire.block_files import CutOffFile, block_files_in, read_blocks, read_record
+from eovkit.wire.blocks import RawBlock, record_of
+
+MAX_FILE_BYTES = 64 * 2**20
+
+
+class BlockStore:
+    def __init__(self, folder: Path, files: DurableFiles, on_block: Callable[[RawBlock], None]) -> None:
+        """Check the whole chain, and show each block to `on_block`. A last block that is cut off is dropped."""
+        self.folder, self.files = folder, files
+        self._places: list[tuple[int, int]] = []
+        self._file_number = self._end = 0
+        last_hash, paths = b"", block_files_in(folder)
+        for self._file_number, path in enumerate(paths):
+            self._end = 0
+            if path != self._path(self._file_number):
+                raise InputError(f"{self._path(self._file_number)}: is missing")
+            try:
+                for block in read_blocks(path):
+                    found = (block.number, block.previous_hash, block.data_hash)
+                    if found != (len(self), last_hash, block.computed_data_hash()):
+                        raise InputError(f"{path}: at byte {self._end}: block {len(self)} is damaged")
+                    on_block(block)
+                    last_hash = block.header_hash()
+                    self._note(len(record_of(block)))
+            except CutOffFile:
+                if path != paths[-1]:
+                    raise
+                files.truncate(path, self._end)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, number: int) -> RawBlock:
+        file_number, offset = self._places[number]
+        with self._path(file_number).open("rb") as file:
+            file.seek(offset)
+            return read_record(file.read(1), file)[0]
+
+    def append(self, block: RawBlock) -> None:
+        record = record_of(block)
+        if self._end and self._end + len(record) > MAX_FILE_BYTES:
+            self._file_number, self._end = self._file_number + 1, 0
+        self.files.append(self._path(self._file_number), record)
+        self._note(len(record))
+
+    def _note(self, size: int) -> None:
+        self._places.append((self._file_number, self._end))
+        self._end += size
+
+    def _path(self, file_number: int) -> Path:
+        return self.folder / f"blockfile_{file_number:06}"

@@ -1,0 +1,110 @@
+"""The orderer's envelopes and blocks, to and from Fabric's bytes."""
+
+from hashlib import sha256
+
+from fabric_protos.common import common_pb2, configtx_pb2
+from fabric_protos.orderer import configuration_pb2
+from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configuration_pb2
+from fabric_protos.orderer.etcdraft import metadata_pb2
+from google.protobuf.message import DecodeError
+from msgspec import Struct
+from msgspec.structs import replace
+
+from eovkit.ledger.errors import InputError
+from eovkit.ordering.values import BatchSize, CutBlock, Envelope, Settings, StoredBlock
+from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock, envelope_problem
+from eovkit.wire.envelopes import CONFIG, Defective, open_envelope
+from eovkit.wire.signing import SigningIdentity
+
+
+class Lineage(Struct, frozen=True):
+    """What a block's metadata says of the chain up to it. Fabric numbers consenters as they join."""
+
+    last_config: int
+    consenter_ids: dict[str, int]
+    next_id: int
+
+    def after(self, block: CutBlock) -> "Lineage":
+        if block.settings is None:
+            return self
+        joining = [name for name in block.settings.consenters if name not in self.consenter_ids]
+        ids = self.consenter_ids | {name: self.next_id + index for index, name in enumerate(joining)}
+        staying = {name: ids[name] for name in block.settings.consenters}
+        return Lineage(block.number, staying, self.next_id + len(joining))
+
+
+BEFORE_GENESIS = Lineage(0, {}, 1)
+
+
+def submitted_envelope(data: bytes) -> Envelope:
+    """A client's envelope. One that would make peers refuse its whole block is refused here."""
+    if problem := envelope_problem(data):
+        raise InputError(f"the envelope {problem}")
+    return to_envelope(data)
+
+
+def to_envelope(data: bytes) -> Envelope:
+    try:
+        envelope, payload, header = open_envelope(data)
+        settings = settings_in(payload.data) if header.type == CONFIG else None
+    except Defective as found:
+        raise InputError(f"the envelope is malformed: {found.defect.reason}") from None
+    except DecodeError:
+        raise InputError("the envelope's configuration does not parse") from None
+    return Envelope(data, len(envelope.payload) + len(envelope.signature), settings)
+
+
+def settings_in(config: bytes) -> Settings:
+    """A consenter goes by its host and port."""
+    values = configtx_pb2.ConfigEnvelope.FromString(config).config.channel_group.groups["Orderer"].values
+    size = configuration_pb2.BatchSize.FromString(values["BatchSize"].value)
+    consensus = configuration_pb2.ConsensusType.FromString(values["ConsensusType"].value)
+    consenters = raft_configuration_pb2.ConfigMetadata.FromString(consensus.metadata).consenters
+    if consensus.type != "etcdraft" or not consenters or not size.max_message_count:
+        raise InputError("the envelope's configuration names no Raft consenter, or no batch size")
+    limits = BatchSize(size.max_message_count, size.preferred_max_bytes, size.absolute_max_bytes)
+    return Settings(tuple(f"{consenter.host}:{consenter.port}" for consenter in consenters), limits)
+
+
+def unsigned_block(block: CutBlock) -> RawBlock:
+    envelopes = tuple(envelope.data for envelope in block.envelopes)
+    return RawBlock(block.number, block.previous_hash, sha256(b"".join(envelopes)).digest(), envelopes, ())
+
+
+def block_hash(block: CutBlock) -> bytes:
+    return unsigned_block(block).header_hash()
+
+
+def signed_block(stored: StoredBlock, lineage: Lineage, signer: SigningIdentity) -> RawBlock:
+    """Each orderer signs its own copy. `lineage` includes this block."""
+    raft = metadata_pb2.BlockMetadata(
+        consenter_ids=lineage.consenter_ids.values(),
+        next_consenter_id=lineage.next_id,
+        raft_index=stored.raft_index,
+    )
+    last_config = common_pb2.LastConfig(index=lineage.last_config)
+    value = common_pb2.OrdererBlockMetadata(
+        last_config=last_config, consenter_metadata=wrapped(raft.SerializeToString())
+    )
+    raw = unsigned_block(stored.block)
+    signature = signer.block_signature(raw, value.SerializeToString())
+    return replace(raw, metadata=(signature, wrapped(last_config.SerializeToString()), b"", b"", b""))
+
+
+def wrapped(value: bytes) -> bytes:
+    return bytes(common_pb2.Metadata(value=value).SerializeToString())
+
+
+def stored_block(raw: RawBlock) -> StoredBlock:
+    try:
+        value = common_pb2.OrdererBlockMetadata.FromString(
+            common_pb2.Metadata.FromString(raw.slot(SIGNATURES_SLOT)).value
+        )
+        raft = metadata_pb2.BlockMetadata.FromString(
+            common_pb2.Metadata.FromString(value.consenter_metadata).value
+        )
+    except DecodeError:
+        raise InputError("its metadata does not parse") from None
+    return StoredBlock(
+        CutBlock(raw.number, raw.previous_hash, tuple(map(to_envelope, raw.envelopes))), raft.raft_index
+    )

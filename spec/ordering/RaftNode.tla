@@ -1,0 +1,162 @@
+------------------------------ MODULE RaftNode ------------------------------
+(***************************************************************************)
+(* One orderer's state, and how it answers each of Raft's messages. These  *)
+(* are functions from a node to a node; Ordering makes actions of them.    *)
+(***************************************************************************)
+EXTENDS Blocks
+
+(*
+  An entry holds a block, or NoBlock if it is a new leader's first. A snapshot
+  stands for the log up to its index: `height` is the last block in there.
+
+  @typeAlias: logEntry = { term: Int, block: $cutBlock };
+  @typeAlias: snapshot = { index: Int, term: Int, height: Int, members: Set(Str) };
+
+  On disk:
+    term, vote, commit   as in Raft; "" is no vote
+    snapshot, log        the log holds the entries after the snapshot
+    blocks               the block store
+  In memory:
+    role, leader, votes  "" is no known leader
+    progress             a leader's view of each follower that has answered it
+    applied              the entries whose blocks are in the block store
+    pending              a leader's uncut batch
+    tip                  the parent of the next block, or NoBlock if it may not cut
+
+  @typeAlias: node = { term: Int, vote: Str, commit: Int, snapshot: $snapshot,
+      log: Seq($logEntry), blocks: Seq($cutBlock), role: Str, leader: Str,
+      votes: Set(Str), progress: Str -> { next: Int, match: Int }, applied: Int,
+      pending: Seq($envelope), tip: $cutBlock };
+
+  Each kind of message fills in the fields that it needs.
+
+  @typeAlias: message = { kind: Str, sender: Str, receiver: Str, term: Int,
+      index: Int, logTerm: Int, commit: Int, entries: Seq($logEntry),
+      snapshot: Set($snapshot), envelope: Set($envelope) };
+  @typeAlias: answer = { node: $node, replies: Set($message) };
+*)
+RaftNode_aliases == TRUE
+
+Min(a, b) == IF a < b THEN a ELSE b
+Max(a, b) == IF a < b THEN b ELSE a
+
+\* @type: $node => Int;
+LastIndex(node) == node.snapshot.index + Len(node.log)
+\* @type: ($node, Int) => $logEntry;
+EntryAt(node, index) == node.log[index - node.snapshot.index]
+\* @type: ($node, Int) => Int;
+TermAt(node, index) == IF index = node.snapshot.index THEN node.snapshot.term ELSE EntryAt(node, index).term
+\* @type: ($node, Int, Int) => Bool;
+Holds(node, index, term) == index <= LastIndex(node) /\ TermAt(node, index) = term
+
+\* A snapshot of the log up to an index.
+\* @type: ($node, Int) => $snapshot;
+SnapshotAt(node, index) ==
+    LET \* @type: ($snapshot, $logEntry) => $snapshot;
+        Add(sofar, entry) ==
+            [index |-> sofar.index + 1, term |-> entry.term, height |-> Max(sofar.height, entry.block.number),
+             members |-> IF MembersIn(entry.block) = {} THEN sofar.members ELSE MembersIn(entry.block)]
+    IN ApaFoldSeqLeft(Add, node.snapshot, SubSeq(node.log, 1, index - node.snapshot.index))
+
+\* A change of consenters counts once committed. That is safe because the commit
+\* index is on disk, and a leader starts a change only once the last has committed:
+\* so no node is more than one change behind its log, and majorities overlap.
+\* @type: $node => Set(Str);
+Members(node) == SnapshotAt(node, node.commit).members
+\* @type: ($node, Set(Str)) => Bool;
+IsQuorum(node, some) == LET all == Members(node) IN 2 * Cardinality(some \cap all) > Cardinality(all)
+
+\* A deposed leader drops its pending batch. Those clients must submit again.
+\* @type: ($node, Int, Str) => $node;
+Following(node, term, leader) ==
+    [node EXCEPT !.term = term, !.vote = IF term = node.term THEN @ ELSE "", !.role = "follower",
+                 !.leader = leader, !.votes = {}, !.progress = [m \in {} |-> [next |-> 0, match |-> 0]],
+                 !.pending = <<>>, !.tip = NoBlock]
+
+\* @type: ($node, Str) => { next: Int, match: Int };
+ProgressOf(node, peer) ==
+    IF peer \in DOMAIN node.progress THEN node.progress[peer] ELSE [next |-> LastIndex(node), match |-> 0]
+
+\* @type: (Str, Str, Str, Int) => $message;
+Message(kind, sender, receiver, term) ==
+    [kind |-> kind, sender |-> sender, receiver |-> receiver, term |-> term, index |-> 0, logTerm |-> 0,
+     commit |-> 0, entries |-> <<>>, snapshot |-> {}, envelope |-> {}]
+
+\* @type: $node => $answer;
+Silent(node) == [node |-> node, replies |-> {}]
+\* @type: ($node, $message, Str, Int, Int) => $answer;
+Reply(node, m, kind, term, index) ==
+    [node |-> node, replies |-> {[Message(kind, m.receiver, m.sender, term) EXCEPT !.index = index]}]
+
+-----------------------------------------------------------------------------
+\* Elections
+
+\* @type: ($node, $message) => Bool;
+IsUpToDate(node, m) ==
+    LET lastTerm == TermAt(node, LastIndex(node))
+    IN m.logTerm > lastTerm \/ (m.logTerm = lastTerm /\ m.index >= LastIndex(node))
+
+\* A pre-vote asks about a term that has not begun, and changes nobody's state.
+\* @type: ($node, $message) => $answer;
+OnPreVote(node, m) ==
+    IF m.term <= node.term THEN Reply(node, m, "Outdated", node.term, 0)
+    ELSE IF IsUpToDate(node, m) THEN Reply(node, m, "PreVoted", m.term, 0)
+    ELSE Silent(node)
+
+\* @type: ($node, $message) => $answer;
+OnVote(node, m) ==
+    IF node.vote \in {"", m.sender} /\ IsUpToDate(node, m)
+    THEN Reply([node EXCEPT !.vote = m.sender], m, "Voted", m.term, 0)
+    ELSE Silent(node)
+
+\* @type: ($node, $message, Bool) => $answer;
+Counting(node, m, counts) == Silent(IF counts THEN [node EXCEPT !.votes = @ \cup {m.sender}] ELSE node)
+
+-----------------------------------------------------------------------------
+\* Replication
+
+\* @type: ($node, $message) => Bool;
+Connects(node, m) == Holds(node, m.index, m.logTerm)
+
+\* The log is cut only at a conflict, so that a late message cannot shorten it.
+\* @type: ($node, $message) => $answer;
+OnAppend(node, m) ==
+    LET last == m.index + Len(m.entries)
+        known == \A i \in DOMAIN m.entries : Holds(node, m.index + i, m.entries[i].term)
+        merged == IF known THEN node.log ELSE SubSeq(node.log, 1, m.index - node.snapshot.index) \o m.entries
+    IN IF m.index < node.commit THEN Reply(node, m, "Accepted", m.term, node.commit)
+       ELSE IF ~Connects(node, m) THEN Reply(node, m, "Rejected", m.term, Min(m.index - 1, LastIndex(node)))
+       ELSE Reply([node EXCEPT !.log = merged, !.commit = Max(@, Min(m.commit, last))], m, "Accepted", m.term, last)
+
+\* A snapshot holds no blocks. The node fetches those from its peers afterwards.
+\* @type: ($node, $message) => $answer;
+OnSnapshot(node, m) ==
+    LET new == CHOOSE snapshot \in m.snapshot : TRUE
+        after == IF new.index <= node.commit THEN node
+                 ELSE IF Holds(node, new.index, new.term) THEN [node EXCEPT !.commit = new.index]
+                 ELSE [node EXCEPT !.snapshot = new, !.log = <<>>, !.commit = new.index, !.applied = new.index]
+    IN Reply(after, m, "Accepted", m.term, after.commit)
+
+\* Either answer names the entry after which the leader should go on.
+\* @type: ($node, $message) => $answer;
+OnProgress(node, m) ==
+    LET match == Max(ProgressOf(node, m.sender).match, IF m.kind = "Accepted" THEN m.index ELSE 0)
+    IN Silent(IF node.role # "leader" THEN node
+              ELSE [node EXCEPT !.progress = m.sender :> [next |-> Max(match, m.index) + 1, match |-> match] @@ @])
+
+-----------------------------------------------------------------------------
+\* @type: ($node, $message) => $answer;
+Answer(old, m) ==
+    LET node == IF m.term > old.term THEN Following(old, m.term, "") ELSE old
+    IN IF m.kind = "PreVote" THEN OnPreVote(old, m)
+       ELSE IF m.kind = "PreVoted" THEN Counting(old, m, old.role = "precandidate" /\ m.term = old.term + 1)
+       ELSE IF m.term < old.term
+            THEN IF m.kind \in {"Vote", "Append", "Snapshot"} THEN Reply(old, m, "Outdated", old.term, 0)
+                 ELSE Silent(old)
+       ELSE CASE m.kind = "Vote" -> OnVote(node, m)
+              [] m.kind = "Voted" -> Counting(node, m, node.role = "candidate")
+              [] m.kind = "Append" -> OnAppend(Following(node, m.term, m.sender), m)
+              [] m.kind = "Snapshot" -> OnSnapshot(Following(node, m.term, m.sender), m)
+              [] m.kind \in {"Accepted", "Rejected"} -> OnProgress(node, m)
+              [] OTHER -> Silent(node)
+=============================================================================
