@@ -12,7 +12,7 @@ from eovkit.storage.files import DurableFiles
 from eovkit.storage.memory import MemoryStore
 from eovkit.storage.orderer_disk import FolderDisk
 from eovkit.suite.forge import Forge
-from eovkit.suite.orderer_checks import election_safety, leader_completeness, log_matching
+from eovkit.suite.orderer_checks import election_safety, leader_completeness, log_matching, snapshots_are_backed
 from eovkit.suite.pki import Org
 from eovkit.wire.ordering import block_hash, submitted_envelope
 
@@ -47,9 +47,10 @@ class CrashingFiles(DurableFiles):
 class Cluster:
     def __init__(self, folder, size, orderer=Orderer):
         self.folder, self.orderer = folder, orderer
-        self.names = [f"n{number}:7050" for number in range(size)]
+        self.names = [f"n{number}:7050" for number in range(size + 1)]
+        """The founders, and one more that a config may add."""
         self.forge = Forge([Org("Org1")])
-        self.forge.settings = Settings(tuple(self.names), BatchSize(2, 10_000, 100_000))
+        self.forge.settings = Settings(tuple(self.names[:size]), BatchSize(2, 10_000, 100_000))
         self.genesis = self.forge.block(self.forge.config())
         self.files = {name: CrashingFiles() for name in self.names}
         self.nodes, self.network, self.cut_off = {}, [], set()
@@ -107,7 +108,8 @@ class Cluster:
     def reconfigure(self, name, toggled):
         """Ask to add a consenter, or to remove it if it is one."""
         if name in self.nodes and (members := set(self.nodes[name].members) ^ {toggled}):
-            self.forge.settings = replace(self.forge.settings, consenters=tuple(sorted(members)))
+            now = self.nodes[name].log.committed.settings
+            self.forge.settings = replace(now, consenters=tuple(sorted(members)), sequence=now.sequence + 1)
             self.submit(name, self.forge.config())
 
     def tick(self, name):
@@ -130,7 +132,7 @@ class Cluster:
             self.check_raft()
 
     def check_raft(self):
-        for check in (election_safety, log_matching, leader_completeness):
+        for check in (election_safety, log_matching, leader_completeness, snapshots_are_backed):
             assert check(list(self.nodes.values())) == ""
 
     def leader(self):

@@ -1,5 +1,6 @@
 """Through partitions, loss and crashes, no acknowledged block is lost or changed, and the cluster recovers."""
 
+import shutil
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from cluster import Cluster
 from eovkit.faults.orderers import EarlyCut
+from eovkit.ledger.errors import InputError
 from eovkit.ordering.orderer import Orderer
 
 picks = st.integers(0, 14)
@@ -47,9 +49,12 @@ class Faults(RuleBasedStateMachine):
     def housekeep(self, pick, action):
         self.cluster.step(self.node(pick), action)
 
-    @rule(pick=picks, toggled=picks)
-    def reconfigure(self, pick, toggled):
-        self.cluster.reconfigure(self.node(pick), self.node(toggled))
+    @rule(pick=picks, toggled=picks, rounds=st.sampled_from([6, 0, 1, 2]))
+    def reconfigure(self, pick, toggled, rounds):
+        """Half the time it is the newcomer that joins or leaves."""
+        names = self.cluster.names
+        self.cluster.reconfigure(self.node(pick), names[toggled // 2 % len(names) if toggled % 2 else -1])
+        self.cluster.run(rounds)
 
     @rule(pick=picks, fates=st.lists(st.tuples(picks, st.sampled_from(["deliver", "copy", "lose"])), max_size=8))
     def send_unreliably(self, pick, fates):
@@ -84,7 +89,8 @@ class Faults(RuleBasedStateMachine):
         for node in self.cluster.nodes.values():
             self.seen["a later leader"] |= node.role == "leader" and node.log.term > 1
             self.seen["a snapshot"] |= node.log.snapshot.height > 0
-            self.seen["a new set of consenters"] |= len(node.members) < len(self.cluster.names)
+            self.seen["a removal"] |= not set(node.members) >= set(self.cluster.names[:-1])
+            self.seen["a newcomer"] |= self.cluster.names[-1] == node.name and node.name in node.members
 
     def teardown(self):
         with self.folder:
@@ -93,9 +99,9 @@ class Faults(RuleBasedStateMachine):
 
 def explore(size, orderer=Orderer, examples=None, **options):
     seen = dict.fromkeys(
-        ["a crash while writing", "a later leader", "a snapshot", "a new set of consenters"], False
+        ["a crash while writing", "a later leader", "a snapshot", "a removal", "a newcomer"], False
     )
-    examples = examples or settings().max_examples // 3
+    examples = examples or min(settings().max_examples * 2 // 3, 500)
     run_state_machine_as_test(
         lambda: Faults(size, orderer, seen),
         settings=settings(max_examples=examples, stateful_step_count=60, **options),
@@ -117,7 +123,7 @@ def test_those_faults_do_expose_a_wrong_orderer():
 def test_a_crash_at_every_point_of_every_write(victim, tmp_path):
     for points in count():
         cluster = Cluster(tmp_path / str(points), 3)
-        leader, _, straggler = cluster.names
+        leader, _, straggler, _ = cluster.names
         files = cluster.files[cluster.names[victim]]
         files.points_left, cluster.cut_off = points, {straggler}
         cluster.step(leader, "timeout")
@@ -128,10 +134,52 @@ def test_a_crash_at_every_point_of_every_write(victim, tmp_path):
         cluster.run(4)
         cluster.step(leader, "compact")
         cluster.cut_off = set()
-        cluster.run(4)
+        cluster.run(6)
         crashed = files.points_left is None
         cluster.heal_and_commit()
         if not crashed:
             assert points >= 7, "at the least, a snapshot and two blocks"
             assert cluster.nodes[straggler].log.snapshot.height == 2
             return
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    cluster = Cluster(tmp_path, 3)
+    cluster.step(cluster.names[0], "timeout")
+    cluster.run(5)
+    return cluster
+
+
+def test_a_late_copy_of_a_config_does_not_undo_the_next(cluster):
+    leader, follower, _, newcomer = cluster.names
+    cluster.reconfigure(follower, newcomer)
+    (forward,) = cluster.network
+    cluster.run(6)
+    assert newcomer in cluster.leader().members
+    cluster.reconfigure(leader, newcomer)
+    cluster.run(6)
+    cluster.deliver(forward)
+    cluster.run(6)
+    assert newcomer not in cluster.leader().members
+
+
+def test_a_removed_consenter_can_come_back_with_an_empty_disk(cluster):
+    leader, _, replaced, _ = cluster.names
+    cluster.reconfigure(leader, replaced)
+    cluster.run(6)
+    shutil.rmtree(cluster.folder / replaced[:2])
+    cluster.acknowledged[replaced] = []
+    cluster.start(replaced)
+    cluster.reconfigure(leader, replaced)
+    cluster.run(8)
+    assert cluster.nodes[replaced].disk.last_number == 2
+
+
+def test_a_node_that_lost_its_log_refuses_to_start(cluster):
+    name = cluster.names[0]
+    cluster.reconfigure(name, cluster.names[-1])
+    cluster.run(6)
+    (cluster.folder / name[:2] / "raft.log").unlink()
+    with pytest.raises(InputError, match=r"raft\.log: is missing"):
+        cluster.start(name)

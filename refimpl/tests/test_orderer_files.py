@@ -1,7 +1,7 @@
 """An orderer's files: Fabric's own bytes, and what a crash or a bad disk leaves of them."""
 
 import json
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 
 import pytest
@@ -111,7 +111,7 @@ def test_what_it_refuses(tmp_path):
     with pytest.raises(StepError, match="10485761 bytes, and the limit is 10485760"):
         orderer.submit(Envelope(b"", 10 * 2**20 + 1))
     with pytest.raises(StepError, match="only one consenter"):
-        orderer.submit(Envelope(b"", 1, Settings(("another:1",), BatchSize(1, 1, 1))))
+        orderer.submit(Envelope(b"", 1, Settings(("another:1",), BatchSize(1, 1, 1), sequence=1)))
     for data in (REAL[1].envelopes[0] + b"\x1a\x01x", b"\x0a\x01\xff\x12\x01s"):
         with pytest.raises(InputError, match=r"trailing bytes|malformed"):
             submitted_envelope(data)
@@ -179,14 +179,39 @@ def test_the_block_file_cut_at_any_byte_reopens_at_its_last_whole_block(tmp_path
         assert (tmp_path / "blockfile_000000").stat().st_size == [0, *ends][whole]
 
 
-@pytest.mark.parametrize("place", [1, 20, 100], ids=["its length", "its header", "its data"])
-def test_a_damaged_block_is_refused_and_nothing_is_cut(tmp_path, place):
-    start, data = len(record_of(BLOCKS[0])), bytearray(b"".join(map(record_of, BLOCKS)))
-    data[start + place] ^= 0x40
-    (tmp_path / "blockfile_000000").write_bytes(data)
-    with pytest.raises(InputError, match=f"blockfile_000000: at byte {start}: "):
-        stored_in(tmp_path)
-    assert (tmp_path / "blockfile_000000").read_bytes() == data
+def test_any_bit_flipped_in_a_middle_block_is_refused_and_nothing_is_cut(tmp_path):
+    path, data = tmp_path / "blockfile_000000", b"".join(map(record_of, BLOCKS))
+    start, size = len(record_of(BLOCKS[0])), len(record_of(BLOCKS[1]))
+    for place, bit in product(range(start, start + size - 1), range(8)):  # its last byte is metadata
+        path.write_bytes(damaged := data[:place] + bytes([data[place] ^ 1 << bit]) + data[place + 1 :])
+        with pytest.raises(InputError, match=f"blockfile_000000: at byte {start}: "):
+            stored_in(tmp_path)
+        assert path.read_bytes() == damaged
+
+
+def test_zeros_after_the_last_block_are_dropped(tmp_path):
+    (tmp_path / "blockfile_000000").write_bytes(b"".join(map(record_of, BLOCKS)) + bytes(100))
+    assert stored_in(tmp_path) == BLOCKS
+
+
+def test_a_write_that_fails_leaves_no_torn_record(tmp_path):
+    class FullOnce(DurableFiles):
+        def sync(self, descriptor):
+            self.sync = super().sync
+            raise OSError("no space left")
+
+    log, data, _ = written_log(tmp_path / "raft.log")
+    with pytest.raises(OSError, match="no space"):
+        RaftLogFile(log.path, FullOnce()).write(CHANGES[0])
+    assert log.path.read_bytes() == data
+
+
+@pytest.mark.parametrize("limits", [(0, 1, 1), (1, 0, 1), (1, 1, 0), (1, 2, 1)])
+def test_a_batch_size_that_would_block_the_channel_is_refused(limits):
+    forge = Forge([Org("Org1")])
+    forge.settings = Settings(("a:1",), BatchSize(*limits))
+    with pytest.raises(InputError, match="batch size"):
+        submitted_envelope(forge.config())
 
 
 def test_a_fetched_block_of_another_chain_is_refused(tmp_path):

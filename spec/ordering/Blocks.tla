@@ -6,10 +6,11 @@
 EXTENDS Integers, Sequences, FiniteSets, TLC, Apalache
 
 (*
-  A config envelope names the new set of consenters; any other names none.
+  A config envelope names the new set of consenters, and counts the configs so
+  far in its sequence. Any other envelope names none.
   A hash is symbolic: it lists the ids of all blocks so far, so none collide.
 
-  @typeAlias: envelope = { id: Int, size: Int, members: Set(Str) };
+  @typeAlias: envelope = { id: Int, size: Int, members: Set(Str), sequence: Int };
   @typeAlias: cutBlock = { number: Int, previous: Seq(Seq(Int)), data: Seq($envelope) };
 *)
 Blocks_aliases == TRUE

@@ -36,14 +36,15 @@ One == {"n1"}
 Three == {"n1", "n2", "n3"}
 Four == Three \cup {"n4"}
 Five == Four \cup {"n5"}
-Small(id) == [id |-> id, size |-> 1, members |-> {}]
-Reconfiguration(id, members) == [id |-> id, size |-> 1, members |-> members]
+Small(id) == [id |-> id, size |-> 1, members |-> {}, sequence |-> 0]
+Reconfiguration(id, members) == [id |-> id, size |-> 1, members |-> members, sequence |-> 1]
 OneEnvelope == {Small(1)}
 TwoEnvelopes == {Small(1), Small(2)}
 Removals == {Reconfiguration(7, Three \ {"n1"}), Reconfiguration(8, Three \ {"n3"})}
 Addition == {Reconfiguration(9, Four)}
 Sized == TwoEnvelopes \cup {[Small(size + 1) EXCEPT !.size = size] : size \in 2..5}
-AnyEnvelope == Sized \cup {Reconfiguration(7, Five), Reconfiguration(8, Four), Reconfiguration(9, Three)}
+Changes == <<Four, Five, Four, Three>>
+AnyEnvelope == Sized \cup {[Reconfiguration(10 + i, Changes[i]) EXCEPT !.sequence = i] : i \in DOMAIN Changes}
 NoScript == << <<>> >>
 
 Step(name, n) == [name |-> name, node |-> n, peer |-> "", number |-> 0, envelope |-> {}, message |-> {}]

@@ -6,10 +6,9 @@
 (*                                                                         *)
 (* The network may lose, repeat and reorder messages. A node may restart   *)
 (* between any two steps; one that is down just takes none. Clocks are     *)
-(* left out, so a timeout may fire at any moment, and what only bears on   *)
-(* timing (leases, leadership transfer) is too. Fabric follows a config    *)
-(* block with a second entry that changes the consenters; here the block's *)
-(* own entry does.                                                         *)
+(* left out, so a timeout may fire at any moment, and so are leases and    *)
+(* leadership transfer. Fabric follows a config block with a second entry  *)
+(* that changes the consenters; here the block's own entry does.           *)
 (***************************************************************************)
 EXTENDS RaftNode
 
@@ -47,9 +46,9 @@ vars == <<nodes, network, submitted>>
 
 NewNode ==
     [term |-> 0, vote |-> "", commit |-> 0, log |-> <<>>, blocks |-> <<>>,
-     snapshot |-> [index |-> 0, term |-> 0, height |-> 0, members |-> Founders],
+     snapshot |-> [index |-> 0, term |-> 0, height |-> 0, members |-> Founders, sequence |-> 0],
      role |-> "follower", leader |-> "", votes |-> {}, progress |-> [m \in {} |-> [next |-> 0, match |-> 0]],
-     applied |-> 0, pending |-> <<>>, tip |-> NoBlock]
+     applied |-> 0, wanted |-> 0, pending |-> <<>>, tip |-> NoBlock]
 
 Init == nodes = [n \in Nodes |-> NewNode] /\ network = {} /\ submitted = {}
 
@@ -95,9 +94,7 @@ Lead(n) ==
 \* Cutting blocks
 
 \* @type: $node => Bool;
-CaughtUp(node) == Len(node.blocks) >= node.snapshot.height
-\* @type: $node => Bool;
-MayCut(node) == node.applied = LastIndex(node) /\ CaughtUp(node)
+MayCut(node) == node.applied = LastIndex(node)
 
 \* A leader waits until its whole log is stored, to know which block is last.
 \* It does so when elected, and again after each config block.
@@ -112,13 +109,15 @@ Proposing(node, batch) ==
     IN [node EXCEPT !.log = Append(@, [term |-> node.term, block |-> block]),
                     !.tip = IF MembersIn(block) = {} THEN block ELSE NoBlock]
 
-\* A config may add or remove one consenter.
+\* A config may add or remove one consenter. It must be the next in sequence, or
+\* a late copy of an old one could undo a later change.
 \* @type: ($node, $envelope) => Bool;
 Takes(node, envelope) ==
     LET old == Members(node)
         new == envelope.members
     IN /\ node.tip # NoBlock /\ node.tip.number - Len(node.blocks) < MaxUnstored
-       /\ new = {} \/ Cardinality((old \ new) \cup (new \ old)) <= 1
+       /\ new # {} => /\ envelope.sequence = SnapshotAt(node, node.commit).sequence + 1
+                      /\ Cardinality((old \ new) \cup (new \ old)) <= 1
 
 \* @type: ($node, $envelope) => $node;
 Taking(node, envelope) ==
@@ -167,7 +166,8 @@ Replicate(n, peer) ==
 \* @type: ($node, Int) => Bool;
 MayCommit(node, index) == TermAt(node, index) = node.term
 
-\* The leader commits what a majority holds. If that removes it, it steps down.
+\* The leader commits what a majority holds. It forgets a consenter that this
+\* removes, and if that is itself, it steps down.
 AdvanceCommit(n) ==
     LET node == nodes[n]
         Holders(index) == {n} \cup {peer \in DOMAIN node.progress : node.progress[peer].match >= index}
@@ -175,7 +175,8 @@ AdvanceCommit(n) ==
                     index > node.commit /\ MayCommit(node, index) /\ IsQuorum(node, Holders(index))}
         after == [node EXCEPT !.commit = CHOOSE index \in safe : \A other \in safe : other <= index]
     IN /\ node.role = "leader" /\ safe # {}
-       /\ Becomes(n, IF n \in Members(after) THEN after ELSE Following(after, after.term, ""))
+       /\ Becomes(n, IF n \notin Members(after) THEN Following(after, after.term, "")
+                     ELSE [after EXCEPT !.progress = [peer \in DOMAIN @ \cap Members(after) |-> @[peer]]])
 
 \* A forwarded envelope that the node cannot take now is lost.
 \* @type: $message => $answer;
@@ -207,7 +208,7 @@ Stored(blocks, block) == IF block.number = Len(blocks) + 1 THEN Append(blocks, b
 \* A node stores the block of its next committed entry.
 WriteBlock(n) ==
     LET node == nodes[n]
-    IN /\ node.applied < node.commit /\ CaughtUp(node)
+    IN /\ node.applied < node.commit
        /\ Becomes(n, [node EXCEPT !.applied = @ + 1, !.blocks = Stored(@, EntryAt(node, node.applied + 1).block)])
 
 \* It replaces the entries that it has stored by a snapshot.
@@ -217,16 +218,19 @@ Compact(n) ==
        /\ Becomes(n, [node EXCEPT !.snapshot = SnapshotAt(node, node.applied),
                                   !.log = SubSeq(@, node.applied - node.snapshot.index + 1, Len(@))])
 
-\* Behind its snapshot, it fetches a block from a peer.
+\* @type: $node => Bool;
+CaughtUp(node) == Len(node.blocks) >= node.wanted
+
+\* Behind the leader's snapshot, it fetches a block from a peer.
 CatchUp(n, peer, number) ==
     /\ ~CaughtUp(nodes[n]) /\ peer # n /\ number \in DOMAIN nodes[peer].blocks
     /\ Becomes(n, [nodes[n] EXCEPT !.blocks = Stored(@, nodes[peer].blocks[number])])
 
 \* @type: $node => $node;
-Recovered(node) == [Following(node, node.term, "") EXCEPT !.applied = node.snapshot.index]
+Recovered(node) == [Following(node, node.term, "") EXCEPT !.applied = node.snapshot.index, !.wanted = 0]
 
-\* A node crashes and starts again. It loses its role, leader, votes, progress,
-\* pending batch and tip, and goes through its log again from the snapshot.
+\* A node crashes and starts again. It loses its role, leader, votes, progress, wanted
+\* height, pending batch and tip, and goes through its log again from the snapshot.
 Restart(n) == Becomes(n, Recovered(nodes[n]))
 
 -----------------------------------------------------------------------------
@@ -259,6 +263,9 @@ LogMatching ==
         LET shared == IF m = n THEN {} ELSE Indexes(nodes[m]) \cap Indexes(nodes[n])
         IN \A i \in shared : TermAt(nodes[m], i) = TermAt(nodes[n], i) =>
             \A j \in shared : j <= i => EntryAt(nodes[m], j) = EntryAt(nodes[n], j)
+
+\* So a block is never on fewer nodes for their having dropped its entry.
+SnapshotsAreBacked == \A n \in Nodes : Len(nodes[n].blocks) >= nodes[n].snapshot.height
 
 \* A leader holds all that was committed in its term or before.
 LeaderCompleteness ==

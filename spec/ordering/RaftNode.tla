@@ -10,7 +10,8 @@ EXTENDS Blocks
   stands for the log up to its index: `height` is the last block in there.
 
   @typeAlias: logEntry = { term: Int, block: $cutBlock };
-  @typeAlias: snapshot = { index: Int, term: Int, height: Int, members: Set(Str) };
+  @typeAlias: snapshot = { index: Int, term: Int, height: Int,
+      members: Set(Str), sequence: Int };
 
   On disk:
     term, vote, commit   as in Raft; "" is no vote
@@ -20,13 +21,14 @@ EXTENDS Blocks
     role, leader, votes  "" is no known leader
     progress             a leader's view of each follower that has answered it
     applied              the entries whose blocks are in the block store
+    wanted               the height of a snapshot whose blocks it must fetch
     pending              a leader's uncut batch
     tip                  the parent of the next block, or NoBlock if it may not cut
 
   @typeAlias: node = { term: Int, vote: Str, commit: Int, snapshot: $snapshot,
       log: Seq($logEntry), blocks: Seq($cutBlock), role: Str, leader: Str,
       votes: Set(Str), progress: Str -> { next: Int, match: Int }, applied: Int,
-      pending: Seq($envelope), tip: $cutBlock };
+      wanted: Int, pending: Seq($envelope), tip: $cutBlock };
 
   Each kind of message fills in the fields that it needs.
 
@@ -55,7 +57,8 @@ SnapshotAt(node, index) ==
     LET \* @type: ($snapshot, $logEntry) => $snapshot;
         Add(sofar, entry) ==
             [index |-> sofar.index + 1, term |-> entry.term, height |-> Max(sofar.height, entry.block.number),
-             members |-> IF MembersIn(entry.block) = {} THEN sofar.members ELSE MembersIn(entry.block)]
+             members |-> IF MembersIn(entry.block) = {} THEN sofar.members ELSE MembersIn(entry.block),
+             sequence |-> sofar.sequence + IF MembersIn(entry.block) = {} THEN 0 ELSE 1]
     IN ApaFoldSeqLeft(Add, node.snapshot, SubSeq(node.log, 1, index - node.snapshot.index))
 
 \* A change of consenters counts once committed. That is safe because the commit
@@ -128,20 +131,25 @@ OnAppend(node, m) ==
        ELSE IF ~Connects(node, m) THEN Reply(node, m, "Rejected", m.term, Min(m.index - 1, LastIndex(node)))
        ELSE Reply([node EXCEPT !.log = merged, !.commit = Max(@, Min(m.commit, last))], m, "Accepted", m.term, last)
 
-\* A snapshot holds no blocks. The node fetches those from its peers afterwards.
+\* A snapshot holds no blocks, so the node fetches those first. Otherwise it would
+\* give up its log, and count towards a majority, for blocks that it does not have.
+\* @type: ($node, $snapshot) => Bool;
+MayInstall(node, snapshot) == Len(node.blocks) >= snapshot.height
+
 \* @type: ($node, $message) => $answer;
 OnSnapshot(node, m) ==
     LET new == CHOOSE snapshot \in m.snapshot : TRUE
-        after == IF new.index <= node.commit THEN node
-                 ELSE IF Holds(node, new.index, new.term) THEN [node EXCEPT !.commit = new.index]
-                 ELSE [node EXCEPT !.snapshot = new, !.log = <<>>, !.commit = new.index, !.applied = new.index]
-    IN Reply(after, m, "Accepted", m.term, after.commit)
+        Accepting(after) == Reply(after, m, "Accepted", m.term, after.commit)
+    IN IF new.index <= node.commit THEN Accepting(node)
+       ELSE IF Holds(node, new.index, new.term) THEN Accepting([node EXCEPT !.commit = new.index])
+       ELSE IF ~MayInstall(node, new) THEN Silent([node EXCEPT !.wanted = Max(@, new.height)])
+       ELSE Accepting([node EXCEPT !.snapshot = new, !.log = <<>>, !.commit = new.index, !.applied = new.index])
 
 \* Either answer names the entry after which the leader should go on.
 \* @type: ($node, $message) => $answer;
 OnProgress(node, m) ==
     LET match == Max(ProgressOf(node, m.sender).match, IF m.kind = "Accepted" THEN m.index ELSE 0)
-    IN Silent(IF node.role # "leader" THEN node
+    IN Silent(IF node.role # "leader" \/ m.sender \notin Members(node) THEN node
               ELSE [node EXCEPT !.progress = m.sender :> [next |-> Max(match, m.index) + 1, match |-> match] @@ @])
 
 -----------------------------------------------------------------------------

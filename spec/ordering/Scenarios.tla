@@ -46,7 +46,7 @@ HolderRestarts == <<
 \* n3 gets a snapshot of two blocks, and the first of them twice.
 RepeatedFetch == <<
     Begin \o Order("n1", 1) \o Order("n1", 2) \o Send("n1", "n2", 2) \o Once("Compact", "n1") \o Send("n1", "n3", 1)
-    \o <<Fetching("n3", "n1", 1), Fetching("n3", "n1", 1), Fetching("n3", "n1", 2)>> >>
+    \o <<Fetching("n3", "n1", 1), Fetching("n3", "n1", 1), Fetching("n3", "n1", 2)>> \o Send("n1", "n3", 1) >>
 
 \* n1 has a block that nobody else got, where n2 has put entries of term 2.
 DivergentTail == <<

@@ -6,7 +6,8 @@ EXTENDS Scenarios
 CommitByCounting(node, index) == TRUE
 
 \* For Recovered: the vote was never written to disk.
-RecoveredWithoutVote(node) == [Following(node, node.term, "") EXCEPT !.applied = node.snapshot.index, !.vote = ""]
+RecoveredWithoutVote(node) ==
+    [Following(node, node.term, "") EXCEPT !.applied = node.snapshot.index, !.wanted = 0, !.vote = ""]
 
 \* For Recovered: the disk is restored from a backup, taken at genesis.
 RecoveredFromOldDisk(node) == NewNode
@@ -16,6 +17,9 @@ CutEarly(node) == TRUE
 
 \* For Stored: a block is appended whatever its number.
 StoredUnchecked(blocks, block) == IF block = NoBlock THEN blocks ELSE Append(blocks, block)
+
+\* For MayInstall: a snapshot is installed and acknowledged before its blocks are there.
+InstallAtOnce(node, snapshot) == TRUE
 
 \* For Connects: a follower compares the index of the previous entry, but not its term.
 ConnectsByIndex(node, m) == m.index <= LastIndex(node)

@@ -43,6 +43,7 @@ VARIANTS = {
     "early-cut": Variant(orderer=orderers.EarlyCut),
     "old-disk": Variant(orderer=orderers.OldDisk),
     "block-stored-twice": Variant(orderer=orderers.BlockStoredTwice),
+    "snapshot-before-blocks": Variant(orderer=orderers.SnapshotBeforeBlocks),
     "unchecked-previous-term": Variant(orderer=orderers.UncheckedPreviousTerm),
     "unstopped-timer": Variant(orderer=orderers.UnstoppedTimer),
     "no-first-entry": Variant(orderer=orderers.NoFirstEntry),

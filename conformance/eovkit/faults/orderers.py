@@ -1,7 +1,7 @@
 """Orderers with one wrong rule (WrongOrdering.tla)."""
 
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import LogEntry, Message, StoredBlock
+from eovkit.ordering.values import LogEntry, Message, Snapshot, StoredBlock
 from eovkit.storage.orderer_disk import MemoryDisk
 
 
@@ -41,6 +41,13 @@ class BlockStoredTwice(Orderer):
 
     def store(self, stored: StoredBlock) -> None:
         self.disk.append_block(stored)
+
+
+class SnapshotBeforeBlocks(Orderer):
+    """A snapshot is installed and acknowledged before its blocks are there."""
+
+    def may_install(self, snapshot: Snapshot) -> bool:
+        return True
 
 
 class UncheckedPreviousTerm(Orderer):

@@ -113,6 +113,7 @@ def project_node(node: Orderer) -> Value:
         "votes": node.votes,
         "progress": {peer: progress._asdict() for peer, progress in node.progress.items()},
         "applied": node.applied,
+        "wanted": node.wanted,
         "pending": tuple(map(symbols.from_envelope, node.cutter.pending)),
         "tip": symbols.from_block(node.tip),
     }

@@ -21,12 +21,17 @@ def symbolic_hash(block: CutBlock) -> bytes:
 
 def to_envelope(envelope: Value, limits: BatchSize) -> Envelope:
     members = tuple(sorted(envelope["members"]))
-    return Envelope(b"%d" % envelope["id"], envelope["size"], Settings(members, limits) if members else None)
+    return Envelope(
+        b"%d" % envelope["id"],
+        envelope["size"],
+        Settings(members, limits, envelope["sequence"]) if members else None,
+    )
 
 
 def from_envelope(envelope: Envelope) -> Value:
     members = frozenset(envelope.settings.consenters if envelope.settings else ())
-    return Record(id=int(envelope.data), size=envelope.size, members=members)
+    sequence = envelope.settings.sequence if envelope.settings else 0
+    return Record(id=int(envelope.data), size=envelope.size, members=members, sequence=sequence)
 
 
 @lru_cache(maxsize=1024)
@@ -43,7 +48,13 @@ def from_entries(entries: Iterable[LogEntry]) -> Value:
 
 def from_snapshot(snapshot: Snapshot) -> Value:
     members = frozenset(snapshot.settings.consenters)
-    return Record(index=snapshot.index, term=snapshot.term, height=snapshot.height, members=members)
+    return Record(
+        index=snapshot.index,
+        term=snapshot.term,
+        height=snapshot.height,
+        members=members,
+        sequence=snapshot.settings.sequence,
+    )
 
 
 def from_message(message: Message) -> Value:

@@ -64,6 +64,7 @@ class Forge:
     def config(self) -> bytes:
         """A config transaction, with the organisations and the ordering settings as they are now."""
         envelope = configtx_pb2.ConfigEnvelope()
+        envelope.config.sequence = self.settings.sequence
         channel = envelope.config.channel_group
         application, orderer = channel.groups["Application"], channel.groups["Orderer"]
         for group, capability in ((channel, "V2_0"), (application, self.capability)):

@@ -45,6 +45,11 @@ def leader_completeness(nodes: Sequence[Orderer]) -> str:
     return ""
 
 
+def snapshots_are_backed(nodes: Sequence[Orderer]) -> str:
+    lacking = [node for node in nodes if node.disk.last_number < node.log.snapshot.height]
+    return f"{lacking[0].name} has neither block {lacking[0].log.snapshot.height} nor its entry" if lacking else ""
+
+
 def same_chain(nodes: Sequence[Orderer]) -> str:
     for (one, ours), (other, theirs) in combinations([(node.name, blocks_of(node)) for node in nodes], 2):
         for number, (left, right) in enumerate(zip(ours, theirs, strict=False)):
@@ -70,6 +75,7 @@ CHECKS: dict[str, Callable[[Sequence[Orderer]], str]] = {
     "ElectionSafety": election_safety,
     "LogMatching": log_matching,
     "LeaderCompleteness": leader_completeness,
+    "SnapshotsAreBacked": snapshots_are_backed,
     "SameChain": same_chain,
     "Linked": linked,
     "OnlySubmitted": no_empty_block,

@@ -33,7 +33,7 @@ class Orderer(RaftNode):
         return self.role == "leader" and self.tip is None and self.may_cut()
 
     def may_cut(self) -> bool:
-        return self.applied == self.log.last_index and self.is_caught_up()
+        return self.applied == self.log.last_index
 
     def start_cutting(self) -> None:
         """A leader waits until its whole log is stored, to know which block is last.
@@ -52,6 +52,8 @@ class Orderer(RaftNode):
             return "" if self.leader else "it knows no leader"
         if self.tip is None or self.tip.number - self.disk.last_number >= self.max_unstored:
             return "it waits for the blocks in flight"
+        if envelope.settings and envelope.settings.sequence != self.log.committed.settings.sequence + 1:
+            return "the config is not the next in sequence"
         if envelope.settings and len(set(envelope.settings.consenters) ^ set(self.members)) > 1:
             return "a config may add or remove only one consenter"
         return ""
@@ -93,14 +95,14 @@ class Orderer(RaftNode):
     # The block store
 
     def is_caught_up(self) -> bool:
-        return self.disk.last_number >= self.log.snapshot.height
+        return self.disk.last_number >= self.wanted
 
     def can_write_block(self) -> bool:
-        return self.applied < self.log.commit and self.is_caught_up()
+        return self.applied < self.log.commit
 
     def write_block(self) -> None:
         """Store the block of the next committed entry."""
-        require(self.can_write_block(), "no committed entry waits, or it must catch up first")
+        require(self.can_write_block(), "no committed entry waits")
         if block := self.log.entry(self.applied + 1).block:
             self.store(StoredBlock(block, self.applied + 1))
         self.applied += 1
@@ -117,8 +119,8 @@ class Orderer(RaftNode):
         self.log.save()
 
     def catch_up(self, fetched: StoredBlock) -> None:
-        """Behind its snapshot, take a block from a peer's block store."""
-        require(not self.is_caught_up(), "it has every block of its snapshot")
+        """Behind the leader's snapshot, take a block from a peer's block store."""
+        require(not self.is_caught_up(), "it wants no block")
         last, block = self.disk.block(self.disk.last_number).block, fetched.block
         strays = block.number == last.number + 1 and block.previous_hash != self.block_hash(last)
         require(not strays, f"the fetched block {block.number} is of another chain")

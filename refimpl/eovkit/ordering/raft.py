@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from eovkit.ledger.errors import StepError
 from eovkit.ordering.log import RaftLog
-from eovkit.ordering.values import Disk, Kind, LogEntry, Message
+from eovkit.ordering.values import Disk, Kind, LogEntry, Message, Snapshot
 
 DEFAULT_MAX_ENTRIES = 16
 
@@ -33,6 +33,8 @@ class RaftNode:
         """Forget all that is not on disk."""
         self.log = RaftLog(self.disk)
         self.applied = self.log.snapshot.index
+        self.wanted = 0
+        """The height of a snapshot whose blocks it must fetch."""
         self._follow(self.log.term, None)
 
     def _follow(self, term: int, leader: str | None) -> None:
@@ -121,6 +123,7 @@ class RaftNode:
         index = self.committable()
         require(index, "no majority holds a new entry of this term")
         self.log.commit_to(index or 0)
+        self.progress = {peer: known for peer, known in self.progress.items() if peer in self.members}
         if self.name not in self.members:
             self._follow(self.log.term, None)
         self.log.save()
@@ -156,7 +159,7 @@ class RaftNode:
         elif kind in ("Append", "Snapshot"):
             self._follow(message.term, message.sender)
             return self._on_append(message) if kind == "Append" else self._on_snapshot(message)
-        elif kind in ("Accepted", "Rejected") and self.role == "leader":
+        elif kind in ("Accepted", "Rejected") and self.role == "leader" and message.sender in self.members:
             match = max(self._progress_of(message.sender).match, message.index if kind == "Accepted" else 0)
             self.progress[message.sender] = Progress(max(match, message.index) + 1, match)
         return None
@@ -183,12 +186,19 @@ class RaftNode:
         log.commit_to(min(append.commit, last))
         return self._reply(append, "Accepted", last)
 
-    def _on_snapshot(self, message: Message) -> Message:
+    def may_install(self, snapshot: Snapshot) -> bool:
+        """Not before it has the blocks. It would give up its log, and count for a majority, without them."""
+        return self.disk.last_number >= snapshot.height
+
+    def _on_snapshot(self, message: Message) -> Message | None:
         log, snapshot = self.log, message.snapshot
         if snapshot and snapshot.index > log.commit:
             if log.holds(snapshot.index, snapshot.term):
                 log.commit_to(snapshot.index)
-            else:
+            elif self.may_install(snapshot):
                 log.install(snapshot)
                 self.applied = snapshot.index
+            else:
+                self.wanted = max(self.wanted, snapshot.height)
+                return None
         return self._reply(message, "Accepted", log.commit)

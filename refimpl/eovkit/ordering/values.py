@@ -17,6 +17,8 @@ class Settings(Struct, frozen=True):
 
     consenters: tuple[str, ...]
     batch_size: BatchSize
+    sequence: int = 0
+    """How many configs came before this one."""
 
 
 class Envelope(Struct, frozen=True):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from eovkit.ledger.errors import InputError
 from eovkit.storage.files import DurableFiles
-from eovkit.wire.block_files import CutOffFile, block_files_in, read_blocks, read_record
+from eovkit.wire.block_files import CutOffFile, DamagedFile, block_files_in, read_blocks, read_record
 from eovkit.wire.blocks import RawBlock, record_of
+from eovkit.wire.encoding import varint
 
 MAX_FILE_BYTES = 64 * 2**20
 
@@ -30,10 +31,24 @@ class BlockStore:
                     on_block(block)
                     last_hash = block.header_hash()
                     self._note(len(record_of(block)))
-            except CutOffFile:
-                if path != paths[-1]:
+            except DamagedFile as error:
+                if path != paths[-1] or not self._is_torn(path, last_hash, isinstance(error, CutOffFile)):
                     raise
-                files.truncate(path, self._end)
+        if paths:
+            files.truncate(paths[-1], self._end)
+
+    def _is_torn(self, path: Path, last_hash: bytes, ends_too_soon: bool) -> bool:
+        """Whether all that follows the last good block is the start of the next one, or zeros.
+
+        A damaged length also makes a file seem to end too soon, but then the header is out of place.
+        """
+        tail = path.read_bytes()[self._end :]
+        after_length = tail.lstrip(bytes(range(0x80, 0x100)))[1:]
+        number, parent = varint(len(self)) + b"\x20", varint(len(last_hash)) + last_hash
+        in_place = number.startswith(after_length[: len(number)]) and parent.startswith(
+            after_length[len(number) + 32 :][: len(parent)]
+        )
+        return not any(tail) or (ends_too_soon and in_place)
 
     def __len__(self) -> int:
         return len(self._places)

@@ -8,10 +8,17 @@ class DurableFiles:
     def append(self, path: Path, data: bytes) -> None:
         """A crash may leave any part of the data."""
         is_new = not path.exists()
-        with path.open("ab") as file:
-            file.write(data)
-            file.flush()
-            self.sync(file.fileno())
+        size = 0 if is_new else path.stat().st_size
+        try:
+            with path.open("ab") as file:
+                file.write(data)
+                file.flush()
+                self.sync(file.fileno())
+        except OSError:
+            # The node lives on after a full disk, and its next record must not follow a torn one.
+            if path.exists():
+                self.truncate(path, size)
+            raise
         if is_new:
             self._sync_folder(path.parent)
 
@@ -24,9 +31,11 @@ class DurableFiles:
         self._sync_folder(path.parent)
 
     def truncate(self, path: Path, size: int) -> None:
+        """Also for a file just opened: a process that died may have left it written but not synced."""
         with path.open("r+b") as file:
             file.truncate(size)
             self.sync(file.fileno())
+        self._sync_folder(path.parent)
 
     def sync(self, descriptor: int) -> None:
         os.fsync(descriptor)

@@ -28,6 +28,10 @@ class FolderDisk:
             self._blocks.append(genesis)
         elif self._blocks[0].header_hash() != genesis.header_hash():
             raise InputError(f"{folder}: holds a chain with another genesis block")
+        if self.last_number and not self._log.path.exists():
+            raise InputError(
+                f"{self._log.path}: is missing. Without its votes and entries, this node could fork the chain."
+            )
 
     def _trace_lineage(self, raw: RawBlock) -> None:
         if len(raw.envelopes) == 1:  # as every config block has

@@ -35,8 +35,7 @@ class RaftLogFile:
         while record := self._record_at(data, offset):
             change, offset = record
             changes.append(change)
-        if offset < len(data):
-            self.files.truncate(self.path, offset)
+        self.files.truncate(self.path, offset)
         return changes
 
     def _record_at(self, data: bytes, offset: int) -> tuple[Change, int] | None:

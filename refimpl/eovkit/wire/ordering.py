@@ -56,14 +56,19 @@ def to_envelope(data: bytes) -> Envelope:
 
 def settings_in(config: bytes) -> Settings:
     """A consenter goes by its host and port."""
-    values = configtx_pb2.ConfigEnvelope.FromString(config).config.channel_group.groups["Orderer"].values
+    decoded = configtx_pb2.ConfigEnvelope.FromString(config).config
+    values = decoded.channel_group.groups["Orderer"].values
     size = configuration_pb2.BatchSize.FromString(values["BatchSize"].value)
     consensus = configuration_pb2.ConsensusType.FromString(values["ConsensusType"].value)
     consenters = raft_configuration_pb2.ConfigMetadata.FromString(consensus.metadata).consenters
-    if consensus.type != "etcdraft" or not consenters or not size.max_message_count:
-        raise InputError("the envelope's configuration names no Raft consenter, or no batch size")
+    if consensus.type != "etcdraft" or not consenters:
+        raise InputError("the envelope's configuration names no Raft consenter")
+    if not size.max_message_count or not 0 < size.preferred_max_bytes <= size.absolute_max_bytes:
+        raise InputError("the envelope's batch size has a zero, or prefers more bytes than it allows")
     limits = BatchSize(size.max_message_count, size.preferred_max_bytes, size.absolute_max_bytes)
-    return Settings(tuple(f"{consenter.host}:{consenter.port}" for consenter in consenters), limits)
+    return Settings(
+        tuple(f"{consenter.host}:{consenter.port}" for consenter in consenters), limits, decoded.sequence
+    )
 
 
 def unsigned_block(block: CutBlock) -> RawBlock:
