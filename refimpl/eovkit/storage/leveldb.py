@@ -32,6 +32,9 @@ else:
 FORMAT = 1
 VERSION: str = plyvel.__leveldb_version__
 
+# LevelDB maps each open table into memory. These are the least that it allows: 64 tables of 1 MiB.
+_SMALL_CACHE = {"max_open_files": 74, "max_file_size": 2**20}
+
 _decode_entry = msgpack.Decoder(tuple[Position, bytes, bytes, int | None]).decode
 _decode_position = msgpack.Decoder(Position).decode
 
@@ -45,7 +48,7 @@ class LevelDbStore:
     def __init__(self, directory: Path | str) -> None:
         """Open the store in a directory, or make one there."""
         try:
-            self._db = plyvel.DB(str(directory), create_if_missing=True, bloom_filter_bits=10)
+            self._db = plyvel.DB(str(directory), create_if_missing=True, bloom_filter_bits=10, **_SMALL_CACHE)
         except plyvel.Error as error:
             raise InputError(f"{directory}: cannot open the state database: {error}") from None
         if next(self._db.iterator(), None) is None:
