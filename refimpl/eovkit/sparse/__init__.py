@@ -1,0 +1,1 @@
+"""Sparse peers: filters, sparse blocks, votes and deferred commit, snapshots."""

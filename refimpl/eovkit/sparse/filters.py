@@ -1,0 +1,96 @@
+"""Which contracts a transaction names, and which peers it therefore concerns (Filters.tla)."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE
+from eovkit.ledger.transaction import Block, Read, Transaction
+
+SHARED = frozenset({CONFIG_KEY.namespace, LIFECYCLE})
+"""The namespaces that every peer holds: the channel's configuration, and the definitions."""
+
+UNREADABLE = ""
+"""The contract of a transaction that does not parse. Nobody lists it, so it falls to the catch-all peer."""
+
+
+class Filter(Struct, frozen=True):
+    """These contracts or, if `inverted`, all but these."""
+
+    names: frozenset[str] = frozenset()
+    inverted: bool = False
+
+    @staticmethod
+    def of(*contracts: str) -> "Filter":
+        return Filter(frozenset(contracts) - {LIFECYCLE})
+
+    def covers(self, contract: str) -> bool:
+        return contract == LIFECYCLE or (contract in self.names) != self.inverted
+
+    def matches(self, contracts: Iterable[str]) -> bool:
+        return any(map(self.covers, contracts))
+
+    def holds(self, namespace: str) -> bool:
+        """Whether a peer with this filter keeps the namespace's state."""
+        return namespace in SHARED or self.covers(namespace)
+
+    def __invert__(self) -> "Filter":
+        return Filter(self.names, not self.inverted)
+
+    def __or__(self, other: "Filter") -> "Filter":
+        inverted = self.inverted or other.inverted
+        exceptions = (name for name in self.names | other.names if self.covers(name) or other.covers(name))
+        covered = frozenset(exceptions)
+        return Filter((self.names | other.names) - covered if inverted else covered, inverted)
+
+    def __sub__(self, other: "Filter") -> "Filter":
+        return ~(~self | other)
+
+    def __str__(self) -> str:
+        names = ", ".join(sorted(self.names))
+        if self.inverted:
+            return f"all but {names}" if names else "all contracts"
+        return names or "no contract"
+
+
+NOTHING, EVERYTHING = Filter(), Filter(inverted=True)
+
+
+class Label(Struct, frozen=True):
+    """What every peer learns of a transaction, whether or not it gets the rest."""
+
+    tx_id: str
+    contracts: frozenset[str]
+
+
+class Excerpt(Struct, frozen=True):
+    """A block as one sparse peer needs it: every label, and the matching transactions by slot."""
+
+    number: int
+    labels: tuple[Label, ...]
+    transactions: Mapping[int, Transaction]
+
+
+def label_of(transaction: Transaction) -> Label:
+    return Label(transaction.tx_id, contracts_of(transaction))
+
+
+def contracts_of(transaction: Transaction) -> frozenset[str]:
+    """The contract invoked, and any other that is read or written.
+
+    To change what all peers share is to name _lifecycle, which every filter covers. To read it is not.
+    """
+    if transaction.is_config:
+        return frozenset({LIFECYCLE})
+    if transaction.defect:
+        return frozenset({UNREADABLE})
+    changed = {transaction.contract, *(key.namespace for key in transaction.written)}
+    read = {one.key.namespace if isinstance(one, Read) else one.namespace for one in transaction.reads}
+    return frozenset((changed | read) - SHARED | ({LIFECYCLE} if changed & SHARED else set()))
+
+
+def excerpt_of(block: Block, wanted: Filter) -> Excerpt:
+    """Apply a filter to a full block."""
+    labels = tuple(map(label_of, block.transactions))
+    slots = [slot for slot, label in enumerate(labels) if wanted.matches(label.contracts)]
+    return Excerpt(block.number, labels, {slot: block.transactions[slot] for slot in slots})
