@@ -1,0 +1,77 @@
+------------------------------- MODULE MCRelay ------------------------------
+(* Relay within bounds: a few blocks, and a few changes to each message. *)
+EXTENDS Relay
+
+CONSTANTS
+    \* How often one message may be tampered with, or overtaken by a new filter.
+    \* @type: Int;
+    MaxEdits,
+    \* The most transactions in a block of EveryBlock.
+    \* @type: Int;
+    MaxSlots
+
+VARIABLES
+    \* The edits left for the message in flight.
+    \* @type: Int;
+    budget,
+    \* The last step. Each action fills in the fields that it needs.
+    \* @type: { name: Str, channel: Str, number: Int, filter: Set(Str), message: Set($sparseBlock) };
+    action
+
+vars == <<relayVars, budget>>
+
+Named(name) == [name |-> name, channel |-> "", number |-> 0, filter |-> {}, message |-> {}]
+
+MCInit == Init /\ budget = 0 /\ action = Named("Init")
+
+MCOffer(channel, number) ==
+    /\ Offer(channel, number)
+    /\ budget' = MaxEdits
+    /\ action' = [Named("Offer") EXCEPT !.channel = channel, !.number = number]
+
+MCTamper ==
+    /\ budget > 0
+    /\ budget' = budget - 1
+    /\ \E fake \in Fakes : Tamper(fake) /\ action' = [Named("Tamper") EXCEPT !.message = {fake}]
+
+MCInspect == Inspect /\ budget' = 0 /\ action' = Named("Inspect")
+
+MCSwitchFilter(filter) ==
+    /\ IF inFlight = {} THEN budget' = 0 ELSE budget > 0 /\ budget' = budget - 1
+    /\ SwitchFilter(filter)
+    /\ action' = [Named("SwitchFilter") EXCEPT !.filter = filter]
+
+\* A run ends once the peer has the whole chain.
+MCNext ==
+    /\ Len(accepted) < Len(ordered["ours"])
+    /\ \/ \E channel \in DOMAIN ordered : \E number \in DOMAIN ordered[channel] : MCOffer(channel, number)
+       \/ MCTamper
+       \/ MCInspect
+       \/ \E filter \in PeerFilters : MCSwitchFilter(filter)
+
+MCSpec == MCInit /\ [][MCNext]_<<vars, action>>
+
+-----------------------------------------------------------------------------
+Body(id, contracts) == [id |-> id, contracts |-> contracts, value |-> "v"]
+
+\* @type: (Seq(Seq($body)), Seq(Seq($body))) => Str -> Seq(Seq($body));
+History(ours, other) == [channel \in {"ours", "other"} |-> IF channel = "ours" THEN ours ELSE other]
+
+\* One block, in which each transaction names a, b or both.
+EveryBlock ==
+    LET choices == {{"a"}, {"b"}, {"a", "b"}}
+    IN UNION {{History(<<[i \in 1..n |-> Body(i, named[i])]>>, <<>>) : named \in [1..n -> choices]} : n \in 1..MaxSlots}
+
+OnePair == {History(<<<<Body(1, {"a"}), Body(2, {"b"})>>>>, <<>>)}
+
+\* The second block repeats an id.
+TwoChannels ==
+    {History(<<<<Body(1, {"a"}), Body(2, {"b"})>>, <<Body(1, {"a", "b"})>>>>, <<<<Body(3, {"a"})>>>>)}
+
+FilterA == {{"a"}}
+FiltersAOrB == {{"a"}, {"b"}}
+EveryFilter == SUBSET {"a", "b"}
+
+\* Another body under a true label, and a true id under another contract or a false id under a true one.
+FewForgeries == {[Body(1, {"a"}) EXCEPT !.value = "forged"], Body(1, {"b"})}
+=============================================================================
