@@ -14,7 +14,7 @@ from eovkit.storage.orderer_disk import FolderDisk
 from eovkit.suite.forge import Forge
 from eovkit.suite.orderer_checks import election_safety, leader_completeness, log_matching, snapshots_are_backed
 from eovkit.suite.pki import Org
-from eovkit.wire.ordering import block_hash, submitted_envelope
+from eovkit.wire.ordering import block_hash, submitted_envelope, tree_root
 
 
 class Crash(Exception):
@@ -45,11 +45,11 @@ class CrashingFiles(DurableFiles):
 
 
 class Cluster:
-    def __init__(self, folder, size, orderer=Orderer):
+    def __init__(self, folder, size, orderer=Orderer, sparse_blocks=False):
         self.folder, self.orderer = folder, orderer
         self.names = [f"n{number}:7050" for number in range(size + 1)]
         """The founders, and one more that a config may add."""
-        self.forge = Forge([Org("Org1")])
+        self.forge = Forge([Org("Org1")], sparse_blocks=sparse_blocks)
         self.forge.settings = Settings(tuple(self.names[:size]), BatchSize(2, 10_000, 100_000))
         self.genesis = self.forge.block(self.forge.config())
         self.files = {name: CrashingFiles() for name in self.names}
@@ -63,7 +63,7 @@ class Cluster:
     def start(self, name):
         with suppress(Crash):
             disk = FolderDisk(self.folder / name[:2], self.genesis, self.forge.orderer, self.files[name])
-            self.nodes[name] = self.orderer(name, disk, block_hash, max_entries=2)
+            self.nodes[name] = self.orderer(name, disk, block_hash, max_entries=2, tree_root=tree_root)
             served = self.acknowledged[name]
             assert [disk.block(number).block for number in range(len(served))] == served
 

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-from eovkit.ledger.policy import Reference
 from eovkit.ledger.state import CONFIG_KEY
 from eovkit.ledger.transaction import Block
-from eovkit.validation.policies import is_met
-from eovkit.validation.signatures import accept_signers
-from eovkit.wire.blocks import RawBlock, envelope_problem
+from eovkit.sparse.blocks import data_hash
+from eovkit.sparse.filters import label_of
+from eovkit.wire.block_checks import envelope_problems, signature_problem
+from eovkit.wire.blocks import RawBlock
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig
-
-BLOCK_POLICY = Reference("/Channel/Orderer/BlockValidation")
 
 
 class ChainChecker:
@@ -31,16 +29,27 @@ class ChainChecker:
         """What is wrong with the next block. After a gap, it is checked on its own."""
         if not self.follows(raw):
             self.config = None
-        problems = [*self._check_hashes(raw), *self._check_envelopes(raw, block), *self._check_signatures(raw)]
-        problems += self._check_records(raw)
+        problems = [*self._check_hashes(raw, block), *self._check_envelopes(raw, block)]
+        problems += [*self._check_signatures(raw), *self._check_records(raw)]
         self.last_number, self.last_hash = raw.number, raw.header_hash()
         for transaction in block.transactions:
             if transaction.is_config:
                 self.config = self.codec.config(transaction.writes[CONFIG_KEY])
         return problems
 
-    def _check_hashes(self, raw: RawBlock) -> Iterator[str]:
-        if (computed := raw.computed_data_hash()) != raw.data_hash:
+    def _data_hash(self, raw: RawBlock, block: Block) -> bytes:
+        """By the configuration in force. Where that is unknown, a block may have either kind of hash."""
+
+        def root() -> bytes:
+            return data_hash([label_of(transaction) for transaction in block.transactions], raw.envelopes)
+
+        if self.config and self.config.policies:
+            return root() if self.config.sparse_blocks else raw.computed_data_hash()
+        flat = raw.computed_data_hash()
+        return raw.data_hash if raw.number and flat != raw.data_hash and root() == raw.data_hash else flat
+
+    def _check_hashes(self, raw: RawBlock, block: Block) -> Iterator[str]:
+        if (computed := self._data_hash(raw, block)) != raw.data_hash:
             yield f"its data hash is {raw.data_hash.hex()}, but its transactions hash to {computed.hex()}"
         if self.follows(raw) and raw.previous_hash != self.last_hash:
             yield (
@@ -49,13 +58,7 @@ class ChainChecker:
             )
 
     def _check_envelopes(self, raw: RawBlock, block: Block) -> Iterator[str]:
-        if not raw.envelopes:
-            yield "it holds no transaction"
-        for slot, envelope in enumerate(raw.envelopes):
-            problem = envelope_problem(envelope)
-            # Nobody signs the genesis block's envelope.
-            if problem and not (problem == "has no signature" and block.transactions[slot].is_config):
-                yield f"transaction {raw.number}:{slot} {problem}"
+        yield from envelope_problems(raw, block)
         if (codes := len(raw.recorded_codes())) and codes != len(raw.envelopes):
             yield f"it records {codes} codes for {len(raw.envelopes)} transactions"
 
@@ -72,9 +75,7 @@ class ChainChecker:
         if self.config is None or not self.config.policies:
             self.unchecked_signatures += raw.number > 0
             return
-        signers = accept_signers(raw.signatures(self.config.consenters), self.config)
-        if is_met(BLOCK_POLICY, signers.endorsers, self.config, []):
-            self.signed_blocks += 1
+        if problem := signature_problem(raw, self.config):
+            yield problem
         else:
-            reasons = "".join(dict.fromkeys(f"; {dropped.reason}" for dropped in signers.dropped))
-            yield f"its orderers' signatures do not meet {BLOCK_POLICY.path}{reasons}"
+            self.signed_blocks += 1

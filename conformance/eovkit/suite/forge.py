@@ -24,6 +24,8 @@ from eovkit.ordering.values import BatchSize, Settings
 from eovkit.suite.pki import Org
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.codec import BUILT_IN_PLUGIN, definition_keys
+from eovkit.wire.config import TREE_WIDTH
+from eovkit.wire.data_hash import data_hash_of, sparse_after
 from eovkit.wire.envelopes import CONFIG, ENDORSER_TRANSACTION
 from eovkit.wire.signing import SigningIdentity
 
@@ -43,19 +45,25 @@ def all_of(*principals: str) -> Any:
 class Forge:
     """A channel in which a majority of the organisations' members may define contracts."""
 
-    def __init__(self, orgs: Sequence[Org], channel: str = "forged", capability: str = "V2_5") -> None:
+    def __init__(
+        self, orgs: Sequence[Org], channel: str = "forged", capability: str = "V2_5", sparse_blocks: bool = False
+    ) -> None:
         self.orgs, self.channel, self.capability = orgs, channel, capability
+        self.sparse_blocks = sparse_blocks
+        """What the next `config()` says. It governs the blocks after the one that holds that config."""
         self.orderer_org = Org("Orderer")
         self.orderer = self.orderer_org.enrol("orderer")
         self.client = orgs[0].enrol("client")
         self.peers = [org.enrol("peer") for org in orgs]
         self.settings = Settings(("orderer:7050",), BatchSize(10, 2**21, 10 * 2**20))
         self._last: RawBlock | None = None
+        self._sparse_in_force = False
 
     def block(self, *envelopes: bytes, codes: Sequence[Code] = ()) -> RawBlock:
         """The next block of the chain. The first must hold `config()`."""
         number, previous = (self._last.number + 1, self._last.header_hash()) if self._last else (0, b"")
-        block = RawBlock(number, previous, sha256(b"".join(envelopes)).digest(), envelopes, ())
+        block = RawBlock(number, previous, data_hash_of(envelopes, self._sparse_in_force), envelopes, ())
+        self._sparse_in_force = sparse_after(number, envelopes, self._sparse_in_force)
         self._last = replace(
             block, metadata=(self.orderer.block_signature(block, b""), b"", bytes(codes), b"", b"")
         )
@@ -71,6 +79,9 @@ class Forge:
             group.values["Capabilities"].value = configuration_pb2.Capabilities(
                 capabilities={capability: configuration_pb2.Capability()}
             ).SerializeToString()
+        if self.sparse_blocks:
+            structure = configuration_pb2.BlockDataHashingStructure(width=TREE_WIDTH)
+            channel.values["BlockDataHashingStructure"].value = structure.SerializeToString()
         for group, orgs in ((application, self.orgs), (orderer, [self.orderer_org])):
             for org in orgs:
                 group.groups[org.msp_id].values["MSP"].value = org.msp_config().SerializeToString()

@@ -2,7 +2,7 @@
 
 from eovkit.ordering.cutter import Batch, Cutter
 from eovkit.ordering.raft import DEFAULT_MAX_ENTRIES, RaftNode, require
-from eovkit.ordering.values import BlockHash, CutBlock, Disk, Envelope, LogEntry, Message, StoredBlock
+from eovkit.ordering.values import BlockHash, CutBlock, Disk, Envelope, LogEntry, Message, StoredBlock, TreeRoot
 
 DEFAULT_MAX_UNSTORED = 5
 
@@ -15,9 +15,10 @@ class Orderer(RaftNode):
         block_hash: BlockHash,
         max_unstored: int = DEFAULT_MAX_UNSTORED,
         max_entries: int = DEFAULT_MAX_ENTRIES,
+        tree_root: TreeRoot | None = None,
     ) -> None:
-        """`max_unstored` is Fabric's MaxInflightBlocks."""
-        self.block_hash, self.max_unstored = block_hash, max_unstored
+        """`max_unstored` is Fabric's MaxInflightBlocks. A channel with sparse blocks needs `tree_root`."""
+        self.block_hash, self.max_unstored, self.tree_root = block_hash, max_unstored, tree_root
         super().__init__(name, disk, max_entries)
 
     def _follow(self, term: int, leader: str | None) -> None:
@@ -56,6 +57,11 @@ class Orderer(RaftNode):
             return "the config is not the next in sequence"
         if envelope.settings and len(set(envelope.settings.consenters) ^ set(self.members)) > 1:
             return "a config may add or remove only one consenter"
+        sparse = self.log.committed.settings.sparse_blocks or (
+            envelope.settings and envelope.settings.sparse_blocks
+        )
+        if sparse and not self.tree_root:
+            return "sparse blocks need an orderer that was given a tree_root"
         return ""
 
     def submit(self, envelope: Envelope) -> Message | None:
@@ -88,7 +94,9 @@ class Orderer(RaftNode):
     def _propose(self, batch: Batch) -> None:
         """Each block names the hash of the one before, which need not be committed yet."""
         assert self.tip, "only a leader that may cut has a batch"
-        block = CutBlock(self.tip.number + 1, self.block_hash(self.tip), batch)
+        # No block is cut while a config is in flight, so the committed settings are those in force.
+        root = self.tree_root(batch) if self.tree_root and self.log.committed.settings.sparse_blocks else b""
+        block = CutBlock(self.tip.number + 1, self.block_hash(self.tip), batch, root)
         self.log.write(self.log.last_index, [LogEntry(self.log.term, block)])
         self.tip = None if block.settings else block
 
@@ -124,4 +132,7 @@ class Orderer(RaftNode):
         last, block = self.disk.block(self.disk.last_number).block, fetched.block
         strays = block.number == last.number + 1 and block.previous_hash != self.block_hash(last)
         require(not strays, f"the fetched block {block.number} is of another chain")
+        # The next block's link vouches for a root, but not for the envelopes that came with it.
+        intact = not block.root or not self.tree_root or block.root == self.tree_root(block.envelopes)
+        require(intact, f"the fetched block {block.number} does not match its data hash")
         self.store(fetched)

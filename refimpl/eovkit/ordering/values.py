@@ -1,4 +1,4 @@
-"""What orderers keep and exchange. An orderer never looks inside a transaction."""
+"""What orderers keep and exchange. Only a TreeRoot looks inside a transaction."""
 
 from collections.abc import Callable
 from typing import Literal, Protocol, TypeAlias
@@ -19,6 +19,7 @@ class Settings(Struct, frozen=True):
     batch_size: BatchSize
     sequence: int = 0
     """How many configs came before this one."""
+    sparse_blocks: bool = False
 
 
 class Envelope(Struct, frozen=True):
@@ -32,6 +33,8 @@ class CutBlock(Struct, frozen=True):
     number: int
     previous_hash: bytes
     envelopes: tuple[Envelope, ...]
+    root: bytes = b""
+    """On a channel with sparse blocks, the data hash, as the leader built it."""
 
     @property
     def settings(self) -> Settings | None:
@@ -39,6 +42,7 @@ class CutBlock(Struct, frozen=True):
 
 
 BlockHash: TypeAlias = Callable[[CutBlock], bytes]
+TreeRoot: TypeAlias = Callable[[tuple[Envelope, ...]], bytes]
 
 
 class LogEntry(Struct, frozen=True):

@@ -7,6 +7,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.storage.files import DurableFiles
 from eovkit.wire.block_files import CutOffFile, DamagedFile, block_files_in, read_blocks, read_record
 from eovkit.wire.blocks import RawBlock, record_of
+from eovkit.wire.data_hash import data_hash_of, sparse_after
 from eovkit.wire.encoding import varint
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -18,7 +19,7 @@ class BlockStore:
         self.folder, self.files = folder, files
         self._places: list[tuple[int, int]] = []
         self._file_number = self._end = 0
-        last_hash, paths = b"", block_files_in(folder)
+        last_hash, sparse, paths = b"", False, block_files_in(folder)
         for self._file_number, path in enumerate(paths):
             self._end = 0
             if path != self._path(self._file_number):
@@ -26,10 +27,10 @@ class BlockStore:
             try:
                 for block in read_blocks(path):
                     found = (block.number, block.previous_hash, block.data_hash)
-                    if found != (len(self), last_hash, block.computed_data_hash()):
+                    if found != (len(self), last_hash, data_hash_of(block.envelopes, sparse)):
                         raise InputError(f"{path}: at byte {self._end}: block {len(self)} is damaged")
                     on_block(block)
-                    last_hash = block.header_hash()
+                    last_hash, sparse = block.header_hash(), sparse_after(block.number, block.envelopes, sparse)
                     self._note(len(record_of(block)))
             except DamagedFile as error:
                 if path != paths[-1] or not self._is_torn(path, last_hash, isinstance(error, CutOffFile)):

@@ -50,6 +50,10 @@ class FolderDisk:
     def block(self, number: int) -> StoredBlock:
         return stored_block(self._blocks[number])
 
+    def signed_block(self, number: int) -> RawBlock:
+        """The block as this orderer serves it, whole or through `filter_block`."""
+        return self._blocks[number]
+
     def append_block(self, stored: StoredBlock) -> None:
         lineage = self.lineage.after(stored.block)
         self._blocks.append(signed_block(stored, lineage, self.signer))

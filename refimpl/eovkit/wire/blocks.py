@@ -29,6 +29,7 @@ class RawBlock(Struct, frozen=True):
         return sha256(self.header()).digest()
 
     def computed_data_hash(self) -> bytes:
+        """Fabric's flat hash. A channel with sparse blocks has another: see data_hash.py."""
         return sha256(b"".join(self.envelopes)).digest()
 
     def slot(self, index: int) -> bytes:

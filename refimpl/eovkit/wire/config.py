@@ -18,10 +18,15 @@ from eovkit.wire.policies import decode_signature_policy
 IDENTITY_CACHE_SIZE = 4096
 _X509_MSP = 0
 
+FLAT_WIDTH, TREE_WIDTH = 2**32 - 1, 2
+"""Values of the channel's BlockDataHashingStructure. Fabric allows only the first."""
+
 
 class FabricConfig(ChannelConfig, frozen=True):
     consenters: Mapping[int, bytes] = field(default_factory=dict)
     """The serialized identity of each BFT orderer, by its number."""
+    sparse_blocks: bool = False
+    """Whether the blocks after this configuration have trees."""
 
 
 def decode_config(data: bytes) -> FabricConfig:
@@ -38,10 +43,30 @@ def decode_config(data: bytes) -> FabricConfig:
             msp_id, members[msp_id] = organization_in(group, capabilities)
             names[msp_id] = name
         unsupported = capability_problem(application) if has_application else "this is a system channel"
-        return FabricConfig(identifier(members), policies, names, unsupported, consenters_of(orderer))
+        sparse_blocks = hashes_by_tree(channel)
+        return FabricConfig(
+            identifier(members), policies, names, unsupported, consenters_of(orderer), sparse_blocks
+        )
     except (DecodeError, *UNREADABLE) as error:
         reason = f"the channel's configuration cannot be read: {error}"
         return FabricConfig(lambda _: Stranger(f"is unknown, as {reason}", unsupported=True), {}, {}, reason)
+
+
+def hashes_by_tree(channel: Any) -> bool:
+    """Raises ValueError for a width that is neither Fabric's nor ours."""
+    value = channel.values["BlockDataHashingStructure"].value
+    width = configuration_pb2.BlockDataHashingStructure.FromString(value).width or FLAT_WIDTH
+    if width not in (FLAT_WIDTH, TREE_WIDTH):
+        raise ValueError(f"its BlockDataHashingStructure has width {width}, not {TREE_WIDTH} or {FLAT_WIDTH}")
+    return bool(width == TREE_WIDTH)
+
+
+def has_sparse_blocks(data: bytes) -> bool:
+    """Reads only that option of a ConfigEnvelope. It is off in one that cannot be read."""
+    try:
+        return hashes_by_tree(configtx_pb2.ConfigEnvelope.FromString(data).config.channel_group)
+    except (DecodeError, ValueError):
+        return False
 
 
 def capabilities_of(group: Any) -> list[str]:

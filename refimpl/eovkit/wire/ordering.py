@@ -1,7 +1,5 @@
 """The orderer's envelopes and blocks, to and from Fabric's bytes."""
 
-from hashlib import sha256
-
 from fabric_protos.common import common_pb2, configtx_pb2
 from fabric_protos.orderer import configuration_pb2
 from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configuration_pb2
@@ -13,7 +11,9 @@ from msgspec.structs import replace
 from eovkit.ledger.errors import InputError
 from eovkit.ordering.values import BatchSize, CutBlock, Envelope, Settings, StoredBlock
 from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock, envelope_problem
-from eovkit.wire.envelopes import CONFIG, Defective, open_envelope
+from eovkit.wire.config import hashes_by_tree
+from eovkit.wire.data_hash import data_hash_of
+from eovkit.wire.envelopes import CONFIG, Defective, decode_transaction, open_envelope
 from eovkit.wire.signing import SigningIdentity
 
 
@@ -40,7 +40,11 @@ def submitted_envelope(data: bytes) -> Envelope:
     """A client's envelope. One that would make peers refuse its whole block is refused here."""
     if problem := envelope_problem(data):
         raise InputError(f"the envelope {problem}")
-    return to_envelope(data)
+    envelope = to_envelope(data)
+    # Peers would skip such a config, and then disagree with the orderers on how blocks are hashed.
+    if envelope.settings and (defect := decode_transaction(data, "").defect):
+        raise InputError(f"the envelope is malformed: {defect.reason}")
+    return envelope
 
 
 def to_envelope(data: bytes) -> Envelope:
@@ -66,14 +70,22 @@ def settings_in(config: bytes) -> Settings:
     if not size.max_message_count or not 0 < size.preferred_max_bytes <= size.absolute_max_bytes:
         raise InputError("the envelope's batch size has a zero, or prefers more bytes than it allows")
     limits = BatchSize(size.max_message_count, size.preferred_max_bytes, size.absolute_max_bytes)
-    return Settings(
-        tuple(f"{consenter.host}:{consenter.port}" for consenter in consenters), limits, decoded.sequence
-    )
+    try:
+        sparse_blocks = hashes_by_tree(decoded.channel_group)
+    except ValueError as error:
+        raise InputError(f"the envelope's configuration is unusable: {error}") from None
+    names = tuple(f"{consenter.host}:{consenter.port}" for consenter in consenters)
+    return Settings(names, limits, decoded.sequence, sparse_blocks)
+
+
+def tree_root(batch: tuple[Envelope, ...]) -> bytes:
+    return data_hash_of([envelope.data for envelope in batch], sparse_blocks=True)
 
 
 def unsigned_block(block: CutBlock) -> RawBlock:
     envelopes = tuple(envelope.data for envelope in block.envelopes)
-    return RawBlock(block.number, block.previous_hash, sha256(b"".join(envelopes)).digest(), envelopes, ())
+    data_hash = block.root or data_hash_of(envelopes, sparse_blocks=False)
+    return RawBlock(block.number, block.previous_hash, data_hash, envelopes, ())
 
 
 def block_hash(block: CutBlock) -> bytes:
@@ -110,6 +122,7 @@ def stored_block(raw: RawBlock) -> StoredBlock:
         )
     except DecodeError:
         raise InputError("its metadata does not parse") from None
+    root = b"" if raw.data_hash == raw.computed_data_hash() else raw.data_hash
     return StoredBlock(
-        CutBlock(raw.number, raw.previous_hash, tuple(map(to_envelope, raw.envelopes))), raft.raft_index
+        CutBlock(raw.number, raw.previous_hash, tuple(map(to_envelope, raw.envelopes)), root), raft.raft_index
     )
