@@ -1,0 +1,165 @@
+"""A sparse block in bytes, and how an orderer makes one. docs/sparse-blocks.md gives format 1.
+
+Each sparse block has exactly one encoding, so no byte can change without changing what a peer checks.
+"""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
+from fabric_protos.common import common_pb2
+from google.protobuf.message import DecodeError
+
+from eovkit.ledger.errors import InputError
+from eovkit.sparse.blocks import Header, SparseBlock, data_hash, encode_label, sized, sparse_block_for
+from eovkit.sparse.filters import Filter, Label
+from eovkit.wire.block_files import MAX_BLOCK_BYTES
+from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock
+from eovkit.wire.data_hash import labels_of
+
+MAGIC = b"eovkit sparse block "
+FORMAT = 1
+MAX_SLOTS = 2**16
+MAX_NAMES = 2**20
+"""Contract names, in the filter and all the labels together."""
+MAX_SIGNATURE_BYTES = 2**20
+
+_HASH_BYTES = 32
+_ED25519_BYTES = 64
+
+
+def filter_block(raw: RawBlock, wanted: Filter) -> bytes:
+    """What any orderer sends, of a block that it stores, to a peer with this filter."""
+    labels = labels_of(raw.envelopes)
+    if data_hash(labels, raw.envelopes) != raw.data_hash:
+        raise InputError(f"block {raw.number} cannot be filtered: its data hash is not the root of its trees")
+    block = sparse_block_for(header_of(raw), raw.slot(SIGNATURES_SLOT), labels, raw.envelopes, wanted)
+    message = encode_sparse_block(block)
+    names = len(wanted.names) + sum(len(label.contracts) for label in labels)
+    if len(message) > MAX_BLOCK_BYTES or len(labels) > MAX_SLOTS or names > MAX_NAMES:
+        raise InputError(f"block {raw.number} is beyond the limits of a sparse block, and must be sent whole")
+    return message
+
+
+def header_of(raw: RawBlock) -> Header:
+    return Header(raw.number, raw.previous_hash, raw.data_hash)
+
+
+def encode_sparse_block(block: SparseBlock) -> bytes:
+    def listed(items: Iterable[bytes]) -> bytes:
+        parts = list(items)
+        return len(parts).to_bytes(4) + b"".join(parts)
+
+    header, applied = block.header, block.applied
+    return b"".join(
+        [
+            MAGIC + bytes([FORMAT]),
+            header.number.to_bytes(8) + header.previous_hash + header.data_hash,
+            sized(block.signatures),
+            bytes([applied.inverted]) + listed(map(sized, sorted(name.encode() for name in applied.names))),
+            listed(map(encode_label, block.labels)),
+            listed(slot.to_bytes(4) + sized(body) for slot, body in sorted(block.bodies.items())),
+            listed(block.proof),
+        ]
+    )
+
+
+def decode_sparse_block(message: bytes) -> SparseBlock:
+    """Read a message, or raise InputError. Nothing in the result is verified yet."""
+    if len(message) > MAX_BLOCK_BYTES:
+        raise InputError(f"sparse block: has {len(message)} bytes, and the limit is {MAX_BLOCK_BYTES}")
+    if not message.startswith(MAGIC):
+        raise InputError("sparse block: at byte 0: not an eovkit sparse block")
+    cursor = _Cursor(message, len(MAGIC))
+    if (version := cursor.number(1, "the format")) != FORMAT:
+        raise cursor.error(f"it has format {version}, and this eovkit reads {FORMAT}")
+    header = Header(cursor.number(8, "the number"), cursor.hash(), cursor.hash())
+    signatures = cursor.take(cursor.count("bytes of signatures", MAX_SIGNATURE_BYTES), "the signatures")
+    if not are_canonical(signatures):
+        raise cursor.error("the signatures are not encoded as an orderer encodes them")
+    if (inverted := cursor.number(1, "the filter")) > 1:
+        raise cursor.error(f"the filter is of the unknown kind {inverted}")
+    applied = Filter(cursor.names(), bool(inverted))
+    labels = tuple([Label(cursor.text("an id"), cursor.names()) for _ in range(cursor.count("labels", MAX_SLOTS))])
+    if not labels:
+        raise cursor.error("it has no label")
+    bodies, slot = {}, -1
+    for _ in range(cursor.count("bodies", len(labels))):
+        before, slot = slot, cursor.number(4, "a slot")
+        if not before < slot < len(labels):
+            raise cursor.error(f"the slot {slot} is out of order, or has no label")
+        bodies[slot] = cursor.chunk("a body")
+    proof = tuple([cursor.hash() for _ in range(cursor.count("hashes", len(labels)))])
+    if stray := len(cursor.take(len(message) - cursor.offset, "the rest")):
+        raise cursor.error(f"{stray} stray bytes follow the proof")
+    return SparseBlock(header, signatures, applied, labels, bodies, proof)
+
+
+def are_canonical(signatures: bytes) -> bool:
+    """Protobuf and Go's DER reader overlook extra bytes, and a signature does not say where its parts meet."""
+
+    def plain(kind: Any, data: bytes) -> Any:
+        message = kind.FromString(data)
+        message.DiscardUnknownFields()
+        if message.SerializeToString() != data:
+            raise ValueError
+        return message
+
+    try:
+        for entry in plain(common_pb2.Metadata, signatures).signatures:
+            plain(common_pb2.SignatureHeader, entry.signature_header)
+            plain(common_pb2.IdentifierHeader, entry.identifier_header)
+            if entry.signature_header and entry.identifier_header:
+                return False
+            if len(entry.signature) != _ED25519_BYTES:
+                decode_dss_signature(entry.signature)
+    except (DecodeError, ValueError):
+        return False
+    return True
+
+
+class _Cursor:
+    def __init__(self, message: bytes, offset: int) -> None:
+        self.message = message
+        self.start = self.offset = offset
+        self.names_left = MAX_NAMES
+
+    def error(self, cause: str) -> InputError:
+        """Its place is the field last read."""
+        return InputError(f"sparse block: at byte {self.start}: {cause}")
+
+    def take(self, size: int, what: str) -> bytes:
+        self.start, self.offset = self.offset, self.offset + size
+        if self.offset > len(self.message):
+            raise self.error(f"the message ends within {what}")
+        return self.message[self.start : self.offset]
+
+    def number(self, size: int, what: str) -> int:
+        return int.from_bytes(self.take(size, what))
+
+    def count(self, what: str, limit: int) -> int:
+        if (count := self.number(4, f"the count of {what}")) > limit:
+            raise self.error(f"it claims {count} {what}, and the limit is {limit}")
+        return count
+
+    def hash(self) -> bytes:
+        return self.take(_HASH_BYTES, "a hash")
+
+    def chunk(self, what: str) -> bytes:
+        return self.take(self.number(4, what), what)
+
+    def text(self, what: str) -> str:
+        try:
+            return self.chunk(what).decode()
+        except UnicodeDecodeError:
+            raise self.error(f"{what} is not UTF-8") from None
+
+    def names(self) -> frozenset[str]:
+        count = self.count("more contract names", self.names_left)
+        self.names_left -= count
+        names = [self.text("a contract's name") for _ in range(count)]
+        # Code points sort as their UTF-8 bytes do.
+        if any(one >= other for one, other in pairwise(names)):
+            raise self.error("contract names are repeated or out of order")
+        return frozenset(names)

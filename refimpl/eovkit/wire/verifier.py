@@ -1,0 +1,86 @@
+"""Follows a channel's chain for one peer, from sparse blocks or full ones, and trusts no sender."""
+
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.state import CONFIG_KEY
+from eovkit.ledger.transaction import Transaction
+from eovkit.sparse import blocks
+from eovkit.sparse.blocks import Header, RejectedBlock, Tip
+from eovkit.sparse.filters import Excerpt, Filter, excerpt_of
+from eovkit.wire.block_checks import envelope_problems, signature_problem
+from eovkit.wire.blocks import RawBlock
+from eovkit.wire.config import decode_config
+from eovkit.wire.envelopes import channel_of, decode_block, decode_transaction
+from eovkit.wire.sparse_blocks import decode_sparse_block, header_of
+
+
+class BlockVerifier:
+    """A block that raises InputError leaves it as it was, so the peer can ask another sender."""
+
+    def __init__(self, channel: str, tip: Tip, config: bytes, wanted: Filter) -> None:
+        """Start after a snapshot. `config` is the ConfigEnvelope in force, which state holds at CONFIG_KEY."""
+        self.channel, self.tip, self.config = channel, tip, decode_config(config)
+        self.wanted = wanted
+        """The peer's own filter, which may change between blocks."""
+        self._require_config()
+
+    @staticmethod
+    def from_genesis(genesis: RawBlock, wanted: Filter) -> "BlockVerifier":
+        """The genesis block is trusted, so the first block to verify is block 1."""
+        channel = channel_of(genesis)
+        transactions = decode_block(genesis, channel).transactions
+        if genesis.number or len(transactions) != 1 or not transactions[0].is_config:
+            raise InputError(f"block {genesis.number} is not a genesis block with one configuration")
+        if genesis.computed_data_hash() != genesis.data_hash:
+            raise RejectedBlock(0, "root", "its configuration does not match its data hash")
+        return BlockVerifier(channel, Tip(1, genesis.header_hash()), transactions[0].writes[CONFIG_KEY], wanted)
+
+    def accept_sparse(self, message: bytes) -> Excerpt:
+        self._require_config()
+        block = decode_sparse_block(message)
+        if not self.config.sparse_blocks:
+            blocks.check_place(block.header, self.tip)
+            raise RejectedBlock(block.header.number, "root", "the channel does not have sparse blocks")
+        return self._advance(block.header, blocks.verify(block, self.tip, self.wanted, self))
+
+    def accept_full(self, raw: RawBlock) -> Excerpt:
+        """Check a whole block, on a channel with or without sparse blocks, and filter it here."""
+        self._require_config()
+        blocks.check_place(header_of(raw), self.tip)
+        if problem := signature_problem(raw, self.config):
+            raise RejectedBlock(raw.number, "signature", problem)
+        block = decode_block(raw, self.channel)
+        excerpt = excerpt_of(block, self.wanted)
+        sparse = self.config.sparse_blocks
+        computed = blocks.data_hash(excerpt.labels, raw.envelopes) if sparse else raw.computed_data_hash()
+        if computed != raw.data_hash:
+            reason = f"its data hash is {raw.data_hash.hex()}, but its transactions hash to {computed.hex()}"
+            raise RejectedBlock(raw.number, "root", reason)
+        # A tree fixes where each envelope ends. The flat hash does so only if each is well formed.
+        if not (sparse and raw.envelopes) and (problem := next(envelope_problems(raw, block), "")):
+            raise RejectedBlock(raw.number, "root", problem)
+        return self._advance(header_of(raw), excerpt)
+
+    def _require_config(self) -> None:
+        if not self.config.policies:
+            reason = self.config.unsupported or "the channel has no policy"
+            raise InputError(f"block {self.tip.height} cannot be verified: {reason}")
+
+    def _advance(self, header: Header, excerpt: Excerpt) -> Excerpt:
+        """Every filter matches a config transaction, so none can be withheld."""
+        self.tip = Tip(header.number + 1, bare_block(header, b"").header_hash())
+        for transaction in excerpt.transactions.values():
+            if transaction.is_config:
+                self.config = decode_config(transaction.writes[CONFIG_KEY])
+        return excerpt
+
+    # sparse.blocks.Reader
+
+    def signature_problem(self, header: Header, signatures: bytes) -> str:
+        return signature_problem(bare_block(header, signatures), self.config, every_one=True)
+
+    def transaction(self, body: bytes) -> Transaction:
+        return decode_transaction(body, self.channel)
+
+
+def bare_block(header: Header, signatures: bytes) -> RawBlock:
+    return RawBlock(header.number, header.previous_hash, header.data_hash, (), (signatures,))
