@@ -64,6 +64,9 @@ EveryBlock ==
 
 OnePair == {History(<<<<Body(1, {"a"}), Body(2, {"b"})>>>>, <<>>)}
 
+\* A tree of three levels, whose right half is cut short.
+LongBlock == {History(<<[i \in 1..6 |-> Body(i, IF i = 3 THEN {"a"} ELSE {"b"})]>>, <<>>)}
+
 \* The second block repeats an id.
 TwoChannels ==
     {History(<<<<Body(1, {"a"}), Body(2, {"b"})>>, <<Body(1, {"a", "b"})>>>>, <<<<Body(3, {"a"})>>>>)}
@@ -72,6 +75,6 @@ FilterA == {{"a"}}
 FiltersAOrB == {{"a"}, {"b"}}
 EveryFilter == SUBSET {"a", "b"}
 
-\* Another body under a true label, and a true id under another contract or a false id under a true one.
+\* One has the first transaction's label. The other has its id, under another contract.
 FewForgeries == {[Body(1, {"a"}) EXCEPT !.value = "forged"], Body(1, {"b"})}
 =============================================================================
