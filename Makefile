@@ -9,10 +9,10 @@ verify: $(READY)  ## check the quick models, replay their traces, audit a real l
 	@$(BIN)/eovkit verify --all
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 test-full: $(READY)  ## adds all seeds, many more examples, and the deep models
-	$(BIN)/pytest -m "long or not long" --hypothesis-profile=full
+	$(BIN)/pytest -m "long or not long" -n 2 --dist loadfile --hypothesis-profile=full
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,6 +27,7 @@ traces: $(READY)  ## write the shipped traces again, after a change to the specs
 bench: $(READY)  ## LEDGER=... measures a ledger of yours
 	$(BIN)/python experiments/benchmarks/audit.py speed $(LEDGER)
 	$(BIN)/python experiments/benchmarks/audit.py growth
+	$(BIN)/python experiments/benchmarks/sparse_share.py
 
 install: $(READY)
 

@@ -12,6 +12,8 @@ from eovkit.ledger.errors import EovkitError, InputError, ToolError
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ordering.orderer import Orderer
 from eovkit.replay.player import Mismatch, ReplayReport, replay_paths, replay_traces
+from eovkit.sparse.peer import SparsePeer
+from eovkit.sparse.snapshots import Snapshot
 from eovkit.storage.leveldb import LevelDbStore
 from eovkit.storage.memory import MemoryStore
 from eovkit.validation.pipeline import Pipeline
@@ -35,6 +37,8 @@ __all__ = [
     "Position",
     "ReplayReport",
     "SerialValidator",
+    "Snapshot",
+    "SparsePeer",
     "ToolError",
     "Trace",
     "Variant",

@@ -23,14 +23,16 @@ def request(contract, reads=(), writes=None, policies=None):
     return {"contract": contract, "reads": tuple(reads), "writes": writes or {}, "policies": policies or {}}
 
 
-keys = st.sampled_from([*CC, *CC, *DATA])
 policies = st.sampled_from(["Org1", "Org2", "channel"])
 spans = st.sampled_from([CC[:1], CC[:2], CC[1:], CC, DATA[3:4]])
 
 
 @st.composite
-def calls(draw):
-    contract = draw(mostly("cc", "dd", "ee"))
+def calls(draw, contracts):
+    """Given `contracts`, a call mostly keeps to the keys of one, so that sparse peers have work of their own."""
+    contract = draw(mostly("cc", "dd", "ee") if contracts is None else contracts)
+    own = [key for key in DATA if key[0] == contract]
+    keys = st.sampled_from([*CC, *CC, *DATA] if contracts is None else draw(st.sampled_from([own, own, DATA])))
     gets = draw(st.sets(keys, max_size=2)) | draw(mostly({("_lifecycle", contract)}, set()))
     reads = [read("get", [key]) for key in sorted(gets)]
     reads += [read("range", span) for span in draw(st.lists(spans, max_size=1))]
@@ -41,7 +43,7 @@ def calls(draw):
 
 
 @st.composite
-def requests(draw):
+def requests(draw, contracts):
     match draw(st.sampled_from(["call"] * 12 + ["define", "configure"])):
         case "define":
             key = ("_lifecycle", draw(st.sampled_from(["cc", "ee"])))
@@ -49,21 +51,21 @@ def requests(draw):
         case "configure":
             body = request("", writes={CONFIG: draw(st.sampled_from(sorted(EVERYONE)))})
         case _:
-            body = draw(calls())
+            body = draw(calls(contracts))
     endorsers = draw(mostly(EVERYONE, frozenset({"Org1"}), frozenset({"Org2"})))
     flaw = draw(st.sampled_from([""] * 20 + ["BAD_CREATOR_SIGNATURE", "BAD_RWSET"]))
     return body | {"endorsers": endorsers, "flaw": flaw}
 
 
 @st.composite
-def histories(draw):
+def histories(draw, contracts=None, longest=14):
     """A driver that holds an ordered chain and has committed none of it. Endorsers lag by up to 2 blocks."""
     values = {CONFIG: "Org1", ("_lifecycle", "cc"): "Org1", ("_lifecycle", "dd"): "channel"}
     values |= dict.fromkeys(sorted(draw(st.sets(st.sampled_from(DATA[:4])))), "v")
     genesis = {key: {"version": (0, 0), "value": value, "policy": ""} for key, value in values.items()}
     driver = ValidationDriver({"genesis": genesis, "chain": ()}, {}, REFERENCE)
-    for number in range(1, draw(st.integers(3, 14)) + 1):
-        body = draw(requests())
+    for number in range(1, draw(st.integers(3, longest)) + 1):
+        body = draw(requests(contracts))
         alone = CONFIG in body["writes"]
         if alone and driver.batch:
             driver.cut()

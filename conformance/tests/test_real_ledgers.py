@@ -1,4 +1,4 @@
-"""Both engines against ledgers that Fabric wrote, and against the state read from its peer's database."""
+"""Each engine against ledgers that Fabric wrote, and against the state read from its peer's database."""
 
 import json
 import lzma
@@ -22,6 +22,16 @@ ENGINES = [
     ),
 ]
 
+SPARSE = [
+    pytest.param(
+        {"engine": "sparse", "peers": peers, "seed": seed},
+        id=f"{peers} peers, seed {seed}",
+        marks=[pytest.mark.long] * (seed >= 3),
+    )
+    for peers in (2, 3, 4)
+    for seed in range(20)
+]
+
 
 def state_in(expected):
     tables = {(contract, ""): keys for contract, keys in expected["state"].items()}
@@ -40,10 +50,26 @@ def state_in(expected):
 @pytest.mark.parametrize("kind", ["memory", "leveldb"])
 @pytest.mark.parametrize("name", ["scripted", "scripted, from the orderer", "random"])
 def test_every_code_commit_hash_and_key(name, kind, options, request, tmp_path):
+    check_against_the_peer(name, MemoryStore() if kind == "memory" else LevelDbStore(tmp_path), options, request)
+
+
+@pytest.mark.parametrize("options", SPARSE)
+@pytest.mark.parametrize("name", ["scripted", "random"])
+def test_sparse_peers_together_give_the_same_and_each_holds_its_own(name, options, request):
+    report, expected = check_against_the_peer(name, MemoryStore(), options, request)
+    held = [contract for peer in report.peers for contract in peer.contracts]
+    assert len(report.peers) == options["peers"]
+    assert len(held) == len(set(held))
+    assert {contract for contract, keys in expected["state"].items() if keys} <= set(held)
+    assert all(peer.work_share < 1 for peer in report.peers)
+    assert 0 < report.deferred_share < 1
+
+
+def check_against_the_peer(name, store, options, request):
     folder = request.getfixturevalue("more_ledgers") / name if name == "random" else LEDGER.parent
     from_orderer = name.endswith("orderer")
     expected = json.loads(lzma.decompress((folder / "expected.json.xz").read_bytes()))
-    store, blocks = MemoryStore() if kind == "memory" else LevelDbStore(tmp_path), []
+    blocks = []
 
     file = folder / f"{'orderer-' if from_orderer else ''}blockfile_000000.xz"
     report = audit_ledger(file, store=store, on_block=blocks.append, **options)
@@ -60,9 +86,10 @@ def test_every_code_commit_hash_and_key(name, kind, options, request, tmp_path):
         for b in expected["blocks"]
     ]
     assert {key: entry for key, entry in store.entries() if key != CONFIG_KEY} == state_in(expected)
+    return report, expected
 
 
-@pytest.mark.parametrize("options", ENGINES)
+@pytest.mark.parametrize("options", [*ENGINES, *SPARSE[20:40]])
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).with_name("ledgers").glob("*.xz")), ids=lambda path: path.stem
 )

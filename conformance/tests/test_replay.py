@@ -9,13 +9,12 @@ import pytest
 
 from eovkit.checking.itf import decode_trace, encode_trace, read_trace
 from eovkit.checking.locations import TRACES
-from eovkit.checking.models import HOLDS
+from eovkit.checking.models import HOLDS, load_models
 from eovkit.checking.tlc import run_tlc, workspace
 from eovkit.checking.traces import generate_traces
 from eovkit.checking.values import Map, Record
 from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.variant import REFERENCE, Variant
-from eovkit.ordering.orderer import Orderer
 from eovkit.ordering.values import Kind
 from eovkit.replay.player import replay_paths, replay_traces
 from eovkit.validation.graph import EDGE_KINDS
@@ -68,7 +67,10 @@ def test_the_ordering_traces_reach_every_action_and_kind_of_message(models):
     assert kinds == set(get_args(Kind))
 
 
-@pytest.mark.parametrize("name", [name for name, variant in VARIANTS.items() if variant.orderer is Orderer])
+FULL_PEER_VARIANTS = {m.variant for m in load_models() if m.area in ("validation", "pipeline") and m.variant}
+
+
+@pytest.mark.parametrize("name", sorted(FULL_PEER_VARIANTS))
 def test_the_passing_models_traces_alone_expose(name, passing):
     traces = [trace for group in passing.values() for trace in group]
     assert any(replay_traces([trace], VARIANTS[name]).mismatches for trace in traces)
@@ -118,10 +120,10 @@ def test_a_mismatch_names_the_trace_step_action_field_and_both_values(eovkit, tm
     ]
 
 
-@pytest.mark.parametrize("model", ["pipeline-walks", "ordering-scenarios"])
+@pytest.mark.parametrize("model", ["pipeline-walks", "ordering-scenarios", "snapshot-cases", "system"])
 def test_every_variable_is_compared(model):
     trace = read_trace(SHIPPED / f"{model}-0000.itf.json")
-    for name in trace.states[0].keys() - {"action", "cue", "budget"}:
+    for name in trace.states[0].keys() - {"action", "cue", "budget", "serial", "extracted"}:
         states = [*trace.states[:-1], trace.states[-1] | {name: other_than(trace.states[-1][name])}]
         (mismatch,) = replay_traces([dataclasses.replace(trace, states=states)]).mismatches
         assert (mismatch.step, mismatch.field[: len(name)]) == (len(states) - 1, name)

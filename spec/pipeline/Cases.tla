@@ -2,26 +2,8 @@
 (***************************************************************************)
 (* Small chains on which one wrong rule shows. A model pins its workload   *)
 (* by naming one as its Starts, and TLC still tries every schedule.        *)
-(*                                                                         *)
-(* At(h, request) is endorsed by a peer that has committed h blocks, so    *)
-(* every version read here is one that an honest endorser could give.      *)
 (***************************************************************************)
-EXTENDS MCPipeline
-
-At(height, request) == [height |-> height, request |-> request]
-Reads(height, read) == At(height, Invoke(<<read>>, Empty))
-Writes(writes) == At(0, Invoke(<<>>, writes))
-WithId(id, step) == [step EXCEPT !.request.id = id]
-
-\* The data keys at genesis, then the blocks. Ids are distinct unless given.
-Case(keys, blocks) ==
-    LET start == GenesisWith(keys)
-        AddBlock(ordered, steps) ==
-            LET AddTx(block, step) ==
-                    LET tx == Simulate(step.request, SerialLedger(start, SubSeq(ordered, 1, step.height)).state)
-                    IN Append(block, [tx EXCEPT !.id = IF @ = 0 THEN 10 * (Len(ordered) + 1) + Len(block) ELSE @])
-            IN Append(ordered, ApaFoldSeqLeft(AddTx, <<>>, steps))
-    IN {[genesis |-> start, chain |-> ApaFoldSeqLeft(AddBlock, <<>>, blocks)]}
+EXTENDS MCPipeline, Chains
 
 \* One conflict of each kind
 PutThenGet == Case({}, << <<Writes(Put(A)), Reads(0, Get(A))>> >>)

@@ -51,10 +51,12 @@ GenesisHeader(channel) ==
     [number |-> 0, previous |-> <<>>,
      data |-> [labels |-> LeafHash([id |-> 0, contracts |-> {channel}]), bodies |-> <<>>]]
 
+\* Drawing a value from a set of one makes TLC work it out once.
 \* @type: ($header, Seq($body), $body => $slotLabel) => $header;
 HeaderAfter(parent, batch, Tag(_)) ==
-    [number |-> parent.number + 1, previous |-> HeaderHash(parent),
-     data |-> DataHash(MerkleRoot(LabelList(batch, Tag)), MerkleRoot(batch))]
+    CHOOSE header \in {[number |-> parent.number + 1, previous |-> HeaderHash(parent),
+                        data |-> DataHash(MerkleRoot(labels), MerkleRoot(bodies))] :
+                           labels \in {LabelList(batch, Tag)}, bodies \in {batch}} : TRUE
 
 \* The header of the last of a channel's blocks.
 \* @type: (Str, Seq(Seq($body)), $body => $slotLabel) => $header;
@@ -69,9 +71,9 @@ SlotsToSend(labels, filter) == MatchingSlots(labels, filter)
 \* @type: ($header, Seq($body), Set(Str), $body => $slotLabel) => $sparseBlock;
 SparseBlockFor(header, batch, filter, Tag(_)) ==
     LET labels == LabelList(batch, Tag)
-        shown == SlotsToSend(labels, filter)
-    IN [header |-> header, signed |-> {header}, filter |-> filter, labels |-> labels,
-        bodies |-> [s \in shown |-> batch[s + 1]], proof |-> MerkleProof(batch, shown)]
+    IN CHOOSE m \in {[header |-> header, signed |-> {header}, filter |-> filter, labels |-> labels,
+                      bodies |-> [s \in shown |-> batch[s + 1]], proof |-> MerkleProof(batch, shown)] :
+                         shown \in {SlotsToSend(labels, filter)}} : TRUE
 
 -----------------------------------------------------------------------------
 \* What a peer checks

@@ -1,18 +1,9 @@
 ---------------------------- MODULE MCSubmission ----------------------------
 (***************************************************************************)
-(* Bounds on what clients submit, shared by the models of both areas, and  *)
-(* the variable that records each step for replay.                         *)
+(* Submission within Bounds, for the models of a full peer, and the        *)
+(* variable that records each step for replay.                             *)
 (***************************************************************************)
-EXTENDS Submission, Workloads
-
-CONSTANTS
-    \* @type: Int;
-    MaxTransactions,
-    \* @type: Int;
-    MaxBlocks,
-    \* Whether a transaction may repeat an earlier id.
-    \* @type: Bool;
-    RepeatIds
+EXTENDS Bounds
 
 VARIABLE
     \* The last action and its arguments. Each action fills in those that it has.
@@ -20,17 +11,6 @@ VARIABLE
     action
 
 Named(name) == [name |-> name, at |-> NoVersion, height |-> 0, request |-> {}]
-
-Blocks == Append(chain, batch)
-Submitted == LET Add(sum, block) == sum + Len(block) IN ApaFoldSeqLeft(Add, 0, Blocks)
-
-Taken == UNION {IdsIn(Blocks[b]) : b \in DOMAIN Blocks}
-
-\* Ids are only ever compared, so the next unused one stands for all unused ones.
-NewIds == {Cardinality(Taken) + 1}
-Heights == {0} \cup DOMAIN chain
-
-MaySubmit == Len(chain) < MaxBlocks /\ Submitted < MaxTransactions
 
 MCEndorse(offer, repeat) ==
     /\ MaySubmit
@@ -42,9 +22,4 @@ MCEndorse(offer, repeat) ==
 MCCut == Cut /\ action' = Named("Cut")
 
 MCSubmit == MCCut \/ \E offer \in Requests, repeat \in {FALSE, RepeatIds} : MCEndorse(offer, repeat)
-
-\* A random walk picks evenly among the instances of a top-level \E, so these set
-\* its odds: one id in six is repeated, and a block holds about three transactions.
-Die == 1..6
-BlockOdds == 1..(3 * Cardinality(Requests))
 =============================================================================

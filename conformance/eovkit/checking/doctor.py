@@ -74,10 +74,10 @@ def tlc_version() -> str:
 
 
 def leveldb_version() -> str:
-    from eovkit.storage import leveldb
+    from eovkit.storage import leveldb, tables
 
     with TemporaryDirectory(prefix="eovkit-") as name, leveldb.LevelDbStore(name):
-        return leveldb.VERSION
+        return tables.LEVELDB_VERSION
 
 
 def protos_version() -> str:

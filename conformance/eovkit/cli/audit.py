@@ -1,6 +1,7 @@
 """`audit`."""
 
 from pathlib import Path
+from textwrap import shorten
 
 from msgspec.structs import asdict, replace
 
@@ -15,26 +16,37 @@ from eovkit.cli.output import (
     progress,
     say,
 )
-from eovkit.forensics.audit import audit_ledger
+from eovkit.forensics.audit import AuditEngine, audit_ledger
 from eovkit.forensics.report import AuditReport
-from eovkit.node.engines import Engine
+from eovkit.forensics.sparse_audit import DEFAULT_PEERS
+from eovkit.ledger.errors import InputError
 
 _FINDINGS_SHOWN = 5
 
 
-def audit(as_json: bool, ledger: Path, engine: Engine, seed: int | None, channel: str | None) -> int:
+def audit(
+    as_json: bool, ledger: Path, engine: AuditEngine, seed: int | None, peers: int | None, channel: str | None
+) -> int:
+    if peers is not None and engine != "sparse":
+        raise InputError(f"--peers is for the sparse engine, not the {engine} one")
     stream = JsonStream("blocks")
     with progress("Auditing") as on_progress:
         on_block = stream.add if as_json else lambda block: None
         report = audit_ledger(
-            ledger, channel=channel, engine=engine, seed=seed, on_block=on_block, on_progress=on_progress
+            ledger,
+            channel=channel,
+            engine=engine,
+            seed=seed,
+            peers=DEFAULT_PEERS if peers is None else peers,
+            on_block=on_block,
+            on_progress=on_progress,
         )
     if as_json:
         stream.close(audit_fields(report))
         for line in conclusion(report) if not report.agrees else []:
             note(line)
     else:
-        say("\n".join([*overview(report), "", *conclusion(report)]))
+        say("\n".join([*overview(report), *division_of_work(report), "", *conclusion(report)]))
     return FINDING if report.findings else UNUSABLE_INPUT if report.unjudged else AS_EXPECTED
 
 
@@ -58,6 +70,19 @@ def overview(report: AuditReport) -> list[str]:
         f"  Orderers' signatures   good on {plural(report.signed_blocks, 'block')}{unchecked}",
         f"  Codes                  {report.counts.total():,} computed, {report.compared_codes:,} compared",
         f"  Commit hashes          {report.compared_hashes:,} compared",
+    ]
+
+
+def division_of_work(report: AuditReport) -> list[str]:
+    if report.deferred_share is None:
+        return []
+    lines = ["", f"  {'Peer':<8} {'Transactions':>12} {'Of all':>7} {'Deferred':>9}   Filter"]
+    for peer in report.peers:
+        shares = f"{peer.work_share:>7.1%} {peer.deferred_share:>9.1%}"
+        lines.append(f"  {peer.name:<8} {peer.transactions:>12,} {shares}   {shorten(printable(peer.filter), 70)}")
+    return [
+        *lines,
+        f"  Some peer deferred {report.deferred_share:.1%} of the transactions, on this simulated schedule.",
     ]
 
 

@@ -33,6 +33,7 @@ class Checker(StrEnum):
 class Engine(StrEnum):
     serial = "serial"
     pipelined = "pipelined"
+    sparse = "sparse"
 
 
 def show_version(wanted: bool) -> None:
@@ -114,17 +115,21 @@ def audit(
         Path, Argument(help="A block file, a folder of block files or .block files, or a node's data directory.")
     ],
     engine: Annotated[
-        Engine | None, Option(case_sensitive=False, help="The validator: serial, unless there is a seed.")
+        Engine | None,
+        Option(case_sensitive=False, help="The validator: serial, unless there are peers or a seed."),
     ] = None,
     seed: Annotated[
-        int | None, Option(help="Run the pipeline on this repeatable schedule, not on threads.")
+        int | None, Option(help="Picks a repeatable schedule for the pipeline or the sparse peers.")
     ] = None,
+    peers: Annotated[int | None, Option(help="How many sparse peers share the contracts: 3 by default.")] = None,
     channel: Annotated[str | None, Option(help="Which channel, where the directory holds several.")] = None,
     json: Json = False,
 ) -> None:
     """Validate a real ledger again from genesis, and compare with what it records."""
-    engine = engine or (Engine.serial if seed is None else Engine.pipelined)
-    run("audit", "audit", json, ledger, engine.value, seed, channel)
+    engine = engine or (
+        Engine.sparse if peers is not None else Engine.serial if seed is None else Engine.pipelined
+    )
+    run("audit", "audit", json, ledger, engine.value, seed, peers, channel)
 
 
 @app.command()

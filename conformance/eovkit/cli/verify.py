@@ -31,7 +31,7 @@ def summary(done: loop.Verification) -> str:
     holding = [result for result in done.checks if result.outcome == HOLDS]
     states = sum(result.distinct_states or 0 for result in holding)
     replay, audit = done.replay, done.audits["serial"]
-    codes, hashes = audit.compared_codes, audit.compared_hashes
+    codes, hashes, peers = audit.compared_codes, audit.compared_hashes, len(done.audits["sparse"].peers)
     return f"""
 Verified, in {done.seconds:.0f} s.
 
@@ -39,7 +39,7 @@ Verified, in {done.seconds:.0f} s.
             {plural(len(done.checks) - len(holding), "model")} with a wrong rule fail, as they must.
   Python    The reference matches the specs after every one of {replay.steps:,} steps, in {replay.traces:,} traces.
             {plural(len(replay.forks), "counterexample")} go wrong in Python too, given the same wrong rule.
-  Fabric    On a ledger written by Fabric v3.1.5, the serial and the pipelined validator
-            both give all {codes:,} validation codes and all {hashes:,} commit hashes.
+  Fabric    On a ledger written by Fabric v3.1.5, the serial peer, the pipelined peer and
+            {peers} sparse peers together each give all {codes:,} codes and {hashes:,} commit hashes.
 
 Next: `eovkit models` lists the models, and `eovkit audit LEDGER` checks a ledger of yours."""

@@ -4,7 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 
-from eovkit.faults import buffers, edges, fate, orderers, serial_rules
+from eovkit.faults import buffers, deferral, edges, fate, orderers, serial_rules, snapshots, sparse_blocks
 from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError
 from eovkit.validation.graph import EDGE_KINDS
@@ -47,6 +47,9 @@ VARIANTS = {
     "unchecked-previous-term": Variant(orderer=orderers.UncheckedPreviousTerm),
     "unstopped-timer": Variant(orderer=orderers.UnstoppedTimer),
     "no-first-entry": Variant(orderer=orderers.NoFirstEntry),
+    **sparse_blocks.VARIANTS,
+    **deferral.VARIANTS,
+    **snapshots.VARIANTS,
 }
 
 

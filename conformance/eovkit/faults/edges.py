@@ -7,7 +7,8 @@ from eovkit.ledger.state import Key, Position, StateStore
 from eovkit.ledger.transaction import RangeRead, Read, Transaction
 from eovkit.validation.footprint import Footprint
 from eovkit.validation.graph import Conflict, DependencyGraph, Edge
-from eovkit.validation.pipeline import DEFAULT_WINDOW, Pipeline
+from eovkit.validation.pipeline import Pipeline
+from eovkit.validation.workbench import DEFAULT_WINDOW
 
 
 class RewiredGraph(DependencyGraph):

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from unittest.mock import patch
 
 from eovkit.ordering.orderer import Orderer
+from eovkit.sparse.peer import SparsePeer
+from eovkit.sparse.snapshots import Snapshot
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
 
@@ -19,6 +21,8 @@ class Variant:
     orderer: type[Orderer] = Orderer
     functions: Mapping[str, Callable[..., object]] = field(default_factory=dict)
     """Replacements for rules that are free functions, by dotted name."""
+    sparse_peer: type[SparsePeer] = SparsePeer
+    snapshot: type[Snapshot] = Snapshot
 
     @contextmanager
     def in_force(self) -> Iterator[None]:

@@ -6,10 +6,12 @@ from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal, TypeAlias
 
 from eovkit.forensics.causes import describe_cause
 from eovkit.forensics.reading import LedgerReader, Record
 from eovkit.forensics.report import AuditReport, BlockReport, Finding, TransactionReport
+from eovkit.forensics.sparse_audit import DEFAULT_PEERS, SparseAudit
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import StateStore
@@ -21,6 +23,8 @@ from eovkit.wire.block_files import find_ledger
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.commit_hash import commit_hash
 
+AuditEngine: TypeAlias = Literal[Engine, "sparse"]
+
 _CODE_NAMES = [next((code.name for code in Code if code == byte), str(byte)) for byte in range(256)]
 
 
@@ -28,8 +32,9 @@ def audit_ledger(
     ledger: Path | str,
     *,
     channel: str | None = None,
-    engine: Engine = "serial",
+    engine: AuditEngine = "serial",
     seed: int | None = None,
+    peers: int = DEFAULT_PEERS,
     store: StateStore | None = None,
     on_block: Callable[[BlockReport], None] = lambda block: None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
@@ -37,8 +42,11 @@ def audit_ledger(
     """Audit a block file, a folder of block files or fetched blocks, or a node's data directory.
 
     State goes to `store`, which must be empty, or else to a LevelDB that is deleted afterwards.
+    The sparse engine spreads the contracts over that many `peers`, and gives `store` the sum of their states.
     `on_progress` hears how many bytes have been read, out of how many.
     """
+    if store is not None and store.height:
+        raise InputError(f"the store holds {store.height} blocks already, and an audit starts from genesis")
     files = find_ledger(Path(ledger), channel)
     done, total = 0, sum(file.stat().st_size for file in files if file.exists())
 
@@ -64,14 +72,14 @@ def audit_ledger(
             yield record.block
 
     with ExitStack() as stack:
-        if store is None:
-            store = stack.enter_context(LevelDbStore(stack.enter_context(TemporaryDirectory(prefix="eovkit-"))))
-        if store.height:
-            raise InputError(f"the store holds {store.height} blocks already, and an audit starts from genesis")
-        outcomes = stack.enter_context(
-            closing(validate(judgeable_blocks(), store, codec, engine=engine, seed=seed))
-        )
-        for outcome in outcomes:
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="eovkit-")))
+        if engine == "sparse":
+            sparse = stack.enter_context(closing(SparseAudit(files, codec, peers, seed or 0, scratch)))
+            outcomes = sparse.validate(judgeable_blocks(), store, auditor.report)
+        else:
+            store = stack.enter_context(LevelDbStore(scratch)) if store is None else store
+            outcomes = validate(judgeable_blocks(), store, codec, engine=engine, seed=seed)
+        for outcome in stack.enter_context(closing(outcomes)):
             if reason := beyond_the_rules(waiting[0], outcome):
                 auditor.report.unjudged = reason
                 break

@@ -29,6 +29,21 @@ class Finding(Struct, frozen=True):
     message: str
 
 
+class PeerReport(Struct, frozen=True):
+    """One sparse peer's part in an audit."""
+
+    name: str
+    filter: str
+    contracts: list[str]
+    """Those whose state it has on its disk at the end, beside the configuration and the definitions."""
+    transactions: int
+    deferred: int
+    work_share: float
+    """Its transactions, out of all. One that names several peers' contracts counts for each."""
+    deferred_share: float
+    """Those that it deferred, out of its own."""
+
+
 class AuditReport(Struct):
     channel: str = ""
     first_block: int = 0
@@ -49,6 +64,10 @@ class AuditReport(Struct):
     finding_counts: Counter[str] = field(default_factory=Counter)
     unjudged: str | None = None
     """Why codes were not computed from some block on, if they were not."""
+    peers: list[PeerReport] = field(default_factory=list)
+    """Empty unless the engine is sparse."""
+    deferred_share: float | None = None
+    """The transactions that some sparse peer deferred, out of all."""
 
     @property
     def goodput(self) -> float | None:

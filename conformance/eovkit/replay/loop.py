@@ -11,9 +11,8 @@ from eovkit.checking.check import CheckResult, check_models
 from eovkit.checking.locations import LEDGER
 from eovkit.checking.models import HOLDS, load_models
 from eovkit.checking.traces import has_own_traces, write_trace, write_traces
-from eovkit.forensics.audit import audit_ledger
+from eovkit.forensics.audit import AuditEngine, audit_ledger
 from eovkit.forensics.report import AuditReport
-from eovkit.node.engines import Engine
 from eovkit.replay.player import ReplayReport, replay_paths
 
 
@@ -66,5 +65,5 @@ def verify(
         replay = replay_paths(files)
 
     on_stage("Auditing a ledger that real Fabric wrote")
-    audits = {engine: audit_ledger(LEDGER, engine=engine) for engine in get_args(Engine)}
+    audits = {engine: audit_ledger(LEDGER, engine=engine) for engine in get_args(AuditEngine)}
     return Verification(checks, replay, audits, time.monotonic() - started)

@@ -10,8 +10,9 @@ from eovkit.node.scheduler import enabled_steps
 from eovkit.replay.symbols import SymbolicCodec, from_entries, from_key
 from eovkit.replay.validation_driver import ValidationDriver
 from eovkit.validation.job import Job
-from eovkit.validation.pipeline import DEFAULT_WINDOW, Notes, Pipeline
+from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
+from eovkit.validation.workbench import DEFAULT_WINDOW, Notes
 
 JOB_STEPS = {"ReadDirty": "read_dirty", "ReadStore": "read_store", "Apply": "apply", "Remove": "remove"}
 _ACTION_OF = {method: action for action, method in JOB_STEPS.items()}
@@ -81,13 +82,15 @@ class PipelineDriver(ValidationDriver):
 
 
 def project_job(job: Job) -> Value:
+    return project_reading(job) | {"due": _ACTION_OF[job.due], "admitted": set(map(int, job.admitted))}
+
+
+def project_reading(job: Job) -> State:
     return {
-        "due": _ACTION_OF[job.due],
         "dirty": from_entries(job.dirty),
         "stored": from_entries(job.stored),
         "before": from_entries(job.before),
         "repolicied": set(map(from_key, job.repolicied)),
-        "admitted": set(map(int, job.admitted)),
         "used": set(map(int, job.used)),
     }
 

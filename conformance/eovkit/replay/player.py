@@ -5,18 +5,35 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 from eovkit.checking.itf import Trace, read_trace
 from eovkit.checking.values import State, Value, format_value
 from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError, StepError
+from eovkit.replay.commit_driver import CommitDriver
 from eovkit.replay.ordering_driver import OrderingDriver
 from eovkit.replay.pipeline_driver import PipelineDriver
+from eovkit.replay.relay_driver import RelayDriver
+from eovkit.replay.snapshot_driver import SnapshotDriver
 from eovkit.replay.story import describe_action
+from eovkit.replay.system_driver import SystemDriver
 from eovkit.replay.validation_driver import ValidationDriver
 
+Driver: TypeAlias = type[OrderingDriver] | type[RelayDriver] | type[ValidationDriver]
+
 _MISSING = object()
+
+# By the first of these variables that a spec has.
+_DRIVERS: dict[str, Driver] = {
+    "nodes": OrderingDriver,
+    "accepted": RelayDriver,
+    "served": SystemDriver,
+    "transfer": SnapshotDriver,
+    "peers": CommitDriver,
+    "waiting": PipelineDriver,
+}
 
 
 @dataclass(frozen=True)
@@ -95,8 +112,8 @@ def variant_named_in(trace: Trace) -> Variant:
     return VARIANTS[trace.origin.variant]
 
 
-def driver_for(state: State) -> type[OrderingDriver] | type[ValidationDriver]:
-    return OrderingDriver if "nodes" in state else PipelineDriver if "waiting" in state else ValidationDriver
+def driver_for(state: State) -> Driver:
+    return next((driver for variable, driver in _DRIVERS.items() if variable in state), ValidationDriver)
 
 
 def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | None:

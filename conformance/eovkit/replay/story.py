@@ -10,6 +10,8 @@ from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.replay.ordering_story import describe_ordering_action, tell_ordering
+from eovkit.replay.relay_story import describe_relay_action, tell_relay
+from eovkit.replay.sparse_story import describe_codes, describe_filters, describe_sparse_action
 from eovkit.replay.symbols import CONFIG, NO_VERSION
 from eovkit.replay.validation_driver import ValidationDriver
 from eovkit.validation.serial import SerialValidator
@@ -20,6 +22,10 @@ _WHOLE_JOB = re.compile(r"Claim (\d+:\d+), ReadDirty \1, ReadStore \1, Apply \1,
 def describe_action(action: Value) -> str:
     if "node" in action:
         return describe_ordering_action(action)
+    if "channel" in action:
+        return describe_relay_action(action)
+    if action.get("peer"):
+        return describe_sparse_action(action)
     if action["name"] == "Endorse":
         return f"Endorse at height {action['height']}"
     return (
@@ -32,12 +38,14 @@ def tell(trace: Trace) -> list[str]:
     try:
         if "nodes" in last:
             return tell_ordering(trace)
+        if "accepted" in last:
+            return tell_relay(trace)
         present = [describe_key(key) for key in sorted(last["genesis"]) if key != CONFIG and key[0] != LIFECYCLE]
         genesis = [f"genesis   {', '.join(present)}"] if present else []
         steps = ", ".join(describe_action(state["action"]) for state in trace.states[1:])
         steps = _WHOLE_JOB.sub(r"Claim..Remove \1", steps)
         schedule = wrap(steps, 100, initial_indent="schedule  ", subsequent_indent=" " * 10)
-        return [*genesis, *describe_chain(last), *schedule]
+        return [*genesis, *describe_filters(last), *describe_chain(last), *schedule]
     except (LookupError, TypeError, ValueError, AttributeError, StepError):
         # An edited spec may have other variables.
         return [f"{name} = {format_value(value)}" for name, value in last.items()]
@@ -46,16 +54,20 @@ def tell(trace: Trace) -> list[str]:
 def describe_chain(state: State) -> Iterator[str]:
     """Each transaction with its code, and with the reference's where that differs."""
     blocks, codes = state["chain"], state["codes"]
+    usual = {"Org1", "Org2"} if "peers" in state else {"Org1"}
     _, right = ValidationDriver(state, {}, REFERENCE).run_serially(SerialValidator, len(blocks))
     for number, block in enumerate(blocks, start=1):
         for slot, tx in enumerate(block):
             code = codes[number - 1][slot] if number <= len(codes) else "not committed"
             serial = right[number - 1].verdicts[slot].code.name
-            remark = "" if code in (serial, "not committed") else f", where Fabric gives {serial}"
-            yield f"{number}:{slot:<7} {describe_transaction(tx, blocks)}  ->  {code}{remark}"
+            given = {code} - {"not committed"}
+            if "peers" in state:
+                code, given = describe_codes(state["peers"], (number, slot))
+            remark = f", where Fabric gives {serial}" if given - {serial} else ""
+            yield f"{number}:{slot:<7} {describe_transaction(tx, blocks, usual)}  ->  {code}{remark}"
 
 
-def describe_transaction(tx: Value, chain: Value) -> str:
+def describe_transaction(tx: Value, chain: Value, usual: set[str]) -> str:
     parts = []
     if sum(other["id"] == tx["id"] for block in chain for other in block) > 1:
         parts.append(f"id {tx['id']}")
@@ -68,7 +80,8 @@ def describe_transaction(tx: Value, chain: Value) -> str:
     parts += [
         f"policy of {describe_key(key)} = {policy or 'none'}" for key, policy in sorted(tx["policies"].items())
     ]
-    if tx["endorsers"] - {"Org1"}:
+    # Only the unusual is worth a mention. With sparse peers, it is usual for both organisations to endorse.
+    if tx["endorsers"] and tx["endorsers"] != usual:
         parts.append(f"endorsed by {', '.join(sorted(tx['endorsers']))}")
     return ", ".join([*parts, *filter(None, [tx["flaw"]])])
 

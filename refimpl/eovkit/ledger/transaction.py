@@ -1,7 +1,7 @@
 """Transactions and blocks, as the validator sees them."""
 
 from collections.abc import Mapping
-from enum import Enum, auto
+from enum import Enum
 
 from msgspec import Struct, field
 
@@ -9,11 +9,15 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, Key, KeyRange, Position
 
 
-class Read(Struct, frozen=True, gc=False):
+class Read(Struct, frozen=True, tag=True, gc=False):
     """A get, and the version that the endorser saw: none if the key was absent."""
 
     key: Key
     version: Position | None
+
+    @property
+    def namespace(self) -> str:
+        return self.key.namespace
 
 
 class RangeSummary(Struct, frozen=True):
@@ -24,7 +28,7 @@ class RangeSummary(Struct, frozen=True):
     hashes: tuple[bytes, ...]
 
 
-class RangeRead(Struct, frozen=True):
+class RangeRead(Struct, frozen=True, tag=True):
     """A scan of public keys, and what the endorser found.
 
     An empty end is unbounded. A scan that stopped early is not `exhausted`: its end is then the
@@ -57,9 +61,9 @@ class Signature(Struct, frozen=True, gc=False):
 class Layer(Enum):
     """How deep in an envelope a defect lies, which decides what Fabric checks before it."""
 
-    HEADER = auto()  # found first
-    PROPOSAL = auto()  # after the creator's signature
-    RESPONSE = auto()  # after the look-up of the id as well
+    HEADER = 1  # found first
+    PROPOSAL = 2  # after the creator's signature
+    RESPONSE = 3  # after the look-up of the id as well
 
 
 class Defect(Struct, frozen=True):

@@ -11,17 +11,17 @@ from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.transaction import Block, RangeRead
 
 
-class Malformed(Struct, frozen=True):
+class Malformed(Struct, frozen=True, tag=True):
     """The envelope, or its creator's signature, is unsound."""
 
     reason: str
 
 
-class Duplicate(Struct, frozen=True):
+class Duplicate(Struct, frozen=True, tag=True):
     first_use: Position
 
 
-class UndefinedContract(Struct, frozen=True):
+class UndefinedContract(Struct, frozen=True, tag=True):
     contract: str
 
 
@@ -30,7 +30,7 @@ class DroppedEndorsement(Struct, frozen=True):
     reason: str
 
 
-class UnmetPolicy(Struct, frozen=True):
+class UnmetPolicy(Struct, frozen=True, tag=True):
     """`source` says whose policy it is: the "key", "collection" or "contract"."""
 
     contract: str
@@ -42,14 +42,14 @@ class UnmetPolicy(Struct, frozen=True):
     dropped: tuple[DroppedEndorsement, ...]
 
 
-class PolicyJustChanged(Struct, frozen=True):
+class PolicyJustChanged(Struct, frozen=True, tag=True):
     """An earlier transaction of the block set the policy of a key that this one writes."""
 
     key: Key
     winner: Position
 
 
-class StaleRead(Struct, frozen=True):
+class StaleRead(Struct, frozen=True, tag=True):
     """`index` is the read's place in the transaction.
 
     The winner is unknown where an earlier block deleted the key, since state keeps no trace of that.
@@ -62,7 +62,7 @@ class StaleRead(Struct, frozen=True):
     winner: Position | None
 
 
-class Phantom(Struct, frozen=True):
+class Phantom(Struct, frozen=True, tag=True):
     """`change` is the first key that came, went or changed. A summary does not reveal it."""
 
     index: int
@@ -70,7 +70,7 @@ class Phantom(Struct, frozen=True):
     change: StaleRead | None
 
 
-class Unsupported(Struct, frozen=True):
+class Unsupported(Struct, frozen=True, tag=True):
     """The transaction falls under rules that eovkit does not have. Its code is NOT_VALIDATED."""
 
     reason: str

@@ -13,9 +13,10 @@ from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.node.scheduler import run_scheduled
 from eovkit.node.workers import run_threaded
-from eovkit.validation.pipeline import DEFAULT_WINDOW, Pipeline
+from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
 from eovkit.validation.signatures import Credentials, check_signatures
+from eovkit.validation.workbench import DEFAULT_WINDOW
 
 Engine: TypeAlias = Literal["serial", "pipelined"]
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE
-from eovkit.ledger.transaction import Block, Read, Transaction
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Position
+from eovkit.ledger.transaction import Block, Transaction
 
 SHARED = frozenset({CONFIG_KEY.namespace, LIFECYCLE})
 """The namespaces that every peer holds: the channel's configuration, and the definitions."""
@@ -38,13 +38,15 @@ class Filter(Struct, frozen=True):
         return Filter(self.names, not self.inverted)
 
     def __or__(self, other: "Filter") -> "Filter":
-        inverted = self.inverted or other.inverted
-        exceptions = (name for name in self.names | other.names if self.covers(name) or other.covers(name))
-        covered = frozenset(exceptions)
-        return Filter((self.names | other.names) - covered if inverted else covered, inverted)
+        named, inverted = self.names | other.names, self.inverted or other.inverted
+        covered = frozenset(name for name in named if self.covers(name) or other.covers(name))
+        return Filter(named - covered if inverted else covered, inverted)
 
     def __sub__(self, other: "Filter") -> "Filter":
         return ~(~self | other)
+
+    def __le__(self, other: "Filter") -> bool:
+        return self - other == NOTHING
 
     def __str__(self) -> str:
         names = ", ".join(sorted(self.names))
@@ -70,6 +72,11 @@ class Excerpt(Struct, frozen=True):
     labels: tuple[Label, ...]
     transactions: Mapping[int, Transaction]
 
+    def ids(self) -> dict[str, Position]:
+        """Where the block first uses each id."""
+        slots = reversed(list(enumerate(self.labels)))
+        return {label.tx_id: Position(self.number, slot) for slot, label in slots}
+
 
 def label_of(transaction: Transaction) -> Label:
     return Label(transaction.tx_id, contracts_of(transaction))
@@ -85,7 +92,7 @@ def contracts_of(transaction: Transaction) -> frozenset[str]:
     if transaction.defect:
         return frozenset({UNREADABLE})
     changed = {transaction.contract, *(key.namespace for key in transaction.written)}
-    read = {one.key.namespace if isinstance(one, Read) else one.namespace for one in transaction.reads}
+    read = {one.namespace for one in transaction.reads}
     return frozenset((changed | read) - SHARED | ({LIFECYCLE} if changed & SHARED else set()))
 
 

@@ -10,7 +10,6 @@ Format 1. Values are MessagePack, and a section is the hex of [namespace, collec
 An expired private key is hidden, and keeps its place on disk until it is written again.
 """
 
-import sys
 from binascii import hexlify, unhexlify
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -23,17 +22,9 @@ from msgspec.structs import astuple
 
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, KeyRange, Position
-
-if sys.version_info >= (3, 13):
-    import plyvel_next as plyvel
-else:
-    import plyvel
+from eovkit.storage.tables import open_leveldb
 
 FORMAT = 1
-VERSION: str = plyvel.__leveldb_version__
-
-# LevelDB maps each open table into memory. These are the least that it allows: 64 tables of 1 MiB.
-_SMALL_CACHE = {"max_open_files": 74, "max_file_size": 2**20}
 
 _decode_entry = msgpack.Decoder(tuple[Position, bytes, bytes, int | None]).decode
 _decode_position = msgpack.Decoder(Position).decode
@@ -47,10 +38,7 @@ def _prefix(namespace: str, collection: str) -> bytes:
 class LevelDbStore:
     def __init__(self, directory: Path | str) -> None:
         """Open the store in a directory, or make one there."""
-        try:
-            self._db = plyvel.DB(str(directory), create_if_missing=True, bloom_filter_bits=10, **_SMALL_CACHE)
-        except plyvel.Error as error:
-            raise InputError(f"{directory}: cannot open the state database: {error}") from None
+        self._db = open_leveldb(directory)
         if next(self._db.iterator(), None) is None:
             self._db.put(b"format", msgpack.encode(FORMAT))
         if self._db.get(b"format") != msgpack.encode(FORMAT):

@@ -24,6 +24,11 @@ class Job(Struct):
     used: dict[str, Position] = field(default_factory=dict)
     verdict: Verdict | None = None
 
+    def found(self, key: Key) -> Entry:
+        """The entry that a write to this key replaces."""
+        entry = self.dirty.get(key) or self.stored.get(key, ABSENT)
+        return entry if entry.value else ABSENT
+
     def view(self, codec: Codec) -> View:
         current, block = self.stored | self.dirty, self.position.block
         settled = current | self.before if self.before else current

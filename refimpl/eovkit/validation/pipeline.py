@@ -13,57 +13,28 @@ job or the store. There is one committer.
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from msgspec import Struct, field
-
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.errors import StepError
-from eovkit.ledger.state import ABSENT, Entry, Key, Position, StateStore
+from eovkit.ledger.state import ABSENT, Key, Position, StateStore
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome, Verdict
 from eovkit.validation.footprint import footprint_of
-from eovkit.validation.graph import DependencyGraph
 from eovkit.validation.inbox import Inbox
 from eovkit.validation.job import Job
-from eovkit.validation.key_index import KeyIndex
 from eovkit.validation.overlay import net_updates
 from eovkit.validation.rules import judge
 from eovkit.validation.signatures import check_signatures
-from eovkit.validation.view import View
-
-DEFAULT_WINDOW = 512
+from eovkit.validation.workbench import DEFAULT_WINDOW, Notes, Workbench
 
 
-class Notes(Struct):
-    """What the dirty state cannot say about one block."""
-
-    before: dict[Key, Entry] = field(default_factory=dict)
-    """For each key that the block has changed, the entry that it found."""
-    repolicied: dict[Key, Position] = field(default_factory=dict)
-    admitted: dict[str, Position] = field(default_factory=dict)
-    ids: dict[str, Position] = field(default_factory=dict)
-
-
-class Pipeline:
-    # The dirty state is read first. The other way round, a block could move from it to the store
-    # between the two reads, and be missed by both.
-    AFTER: ClassVar[Mapping[str, str]] = {
-        "claim": "read_dirty",
-        "read_dirty": "read_store",
-        "read_store": "apply",
-        "apply": "remove",
-    }
+class Pipeline(Workbench):
+    AFTER: ClassVar[Mapping[str, str]] = {**Workbench.AFTER, "read_store": "apply", "apply": "remove"}
+    store: StateStore
 
     def __init__(self, store: StateStore, codec: Codec, window: int = DEFAULT_WINDOW) -> None:
-        """`window` is the most transactions in the graph, which bounds the edges on a hot key."""
-        self.store = store
-        self.codec = codec
-        self.window = window
+        super().__init__(store, codec, window)
         self.inbox = Inbox(store.height)
         self.cursor = Position(store.height, 0)
-        self.graph = DependencyGraph()
-        self.jobs: dict[Position, Job] = {}
-        self.dirty: KeyIndex[Entry] = KeyIndex()
-        self.notes: dict[int, Notes] = {}
         self.results: dict[int, dict[int, Verdict]] = {}
         """Verdicts by block and slot, since ids can repeat."""
 
@@ -75,9 +46,6 @@ class Pipeline:
 
     def can_extract(self) -> bool:
         return self.cursor.block in self.inbox and self.has_room()
-
-    def has_room(self) -> bool:
-        return len(self.graph.nodes) < self.window
 
     def extract(self) -> None:
         """Add the next transaction to the graph, and note its id."""
@@ -93,56 +61,6 @@ class Pipeline:
 
     # The workers
 
-    def claim(self, position: Position) -> Job:
-        """Take a transaction that waits for nobody: one of `graph.ready`."""
-        try:
-            self.graph.ready.remove(position)
-        except ValueError:
-            raise StepError(f"transaction {position} is not ready") from None
-        job = self.jobs[position] = Job(position, self.graph.nodes[position].footprint, self.AFTER["claim"])
-        return job
-
-    def read_dirty(self, job: Job) -> None:
-        """Copy what concerns the transaction from the dirty state and the notes."""
-        self._take_step(job, "read_dirty")
-        footprint, notes, tx_id = job.footprint, self.notes[job.position.block], job.footprint.transaction.tx_id
-        for key in (*footprint.consulted, *footprint.written):
-            if key in self.dirty:
-                job.dirty[key] = self.dirty[key]
-            if key in notes.before:
-                job.before[key] = notes.before[key]
-        for keys in footprint.ranges:
-            job.dirty.update(self.dirty.within(keys))
-        if notes.repolicied:
-            job.repolicied = {key: notes.repolicied[key] for key in footprint.written if key in notes.repolicied}
-        if tx_id in notes.admitted:
-            job.admitted[tx_id] = notes.admitted[tx_id]
-        if first_use := self.pending_use(tx_id, job.position.block):
-            job.used.setdefault(tx_id, first_use)
-
-    def pending_use(self, tx_id: str, number: int) -> Position | None:
-        """The first use of an id in an earlier block that the store may not hold yet."""
-        for earlier, notes in self.notes.items():
-            if earlier < number and tx_id in notes.ids:
-                return notes.ids[tx_id]
-        return None
-
-    def read_store(self, job: Job) -> None:
-        """Look in the store for the rest.
-
-        The look-ups need no snapshot. Earlier writers of these keys are stored already, or the dirty
-        copy would have them, and later ones wait for this transaction.
-        """
-        self._take_step(job, "read_store")
-        footprint, tx_id = job.footprint, job.footprint.transaction.tx_id
-        for key in {*footprint.consulted, *footprint.written}:
-            if key not in job.dirty and (entry := self.store.get(key)).value:
-                job.stored[key] = entry
-        for keys in footprint.ranges:
-            job.stored.update((key, entry) for key, entry in self.store.scan(keys) if key not in job.dirty)
-        if first_use := self.store.first_use(tx_id):
-            job.used[tx_id] = first_use
-
     def decide(self, job: Job) -> Verdict:
         """Check the signatures and judge, by the same rules as a serial peer.
 
@@ -155,25 +73,18 @@ class Pipeline:
             job.verdict = judge(transaction, job.position, check_signatures(transaction, view.config()), view)
         return job.verdict
 
-    def view_of(self, job: Job) -> View:
-        return job.view(self.codec)
-
     def apply(self, job: Job) -> None:
         """Publish the transaction's writes and the outcome of its policy stage."""
         verdict = self.decide(job)
         self._take_step(job, "apply")
         notes = self.notes[job.position.block]
         for key, entry in verdict.updates.items():
-            found = job.dirty.get(key) or job.stored.get(key, ABSENT)
-            notes.before.setdefault(key, found if found.value else ABSENT)
+            notes.before.setdefault(key, job.found(key))
             self.write_dirty(key, entry)
         for key in verdict.repolicied:
             notes.repolicied.setdefault(key, job.position)
         if verdict.admitted:
             notes.admitted.setdefault(job.footprint.transaction.tx_id, job.position)
-
-    def write_dirty(self, key: Key, entry: Entry) -> None:
-        self.dirty[key] = entry
 
     def remove(self, job: Job) -> None:
         """Record the result, and release those that waited for it."""
@@ -184,11 +95,6 @@ class Pipeline:
 
     def record(self, position: Position, verdict: Verdict) -> None:
         self.results[position.block][position.slot] = verdict
-
-    def _take_step(self, job: Job, step: str) -> None:
-        if job.due != step:
-            raise StepError(f"transaction {job.position} cannot {step}: its next step is {job.due}")
-        job.due = self.AFTER.get(step, "none")
 
     # The committer
 

@@ -1,0 +1,39 @@
+"""The traces of deferred commit, snapshots and the whole system against the reference."""
+
+import re
+
+import pytest
+
+from eovkit.checking.traces import generate_traces
+from eovkit.faults import deferral, snapshots
+from eovkit.replay.player import replay_traces
+
+COUNTS = {"commit-cases": 150, "commit-walks": 100, "snapshot-cases": 150, "snapshot-merge": 30, "system-walks": 8}
+
+
+@pytest.fixture(scope="module")
+def traces(models):
+    return [trace for name, count in COUNTS.items() for trace in generate_traces(models[name], 1, count)]
+
+
+def test_they_match_and_reach_every_action(traces, models):
+    report = replay_traces(traces)
+    assert report.mismatches == []
+    modules = models["system"].modules()
+    text = modules["MCDeferral"] + modules["MCSnapshots"] + modules["MCSystem"]
+    assert set(report.actions) == set(re.findall(r'(?:Named|Did|DidWith|Step|Moving)\("(\w+)"', text)) - {"Init"}
+
+
+# Replay cannot see a guard that is too lax, or what a query answers. Their own counterexamples show these.
+UNSEEN = {"out-of-turn", "first-invalid-wins", "no-catch-all", "newest-state"}
+
+
+@pytest.mark.parametrize("name", sorted({*deferral.VARIANTS, *snapshots.VARIANTS} - UNSEEN))
+def test_the_passing_models_traces_alone_expose(name, traces):
+    variant = (deferral.VARIANTS | snapshots.VARIANTS)[name]
+    assert any(replay_traces([trace], variant).mismatches for trace in traces)
+
+
+@pytest.mark.parametrize("name", ["strawman", "published-table-6"])
+def test_a_passing_model_of_a_changed_rule_replays_on_its_variant(models, name):
+    assert replay_traces(generate_traces(models[name])).mismatches == []

@@ -1,0 +1,120 @@
+"""The sparse peers of one organisation: how they add up to a full peer, and hand contracts to each other.
+
+The caller is their network. To split a peer is to `adopt` on a new one and then `release` on the
+old; to merge two is to `adopt` on one, and `release` and `retire` the other.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec.structs import replace
+
+from eovkit.ledger.errors import StepError
+from eovkit.ledger.state import Position
+from eovkit.ledger.transaction import Block, Transaction
+from eovkit.ledger.verdict import BlockOutcome, Verdict
+from eovkit.sparse.directory import union
+from eovkit.sparse.disk import PeerDisk
+from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, contracts_of
+from eovkit.sparse.peer import SparsePeer
+from eovkit.sparse.queries import OrganisationState
+from eovkit.sparse.snapshots import Entries, Snapshot
+from eovkit.sparse.votes import Vote
+from eovkit.validation.overlay import net_updates
+
+
+class Organisation:
+    def __init__(self, disks: Mapping[str, PeerDisk], start: Callable[[PeerDisk], SparsePeer]) -> None:
+        """`start` builds a peer on a disk."""
+        self.start = start
+        self.peers = {name: start(disk) for name, disk in disks.items()}
+        self.floor = 0
+        """Below this height, some votes have gone with a retired peer."""
+        self.require_cover()
+
+    def require_cover(self) -> None:
+        if (uncovered := EVERYTHING - union(peer.filter for peer in self.peers.values())) != NOTHING:
+            raise StepError(f"no peer's filter covers {uncovered}")
+
+    def restart(self, name: str) -> None:
+        self.peers[name] = self.start(self.peers[name].store)
+
+    # Votes
+
+    def recipients(self, voter: str, audience: Iterable[str]) -> list[str]:
+        return [name for name, peer in self.peers.items() if name != voter and peer.filter.matches(audience)]
+
+    def answers(self, asker: str, voter: str) -> list[Vote]:
+        """The votes that one peer sends again when another asks for all that it lacks."""
+        asked = self.peers[asker].questions().items()
+        answers = ((self.peers[voter].answer(position), lacking) for position, lacking in asked)
+        return [vote for vote, lacking in answers if vote and vote.contracts & lacking]
+
+    # The ledger that they hold together
+
+    @property
+    def decided(self) -> int:
+        """The length of the prefix in which no peer has anything deferred."""
+        return min(peer.store.standing.decided for peer in self.peers.values())
+
+    def state(self, height: int | None = None) -> OrganisationState:
+        return OrganisationState({name: peer.store for name, peer in self.peers.items()}, height)
+
+    def assemble(self, block: Block) -> BlockOutcome:
+        """What a full peer would record for a block, from the peers' disks. Its commit hash follows from this."""
+        if block.number >= self.decided:
+            raise StepError(f"block {block.number} is not wholly decided")
+        slots = enumerate(block.transactions)
+        verdicts = tuple([self.verdict_of(Position(block.number, slot), tx) for slot, tx in slots])
+        return BlockOutcome(block, verdicts, net_updates(verdict.updates for verdict in verdicts))
+
+    def verdict_of(self, position: Position, transaction: Transaction) -> Verdict:
+        outcomes = [outcome for peer in self.peers.values() if (outcome := peer.store.outcome(position))]
+        if lacking := contracts_of(transaction).difference(*(outcome.vote.contracts for outcome in outcomes)):
+            raise StepError(f"no peer has the outcome of transaction {position} for {', '.join(sorted(lacking))}")
+        parts = [outcome.verdict for outcome in outcomes]
+        if len({part.code for part in parts}) > 1:
+            raise StepError(f"the peers disagree on the code of transaction {position}")
+        repolicied = [key for key in transaction.policies if any(key in part.repolicied for part in parts)]
+        return replace(parts[0], updates=net_updates(part.updates for part in parts), repolicied=tuple(repolicied))
+
+    # Scaling
+
+    def can_adopt(self, disk: PeerDisk, height: int) -> bool:
+        """A peer's contracts all stand at one height, so a snapshot must be of the height where it is."""
+        return height >= self.floor and (not disk.height or disk.standing.decided == disk.height == height)
+
+    def adopt(self, name: str, disk: PeerDisk, snapshot: Snapshot, entries: Entries | None = None) -> None:
+        """A peer, new or old, widens its filter. The donor holds the contracts too, until it releases them.
+
+        A caller that has read the snapshot's entries already passes them.
+        """
+        if not self.can_adopt(disk, snapshot.height):
+            raise StepError(f"{name} cannot start from height {snapshot.height}, or has something deferred")
+        wanted = disk.standing.filter | snapshot.contracts if disk.height else snapshot.contracts
+        disk.adopt(wanted, snapshot.height, snapshot.entries() if entries is None else entries, snapshot.ids())
+        self.peers[name] = self.start(disk)
+
+    def can_release(self, name: str, contracts: Filter) -> bool:
+        """Others must vote on these contracts from this peer's next block on, and nothing may be deferred."""
+        own = self.peers[name].store.standing
+        others = [peer.store.standing for other, peer in self.peers.items() if other != name]
+        heirs = union(other.filter for other in others if other.base <= own.height)
+        return own.decided == own.height and contracts <= heirs
+
+    def release(self, name: str, contracts: Filter) -> None:
+        """A peer narrows its filter, and deletes that state. It keeps its votes."""
+        if not self.can_release(name, contracts):
+            raise StepError(f"{name} has a deferred transaction, or no other peer can take over {contracts}")
+        peer = self.peers[name]
+        peer.store.set_filter(peer.filter - contracts)
+        self.restart(name)
+
+    def can_retire(self, name: str) -> bool:
+        """A peer's votes go with it, so the others must be past all that it voted on."""
+        peer = self.peers[name]
+        return peer.filter == NOTHING and peer.store.height <= self.decided
+
+    def retire(self, name: str) -> None:
+        if not self.can_retire(name):
+            raise StepError(f"{name} still holds contracts, or votes that another peer may need")
+        self.floor = max(self.floor, self.peers.pop(name).store.height)

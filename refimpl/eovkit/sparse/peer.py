@@ -1,0 +1,264 @@
+"""A sparse peer, as a step machine. Each method is a step of SparsePeer.tla or System.tla.
+
+A driver may interleave the steps in any way that their guards allow, and gets Fabric's codes:
+
+    network     deliver, hear
+    extractor   extract
+    worker      claim, read_dirty, read_store*, examine*, vote
+    committer   decide, commit, commit_late
+
+Threads take one lock around each step, except those marked *. To restart is to build a new peer on
+the same disk.
+"""
+
+from collections import deque
+from collections.abc import Mapping
+from typing import ClassVar
+
+from msgspec.structs import replace
+from sortedcontainers import SortedDict, SortedSet
+
+from eovkit.ledger.channel import Codec
+from eovkit.ledger.codes import Code
+from eovkit.ledger.errors import StepError
+from eovkit.ledger.state import Entry, Key, Position
+from eovkit.ledger.verdict import Verdict
+from eovkit.sparse.disk import Batch, Outcome, PeerDisk
+from eovkit.sparse.filters import Excerpt
+from eovkit.sparse.tally import Tally
+from eovkit.sparse.votes import Ballot, Vote, share_of, verdict_from, vote_on
+from eovkit.validation.footprint import footprint_of
+from eovkit.validation.job import Job
+from eovkit.validation.rules import updates_of
+from eovkit.validation.signatures import check_signatures
+from eovkit.validation.view import View
+from eovkit.validation.workbench import DEFAULT_WINDOW, Notes, Workbench
+
+VOTE_HORIZON = 1024
+"""A vote on a block further ahead than this is dropped. The peer asks for it again when it gets there."""
+
+
+class SparsePeer(Workbench):
+    AFTER: ClassVar[Mapping[str, str]] = {**Workbench.AFTER, "read_store": "vote"}
+    store: PeerDisk
+
+    def __init__(self, disk: PeerDisk, codec: Codec, window: int = DEFAULT_WINDOW) -> None:
+        super().__init__(disk, codec, window)
+        self.filter = disk.standing.filter
+        self.expected = disk.height
+        """The number of the next block to deliver."""
+        self.blocks: dict[int, Excerpt] = {}
+        """The open blocks: received, and not yet stored with every outcome."""
+        self.unstored: dict[int, set[int]] = {}
+        """For each open block, the peer's own slots whose outcome is not on disk."""
+        self.tombstones: dict[int, dict[Key, Entry]] = {}
+        """For each open block, its deletes. The disk keeps no trace of them, and a cause names who won."""
+        self.queue: deque[Position] = deque()
+        self.tallies: dict[int, Tally] = {}
+        self.ballots: dict[Position, Ballot] = {}
+        self.decidable: SortedSet[Position] = SortedSet()
+        self.results: SortedDict[Position, Outcome] = SortedDict()
+        for excerpt in disk.open_blocks():
+            self.reopen(excerpt)
+
+    def reopen(self, excerpt: Excerpt) -> None:
+        """Deferred transactions are voted on afresh: all that would change their keys has waited for them."""
+        self.open(excerpt)
+        for slot in range(len(excerpt.labels)):
+            if outcome := self.store.outcome(position := Position(excerpt.number, slot)):
+                self.note(position, outcome)
+                self.hear(outcome.vote)
+
+    # The network
+
+    def deliver(self, excerpt: Excerpt) -> None:
+        """Receive the block that the orderer cut next."""
+        if excerpt.number != self.expected:
+            raise StepError(f"block {excerpt.number} was delivered where block {self.expected} was due")
+        matching = {slot for slot, label in enumerate(excerpt.labels) if self.filter.matches(label.contracts)}
+        if excerpt.transactions.keys() != matching:
+            raise StepError(f"block {excerpt.number} was filtered for another peer than one with {self.filter}")
+        self.expected += 1
+        self.open(excerpt)
+
+    def open(self, excerpt: Excerpt) -> None:
+        number = excerpt.number
+        self.blocks[number], self.unstored[number] = excerpt, set(excerpt.transactions)
+        self.notes[number], self.tombstones[number] = Notes(ids=excerpt.ids()), {}
+        self.tallies.setdefault(number, Tally()).open(excerpt.labels)
+        self.queue.extend(Position(number, slot) for slot in sorted(excerpt.transactions))
+
+    def hear(self, vote: Vote) -> None:
+        """Take a vote, be it early, repeated or too late to matter."""
+        number = vote.position.block
+        if self.keeps(vote):
+            completed = self.tallies.setdefault(number, Tally()).add(vote)
+            self.decidable.update(filter(self.may_decide, (Position(number, slot) for slot in completed)))
+
+    def keeps(self, vote: Vote) -> bool:
+        return vote.position.block in self.blocks or 0 <= vote.position.block - self.expected < VOTE_HORIZON
+
+    def questions(self) -> dict[Position, frozenset[str]]:
+        """The votes that it waits for, and should ask for if they are long in coming."""
+        return {
+            Position(number, copy): self.tallies[number].lacking(copy)
+            for number, slot in self.ballots
+            for copy in self.tallies[number].holding_up(slot)
+        }
+
+    def answer(self, position: Position) -> Vote | None:
+        """Its own vote again, if it has cast one."""
+        known = self.ballots.get(position) or self.results.get(position) or self.store.outcome(position)
+        return known.vote if known else None
+
+    # The extractor
+
+    def can_extract(self) -> bool:
+        return bool(self.queue) and self.has_room()
+
+    def extract(self) -> None:
+        """Add the next matching transaction to the graph, by the keys that this peer holds."""
+        if not self.can_extract():
+            raise StepError("there is no transaction to extract, or no room for it")
+        number, slot = position = self.queue.popleft()
+        share = share_of(self.blocks[number].transactions[slot], self.filter)
+        self.graph.add(position, footprint_of(share, self.codec))
+
+    # The workers
+
+    def examine(self, job: Job) -> Ballot:
+        """Check the signatures, and judge this peer's share. This is the slow part, and changes nothing."""
+        if job.due != "vote":
+            raise StepError(f"transaction {job.position} must {job.due} before it is examined")
+        position, share, view = job.position, job.footprint.transaction, self.view_of(job)
+        block = self.blocks[position.block]
+        blank = Vote(position, frozenset(filter(self.filter.covers, block.labels[position.slot].contracts)))
+        credentials = check_signatures(share, view.config())
+        vote = vote_on(block.transactions[position.slot], blank, self.filter, credentials, view)
+        updates = updates_of(share, position, view) if vote.admits and not vote.read else {}
+        repolicied = [key for key in share.policies if not vote.form and key.namespace not in vote.policies]
+        return Ballot(vote, updates, {key: job.found(key) for key in updates}, tuple(repolicied))
+
+    def view_of(self, job: Job) -> View:
+        view, tombstones = super().view_of(job), self.tombstones[job.position.block]
+
+        def current(key: Key) -> Entry:
+            return entry if (entry := view.current(key)).value else tombstones.get(key, entry)
+
+        return replace(view, current=current)
+
+    def vote(self, job: Job, ballot: Ballot) -> frozenset[str]:
+        """Cast the vote. Returns the contracts whose peers need to hear it.
+
+        The transaction stays in the graph, and the worker is free for another.
+        """
+        self._take_step(job, "vote")
+        position = job.position
+        del self.jobs[position]
+        self.ballots[position] = ballot
+        self.hear(ballot.vote)
+        if self.may_decide(position):
+            self.decidable.add(position)
+        return self.audience(position)
+
+    def audience(self, position: Position) -> frozenset[str]:
+        return self.tallies[position.block].audiences[position.slot]
+
+    # The committer
+
+    def may_decide(self, position: Position) -> bool:
+        """It needs its own vote even where others cover everything: that shows that its edges have cleared."""
+        return position in self.ballots and position.slot in self.tallies[position.block].complete
+
+    def decide(self, position: Position) -> None:
+        """Add up the votes, publish the writes, and release the transactions that waited."""
+        if position not in self.decidable:
+            raise StepError(f"transaction {position} lacks a vote")
+        self.decidable.remove(position)
+        ballot = self.ballots.pop(position)
+        verdict = self.verdict_of(position, ballot)
+        self.record(position, Outcome(verdict, ballot.vote, ballot.found if verdict.updates else {}))
+
+    def verdict_of(self, position: Position, ballot: Ballot) -> Verdict:
+        number, slot = position
+        tally = self.tallies[number]
+        first = tally.admitted.get(tally.labels[slot].tx_id, slot)
+        return verdict_from(tally.votes[slot].values(), ballot, Position(number, first) if first < slot else None)
+
+    def record(self, position: Position, outcome: Outcome) -> None:
+        for key, entry in outcome.verdict.updates.items():
+            self.write_dirty(key, entry)
+        self.note(position, outcome)
+        self.results[position] = outcome
+        self.graph.remove(position)
+
+    def note(self, position: Position, outcome: Outcome) -> None:
+        notes = self.notes[position.block]
+        for key, entry in outcome.found.items():
+            notes.before.setdefault(key, entry)
+        self.tombstones[position.block] |= {key: e for key, e in outcome.verdict.updates.items() if not e.value}
+        for key in outcome.verdict.repolicied:
+            notes.repolicied.setdefault(key, position)
+
+    def can_commit(self) -> bool:
+        return self.store.height in self.blocks and self.may_commit(self.store.height)
+
+    def may_commit(self, number: int) -> bool:
+        """All that is undecided up to this block waits for another peer, or for a transaction that does."""
+        firsts = [line[0] for line in (self.queue, self.graph.ready, self.decidable) if line]
+        return all(position.block > number for position in (*firsts, *self.jobs))
+
+    def commit(self) -> Batch:
+        """Store the next block with what is decided so far, and the rest of it as deferred."""
+        if not self.can_commit():
+            raise StepError(f"block {self.store.height} is not ready to commit")
+        block = self.blocks[self.store.height]
+        deferred = {
+            slot: tx for slot, tx in block.transactions.items() if (block.number, slot) not in self.results
+        }
+        return self.flush(block.number + 1, replace(block, transactions=deferred))
+
+    def can_commit_late(self) -> bool:
+        return bool(self.results) and self.results.peekitem(0)[0].block < self.store.height
+
+    def commit_late(self) -> Batch:
+        """Store the deferred transactions that have been decided since."""
+        if not self.can_commit_late():
+            raise StepError("no deferred transaction is decided")
+        return self.flush(self.store.height, None)
+
+    def flush(self, height: int, block: Excerpt | None) -> Batch:
+        outcomes = {position: self.results.pop(position) for position in self.flushed(height)}
+        for number, slot in outcomes:
+            self.unstored[number].remove(slot)
+        closed = tuple([number for number, slots in self.unstored.items() if number < height and not slots])
+        decided = min([height, *(number for number, slots in self.unstored.items() if slots)])
+        batch = Batch(outcomes, block, closed, decided)
+        self.store.commit(batch)
+        self.clean_up(batch)
+        return batch
+
+    def flushed(self, height: int) -> list[Position]:
+        """Every result below the height. So none reaches the disk before one that it waited for."""
+        return list(self.results.irange(maximum=Position(height, -1)))
+
+    def clean_up(self, batch: Batch) -> None:
+        """Drop what the disk now answers for. A block's notes and votes stay until all of it is stored."""
+        for outcome in batch.outcomes.values():
+            for key, entry in outcome.verdict.updates.items():
+                if self.dirty.get(key) is entry:
+                    del self.dirty[key]
+        for number in batch.closed:
+            for table in (self.blocks, self.unstored, self.tombstones, self.notes, self.tallies):
+                del table[number]
+
+    def codes(self, number: int) -> list[Code | None]:
+        """A committed block's codes: NOT_VALIDATED for other peers' transactions, and None while deferred."""
+        if (size := self.store.block_size(number)) is None:
+            raise StepError(f"this peer has not committed block {number}")
+        outcomes = [self.store.outcome(Position(number, slot)) for slot in range(size)]
+        deferred = self.unstored.get(number, ())
+        return [
+            outcome.verdict.code if outcome else None if slot in deferred else Code.NOT_VALIDATED
+            for slot, outcome in enumerate(outcomes)
+        ]

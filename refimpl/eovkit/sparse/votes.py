@@ -1,0 +1,104 @@
+"""One verdict, in parts: each peer judges its own contracts, and the votes add up to Fabric's code (Votes.tla)."""
+
+from collections.abc import Collection, Mapping
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from eovkit.ledger.codes import Code
+from eovkit.ledger.state import Entry, Key, Position
+from eovkit.ledger.transaction import Transaction
+from eovkit.ledger.verdict import Duplicate, Phantom, StaleRead, Verdict
+from eovkit.sparse.filters import Filter
+from eovkit.validation.policy_stage import Failure, check_form, check_namespace, checked_namespaces
+from eovkit.validation.read_stage import check_reads
+from eovkit.validation.rules import policy_verdict
+from eovkit.validation.signatures import Credentials
+from eovkit.validation.view import View
+
+
+class Vote(Struct, frozen=True, omit_defaults=True):
+    """What is wrong with a transaction, as far as some of its contracts go.
+
+    It follows from the chain alone. So any peer that holds these contracts casts the same vote, at
+    any time, and a vote may be sent before it is stored.
+    """
+
+    position: Position
+    contracts: frozenset[str]
+    form: Failure | None = None
+    policies: Mapping[str, Failure] = field(default_factory=dict)
+    """The namespaces whose policy is not met."""
+    read: Failure | None = None
+    """The first of its reads there that fails."""
+
+    @property
+    def admits(self) -> bool:
+        """Whether the transaction passes the policy stage."""
+        return not (self.form or self.policies)
+
+
+class Ballot(Struct, frozen=True):
+    """A peer's own vote, with what it keeps to itself until the transaction is decided."""
+
+    vote: Vote
+    updates: Mapping[Key, Entry]
+    found: Mapping[Key, Entry]
+    repolicied: tuple[Key, ...]
+
+
+def share_of(transaction: Transaction, own: Filter) -> Transaction:
+    """The transaction without the keys that other peers hold."""
+    return replace(
+        transaction,
+        reads=tuple([read for read in transaction.reads if own.holds(read.namespace)]),
+        writes={key: value for key, value in transaction.writes.items() if own.holds(key.namespace)},
+        policies={key: policy for key, policy in transaction.policies.items() if own.holds(key.namespace)},
+    )
+
+
+def vote_on(transaction: Transaction, blank: Vote, own: Filter, credentials: Credentials, view: View) -> Vote:
+    """Fill in a vote, by the checks of `rules.judge`."""
+    config = view.config()
+    if failure := check_form(transaction, credentials, config, view):
+        return replace(blank, form=failure)
+
+    failures = {}
+    for namespace, written in checked_namespaces(transaction).items():
+        if config and own.holds(namespace):
+            failures[namespace] = check_namespace(namespace, written, credentials, config, view)
+    if unmet := {namespace: failure for namespace, failure in failures.items() if failure}:
+        return replace(blank, policies=unmet)
+
+    places = [place for place, read in enumerate(transaction.reads) if own.holds(read.namespace)]
+    if failure := check_reads(share_of(transaction, own), view):
+        assert isinstance(failure.cause, StaleRead | Phantom)
+        return replace(blank, read=failure._replace(cause=placed(failure.cause, places[failure.cause.index])))
+    return blank
+
+
+def placed(cause: StaleRead | Phantom, index: int) -> StaleRead | Phantom:
+    """The cause, with its read counted in the whole transaction."""
+    if isinstance(cause, Phantom) and cause.change:
+        cause = replace(cause, change=replace(cause.change, index=index))
+    return replace(cause, index=index)
+
+
+def place_of(failure: Failure) -> int:
+    assert isinstance(failure.cause, StaleRead | Phantom)
+    return failure.cause.index
+
+
+def verdict_from(votes: Collection[Vote], ballot: Ballot, first_use: Position | None) -> Verdict:
+    """Add up votes that cover all of a transaction's contracts. The first failure in Fabric's order wins.
+
+    `first_use` is an earlier copy of its id in the block that passed the policy stage.
+    """
+    if ballot.vote.form:
+        return Verdict(*ballot.vote.form)
+    if unmet := {namespace: failure for vote in votes for namespace, failure in vote.policies.items()}:
+        return policy_verdict(unmet, ballot.repolicied)
+    duplicate = first_use and Failure(Code.DUPLICATE_TXID, Duplicate(first_use))
+    if failure := duplicate or min((vote.read for vote in votes if vote.read), key=place_of, default=None):
+        return Verdict(*failure, admitted=True, repolicied=ballot.repolicied)
+    return Verdict(Code.VALID, None, ballot.updates, True, ballot.repolicied)

@@ -1,0 +1,31 @@
+------------------------------- MODULE Bounds -------------------------------
+(***************************************************************************)
+(* Bounds on what clients submit, shared by every model of a peer.         *)
+(***************************************************************************)
+EXTENDS Submission, Workloads
+
+CONSTANTS
+    \* @type: Int;
+    MaxTransactions,
+    \* @type: Int;
+    MaxBlocks,
+    \* Whether a transaction may repeat an earlier id.
+    \* @type: Bool;
+    RepeatIds
+
+Blocks == Append(chain, batch)
+Submitted == LET Add(sum, block) == sum + Len(block) IN ApaFoldSeqLeft(Add, 0, Blocks)
+
+Taken == UNION {IdsIn(Blocks[b]) : b \in DOMAIN Blocks}
+
+\* Ids are only ever compared, so the next unused one stands for all unused ones.
+NewIds == {Cardinality(Taken) + 1}
+Heights == {0} \cup DOMAIN chain
+
+MaySubmit == Len(chain) < MaxBlocks /\ Submitted < MaxTransactions
+
+\* A random walk picks evenly among the instances of a top-level \E, so these set
+\* its odds: one id in six is repeated, and a block holds about three transactions.
+Die == 1..6
+BlockOdds == 1..(3 * Cardinality(Requests))
+=============================================================================
