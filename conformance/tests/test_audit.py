@@ -15,7 +15,7 @@ from eovkit.suite.pki import Org
 from eovkit.wire.block_files import read_blocks
 from eovkit.wire.blocks import record_of
 
-ENGINES = pytest.mark.parametrize("engine", ["serial", "pipelined"])
+ENGINES = pytest.mark.parametrize("engine", ["serial", "pipelined", "sparse"])
 
 
 @pytest.fixture
@@ -250,3 +250,9 @@ def test_a_damaged_fetched_block_is_named_with_the_block_before_it(eovkit, tmp_p
     assert run.status == 1
     assert "10.block: at byte 0" in run.out
     assert "The last good block is 9." in run.out
+
+
+@ENGINES
+def test_a_genesis_block_that_does_not_parse_is_a_finding(eovkit, tmp_path, engine):
+    (path := tmp_path / "blockfile_000000").write_bytes(record_of(Forge([Org("Org1")]).block(b"\xff")))
+    assert eovkit("audit", path, "--engine", engine).status == 1

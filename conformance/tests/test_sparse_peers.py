@@ -14,8 +14,10 @@ from eovkit.checking.locations import LEDGER
 from eovkit.forensics.reading import LedgerReader
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, StepError
+from eovkit.ledger.policy import Individual, OutOf, SignedBy
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Block, Read, Signature, Transaction
+from eovkit.ledger.verdict import UnmetPolicy
 from eovkit.node.sparse_scheduler import SparseScheduler
 from eovkit.replay.symbols import CONFIG, GOOD, SymbolicCodec, to_store
 from eovkit.sparse.directory import balanced, directory_of
@@ -23,10 +25,11 @@ from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, contracts_of, exc
 from eovkit.sparse.organisation import Organisation
 from eovkit.sparse.peer import VOTE_HORIZON, SparsePeer
 from eovkit.sparse.snapshots import Snapshot
-from eovkit.sparse.votes import Vote
+from eovkit.sparse.votes import Vote, abridged
 from eovkit.storage.leveldb import LevelDbStore
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import LevelDbTable, MemoryTable
+from eovkit.validation.policy_stage import Failure
 from eovkit.validation.simulation import Simulation
 from eovkit.wire.codec import FabricCodec
 from turbulence import organisation_of
@@ -174,6 +177,35 @@ def test_a_split_and_the_merge_that_undoes_it(organisation):
     assert run(organisation, Block(3, (put("z", A, reads=[Read(A, Position(2, 1))]),))) == [[Code.VALID]]
 
 
+def test_a_retired_peers_disk_still_answers_for_old_blocks(organisation):
+    run(organisation, block := Block(1, (put("x", A, D),)))
+    peers, rest = organisation.peers, organisation.peers["p2"].filter
+    organisation.adopt("p3", SparseStore(MemoryTable()), Snapshot(peers["p2"].store, rest, 2))
+    organisation.release("p2", rest)
+    organisation.retire("p2")
+    organisation.adopt("p4", SparseStore(MemoryTable()), Snapshot(peers["p1"].store, CC, 1))
+    assert organisation.state().height == 2
+    assert run(organisation, block) == [[Code.VALID]]
+
+
+def test_a_peer_with_contracts_of_its_own_cannot_skip_to_a_snapshot(organisation):
+    (unstarted := SparseStore(MemoryTable())).set_filter(Filter.of("dd"))
+    snapshot = Snapshot(organisation.peers["p1"].store, CC, 1)
+    with pytest.raises(StepError, match="cannot start from height 1"):
+        organisation.adopt("p3", unstarted, snapshot)
+    with pytest.raises(StepError, match="another peer has the name p2"):
+        organisation.adopt("p2", SparseStore(MemoryTable()), snapshot)
+
+
+def test_a_snapshot_notices_a_contract_that_went_and_came_back(organisation):
+    donor = organisation.peers["p1"].store
+    snapshot = Snapshot(donor, CC, 1)
+    donor.set_filter(NOTHING)
+    donor.adopt(CC, 1, (), ())
+    with pytest.raises(StepError, match="filter changed"):
+        list(snapshot.entries())
+
+
 def test_a_filter_widens_only_by_a_snapshot_and_changes_only_with_nothing_deferred(organisation):
     disk = organisation.peers["p1"].store
     with pytest.raises(StepError, match="needs a snapshot to take on dd"):
@@ -216,6 +248,31 @@ def test_a_crash_while_a_snapshot_is_taken_in_leaves_none_of_it(organisation, wr
 
 
 # The disk
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_write_that_fails_loses_nothing(organisation, late, monkeypatch):
+    blocks = Block(1, (put("x", A, D),)), Block(2, (put("y", Key("cc", "", b"b")),))
+    work_alone(organisation, "p2", blocks[0])
+    if late:
+        work_alone(organisation, "p1", blocks[0])
+    organisation.peers["p1"].hear(organisation.peers["p2"].answer(Position(1, 0)))
+    with monkeypatch.context() as patched, pytest.raises(TypeError):
+        patched.setattr(organisation.peers["p1"].store.table, "write", None)
+        work_alone(organisation, "p1", blocks[0])
+    work_alone(organisation, "p1", *blocks)
+    organisation.restart("p1")
+    assert run(organisation, *blocks) == [[Code.VALID], [Code.VALID]]
+    assert organisation.state().get(A).version == (1, 0)
+
+
+def test_a_vote_does_not_spell_out_a_policy_that_repeats_a_long_principal():
+    def failure(repeats):
+        policy = OutOf(1, (SignedBy(principal := Individual(b"x" * 10_000)),) * repeats)
+        return Failure(Code.ENDORSEMENT_POLICY_FAILURE, UnmetPolicy("cc", A, "key", policy, (principal,), (), ()))
+
+    assert abridged(failure(2)) == failure(2)
+    assert len(msgpack.encode(abridged(failure(2500)))) < 1000
 
 
 def test_deferred_transactions_and_votes_outlive_the_process(tmp_path):

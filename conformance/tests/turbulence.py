@@ -84,9 +84,7 @@ class Turbulence(SparseScheduler):
     def merge(self, name, disk):
         donor = self.organisation.peers[self.random.choice(list(self.organisation.peers))].store
         contracts, height = self.some_of(donor.standing.filter) - disk.standing.filter, disk.height
-        possible = (
-            height and self.organisation.can_adopt(disk, height) and donor.standing.can_tell(contracts, height)
-        )
+        possible = self.organisation.can_adopt(disk, height) and donor.standing.can_tell(contracts, height)
         return possible and contracts != NOTHING and self.hand_over(donor, name, disk, contracts, height)
 
     def hand_over(self, donor, heir, disk, contracts, height):
@@ -111,12 +109,7 @@ class Turbulence(SparseScheduler):
         return possible and not self.organisation.release(name, contracts)
 
     def retire(self, name, disk):
-        """Not before the auditor has read what the peer decided."""
-        return (
-            disk.height <= self.height
-            and self.organisation.can_retire(name)
-            and not self.organisation.retire(name)
-        )
+        return disk.standing.filter == NOTHING and not self.organisation.retire(name)
 
     def query(self, name, disk):
         standing = disk.standing

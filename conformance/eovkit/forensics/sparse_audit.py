@@ -53,7 +53,7 @@ class SparseAudit:
     def describe(self, name: str, count: int) -> PeerReport:
         peer, work = self.scheduler.organisation.peers[name], self.scheduler.workloads[name]
         held = [namespace for namespace in peer.store.namespaces() if namespace not in SHARED]
-        shares = work.transactions / count, work.deferred / work.transactions
+        shares = work.transactions / count, work.deferred / max(work.transactions, 1)
         return PeerReport(name, str(peer.filter), held, work.transactions, work.deferred, *shares)
 
     def close(self) -> None:

@@ -111,8 +111,12 @@ class SparseScheduler:
     def ask_again(self) -> bool:
         """Each peer asks the others for the votes that it lacks. Returns whether any came."""
         names = list(self.organisation.peers)
+        voters = [*names, *self.organisation.retired]
         answers = [
-            (asker, vote) for asker in names for voter in names for vote in self.organisation.answers(asker, voter)
+            (asker, vote)
+            for asker in names
+            for voter in voters
+            for vote in self.organisation.answers(asker, voter)
         ]
         for asker, vote in answers:
             self.mail[asker].append(vote)

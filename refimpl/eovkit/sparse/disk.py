@@ -43,6 +43,8 @@ class Standing(Struct, frozen=True):
     decided: int
     """The length of the prefix in which nothing is deferred."""
     height: int
+    releases: int = 0
+    """How often its filter has been set. A long read compares this, since state may have gone and come back."""
 
     def can_tell(self, contracts: Filter, height: int) -> bool:
         return contracts <= self.filter and self.base <= height <= self.decided

@@ -46,7 +46,7 @@ class Filter(Struct, frozen=True):
         return ~(~self | other)
 
     def __le__(self, other: "Filter") -> bool:
-        return self - other == NOTHING
+        return self - other == NOTHING if self.inverted else all(map(other.covers, self.names))
 
     def __str__(self) -> str:
         names = ", ".join(sorted(self.names))

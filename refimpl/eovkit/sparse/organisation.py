@@ -27,8 +27,7 @@ class Organisation:
         """`start` builds a peer on a disk."""
         self.start = start
         self.peers = {name: start(disk) for name, disk in disks.items()}
-        self.floor = 0
-        """Below this height, some votes have gone with a retired peer."""
+        self.retired: dict[str, PeerDisk] = {}
         self.require_cover()
 
     def require_cover(self) -> None:
@@ -46,8 +45,13 @@ class Organisation:
     def answers(self, asker: str, voter: str) -> list[Vote]:
         """The votes that one peer sends again when another asks for all that it lacks."""
         asked = self.peers[asker].questions().items()
-        answers = ((self.peers[voter].answer(position), lacking) for position, lacking in asked)
+        answers = ((self.vote_of(voter, position), lacking) for position, lacking in asked)
         return [vote for vote, lacking in answers if vote and vote.contracts & lacking]
+
+    def vote_of(self, voter: str, position: Position) -> Vote | None:
+        if voter in self.peers:
+            return self.peers[voter].answer(position)
+        return outcome.vote if (outcome := self.retired[voter].outcome(position)) else None
 
     # The ledger that they hold together
 
@@ -68,20 +72,23 @@ class Organisation:
         return BlockOutcome(block, verdicts, net_updates(verdict.updates for verdict in verdicts))
 
     def verdict_of(self, position: Position, transaction: Transaction) -> Verdict:
-        outcomes = [outcome for peer in self.peers.values() if (outcome := peer.store.outcome(position))]
+        disks = [*(peer.store for peer in self.peers.values()), *self.retired.values()]
+        outcomes = [outcome for disk in disks if (outcome := disk.outcome(position))]
         if lacking := contracts_of(transaction).difference(*(outcome.vote.contracts for outcome in outcomes)):
             raise StepError(f"no peer has the outcome of transaction {position} for {', '.join(sorted(lacking))}")
         parts = [outcome.verdict for outcome in outcomes]
         if len({part.code for part in parts}) > 1:
             raise StepError(f"the peers disagree on the code of transaction {position}")
-        repolicied = [key for key in transaction.policies if any(key in part.repolicied for part in parts)]
+        barred = {key for part in parts for key in part.repolicied}
+        repolicied = [key for key in transaction.policies if key in barred]
         return replace(parts[0], updates=net_updates(part.updates for part in parts), repolicied=tuple(repolicied))
 
     # Scaling
 
     def can_adopt(self, disk: PeerDisk, height: int) -> bool:
         """A peer's contracts all stand at one height, so a snapshot must be of the height where it is."""
-        return height >= self.floor and (not disk.height or disk.standing.decided == disk.height == height)
+        is_new = not disk.height and disk.standing.filter == NOTHING
+        return is_new or disk.standing.decided == disk.height == height
 
     def adopt(self, name: str, disk: PeerDisk, snapshot: Snapshot, entries: Entries | None = None) -> None:
         """A peer, new or old, widens its filter. The donor holds the contracts too, until it releases them.
@@ -90,7 +97,9 @@ class Organisation:
         """
         if not self.can_adopt(disk, snapshot.height):
             raise StepError(f"{name} cannot start from height {snapshot.height}, or has something deferred")
-        wanted = disk.standing.filter | snapshot.contracts if disk.height else snapshot.contracts
+        if name in self.retired or (name in self.peers and self.peers[name].store is not disk):
+            raise StepError(f"another peer has the name {name}")
+        wanted = disk.standing.filter | snapshot.contracts
         disk.adopt(wanted, snapshot.height, snapshot.entries() if entries is None else entries, snapshot.ids())
         self.peers[name] = self.start(disk)
 
@@ -106,15 +115,13 @@ class Organisation:
         if not self.can_release(name, contracts):
             raise StepError(f"{name} has a deferred transaction, or no other peer can take over {contracts}")
         peer = self.peers[name]
-        peer.store.set_filter(peer.filter - contracts)
-        self.restart(name)
-
-    def can_retire(self, name: str) -> bool:
-        """A peer's votes go with it, so the others must be past all that it voted on."""
-        peer = self.peers[name]
-        return peer.filter == NOTHING and peer.store.height <= self.decided
+        try:
+            peer.store.set_filter(peer.filter - contracts)
+        finally:
+            self.restart(name)
 
     def retire(self, name: str) -> None:
-        if not self.can_retire(name):
-            raise StepError(f"{name} still holds contracts, or votes that another peer may need")
-        self.floor = max(self.floor, self.peers.pop(name).store.height)
+        """A peer that holds no contract stops. Its disk is still asked for old votes and outcomes."""
+        if self.peers[name].filter != NOTHING:
+            raise StepError(f"{name} still holds contracts")
+        self.retired[name] = self.peers.pop(name).store

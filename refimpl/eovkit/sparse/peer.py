@@ -11,7 +11,7 @@ Threads take one lock around each step, except those marked *. To restart is to 
 the same disk.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -162,7 +162,7 @@ class SparsePeer(Workbench):
         return self.audience(position)
 
     def audience(self, position: Position) -> frozenset[str]:
-        return self.tallies[position.block].audiences[position.slot]
+        return self.tallies[position.block].audience(position.slot)
 
     # The committer
 
@@ -228,12 +228,12 @@ class SparsePeer(Workbench):
         return self.flush(self.store.height, None)
 
     def flush(self, height: int, block: Excerpt | None) -> Batch:
-        outcomes = {position: self.results.pop(position) for position in self.flushed(height)}
-        for number, slot in outcomes:
-            self.unstored[number].remove(slot)
-        closed = tuple([number for number, slots in self.unstored.items() if number < height and not slots])
-        decided = min([height, *(number for number, slots in self.unstored.items() if slots)])
-        batch = Batch(outcomes, block, closed, decided)
+        """Nothing in memory changes until the write has succeeded."""
+        outcomes = {position: self.results[position] for position in self.flushed(height)}
+        stored = Counter(position.block for position in outcomes)
+        left = {number: len(slots) - stored[number] for number, slots in self.unstored.items() if number < height}
+        closed = tuple([number for number, count in left.items() if not count])
+        batch = Batch(outcomes, block, closed, min(left.keys() - closed, default=height))
         self.store.commit(batch)
         self.clean_up(batch)
         return batch
@@ -244,7 +244,9 @@ class SparsePeer(Workbench):
 
     def clean_up(self, batch: Batch) -> None:
         """Drop what the disk now answers for. A block's notes and votes stay until all of it is stored."""
-        for outcome in batch.outcomes.values():
+        for position, outcome in batch.outcomes.items():
+            del self.results[position]
+            self.unstored[position.block].remove(position.slot)
             for key, entry in outcome.verdict.updates.items():
                 if self.dirty.get(key) is entry:
                     del self.dirty[key]

@@ -4,17 +4,26 @@ The newest state would not do. Past a deferred transaction it shows later writes
 earlier ones, which no Fabric peer ever does.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import ABSENT, Entry, Key, KeyRange, Position
-from eovkit.sparse.disk import PeerDisk
-from eovkit.sparse.filters import NOTHING, SHARED, Filter
+from eovkit.sparse.directory import union
+from eovkit.sparse.disk import PeerDisk, Standing
+from eovkit.sparse.filters import EVERYTHING, NOTHING, SHARED, Filter
 from eovkit.sparse.snapshots import require_held, written_below
 
 
 def filter_for(namespace: str) -> Filter:
     return NOTHING if namespace in SHARED else Filter.of(namespace)
+
+
+def newest_whole_height(standings: Sequence[Standing]) -> int:
+    heights = sorted({standing.decided for standing in standings}, reverse=True)
+    for height in heights:
+        if union(one.filter for one in standings if one.can_tell(NOTHING, height)) >= EVERYTHING:
+            return height
+    raise StepError(f"a peer at height {heights[-1]} must catch up with a snapshot that another has taken in")
 
 
 class PeerState:
@@ -45,14 +54,14 @@ class PeerState:
 
 
 class OrganisationState:
-    """The state of all contracts at one height, by default the last that every peer has wholly decided.
+    """The state of all contracts at one height, by default the last at which the peers can tell them all.
 
     Each read goes to a peer whose filter covers it, so a simulation on this may call any contract.
     """
 
     def __init__(self, disks: Mapping[str, PeerDisk], height: int | None = None) -> None:
         self.disks = disks
-        self.height = min(disk.standing.decided for disk in disks.values()) if height is None else height
+        self.height = newest_whole_height([disk.standing for disk in disks.values()]) if height is None else height
 
     def holder(self, namespace: str) -> PeerState:
         for disk in self.disks.values():

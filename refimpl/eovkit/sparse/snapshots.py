@@ -37,10 +37,13 @@ class Snapshot:
 
     def __init__(self, donor: PeerDisk, contracts: Filter, height: int) -> None:
         self.donor, self.contracts, self.height = donor, contracts, height
+        self._releases = donor.standing.releases
         self.check()
 
     def check(self) -> None:
         require_held(self.donor, self.contracts, self.height)
+        if self.donor.standing.releases != self._releases:
+            raise StepError("the donor's filter changed while the snapshot was read")
 
     def entries(self) -> Iterator[tuple[Key, Entry]]:
         """A key may come twice, and then with the same entry."""

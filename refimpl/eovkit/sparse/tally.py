@@ -19,17 +19,16 @@ class Tally:
         self.complete: set[int] = set()
         self.admitted: dict[str, int] = {}
         """For each id, its first complete copy that passed the policy stage."""
-        self.audiences: dict[int, frozenset[str]] = {}
-        """The contracts whose peers need the votes on a slot: its own, and those of later copies of its id."""
+        self._last_naming: dict[str, dict[str, int]] = {}
+        """For each id and contract, the last copy of the id that names the contract."""
         self._incomplete: dict[str, deque[int]] = {}
 
     def open(self, labels: Sequence[Label]) -> None:
         """Learn what the block holds."""
         self.labels = labels
-        for slot, label in reversed(list(enumerate(labels))):
-            copies = self._incomplete.setdefault(label.tx_id, deque())
-            self.audiences[slot] = label.contracts | self.audiences[copies[0]] if copies else label.contracts
-            copies.appendleft(slot)
+        for slot, label in enumerate(labels):
+            self._incomplete.setdefault(label.tx_id, deque()).append(slot)
+            self._last_naming.setdefault(label.tx_id, {}).update(dict.fromkeys(label.contracts, slot))
         for slot in self.votes:
             self._count(slot)
 
@@ -37,6 +36,10 @@ class Tally:
         """Returns the slots that this vote completes."""
         self.votes.setdefault(vote.position.slot, {})[vote.contracts] = vote
         return self._count(vote.position.slot)
+
+    def audience(self, slot: int) -> frozenset[str]:
+        """The contracts whose peers need the votes on a slot: its own, and those of later copies of its id."""
+        return frozenset(name for name, last in self._last_naming[self.labels[slot].tx_id].items() if last >= slot)
 
     def lacking(self, slot: int) -> frozenset[str]:
         """The contracts on which nobody has voted yet."""

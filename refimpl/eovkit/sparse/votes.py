@@ -1,20 +1,24 @@
 """One verdict, in parts: each peer judges its own contracts, and the votes add up to Fabric's code (Votes.tla)."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import accumulate
 
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from eovkit.ledger.codes import Code
+from eovkit.ledger.policy import Unusable
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.transaction import Transaction
-from eovkit.ledger.verdict import Duplicate, Phantom, StaleRead, Verdict
+from eovkit.ledger.verdict import Duplicate, Phantom, StaleRead, UnmetPolicy, Verdict
 from eovkit.sparse.filters import Filter
 from eovkit.validation.policy_stage import Failure, check_form, check_namespace, checked_namespaces
 from eovkit.validation.read_stage import check_reads
 from eovkit.validation.rules import policy_verdict
 from eovkit.validation.signatures import Credentials
 from eovkit.validation.view import View
+
+MAX_POLICY_SIZE = 2**15
 
 
 class Vote(Struct, frozen=True, omit_defaults=True):
@@ -67,7 +71,7 @@ def vote_on(transaction: Transaction, blank: Vote, own: Filter, credentials: Cre
     for namespace, written in checked_namespaces(transaction).items():
         if config and own.holds(namespace):
             failures[namespace] = check_namespace(namespace, written, credentials, config, view)
-    if unmet := {namespace: failure for namespace, failure in failures.items() if failure}:
+    if unmet := {namespace: abridged(failure) for namespace, failure in failures.items() if failure}:
         return replace(blank, policies=unmet)
 
     places = [place for place, read in enumerate(transaction.reads) if own.holds(read.namespace)]
@@ -75,6 +79,22 @@ def vote_on(transaction: Transaction, blank: Vote, own: Filter, credentials: Cre
         assert isinstance(failure.cause, StaleRead | Phantom)
         return replace(blank, read=failure._replace(cause=placed(failure.cause, places[failure.cause.index])))
     return blank
+
+
+def abridged(failure: Failure) -> Failure:
+    """A policy may name one long principal thousands of times, and a stored vote would spell out each."""
+    cause = failure.cause
+    if isinstance(cause, UnmetPolicy) and any(
+        size > MAX_POLICY_SIZE for size in accumulate(sizes_in(cause.policy))
+    ):
+        return failure._replace(cause=replace(cause, policy=Unusable("it is too large to keep"), missing=()))
+    return failure
+
+
+def sizes_in(value: object) -> Iterator[int]:
+    yield len(value) if isinstance(value, bytes | str) else 1
+    for part in astuple(value) if isinstance(value, Struct) else value if isinstance(value, tuple) else ():
+        yield from sizes_in(part)
 
 
 def placed(cause: StaleRead | Phantom, index: int) -> StaleRead | Phantom:

@@ -192,7 +192,7 @@ class SparseStore:
         used = ((b"i" + tx_id.encode(), _encode(position)) for tx_id, position in (() if self.height else ids))
         try:
             self._write_all(chain(state, used))
-            self._write({}, Standing(wanted, height, height, height))
+            self._write({}, Standing(wanted, height, height, height, self.standing.releases))
         finally:
             self._sweep()
 
@@ -202,7 +202,7 @@ class SparseStore:
             raise StepError(f"a peer that has blocks needs a snapshot to take on {wanted - standing.filter}")
         if standing.decided < standing.height:
             raise StepError(f"the filter cannot change while something in block {standing.decided} is deferred")
-        self._write({}, replace(standing, filter=wanted))
+        self._write({}, replace(standing, filter=wanted, releases=standing.releases + 1))
         self._sweep()
 
     def _sweep(self) -> None:
