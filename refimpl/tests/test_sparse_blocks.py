@@ -160,6 +160,7 @@ def with_header(**changes):
         (replace(SPARSE, labels=with_label(2, tx_id=LABELS[0].tx_id)), "root", "what it holds hashes to"),
         (replace(reselected({0}), labels=with_label(4, contracts=frozenset("b"))), "root", "what it holds"),
     ],
+    ids=lambda value: "",  # a hash in a name would differ from one process to the next
 )
 def test_a_rejection_says_why(changed, check, reason):
     error = rejection(encode_sparse_block(changed))
