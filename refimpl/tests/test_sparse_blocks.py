@@ -278,7 +278,9 @@ def test_bad_bytes_are_refused_with_their_place_and_cause(old, new, cause):
 
 
 @pytest.mark.parametrize(
-    ("limit", "needed"), [("MAX_BLOCK_BYTES", len(MESSAGE)), ("MAX_SLOTS", 6), ("MAX_NAMES", 8)]
+    ("limit", "needed"),
+    [("MAX_BLOCK_BYTES", len(MESSAGE)), ("MAX_SLOTS", 6), ("MAX_NAMES", 8)],
+    ids=lambda value: "",
 )
 def test_both_ends_keep_the_same_limits(monkeypatch, limit, needed):
     monkeypatch.setattr(sparse_blocks, limit, needed)
