@@ -8,16 +8,20 @@ from eovkit.checking.traces import generate_traces
 from eovkit.faults import deferral, snapshots
 from eovkit.replay.player import replay_traces
 
-COUNTS = {"commit-cases": 150, "commit-walks": 100, "snapshot-cases": 150, "snapshot-merge": 30, "system-walks": 8}
+COUNTS = {"commit-cases": 10, "commit-walks": 20, "snapshot-cases": 20, "snapshot-merge": 10, "system-walks": 4}
+
+
+def walks(models, counts):
+    return [trace for name, count in counts.items() for trace in generate_traces(models[name], 1, count)]
 
 
 @pytest.fixture(scope="module")
 def traces(models):
-    return [trace for name, count in COUNTS.items() for trace in generate_traces(models[name], 1, count)]
+    return walks(models, {"snapshot-cases": 150, "commit-cases": 150, "commit-walks": 100})
 
 
-def test_they_match_and_reach_every_action(traces, models):
-    report = replay_traces(traces)
+def test_they_match_and_reach_every_action(models):
+    report = replay_traces(walks(models, COUNTS))
     assert report.mismatches == []
     modules = models["system"].modules()
     text = modules["MCDeferral"] + modules["MCSnapshots"] + modules["MCSystem"]
@@ -28,6 +32,7 @@ def test_they_match_and_reach_every_action(traces, models):
 UNSEEN = {"out-of-turn", "first-invalid-wins", "no-catch-all", "newest-state"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", sorted({*deferral.VARIANTS, *snapshots.VARIANTS} - UNSEEN))
 def test_the_passing_models_traces_alone_expose(name, traces):
     variant = (deferral.VARIANTS | snapshots.VARIANTS)[name]

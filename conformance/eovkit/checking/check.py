@@ -42,7 +42,9 @@ def check_model(model: Model) -> CheckResult:
             output = run_tlc(model, folder, model.configuration(exhaustive=False), *options)
         else:
             workers = str(cores() if wants_all_cores(model) else 1)
-            output = run_tlc(model, folder, model.configuration(), "-workers", workers, brief=is_small(model))
+            # By default TLC also looks for cycles now and then, and what it finds first depends on the clock.
+            search = ("-workers", workers, "-lncheck", "final")
+            output = run_tlc(model, folder, model.configuration(), *search, brief=is_small(model))
             if output.violated is None and not output.distinct_states:
                 raise InputError(f"{model.folder}: model {model.name} has no state, so it checks nothing")
     trace = counterexample_in(output, model)
