@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,9 +24,15 @@ def workspace(model: Model) -> Iterator[Path]:
         raise InputError(
             f"{model.folder}: model {model.name} sets {unknown[0]}, which {model.module} does not have"
         )
+    with scratch_folder(model.modules()) as folder:
+        yield folder
+
+
+@contextmanager
+def scratch_folder(modules: Mapping[str, str]) -> Iterator[Path]:
     with TemporaryDirectory(prefix="eovkit-") as name:
         folder = Path(name)
-        for module, text in model.modules().items():
+        for module, text in modules.items():
             (folder / f"{module}.tla").write_text(text, encoding="utf-8")
         # This folder is TLC's home, and the file turns its usage statistics off.
         (folder / ".tlaplus").mkdir()
@@ -35,16 +41,21 @@ def workspace(model: Model) -> Iterator[Path]:
         yield folder
 
 
+def tlc_command(folder: Path, module: str, tuning: Sequence[str], options: Sequence[str] = ()) -> list[str]:
+    """To be run in the folder, whose model.cfg it reads. `tuning` is for Java, and `options` for TLC."""
+    return [
+        *(str(java()), "-Xss16m", *tuning, "-Dfile.encoding=UTF-8", "-Duser.language=en"),
+        *(f"-Duser.home={folder}", f"-Djava.io.tmpdir={folder / 'tmp'}", "-cp", str(tlc_jar())),
+        # A finished run has no next state, so deadlock is left to the models' own invariants.
+        *("tlc2.TLC", "-tool", "-deadlock", "-fp", "0", "-config", "model.cfg", *options, module),
+    ]
+
+
 def run_tlc(model: Model, folder: Path, configuration: str, *options: str, brief: bool = False) -> Output:
     """Run to the end. A `brief` run favours a quick start over top speed."""
     (folder / "model.cfg").write_text(configuration, encoding="utf-8")
     tuning = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"] if brief else ["-XX:+UseParallelGC"]
-    command = [
-        *(str(java()), *tuning, "-Xss16m", "-Dfile.encoding=UTF-8", "-Duser.language=en"),
-        *(f"-Duser.home={folder}", f"-Djava.io.tmpdir={folder / 'tmp'}", "-cp", str(tlc_jar())),
-        # A finished run has no next state, so deadlock is left to the models' own invariants.
-        *("tlc2.TLC", "-tool", "-deadlock", "-fp", "0", "-config", "model.cfg", *options, model.module),
-    ]
+    command = tlc_command(folder, model.module, tuning, options)
     try:
         process = subprocess.run(
             command,

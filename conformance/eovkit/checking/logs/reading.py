@@ -1,0 +1,130 @@
+"""Reads event logs into streams: one node's events, for one area of one channel."""
+
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from msgspec import DecodeError, ValidationError, json
+
+from eovkit.checking.logs import limits
+from eovkit.ledger.errors import InputError
+from eovkit.node.events.lines import FORMAT, Event, Header
+from eovkit.node.events.ordering_events import OrderingEvent
+from eovkit.node.events.peer_events import PipelineEvent, SparseEvent
+
+Kind = TypeVar("Kind", bound=Event, covariant=True)
+
+_decode = json.Decoder(OrderingEvent | PipelineEvent | SparseEvent).decode
+
+
+class Line(NamedTuple, Generic[Kind]):
+    event: Kind
+    path: Path
+    number: int
+
+    @property
+    def name(self) -> str:
+        return str(self.event.__struct_config__.tag)
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.number}"
+
+
+@dataclass
+class Stream:
+    node: str
+    area: str
+    channel: str
+    lines: list[Line[Any]] = field(default_factory=list)
+
+
+def log_files(paths: Iterable[Path]) -> list[Path]:
+    files: dict[Path, Path] = {}
+    for path in paths:
+        found = [path]
+        if path.is_dir():
+            found = [one for one in sorted(path.rglob("*")) if one.suffix.lower() == ".jsonl" and one.is_file()]
+        elif not path.exists():
+            raise InputError(f"{path}: there is no such file or folder")
+        if not found:
+            raise InputError(f"{path}: holds no *.jsonl log")
+        for file in found:
+            files.setdefault(file.resolve(), file)
+    if not files:
+        raise InputError("there is no log to check")
+    size = sum(file.stat().st_size for file in files)
+    limits.within(limits.BYTES, size, "bytes in the logs", next(iter(files.values())))
+    return list(files.values())
+
+
+def read_streams(files: Iterable[Path], notes: list[str]) -> list[Stream]:
+    streams: dict[tuple[str, str, str], Stream] = {}
+    for path in files:
+        texts = _texts(path, notes)
+        node, before = _node_of(path, next(texts, None)), len(streams)
+        for number, text in texts:
+            line = Line(_event(text, f"{path}:{number}"), path, number)
+            area = line.name.partition(".")[0]
+            if (name := (node, area, line.event.channel)) not in streams:
+                if line.name != f"{area}.start":
+                    raise InputError(f"{line}: a channel's events must begin with {area}.start, not {line.name}")
+                streams[name] = Stream(*name)
+            elif (other := streams[name].lines[0].path) != path:
+                raise InputError(
+                    f"{path}: the node {node} has a log in {other} too. Give one run's logs at a time."
+                )
+            streams[name].lines.append(line)
+        if len(streams) == before:
+            raise InputError(f"{path}: the log has no events")
+    return list(streams.values())
+
+
+def _texts(path: Path, notes: list[str]) -> Iterator[tuple[int, bytes]]:
+    with path.open("rb") as file:
+        for number, raw in enumerate(iter(partial(file.readline, limits.LINE_BYTES + 1), b""), start=1):
+            if len(raw) > limits.LINE_BYTES:
+                raise InputError(f"{path}:{number}: check-log takes lines of at most {limits.LINE_BYTES:,} bytes")
+            if number == 1 and raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+                raise InputError(f"{path}:1: the log is in UTF-16. Save it as UTF-8.")
+            text = raw.removeprefix(BOM_UTF8).strip()
+            if number > 1 and not raw.endswith(b"\n") and _is_torn(text):
+                notes.append(f"{path}:{number}: the last line is cut off, as by a kill, and was left out")
+            elif text:
+                yield number, text
+
+
+def _is_torn(text: bytes) -> bool:
+    try:
+        json.decode(text)
+    except (DecodeError, UnicodeDecodeError, RecursionError):
+        return text.startswith(b"{")
+    return False
+
+
+def _node_of(path: Path, first: tuple[int, bytes] | None) -> str:
+    if first is None:
+        raise InputError(f"{path}: the log is empty")
+    number, text = first
+    try:
+        header = json.decode(text, type=Header)
+    except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+        example = json.encode(Header(FORMAT, "NAME")).decode()
+        raise InputError(f"{path}:{number}: an event log begins with {example}. Here: {error}") from None
+    if header.format != FORMAT:
+        raise InputError(f"{path}:{number}: the log has format {header.format}, and this eovkit reads {FORMAT}")
+    return header.node
+
+
+def _event(text: bytes, where: str) -> Event:
+    try:
+        event: Event = _decode(text.decode())
+    except ValidationError as error:
+        raise InputError(f"{where}: not an event of format {FORMAT}: {error}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{where}: not UTF-8 text") from None
+    except (DecodeError, RecursionError) as error:
+        raise InputError(f"{where}: {error}") from None
+    return event
