@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: verify test test-full lint traces bench install
+.PHONY: verify test test-live test-full lint traces bench install
 
 verify: $(READY)  ## check the quick models, replay their traces, audit a real ledger
 	@$(BIN)/eovkit verify --all
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
+
+test-live: $(READY)  ## a fault run, Fabric's own client (needs npm), and peers on CouchDB
+	$(BIN)/pytest -m "live and not long" -rsP
 
 test-full: $(READY)  ## adds all seeds, many more examples, and the deep models
 	$(BIN)/pytest -m "long or not long" -n 2 --dist loadfile --hypothesis-profile=full
@@ -27,6 +30,8 @@ traces: $(READY)  ## write the shipped traces again, after a change to the specs
 bench: $(READY)  ## LEDGER=... measures a ledger of yours
 	$(BIN)/python experiments/benchmarks/audit.py speed $(LEDGER)
 	$(BIN)/python experiments/benchmarks/audit.py growth
+	$(BIN)/python experiments/benchmarks/peer.py $(LEDGER)
+	$(BIN)/python experiments/benchmarks/check_log.py
 	$(BIN)/python experiments/benchmarks/sparse_share.py
 
 install: $(READY)

@@ -10,6 +10,7 @@ from eovkit.forensics.report import AuditReport, BlockReport
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import EovkitError, InputError, ToolError
 from eovkit.ledger.state import Entry, Key, Position
+from eovkit.node.contracts.stub import ContractError, Stub
 from eovkit.ordering.orderer import Orderer
 from eovkit.replay.player import Mismatch, ReplayReport, replay_paths, replay_traces
 from eovkit.sparse.peer import SparsePeer
@@ -24,6 +25,7 @@ __all__ = [
     "BlockReport",
     "CheckResult",
     "Code",
+    "ContractError",
     "Entry",
     "EovkitError",
     "InputError",
@@ -39,6 +41,7 @@ __all__ = [
     "SerialValidator",
     "Snapshot",
     "SparsePeer",
+    "Stub",
     "ToolError",
     "Trace",
     "Variant",

@@ -8,10 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 from eovkit import api
 from eovkit.checking.models import HOLDS
 from eovkit.cli.main import app
+from eovkit.node.contracts.stub import Stub
+from eovkit.node.settings import NodeSettings, Section
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
@@ -54,8 +57,17 @@ def test_the_scopes_are_the_models_own(models):
 
 
 def test_every_command_and_public_name_is_documented():
-    for command in app.registered_commands:
-        assert f"`eovkit {command.name or command.callback.__name__}" in PAGES["commands"]
+    for name, command in get_command(app).commands.items():
+        for words in [f"{name} {part}" for part in getattr(command, "commands", ())] or [name]:
+            assert f"`eovkit {words}" in PAGES["commands"]
+    for option in get_command(app).commands["net"].commands["up"].params:
+        assert f"`{option.opts[0]}" in PAGES["network"] + "`--json"
+    for section in Section.__subclasses__() + NodeSettings.__subclasses__():
+        assert [
+            name for name in section.__struct_fields__ if not re.search(rf"[`.\[]{name}[`.\]]", PAGES["nodes"])
+        ] == []
+    for name in vars(Stub).keys() - vars(object).keys():
+        assert name.startswith("_") or f"`{name}" in PAGES["contracts"]
     for name in api.__all__:
         assert re.search(rf"`{name}\b", PAGES["api"])
 

@@ -201,8 +201,9 @@ def test_a_write_that_fails_leaves_no_torn_record(tmp_path):
             raise OSError("no space left")
 
     log, data, _ = written_log(tmp_path / "raft.log")
+    log._records.files = FullOnce()
     with pytest.raises(OSError, match="no space"):
-        RaftLogFile(log.path, FullOnce()).write(CHANGES[0])
+        log.write(CHANGES[0])
     assert log.path.read_bytes() == data
 
 

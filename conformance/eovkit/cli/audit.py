@@ -1,6 +1,8 @@
 """`audit`."""
 
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import shorten
 
 from msgspec.structs import asdict, replace
@@ -18,6 +20,7 @@ from eovkit.cli.output import (
 )
 from eovkit.forensics.audit import AuditEngine, audit_ledger
 from eovkit.forensics.report import AuditReport
+from eovkit.forensics.sources import copy_blocks
 from eovkit.forensics.sparse_audit import DEFAULT_PEERS
 from eovkit.ledger.errors import InputError
 
@@ -25,12 +28,22 @@ _FINDINGS_SHOWN = 5
 
 
 def audit(
-    as_json: bool, ledger: Path, engine: AuditEngine, seed: int | None, peers: int | None, channel: str | None
+    as_json: bool,
+    ledger: Path | None,
+    peer: str | None,
+    connection: Path,
+    engine: AuditEngine,
+    seed: int | None,
+    peers: int | None,
+    channel: str | None,
 ) -> int:
     if peers is not None and engine != "sparse":
         raise InputError(f"--peers is for the sparse engine, not the {engine} one")
+    if (ledger is None) == (peer is None):
+        raise InputError("give either a LEDGER or --peer ADDRESS")
     stream = JsonStream("blocks")
-    with progress("Auditing") as on_progress:
+    with progress("Auditing") as on_progress, TemporaryDirectory(prefix="eovkit-") as scratch:
+        ledger = ledger or download(peer, connection, channel, Path(scratch))
         on_block = stream.add if as_json else lambda block: None
         report = audit_ledger(
             ledger,
@@ -48,6 +61,13 @@ def audit(
     else:
         say("\n".join([*overview(report), *division_of_work(report), "", *conclusion(report)]))
     return FINDING if report.findings else UNUSABLE_INPUT if report.unjudged else AS_EXPECTED
+
+
+def download(peer: str | None, connection: Path, channel: str | None, folder: Path) -> Path:
+    from eovkit.node.client import Client, load_connection  # gRPC is slow to import
+
+    with closing(Client(load_connection(connection, endpoint=peer, channel=channel))) as client:
+        return copy_blocks(client.blocks(), folder / "blockfile_000000")
 
 
 def audit_fields(report: AuditReport) -> dict[str, object]:

@@ -11,6 +11,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from eovkit.cli import live
+from eovkit.cli.live import Engine, Json
 from eovkit.cli.output import run
 
 app = typer.Typer(
@@ -21,19 +23,12 @@ app = typer.Typer(
     epilog="Exit status: 0 all as expected, 1 a finding, 2 unusable input, 3 a tool is missing or failed.",
 )
 
-Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 Spec = Annotated[Path | None, Option(metavar="DIR", help="Use an edited copy of the specs.")]
 Names = Annotated[list[str] | None, Argument(metavar="[MODEL]...", show_default=False)]
 
 
 class Checker(StrEnum):
     tlc = "tlc"
-
-
-class Engine(StrEnum):
-    serial = "serial"
-    pipelined = "pipelined"
-    sparse = "sparse"
 
 
 def show_version(wanted: bool) -> None:
@@ -112,8 +107,15 @@ def replay(
 @app.command()
 def audit(
     ledger: Annotated[
-        Path, Argument(help="A block file, a folder of block files or .block files, or a node's data directory.")
-    ],
+        Path | None,
+        Argument(help="A block file, a folder of them or of .block files, or a node's or sparse peers' folder."),
+    ] = None,
+    peer: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Read a running peer instead, through Deliver.")
+    ] = None,
+    connection: Annotated[
+        Path, Option(metavar="FILE", help="For --peer: the channel, identity and TLS authority.")
+    ] = Path("connection.json"),
     engine: Annotated[
         Engine | None,
         Option(case_sensitive=False, help="The validator: serial, unless there are peers or a seed."),
@@ -129,13 +131,27 @@ def audit(
     engine = engine or (
         Engine.sparse if peers is not None else Engine.serial if seed is None else Engine.pipelined
     )
-    run("audit", "audit", json, ledger, engine.value, seed, peers, channel)
+    run("audit", "audit", json, ledger, peer, connection, engine.value, seed, peers, channel)
+
+
+@app.command("check-log")
+def check_log(
+    paths: Annotated[list[Path], Argument(metavar="LOG...", help="Event logs, or folders of *.jsonl files.")],
+    json: Json = False,
+) -> None:
+    """Have TLC decide whether the specs allow what nodes' event logs say they did."""
+    run("check_log", "check_log", json, paths)
 
 
 @app.command()
 def doctor(json: Json = False) -> None:
     """Say which tools are found, and how to get the rest."""
     run("doctor", "doctor", json)
+
+
+app.add_typer(live.commands)
+app.add_typer(live.net, name="net")
+app.add_typer(live.admin, name="admin")
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias
 from eovkit.forensics.causes import describe_cause
 from eovkit.forensics.reading import LedgerReader, Record
 from eovkit.forensics.report import AuditReport, BlockReport, Finding, TransactionReport
+from eovkit.forensics.sources import JoinedBlocks, copy_blocks, sparse_folders
 from eovkit.forensics.sparse_audit import DEFAULT_PEERS, SparseAudit
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
@@ -39,7 +40,7 @@ def audit_ledger(
     on_block: Callable[[BlockReport], None] = lambda block: None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> AuditReport:
-    """Audit a block file, a folder of block files or fetched blocks, or a node's data directory.
+    """Audit a block file, a folder of block files or fetched blocks, a node's data directory, or sparse peers'.
 
     State goes to `store`, which must be empty, or else to a LevelDB that is deleted afterwards.
     The sparse engine spreads the contracts over that many `peers`, and gives `store` the sum of their states.
@@ -47,7 +48,24 @@ def audit_ledger(
     """
     if store is not None and store.height:
         raise InputError(f"the store holds {store.height} blocks already, and an audit starts from genesis")
-    files = find_ledger(Path(ledger), channel)
+    with TemporaryDirectory(prefix="eovkit-") as name:
+        scratch, together = Path(name), JoinedBlocks(sparse_folders(Path(ledger), channel))
+        files = (
+            [copy_blocks(together, scratch / "joined")] if together.folders else find_ledger(Path(ledger), channel)
+        )
+        if together.folders and not files[0].stat().st_size:
+            raise InputError(
+                f"{ledger}: {together.problem or together.lacking or 'its sparse peers have no block'}"
+            )
+        reader = LedgerReader(files, FabricCodec(), progress_over(files, on_progress))
+        report = audit_blocks(reader, channel, engine, seed, peers, store, on_block, scratch)
+    if together.problem:
+        report.note(Finding("chain", report.last_block + 1, together.problem))
+    report.unjudged = report.unjudged or together.lacking or None
+    return report
+
+
+def progress_over(files: Sequence[Path], on_progress: Callable[[int, int], None]) -> Callable[[int], None]:
     done, total = 0, sum(file.stat().st_size for file in files if file.exists())
 
     def advance(size: int) -> None:
@@ -55,12 +73,23 @@ def audit_ledger(
         done += size
         on_progress(done, total)
 
-    codec = FabricCodec()
-    reader = LedgerReader(files, codec, advance)
-    records = iter(reader)
+    return advance
+
+
+def audit_blocks(
+    reader: LedgerReader,
+    channel: str | None,
+    engine: AuditEngine,
+    seed: int | None,
+    peers: int,
+    store: StateStore | None,
+    on_block: Callable[[BlockReport], None],
+    scratch: Path,
+) -> AuditReport:
+    files, codec, records = reader.files, reader.chain.codec, iter(reader)
     waiting = deque([next(records)])
     if channel is not None and reader.channel != channel.lower():
-        raise InputError(f"{ledger}: holds the channel {reader.channel}, not {channel}")
+        raise InputError(f"{files[0]}: holds the channel {reader.channel}, not {channel}")
     auditor = Auditor(AuditReport(reader.channel, first_block=waiting[0].block.number), on_block)
 
     def judgeable_blocks() -> Iterator[Block]:
@@ -72,12 +101,11 @@ def audit_ledger(
             yield record.block
 
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="eovkit-")))
         if engine == "sparse":
             sparse = stack.enter_context(closing(SparseAudit(files, codec, peers, seed or 0, scratch)))
             outcomes = sparse.validate(judgeable_blocks(), store, auditor.report)
         else:
-            store = stack.enter_context(LevelDbStore(scratch)) if store is None else store
+            store = stack.enter_context(LevelDbStore(scratch / "state")) if store is None else store
             outcomes = validate(judgeable_blocks(), store, codec, engine=engine, seed=seed)
         for outcome in stack.enter_context(closing(outcomes)):
             if reason := beyond_the_rules(waiting[0], outcome):

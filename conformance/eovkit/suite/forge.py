@@ -8,13 +8,10 @@ from hashlib import sha256
 from typing import Any
 
 from fabric_protos.common import common_pb2, configtx_pb2, configuration_pb2, policies_pb2
-from fabric_protos.ledger.rwset import rwset_pb2
-from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
 from fabric_protos.msp import msp_principal_pb2
 from fabric_protos.orderer import configuration_pb2 as orderer_pb2
 from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configuration_pb2
 from fabric_protos.peer import policy_pb2, proposal_pb2, proposal_response_pb2, transaction_pb2
-from fabric_protos.peer.lifecycle import chaincode_definition_pb2, db_pb2
 from msgspec.structs import astuple, replace
 
 from eovkit.ledger.codes import Code
@@ -23,10 +20,11 @@ from eovkit.ledger.transaction import Read
 from eovkit.ordering.values import BatchSize, Settings
 from eovkit.suite.pki import Org
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.codec import BUILT_IN_PLUGIN, definition_keys
+from eovkit.wire.codec import BUILT_IN_PLUGIN, definition_keys, encode_definition
 from eovkit.wire.config import TREE_WIDTH
 from eovkit.wire.data_hash import data_hash_of, sparse_after
 from eovkit.wire.envelopes import CONFIG, ENDORSER_TRANSACTION
+from eovkit.wire.rwset_encoding import encode_rwset
 from eovkit.wire.signing import SigningIdentity
 
 
@@ -95,11 +93,7 @@ class Forge:
 
     def define(self, contract: str, policy: Any, plugin: str = BUILT_IN_PLUGIN) -> bytes:
         parameter = policy_pb2.ApplicationPolicy(signature_policy=policy).SerializeToString()
-        info = chaincode_definition_pb2.ChaincodeValidationInfo(
-            validation_plugin=plugin, validation_parameter=parameter
-        )
-        value = db_pb2.StateData(Bytes=info.SerializeToString()).SerializeToString()
-        return self.invoke(LIFECYCLE, writes={definition_keys(contract)[0]: value})
+        return self.invoke(LIFECYCLE, writes={definition_keys(contract)[0]: encode_definition(parameter, plugin)})
 
     def invoke(
         self,
@@ -150,20 +144,3 @@ def seal(creator: SigningIdentity, channel_header: bytes, signature_header: byte
     header = common_pb2.Header(channel_header=channel_header, signature_header=signature_header)
     payload = common_pb2.Payload(header=header, data=data).SerializeToString()
     return bytes(common_pb2.Envelope(payload=payload, signature=creator.sign(payload)).SerializeToString())
-
-
-def encode_rwset(reads: Sequence[Read], writes: Mapping[Key, bytes], policies: Mapping[Key, bytes]) -> bytes:
-    namespaces = sorted({key.namespace for key in [*(read.key for read in reads), *writes, *policies]})
-    parts = {namespace: kv_rwset_pb2.KVRWSet() for namespace in namespaces}
-    for read in reads:
-        version = read.version and kv_rwset_pb2.Version(block_num=read.version.block, tx_num=read.version.slot)
-        parts[read.key.namespace].reads.add(key=read.key.name, version=version)
-    for key, value in writes.items():
-        parts[key.namespace].writes.add(key=key.name, value=value, is_delete=not value)
-    for key, policy in policies.items():
-        entries = parts[key.namespace].metadata_writes.add(key=key.name).entries
-        entries.add(name="VALIDATION_PARAMETER", value=policy)
-    rwset = rwset_pb2.TxReadWriteSet()
-    for namespace, part in parts.items():
-        rwset.ns_rwset.add(namespace=namespace, rwset=part.SerializeToString())
-    return bytes(rwset.SerializeToString())

@@ -1,4 +1,4 @@
-"""Throwaway certificate authorities and organisations, for ledgers that tests and benchmarks forge."""
+"""Throwaway certificate authorities and organisations, for local networks and forged ledgers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -43,11 +43,18 @@ class Authority:
         return builder.sign(self.key, hashes.SHA256())
 
     def enrol(
-        self, msp_id: str, *units: str, extensions: Sequence[x509.ExtensionType] = (), days: int = _LIFETIME_DAYS
+        self,
+        msp_id: str,
+        *units: str,
+        extensions: Sequence[x509.ExtensionType] = (),
+        days: int = _LIFETIME_DAYS,
+        name: str = "",
     ) -> SigningIdentity:
         key = ec.generate_private_key(ec.SECP256R1())
         attributes = [x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, unit) for unit in units]
-        subject = x509.Name([*attributes, x509.NameAttribute(NameOID.COMMON_NAME, "-".join(units) or "member")])
+        subject = x509.Name(
+            [*attributes, x509.NameAttribute(NameOID.COMMON_NAME, name or "-".join(units) or "member")]
+        )
         return SigningIdentity(msp_id, self.certify(subject, key, extensions, days), key)
 
     def revoke(self, identity: SigningIdentity) -> bytes:
@@ -67,6 +74,7 @@ class Org:
     revocations: list[bytes] = field(default_factory=list)
     admins: list[SigningIdentity] = field(default_factory=list)
     has_roles: bool = True
+    tls_roots: list[bytes] = field(default_factory=list)
 
     def enrol(self, *units: str) -> SigningIdentity:
         """A new member, from the last intermediate CA or else the root."""
@@ -77,6 +85,7 @@ class Org:
             name=self.msp_id,
             root_certs=[self.root.pem],
             intermediate_certs=[authority.pem for authority in self.intermediates],
+            tls_root_certs=self.tls_roots,
             revocation_list=self.revocations,
             admins=[admin.certificate.public_bytes(Encoding.PEM) for admin in self.admins],
         )

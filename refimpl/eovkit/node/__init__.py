@@ -1,1 +1,1 @@
-"""Drivers that give the core's step machines threads and schedules."""
+"""Drivers that give the core's step machines threads, schedules and a network."""

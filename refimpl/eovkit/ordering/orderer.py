@@ -44,6 +44,9 @@ class Orderer(RaftNode):
         require(self.can_start_cutting(), "it is not a leader that waits with its whole log stored")
         self.tip = self.disk.block(self.disk.last_number).block
 
+    def is_waiting_for_blocks(self) -> bool:
+        return self.tip is None or self.tip.number - self.disk.last_number >= self.max_unstored
+
     def refusal(self, envelope: Envelope) -> str:
         """Why it cannot take or forward an envelope now, if it cannot."""
         limit = self.log.committed.settings.batch_size.absolute_bytes
@@ -51,7 +54,7 @@ class Orderer(RaftNode):
             return f"the envelope has {envelope.size} bytes, and the limit is {limit}"
         if self.role != "leader":
             return "" if self.leader else "it knows no leader"
-        if self.tip is None or self.tip.number - self.disk.last_number >= self.max_unstored:
+        if self.is_waiting_for_blocks():
             return "it waits for the blocks in flight"
         if envelope.settings and envelope.settings.sequence != self.log.committed.settings.sequence + 1:
             return "the config is not the next in sequence"

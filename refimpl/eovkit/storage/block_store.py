@@ -25,13 +25,14 @@ class BlockStore:
             if path != self._path(self._file_number):
                 raise InputError(f"{self._path(self._file_number)}: is missing")
             try:
-                for block in read_blocks(path):
+                sizes: list[int] = []
+                for block in read_blocks(path, sizes.append):
                     found = (block.number, block.previous_hash, block.data_hash)
                     if found != (len(self), last_hash, data_hash_of(block.envelopes, sparse)):
                         raise InputError(f"{path}: at byte {self._end}: block {len(self)} is damaged")
                     on_block(block)
                     last_hash, sparse = block.header_hash(), sparse_after(block.number, block.envelopes, sparse)
-                    self._note(len(record_of(block)))
+                    self._note(sizes.pop())
             except DamagedFile as error:
                 if path != paths[-1] or not self._is_torn(path, last_hash, isinstance(error, CutOffFile)):
                     raise

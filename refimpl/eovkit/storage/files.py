@@ -1,4 +1,4 @@
-"""The only three ways in which an orderer changes a file. Each is durable when it returns."""
+"""The only three ways in which a node changes a file. Each is durable when it returns."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,7 @@ class DurableFiles:
                 file.flush()
                 self.sync(file.fileno())
         except OSError:
-            # The node lives on after a full disk, and its next record must not follow a torn one.
+            # If the caller lives on after a full disk, its next record must not follow a torn one.
             if path.exists():
                 self.truncate(path, size)
             raise

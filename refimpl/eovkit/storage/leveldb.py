@@ -36,9 +36,9 @@ def _prefix(namespace: str, collection: str) -> bytes:
 
 
 class LevelDbStore:
-    def __init__(self, directory: Path | str) -> None:
-        """Open the store in a directory, or make one there."""
-        self._db = open_leveldb(directory)
+    def __init__(self, directory: Path | str, sync: bool = False) -> None:
+        """Open the store in a directory, or make one there. With `sync`, a commit outlives the machine."""
+        self._db, self._sync = open_leveldb(directory), sync
         if next(self._db.iterator(), None) is None:
             self._db.put(b"format", msgpack.encode(FORMAT))
         if self._db.get(b"format") != msgpack.encode(FORMAT):
@@ -70,7 +70,7 @@ class LevelDbStore:
         return None if raw is None else _decode_position(raw)
 
     def commit(self, updates: Mapping[Key, Entry], ids: Mapping[str, Position]) -> None:
-        with self._db.write_batch(transaction=True) as batch:
+        with self._db.write_batch(transaction=True, sync=self._sync) as batch:
             for key, entry in updates.items():
                 stored_key = _prefix(key.namespace, key.collection) + key.name
                 if entry.value:

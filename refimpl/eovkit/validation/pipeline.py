@@ -10,7 +10,7 @@ Threads take one lock around each step, except those marked *, which change only
 job or the store. There is one committer.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar
 
 from eovkit.ledger.channel import Codec
@@ -34,6 +34,8 @@ class Pipeline(Workbench):
     def __init__(self, store: StateStore, codec: Codec, window: int = DEFAULT_WINDOW) -> None:
         super().__init__(store, codec, window)
         self.inbox = Inbox(store.height)
+        self.journal: Callable[[BlockOutcome], None] = lambda outcome: None
+        """Hears of each block just before the store does, so that a peer can write its block file first."""
         self.cursor = Position(store.height, 0)
         self.results: dict[int, dict[int, Verdict]] = {}
         """Verdicts by block and slot, since ids can repeat."""
@@ -114,6 +116,7 @@ class Pipeline(Workbench):
         results = self.results[block.number]
         verdicts = tuple([results[slot] for slot in range(len(results))])
         outcome = BlockOutcome(block, verdicts, net_updates(verdict.updates for verdict in verdicts))
+        self.journal(outcome)
         self.store.commit(outcome.updates, self.notes[block.number].ids)
         return outcome
 

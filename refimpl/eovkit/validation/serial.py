@@ -1,6 +1,6 @@
 """Fabric's validator: one block at a time, one transaction after another (Validation.tla)."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from eovkit.ledger.channel import Codec
@@ -21,6 +21,8 @@ class SerialValidator:
         self.store = store
         self.codec = codec
         self.inbox = Inbox(store.height)
+        self.journal: Callable[[BlockOutcome], None] = lambda outcome: None
+        """Hears of each block just before the store does, so that a peer can write its block file first."""
 
     def deliver(self, block: Block) -> None:
         """Receive the block that the orderer cut next."""
@@ -36,6 +38,7 @@ class SerialValidator:
         if block is None:
             raise StepError("no block waits to be committed")
         outcome = self.validate_block(block, credentials)
+        self.journal(outcome)
         self.store.commit(outcome.updates, block.ids())
         del self.inbox[block.number]
         return outcome

@@ -1,11 +1,14 @@
 """Execution: what an endorser records while a contract runs (Simulate, in Submission.tla)."""
 
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from msgspec.structs import replace
 
-from eovkit.ledger.state import Key, StateReader
+from eovkit.ledger.state import Entry, Key, StateReader
 from eovkit.ledger.transaction import RangeRead, Read
+
+_PAGE = 100
 
 
 class Simulation:
@@ -32,6 +35,41 @@ class Simulation:
             scan = replace(scan, end=found[-1][0].name, exhausted=False)
         self._ranges.append(replace(scan, results=tuple(Read(key, entry.version) for key, entry in found)))
         return {key.name: entry.value for key, entry in found}
+
+    def iterate(self, namespace: str, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """A scan that the contract may leave at any point. All that was fetched counts as read.
+
+        Like Fabric's, it fetches a hundred results and one more, and then a hundred at a time.
+        """
+        whole = RangeRead(namespace, start, end, exhausted=True, results=())
+        source, place, fetched = self.state.scan(whole.keys), len(self._ranges), list[tuple[Key, Entry]]()
+        reads: list[Read] = []
+        self._ranges.append(whole)
+
+        def fetch(count: int) -> None:
+            fetched.extend(more := list(islice(source, count)))
+            reads.extend(Read(key, entry.version) for key, entry in more)
+            scan = replace(whole, results=tuple(reads))
+            self._ranges[place] = (
+                scan if len(more) < count else replace(scan, end=more[-1][0].name, exhausted=False)
+            )
+
+        def results() -> Iterator[tuple[bytes, bytes]]:
+            for index, (key, entry) in enumerate(fetched):
+                if index and index % _PAGE == 0 and not self._ranges[place].exhausted:
+                    fetch(_PAGE)
+                yield key.name, entry.value
+
+        fetch(_PAGE + 1)
+        return results()
+
+    def absorb(self, reads: Iterable[Read | RangeRead]) -> None:
+        """Add what a contract on another peer has read."""
+        for read in reads:
+            if isinstance(read, Read):
+                self._gets.setdefault(read.key, read)
+            else:
+                self._ranges.append(read)
 
     def put(self, key: Key, value: bytes) -> None:
         """An empty value deletes the key."""

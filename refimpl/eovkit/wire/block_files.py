@@ -36,8 +36,9 @@ def find_ledger(path: Path, channel: str | None = None) -> list[Path]:
             return [path]
         if files := block_files_in(path) or fetched_blocks_in(path, channel):
             return files
-        nested = (file for depth in range(1, _SEARCH_DEPTH) for file in path.glob("*/" * depth + "blockfile_*"))
-        folders = sorted({file.parent for file in nested if _BLOCK_FILE.fullmatch(file.name)})
+        folders = sorted(
+            {file.parent for file in nested(path, "blockfile_*", 1) if _BLOCK_FILE.fullmatch(file.name)}
+        )
         if not folders:
             raise InputError(f"{path}: holds no blockfile_NNNNNN and no .block file")
         name = choose_channel(path, {folder.name for folder in folders}, channel)
@@ -47,6 +48,10 @@ def find_ledger(path: Path, channel: str | None = None) -> list[Path]:
         return block_files_in(chosen[0])
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
+
+
+def nested(folder: Path, pattern: str, least_depth: int) -> Iterator[Path]:
+    return (file for depth in range(least_depth, _SEARCH_DEPTH) for file in folder.glob("*/" * depth + pattern))
 
 
 def block_files_in(folder: Path) -> list[Path]:

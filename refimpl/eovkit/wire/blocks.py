@@ -76,6 +76,15 @@ def block_from_message(data: bytes) -> RawBlock:
     return RawBlock(header.number, header.previous_hash, header.data_hash, envelopes, metadata)
 
 
+def message_of(block: RawBlock) -> bytes:
+    """The Block message."""
+    header = {"number": block.number, "previous_hash": block.previous_hash, "data_hash": block.data_hash}
+    message = common_pb2.Block(
+        header=header, data={"data": block.envelopes}, metadata={"metadata": block.metadata}
+    )
+    return bytes(message.SerializeToString())
+
+
 def block_from_record(record: bytes) -> RawBlock:
     """Read one record of a block file. It is not a Block message, and its data hash comes first."""
     offset = 0

@@ -1,7 +1,7 @@
 """What the bytes in a Fabric peer's state mean."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import sha256
 
 from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
@@ -13,7 +13,7 @@ from eovkit.ledger.channel import Collection, Definition
 from eovkit.ledger.policy import Unusable
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.ledger.transaction import RangeSummary, Read
-from eovkit.wire.config import decode_config
+from eovkit.wire.config import IDENTITY_CACHE_SIZE, decode_config
 from eovkit.wire.policies import application_policy, decode_application_policy, decode_signature_policy
 
 BUILT_IN_PLUGIN = "vscc"
@@ -22,17 +22,26 @@ BUILT_IN_PLUGIN = "vscc"
 class FabricCodec:
     """Implements ledger.channel.Codec. Its caches are bounded, and keyed by the bytes themselves."""
 
-    def __init__(self) -> None:
-        self.config = lru_cache(maxsize=4)(decode_config)
+    def __init__(self, identity_cache_size: int = IDENTITY_CACHE_SIZE) -> None:
+        self.config = lru_cache(maxsize=4)(partial(decode_config, identity_cache_size=identity_cache_size))
         self.definition_keys = lru_cache(maxsize=1024)(definition_keys)
         self.definition = lru_cache(maxsize=1024)(decode_definition)
         self.key_policy = lru_cache(maxsize=1024)(decode_signature_policy)
         self.summarize = summarize
 
 
+def definition_field(contract: str, name: str) -> Key:
+    return Key(LIFECYCLE, "", f"namespaces/fields/{contract}/{name}".encode())
+
+
 def definition_keys(contract: str) -> tuple[Key, ...]:
-    fields = ("ValidationInfo", "Collections")
-    return tuple(Key(LIFECYCLE, "", f"namespaces/fields/{contract}/{name}".encode()) for name in fields)
+    return definition_field(contract, "ValidationInfo"), definition_field(contract, "Collections")
+
+
+def encode_definition(policy: bytes, plugin: str = BUILT_IN_PLUGIN) -> bytes:
+    """The value of the first of those keys, given an ApplicationPolicy."""
+    info = chaincode_definition_pb2.ChaincodeValidationInfo(validation_plugin=plugin, validation_parameter=policy)
+    return bytes(db_pb2.StateData(Bytes=info.SerializeToString()).SerializeToString())
 
 
 def decode_definition(values: tuple[bytes, ...]) -> Definition | None:

@@ -29,7 +29,7 @@ class FabricConfig(ChannelConfig, frozen=True):
     """Whether the blocks after this configuration have trees."""
 
 
-def decode_config(data: bytes) -> FabricConfig:
+def decode_config(data: bytes, identity_cache_size: int = IDENTITY_CACHE_SIZE) -> FabricConfig:
     """Read a ConfigEnvelope. One that cannot be read gives a configuration that is `unsupported`."""
     try:
         channel = configtx_pb2.ConfigEnvelope.FromString(data).config.channel_group
@@ -45,7 +45,12 @@ def decode_config(data: bytes) -> FabricConfig:
         unsupported = capability_problem(application) if has_application else "this is a system channel"
         sparse_blocks = hashes_by_tree(channel)
         return FabricConfig(
-            identifier(members), policies, names, unsupported, consenters_of(orderer), sparse_blocks
+            identifier(members, identity_cache_size),
+            policies,
+            names,
+            unsupported,
+            consenters_of(orderer),
+            sparse_blocks,
         )
     except (DecodeError, *UNREADABLE) as error:
         reason = f"the channel's configuration cannot be read: {error}"
@@ -91,9 +96,11 @@ def organization_in(group: Any, capabilities: Collection[str]) -> tuple[str, Org
     return organization.msp_id, organization
 
 
-def identifier(members: Mapping[str, Organization | None]) -> Callable[[bytes], Identity | Stranger]:
+def identifier(
+    members: Mapping[str, Organization | None], cache_size: int
+) -> Callable[[bytes], Identity | Stranger]:
     # The cache belongs to one configuration, so a revocation starts a new one.
-    @lru_cache(maxsize=IDENTITY_CACHE_SIZE)
+    @lru_cache(maxsize=cache_size)
     def identify(serialized: bytes) -> Identity | Stranger:
         try:
             identity = identities_pb2.SerializedIdentity.FromString(serialized)

@@ -1,11 +1,13 @@
 """Follows a channel's chain for one peer, from sparse blocks or full ones, and trusts no sender."""
 
+from collections.abc import Iterable
+
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY
-from eovkit.ledger.transaction import Transaction
+from eovkit.ledger.transaction import Block, Transaction
 from eovkit.sparse import blocks
 from eovkit.sparse.blocks import Header, RejectedBlock, Tip
-from eovkit.sparse.filters import Excerpt, Filter, excerpt_of
+from eovkit.sparse.filters import Excerpt, Filter, excerpt_of, label_of
 from eovkit.wire.block_checks import envelope_problems, signature_problem
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.config import decode_config
@@ -40,38 +42,46 @@ class BlockVerifier:
         if not self.config.sparse_blocks:
             blocks.check_place(block.header, self.tip)
             raise RejectedBlock(block.header.number, "root", "the channel does not have sparse blocks")
-        return self._advance(block.header, blocks.verify(block, self.tip, self.wanted, self))
+        excerpt = blocks.verify(block, self.tip, self.wanted, self)
+        self._advance(block.header, excerpt.transactions.values())
+        return excerpt
 
     def accept_full(self, raw: RawBlock) -> Excerpt:
         """Check a whole block, on a channel with or without sparse blocks, and filter it here."""
+        return excerpt_of(self.accept_whole(raw), self.wanted)
+
+    def accept_whole(self, raw: RawBlock) -> Block:
+        """The same for a full peer, which needs no labels."""
         self._require_config()
         blocks.check_place(header_of(raw), self.tip)
         if problem := signature_problem(raw, self.config):
             raise RejectedBlock(raw.number, "signature", problem)
-        block = decode_block(raw, self.channel)
-        excerpt = excerpt_of(block, self.wanted)
-        sparse = self.config.sparse_blocks
-        computed = blocks.data_hash(excerpt.labels, raw.envelopes) if sparse else raw.computed_data_hash()
+        block, sparse = decode_block(raw, self.channel), self.config.sparse_blocks
+        computed = (
+            blocks.data_hash([*map(label_of, block.transactions)], raw.envelopes)
+            if sparse
+            else raw.computed_data_hash()
+        )
         if computed != raw.data_hash:
             reason = f"its data hash is {raw.data_hash.hex()}, but its transactions hash to {computed.hex()}"
             raise RejectedBlock(raw.number, "root", reason)
         # A tree fixes where each envelope ends. The flat hash does so only if each is well formed.
         if not (sparse and raw.envelopes) and (problem := next(envelope_problems(raw, block), "")):
             raise RejectedBlock(raw.number, "root", problem)
-        return self._advance(header_of(raw), excerpt)
+        self._advance(header_of(raw), block.transactions)
+        return block
 
     def _require_config(self) -> None:
         if not self.config.policies:
             reason = self.config.unsupported or "the channel has no policy"
             raise InputError(f"block {self.tip.height} cannot be verified: {reason}")
 
-    def _advance(self, header: Header, excerpt: Excerpt) -> Excerpt:
+    def _advance(self, header: Header, transactions: Iterable[Transaction]) -> None:
         """Every filter matches a config transaction, so none can be withheld."""
         self.tip = Tip(header.number + 1, bare_block(header, b"").header_hash())
-        for transaction in excerpt.transactions.values():
+        for transaction in transactions:
             if transaction.is_config:
                 self.config = decode_config(transaction.writes[CONFIG_KEY])
-        return excerpt
 
     # sparse.blocks.Reader
 

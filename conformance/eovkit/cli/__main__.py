@@ -1,0 +1,5 @@
+"""`python -m eovkit.cli`."""
+
+from eovkit.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""A local network: its certificates, genesis blocks, config files and processes."""

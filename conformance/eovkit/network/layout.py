@@ -1,0 +1,176 @@
+"""Writes a network's folder: certificates, genesis blocks and each node's config file."""
+
+import errno
+import json
+import random
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+import tomli_w
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from cryptography.x509.oid import ExtendedKeyUsageOID
+
+from eovkit.ledger.errors import InputError
+from eovkit.network.genesis import genesis_block
+from eovkit.network.plan import ORDERER_MSP, Plan
+from eovkit.node.contracts.loading import Contract
+from eovkit.node.settings import FORMAT, OrdererSettings, PeerSettings, converted, read_text
+from eovkit.suite.pki import Authority, Org
+from eovkit.wire.blocks import message_of
+from eovkit.wire.signing import SigningIdentity
+
+PLAN_FILE = "network.json"
+_LISTENERS = ("listen", "cluster_listen", "metrics_listen")
+
+
+def load_plan(folder: Path) -> Plan:
+    try:
+        return msgspec.json.decode(read_text(folder / PLAN_FILE), type=Plan)
+    except ValueError as error:
+        raise InputError(f"{folder / PLAN_FILE}: {error}") from None
+
+
+class Layout:
+    """Nothing is written until all of it is known to be sound."""
+
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self.plan, self.folder = plan, folder.resolve()
+        self.files: dict[str, bytes] = {}
+        self.tls = Authority("eovkit TLS")
+        self.orgs = {
+            msp_id: Org(msp_id, Authority(f"{msp_id} CA"), tls_roots=[self.tls.pem])
+            for msp_id in (ORDERER_MSP, *plan.msp_ids)
+        }
+        self.orderers = [f"orderer{number}" for number in range(1, plan.orderers + 1)]
+        self.peers = {name: msp_id for msp_id in plan.msp_ids for name in plan.peers_of(msp_id)}
+        names = [*self.orderers, *self.peers]
+        addresses = iter(free_addresses(plan.host, len(_LISTENERS) * len(names)))
+        self.addresses = {name: {listener: next(addresses) for listener in _LISTENERS} for name in names}
+
+    def write(self) -> None:
+        plan = self.plan
+        for module in plan.modules.values():
+            Contract(module)
+        consenters = {self.addresses[name]["cluster_listen"]: self.add_orderer(name) for name in self.orderers}
+        for name, msp_id in self.peers.items():
+            self.add_peer(name, msp_id, list(consenters))
+        endpoints = [self.addresses[name]["listen"] for name in self.orderers]
+        members = [self.orgs[msp_id] for msp_id in plan.msp_ids]
+        for channel in plan.channels:
+            self.files[f"{channel}.block"] = message_of(
+                genesis_block(plan, channel, members, self.orgs[ORDERER_MSP], consenters, endpoints)
+            )
+        for msp_id in self.orgs:
+            self.add_users(msp_id)
+        self.files["connection.json"] = self.files[f"{plan.msp_ids[0]}/connection.json"]
+        # The plan comes last: it marks the folder as complete.
+        self.files |= {
+            "tls-ca.pem": self.tls.pem,
+            PLAN_FILE: msgspec.json.format(msgspec.json.encode(plan)) + b"\n",
+        }
+        for name, content in self.files.items():
+            (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+            path.write_bytes(content)
+
+    def add_pair(self, stem: str, identity: SigningIdentity) -> bytes:
+        self.files[f"{stem}.key"] = identity.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+        self.files[f"{stem}.pem"] = certificate = identity.certificate.public_bytes(Encoding.PEM)
+        return certificate
+
+    def add_node(self, name: str, msp_id: str, role: str, own: dict[str, Any]) -> bytes:
+        """Returns its TLS certificate."""
+        home = f"{msp_id}/{name}"
+        self.add_pair(f"{home}/identity", self.orgs[msp_id].root.enrol(msp_id, role, name=name))
+        uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
+        names = x509.SubjectAlternativeName(
+            map(general_name, dict.fromkeys((self.plan.host, "localhost", "127.0.0.1")))
+        )
+        certificate = self.add_pair(f"{home}/tls", self.tls.enrol(msp_id, extensions=[uses, names], name=name))
+        fields = {"version": FORMAT, "name": name, **self.addresses[name], "data": "data"}
+        fields["genesis_blocks"] = [f"../../{channel}.block" for channel in self.plan.channels]
+        fields |= {"event_log": "events.jsonl"} if self.plan.event_logs else {}
+        fields |= msgspec.to_builtins(own)
+        fields["identity"] = {"msp_id": msp_id, "certificate": "identity.pem", "private_key": "identity.key"}
+        fields["tls"] = {"certificate": "tls.pem", "private_key": "tls.key", "trusted": "../../tls-ca.pem"}
+        try:
+            converted(self.folder, fields, OrdererSettings if role == "orderer" else PeerSettings)
+        except ValueError as error:
+            raise InputError(f"the options do not make a usable {role}: {error}") from None
+        self.files[f"{home}/{role}.toml"] = tomli_w.dumps(fields).encode()
+        return certificate
+
+    def add_orderer(self, name: str) -> bytes:
+        return self.add_node(name, ORDERER_MSP, "orderer", {"consenter": self.addresses[name]["cluster_listen"]})
+
+    def add_peer(self, name: str, msp_id: str, orderers: list[str]) -> None:
+        plan = self.plan
+        others = [
+            {"msp_id": owner, "address": self.addresses[peer]["cluster_listen"]}
+            for peer, owner in self.peers.items()
+            if peer != name
+        ]
+        own = {
+            "advertise": self.addresses[name]["cluster_listen"],
+            "orderers": orderers,
+            "engine": plan.engine_of(msp_id),
+        }
+        tables = {"peers": others, "contracts": plan.modules, "tuning": plan.tuning, **plan.peers_of(msp_id)[name]}
+        self.add_node(
+            name, msp_id, "peer", own | tables | ({"couchdb": couchdb_table(plan.couchdb)} if plan.couchdb else {})
+        )
+
+    def add_users(self, msp_id: str) -> None:
+        first_peer = next((name for name, owner in self.peers.items() if owner == msp_id), next(iter(self.peers)))
+        for role, file in (("client", "connection.json"), ("admin", "admin.json")):
+            self.add_pair(
+                f"{msp_id}/{role}", self.orgs[msp_id].root.enrol(msp_id, role, name=f"{role}.{msp_id.lower()}")
+            )
+            paths = {
+                "tls_ca": "tls-ca.pem",
+                "certificate": f"{msp_id}/{role}.pem",
+                "private_key": f"{msp_id}/{role}.key",
+            }
+            fields = {
+                "channel": self.plan.channels[0],
+                "msp_id": msp_id,
+                "endpoint": self.addresses[first_peer]["listen"],
+            }
+            fields |= {field: str(self.folder / path) for field, path in paths.items()}
+            self.files[f"{msp_id}/{file}"] = json.dumps(fields, indent=2).encode() + b"\n"
+        root = self.orgs[msp_id].root
+        self.add_pair(f"{msp_id}/ca", SigningIdentity(msp_id, root.certificate, root.key))
+
+
+def general_name(host: str) -> x509.GeneralName:
+    return x509.IPAddress(ip_address(host)) if host.replace(".", "").isdigit() else x509.DNSName(host)
+
+
+def couchdb_table(url: str) -> dict[str, str]:
+    parts = urlsplit(url)
+    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    return {"url": bare, "user": unquote(parts.username or ""), "password": unquote(parts.password or "")}
+
+
+def free_addresses(host: str, count: int) -> Iterator[str]:
+    """Below the ports of outgoing connections, one of which could take a node's while it is down."""
+    found = []
+    with ExitStack() as stack:
+        for port in random.sample(range(10_000, 32_000), 2_000):
+            try:
+                stack.enter_context(socket.create_server((host, port)))
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise InputError(f"cannot listen on {host}: {error.strerror}") from None
+                continue
+            found.append(f"{host}:{port}")
+            if len(found) == count:
+                return iter(found)
+    raise InputError(f"cannot find {count} free ports on {host}")

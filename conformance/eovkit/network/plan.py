@@ -1,0 +1,111 @@
+"""What a network is to be: the options of `eovkit net up`, and the nodes that follow from them."""
+
+from typing import Annotated, Any, Literal
+
+from fabric_protos.msp.msp_principal_pb2 import MSPRole
+from msgspec import Meta, Struct
+
+from eovkit.node.contracts.lifecycle import CONTRACT_NAME, DEFAULT_POLICY
+from eovkit.node.contracts.loading import SHIPPED
+from eovkit.node.process import CHANNEL_NAME
+from eovkit.node.settings import PeerEngine, Sparse
+from eovkit.sparse.directory import balanced, directory_of
+from eovkit.sparse.filters import Filter
+from eovkit.wire.policy_text import application_policy_from, signature_policy_from
+
+MAX_NODES = 64
+ORDERER_MSP = "Orderer"
+
+
+class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """It is kept as network.json."""
+
+    version: Literal[1] = 1
+    orderers: Annotated[int, Meta(ge=1, le=MAX_NODES)] = 3
+    orgs: Annotated[int, Meta(ge=1, le=MAX_NODES)] = 2
+    peers: Annotated[int, Meta(ge=1, le=MAX_NODES)] | None = None
+    committers: Annotated[int, Meta(ge=0, le=MAX_NODES)] = 0
+    spares: Annotated[int, Meta(ge=0, le=MAX_NODES)] = 0
+    channels: tuple[str, ...] = ("mychannel",)
+    contracts: dict[str, str] = {}
+    policies: dict[str, str] = {}
+    """By contract. The name "" stands for all the others."""
+    block_size: Annotated[int, Meta(ge=1, le=2**16)] = 100
+    block_seconds: Annotated[float, Meta(ge=0.001, le=3600)] = 0.1
+    engines: tuple[PeerEngine, ...] = ()
+    filters: tuple[tuple[str, ...], ...] = ()
+    full_blocks: bool = False
+    host: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9.-]+\Z", max_length=253)] = "127.0.0.1"
+    event_logs: bool = False
+    couchdb: str | None = None
+    tuning: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        for channel in self.channels:
+            if not CHANNEL_NAME.fullmatch(channel):
+                raise ValueError(f"{channel!r} is not a channel's name: a-z first, and then a-z, 0-9, . or -")
+        for name in self.contracts:
+            if not CONTRACT_NAME.fullmatch(name):
+                raise ValueError(f"{name!r} is not a contract's name: letters and digits, joined by - or _")
+        for name in {*self.policies, *(name for listed in self.filters for name in listed)} - {"", *self.modules}:
+            raise ValueError(f"there is no contract {name}, only {', '.join(self.modules)}")
+        for policy in self.policies.values():
+            self._check_policy(policy)
+        if not self.has_sparse_peers and (self.filters or self.spares):
+            raise ValueError("filters and spare peers need the sparse engine")
+        if len(self.engines) > self.orgs or len(self.filters) > (self.peers or MAX_NODES):
+            raise ValueError("there are more engines than organisations, or more filters than peers")
+        if self.orderers + sum(len(self.peers_of(msp_id)) for msp_id in self.msp_ids) > MAX_NODES:
+            raise ValueError(f"a network has at most {MAX_NODES} nodes")
+
+    def _check_policy(self, policy: str) -> None:
+        known = [f"/Channel/Application/{path}Endorsement" for path in ("", *(f"{one}/" for one in self.msp_ids))]
+        if policy.startswith("/") and policy not in known:
+            raise ValueError(f"the channel has no policy {policy} for endorsers, only {', '.join(known)}")
+        application_policy_from(policy)
+        principals = [] if policy in known else signature_policy_from(policy).identities
+        for name in {MSPRole.FromString(principal.principal).msp_identifier for principal in principals} - {
+            *self.msp_ids
+        }:
+            raise ValueError(f"the policy names {name}, and the organisations are {', '.join(self.msp_ids)}")
+
+    @property
+    def msp_ids(self) -> list[str]:
+        return [f"Org{number}" for number in range(1, self.orgs + 1)]
+
+    @property
+    def modules(self) -> dict[str, str]:
+        return {name: name for name in SHIPPED} | self.contracts
+
+    def policy_of(self, contract: str) -> str:
+        return self.policies.get(contract) or self.policies.get("") or DEFAULT_POLICY
+
+    def engine_of(self, msp_id: str) -> PeerEngine:
+        """The engines go to the organisations in turn, and the last to all the rest."""
+        if not self.engines:
+            return "sparse" if self.filters else "pipelined" if self.event_logs else "serial"
+        return self.engines[min(self.msp_ids.index(msp_id), len(self.engines) - 1)]
+
+    @property
+    def has_sparse_peers(self) -> bool:
+        return any(self.engine_of(msp_id) == "sparse" for msp_id in self.msp_ids)
+
+    def peers_of(self, msp_id: str) -> dict[str, dict[str, Any]]:
+        """Each peer's name, with the settings that set it apart."""
+        if self.engine_of(msp_id) != "sparse":
+            roles: list[dict[str, Any]] = [{}] * (self.peers or 1) + [{"endorses": False}] * self.committers
+        else:
+            held = [
+                {"sparse": Sparse(contracts=sorted(one.names), all_but=one.inverted)} for one in self._directory()
+            ]
+            roles = [*held, *[{"sparse": Sparse(from_snapshot=True)}] * self.spares]
+            roles += [{"sparse": Sparse(all_but=True), "endorses": False}] * self.committers
+        return {f"peer{number}.{msp_id.lower()}": role for number, role in enumerate(roles, start=1)}
+
+    def _directory(self) -> list[Filter]:
+        """Without filters, the contracts are dealt out evenly. With them, the last peer is the catch-all."""
+        count = self.peers or max(len(self.filters), 2)
+        if not self.filters:
+            return list(balanced(dict.fromkeys(self.modules, 1), count).values())
+        listed = {str(place): self.filters[place] if place < len(self.filters) else () for place in range(count)}
+        return list(directory_of(listed, str(count - 1)).values())

@@ -1,0 +1,149 @@
+"""Runs a network's nodes as child processes."""
+
+import fcntl
+import select
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from eovkit.ledger.codes import Code
+from eovkit.ledger.errors import InputError, ToolError
+from eovkit.ledger.state import LIFECYCLE
+from eovkit.network.layout import PLAN_FILE, Layout, load_plan
+from eovkit.network.plan import Plan
+from eovkit.node.client import Client, load_connection
+from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.settings import NodeSettings, OrdererSettings, PeerSettings, load_settings
+
+_START_SECONDS = 120
+_LAST_LINES = 5
+
+
+class Member(NamedTuple):
+    config: Path
+    settings: NodeSettings
+
+    @property
+    def log(self) -> Path:
+        return self.config.with_name("output.log")
+
+    @property
+    def is_serving_peer(self) -> bool:
+        settings = self.settings
+        return isinstance(settings, PeerSettings) and not (settings.sparse and settings.sparse.from_snapshot)
+
+
+class Network:
+    """Each child watches a pipe from this process, and so ends with it, even if this is killed."""
+
+    def __init__(self, folder: Path, plan: Plan | None = None) -> None:
+        """Make the network in an empty folder, or open the one that is there."""
+        if not (folder / PLAN_FILE).exists():
+            if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+                raise InputError(f"{folder}: is not empty, and holds no network")
+            Layout(plan or Plan(), folder).write()
+        self.folder, self.plan = folder, load_plan(folder)
+        if plan and plan != self.plan:
+            raise InputError(
+                f"{folder}: holds a network with other options. Give none to start it again, or name a new folder."
+            )
+        self._lock = (folder / PLAN_FILE).open("rb")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{folder}: this network is running already") from None
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self.members = {member.settings.name: member for member in self._read_members()}
+
+    def _read_members(self) -> Iterator[Member]:
+        yield from (
+            Member(path, load_settings(path, OrdererSettings))
+            for path in sorted(self.folder.glob("*/*/orderer.toml"))
+        )
+        yield from (
+            Member(path, load_settings(path, PeerSettings)) for path in sorted(self.folder.glob("*/*/peer.toml"))
+        )
+
+    def start(self, *names: str) -> None:
+        """Returns once they listen."""
+        for name in names:
+            member = self.members[name]
+            with member.log.open("ab") as log:
+                command = [
+                    sys.executable,
+                    "-P",  # a file in the current folder must not stand in for a standard module
+                    "-m",
+                    "eovkit.cli",
+                    member.config.stem,
+                    "--until-eof",
+                    str(member.config),
+                ]
+                pipe = subprocess.PIPE
+                self.processes[name] = subprocess.Popen(
+                    command, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True
+                )
+        for name in names:
+            output = self.processes[name].stdout
+            if not (output and select.select([output], [], [], _START_SECONDS)[0] and output.readline()):
+                raise ToolError(f"{name} did not start. {self.last_words(name)}")
+
+    def last_words(self, name: str) -> str:
+        log = self.members[name].log
+        with log.open("rb") as file:
+            file.seek(max(log.stat().st_size - 4000, 0))
+            return "\n  ".join([f"{log} ends:", *file.read().decode(errors="replace").splitlines()[-_LAST_LINES:]])
+
+    def kill(self, name: str) -> None:
+        with self.processes.pop(name) as process:
+            process.kill()
+
+    def close(self) -> None:
+        for name in list(self.processes):
+            self.kill(name)
+        self._lock.close()
+
+    def client(
+        self, peer: str, user: str = "connection", channel: str | None = None, seconds: float = 30
+    ) -> Client:
+        """A client of that peer, from its own organisation. The other `user` is "admin"."""
+        settings = self.members[peer].settings
+        path = self.folder / settings.identity.msp_id / f"{user}.json"
+        return Client(load_connection(path, endpoint=settings.listen, channel=channel), seconds)
+
+    def up(self) -> None:
+        """Start every node, and return once each peer can run every contract."""
+        self.start(*self.members)
+        peers = [name for name, member in self.members.items() if member.is_serving_peer]
+        deadline = time.monotonic() + _START_SECONDS
+        for channel in self.plan.channels:
+            for peer in peers:
+                while problem := self._define_contracts(peer, channel, act=peer == peers[0]):
+                    for name, process in self.processes.items():
+                        if process.poll() is not None:
+                            raise ToolError(f"{name} has stopped. {self.last_words(name)}")
+                    if time.monotonic() > deadline:
+                        raise ToolError(f"{peer} did not get ready on {channel}: {problem}")
+                    time.sleep(0.1)
+
+    def _define_contracts(self, peer: str, channel: str, act: bool) -> str:
+        """What still stands in the way, if anything does."""
+        with closing(self.client(peer, "admin", channel, seconds=15)) as admin:
+            try:
+                undefined = [
+                    name for name in self.plan.modules if admin.evaluate(LIFECYCLE, "sequence", name) == b"0"
+                ]
+                if not act:
+                    return undefined[0] + " is not defined" if undefined else ""
+                definitions = [
+                    admin.endorse(LIFECYCLE, "define", name, self.plan.policy_of(name)) for name in undefined
+                ]
+                for definition in definitions:
+                    admin.submit(definition)
+                codes = {admin.status(definition.tx_id).code for definition in definitions} - {Code.VALID}
+                return f"a definition is {min(codes).name}" if codes else ""
+            except Refusal as refusal:
+                return str(refusal)

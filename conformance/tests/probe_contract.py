@@ -1,0 +1,80 @@
+"""A user's contract, which uses all of the stub."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+
+def fill(stub, count: int):
+    for number in range(count):
+        stub.put(f"n{number:03}", "v")
+
+
+def first(stub, start, end):
+    stub.put("seen", next(stub.range(start, end))[0])
+
+
+def count(stub, start, end):
+    stub.put("seen", str(total := sum(1 for _ in stub.range(start, end))))
+    return total
+
+
+def put(stub, key, value=""):
+    stub.put(key, value)
+
+
+def own(stub, owner, thing):
+    stub.put(stub.composite_key("owns", owner, thing), "yes")
+
+
+def owned(stub, owner):
+    return json.dumps([stub.split_key(key)[2] for key, _ in stub.by_partial_key("owns", owner)])
+
+
+def guard(stub, key, policy):
+    stub.put(key, "guarded")
+    stub.set_policy(key, policy)
+
+
+def is_guarded(stub, key):
+    return str(stub.get_policy(key) is not None)
+
+
+def past(stub, key):
+    return json.dumps([[one.tx_id, one.value and one.value.decode()] for one in stub.history(key)])
+
+
+def relay(stub, contract, function, *arguments):
+    stub.put("relayed", function)
+    return stub.call(contract, function, *arguments)
+
+
+def whoami(stub):
+    return f"{stub.msp_id} {stub.channel} {stub.transient.get('secret', b'').decode()}"
+
+
+def dice(stub):
+    stub.put("dice", str(os.getpid()))
+
+
+def broken(stub):
+    return 1 / 0
+
+
+def sleep(stub, seconds: int):
+    time.sleep(seconds)
+
+
+def shout(stub, count: int):
+    print("!" * count)
+
+
+def copy_when_told(stub, key, folder):
+    Path(folder, "begun").touch()
+    while not Path(folder, "go").exists():
+        time.sleep(0.01)
+    try:
+        return stub.get(key)
+    except BaseException:
+        return "swallowed"

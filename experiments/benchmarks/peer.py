@@ -1,0 +1,110 @@
+"""Measures how fast a live peer commits a backlog, as a share of the signature ceiling in the same run.
+
+A stand-in orderer serves a ledger's blocks to a real `eovkit peer` over mutual TLS. The peer checks
+them, validates them, and syncs each block and its state. The time is from the first block sent
+to the last commit.
+"""
+
+import argparse
+import re
+import statistics
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+from urllib.request import ProxyHandler, build_opener
+
+import grpc
+from audit import ceiling_seconds, forge_ledger
+from msgspec.structs import replace
+
+from eovkit.forensics.audit import audit_ledger
+from eovkit.network.plan import Plan
+from eovkit.network.supervisor import Network
+from eovkit.node.settings import PeerEngine
+from eovkit.wire.block_files import find_ledger, read_blocks
+from eovkit.wire.blocks import RawBlock, message_of
+from eovkit.wire.encoding import bytes_field
+from eovkit.wire.envelopes import channel_of, decode_block
+
+ENGINES: tuple[PeerEngine, ...] = ("serial", "pipelined")
+PEER = "peer1.org1"
+
+
+def height_of(network: Network) -> int:
+    url = f"http://{network.members[PEER].settings.metrics_listen}/metrics?name[]=eovkit_height"
+    with build_opener(ProxyHandler({})).open(url) as response:
+        return int(float(re.findall(rb"} (\S+)", response.read())[0]))
+
+
+def commit_seconds(chain: list[RawBlock], engine: PeerEngine, folder: Path) -> float:
+    replies = [bytes_field(2, message_of(replace(raw, metadata=raw.metadata[:2]))) for raw in chain[1:]]
+    go = Event()
+
+    def deliver(requests: object, context: object) -> Iterator[bytes]:
+        go.wait()
+        yield from replies
+
+    with closing(Network(folder, Plan(orderers=1, orgs=1, engines=(engine,)))) as network:
+        (folder / "mychannel.block").write_bytes(message_of(chain[0]))
+        orderer = network.members["orderer1"].settings
+        pair, trusted = (
+            (orderer.tls.private_key.read_bytes(), orderer.tls.certificate.read_bytes()),
+            orderer.tls.trusted,
+        )
+        handler = {"Deliver": grpc.stream_stream_rpc_method_handler(deliver)}
+        server = grpc.server(
+            ThreadPoolExecutor(), [grpc.method_handlers_generic_handler("orderer.AtomicBroadcast", handler)]
+        )
+        server.add_secure_port(
+            orderer.cluster_listen, grpc.ssl_server_credentials([pair], trusted.read_bytes(), True)
+        )
+        server.start()
+        network.start(PEER)
+        stored = network.members[PEER].settings.data / channel_of(chain[0])
+        size = sum(len(envelope) for raw in chain for envelope in raw.envelopes)
+        go.set()
+        started = time.perf_counter()
+        # To answer for its metrics would take the peer's time, so the files are watched until near the end.
+        while sum(file.stat().st_size for file in stored.glob("blockfile_*")) < size:
+            time.sleep(0.01)
+        while height_of(network) < len(chain):
+            time.sleep(0.005)
+        seconds = time.perf_counter() - started
+        server.stop(0)
+    report = audit_ledger(folder / "Org1")
+    if not report.agrees or report.compared_hashes != len(chain) - 1:
+        raise AssertionError("the peer's ledger does not pass an audit")
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("ledger", nargs="?", type=Path, help="by default one is forged")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--dir", type=Path, help="where the peer writes: name a real disk if TMPDIR is in memory")
+    arguments = parser.parse_args()
+    with TemporaryDirectory(dir=arguments.dir) as name:
+        ledger = arguments.ledger or forge_ledger(Path(name) / "ledger", 6000, hot=False)
+        chain = [raw for file in find_ledger(ledger) for raw in read_blocks(file)]
+        transactions = [tx for raw in chain[1:] for tx in decode_block(raw, channel_of(raw)).transactions]
+        ceilings, times = [], {engine: list[float]() for engine in ENGINES}
+        for number in range(arguments.rounds):
+            ceilings.append(ceiling_seconds(sum(1 + len(tx.endorsements) for tx in transactions)))
+            for engine in ENGINES:
+                times[engine].append(commit_seconds(chain, engine, Path(name) / f"{engine}{number}"))
+    ceiling = statistics.median(ceilings)
+    print(f"{len(transactions):,} transactions in {len(chain) - 1} blocks; medians of {arguments.rounds} rounds")
+    print(f"  ceiling    {len(transactions) / ceiling:7,.0f} a second")
+    for engine in ENGINES:
+        seconds = statistics.median(times[engine])
+        print(
+            f"  {engine:<10} {len(transactions) / seconds:7,.0f} a second, {ceiling / seconds:.2f} of the ceiling"
+        )
+
+
+if __name__ == "__main__":
+    main()

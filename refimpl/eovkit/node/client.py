@@ -1,0 +1,154 @@
+"""A small client of the Gateway and Deliver services: ours, or Fabric's."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import grpc
+from fabric_protos.gateway import gateway_pb2
+from fabric_protos.orderer import ab_pb2
+from msgspec import Struct, msgpack
+
+from eovkit.ledger.codes import Code
+from eovkit.ledger.errors import InputError
+from eovkit.node.contracts.stub import as_bytes
+from eovkit.node.credentials import load_identity, read_certificates
+from eovkit.node.rpc import methods
+from eovkit.node.rpc.access import sealed
+from eovkit.node.rpc.links import CHANNEL_OPTIONS, refusal_from
+from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.settings import Address, converted, read_text
+from eovkit.wire.blocks import RawBlock, block_from_message
+from eovkit.wire.envelopes import open_action, open_envelope
+from eovkit.wire.proposals import action_in, signed_proposal
+from eovkit.wire.seek import seek, status_name
+
+
+class Connection(Struct, frozen=True):
+    """connection.json."""
+
+    channel: str
+    msp_id: str
+    endpoint: Address
+    tls_ca: Path
+    certificate: Path
+    private_key: Path
+    server_name: str | None = None
+    """The name in the peer's TLS certificate, if that is not the endpoint's."""
+
+
+def load_connection(path: Path, **changes: str | None) -> Connection:
+    """From the file, or from the folder of a network."""
+    path = path / "connection.json" if path.is_dir() else path
+    try:
+        fields = json.loads(read_text(path))
+        return converted(path, fields | {name: value for name, value in changes.items() if value}, Connection)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+class Endorsed(NamedTuple):
+    tx_id: str
+    result: bytes
+    envelope: Any
+
+
+class Status(NamedTuple):
+    code: Code
+    block: int
+
+
+class Client:
+    def __init__(self, connection: Connection, seconds: float = 30) -> None:
+        """`seconds` is the deadline of each call."""
+        self.address, self.channel, self.seconds = connection.endpoint, connection.channel, seconds
+        self.identity = load_identity(connection.msp_id, connection.certificate, connection.private_key)
+        name = [("grpc.ssl_target_name_override", connection.server_name)] if connection.server_name else []
+        credentials = grpc.ssl_channel_credentials(read_certificates(connection.tls_ca))
+        self.link = grpc.secure_channel(f"dns:///{self.address}", credentials, [*CHANNEL_OPTIONS, *name])
+
+    def close(self) -> None:
+        self.link.close()
+
+    @contextmanager
+    def _refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise refusal_from(error, self.address) from None
+
+    def call(self, method: str, request: Any, seconds: float | None = None) -> bytes:
+        data = request if isinstance(request, bytes) else request.SerializeToString()
+        with self._refusals():
+            return bytes(self.link.unary_unary(method)(data, timeout=seconds or self.seconds))
+
+    def _proposal(
+        self, contract: str, arguments: Sequence[str | bytes], transient: Mapping[str, bytes]
+    ) -> dict[str, Any]:
+        proposal, tx_id = signed_proposal(
+            self.identity, self.channel, contract, [*map(as_bytes, arguments)], transient
+        )
+        return {"transaction_id": tx_id, "channel_id": self.channel, "proposed_transaction": proposal}
+
+    def evaluate(self, contract: str, *arguments: str | bytes) -> bytes:
+        reply = self.call(methods.EVALUATE, gateway_pb2.EvaluateRequest(**self._proposal(contract, arguments, {})))
+        return bytes(gateway_pb2.EvaluateResponse.FromString(reply).result.payload)
+
+    def endorse(
+        self,
+        contract: str,
+        *arguments: str | bytes,
+        organisations: Sequence[str] = (),
+        transient: Mapping[str, bytes] | None = None,
+    ) -> Endorsed:
+        fields = self._proposal(contract, arguments, transient or {})
+        reply = self.call(
+            methods.ENDORSE, gateway_pb2.EndorseRequest(**fields, endorsing_organizations=organisations)
+        )
+        envelope = gateway_pb2.EndorseResponse.FromString(reply).prepared_transaction
+        envelope.signature = self.identity.sign(envelope.payload)
+        action, _ = open_action(open_envelope(envelope.SerializeToString())[1])
+        return Endorsed(
+            fields["transaction_id"], action_in(action.proposal_response_payload).response.payload, envelope
+        )
+
+    def submit(self, endorsed: Endorsed) -> None:
+        request = gateway_pb2.SubmitRequest(
+            transaction_id=endorsed.tx_id, channel_id=self.channel, prepared_transaction=endorsed.envelope
+        )
+        self.call(methods.SUBMIT, request)
+
+    def status(self, tx_id: str) -> Status:
+        request = gateway_pb2.CommitStatusRequest(
+            transaction_id=tx_id, channel_id=self.channel, identity=self.identity.serialized
+        ).SerializeToString()
+        signed = gateway_pb2.SignedCommitStatusRequest(request=request, signature=self.identity.sign(request))
+        response = gateway_pb2.CommitStatusResponse.FromString(self.call(methods.COMMIT_STATUS, signed))
+        return Status(Code(response.result), response.block_number)
+
+    def commit(self, endorsed: Endorsed) -> Status:
+        self.submit(endorsed)
+        return self.status(endorsed.tx_id)
+
+    def blocks(self, first: int = 0, last: int | None = None) -> Iterator[RawBlock]:
+        """By default, up to the newest block now."""
+        with self._refusals():
+            request = seek(self.identity, self.channel, first, last)
+            for reply in self.link.unary_stream(methods.DELIVER)(request):
+                response = ab_pb2.DeliverResponse.FromString(reply)
+                if response.HasField("block"):
+                    yield block_from_message(response.block.SerializeToString())
+                elif (status := status_name(response.status)) == "SUCCESS":
+                    return
+                else:
+                    raise Refusal(
+                        status, f"{self.address}: answers {status} to a request for blocks of {self.channel}"
+                    )
+
+    def ask(self, method: str, body: object, kind: Any, seconds: float | None = None) -> Any:
+        """Call one of our own methods."""
+        return msgpack.decode(
+            self.call(method, sealed(self.identity, method, self.channel, body), seconds), type=kind
+        )

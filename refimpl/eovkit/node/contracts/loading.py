@@ -1,0 +1,60 @@
+"""A contract is a module. Each of its public functions takes a Stub, and then the call's arguments."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from eovkit.ledger.errors import InputError
+from eovkit.node.contracts.stub import ContractError, Stub, as_bytes
+
+SHIPPED = {"kv": "eovkit.node.contracts.kv", "smallbank": "eovkit.node.contracts.smallbank"}
+
+
+class Contract:
+    def __init__(self, module_name: str) -> None:
+        """The module may be in the current folder."""
+        if str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))
+        try:
+            module = importlib.import_module(SHIPPED.get(module_name, module_name.removesuffix(".py")))
+            own = inspect.getmembers(
+                module, lambda one: inspect.isfunction(one) and one.__module__ == module.__name__
+            )
+            self.functions = {
+                name: (function, inspect.signature(function, eval_str=True))
+                for name, function in own
+                if name[0] != "_"
+            }
+        except Exception as error:  # the user's module may raise anything
+            raise InputError(f"cannot load the contract {module_name}: {type(error).__name__}: {error}") from None
+        local = Path(f"{module.__name__}.py")
+        if local.exists() and not local.samefile(getattr(module, "__file__", None) or Path.cwd()):
+            raise InputError(f"{local}: Python has another module of this name, so give the file another")
+        if not self.functions:
+            raise InputError(f"the contract {module_name} has no public function")
+
+    def run(self, stub: Stub, arguments: Sequence[bytes]) -> bytes:
+        """An argument is a string, unless its parameter is annotated as bytes or int."""
+        name = arguments[0].decode(errors="replace")
+        if name not in self.functions:
+            raise ContractError(f"there is no function {name[:100]!r}, only {', '.join(self.functions)}")
+        function, signature = self.functions[name]
+        try:
+            bound = signature.bind(stub, *arguments[1:])
+            for parameter in [*signature.parameters.values()][1:]:
+                if parameter.name in bound.arguments:
+                    bound.arguments[parameter.name] = converted(
+                        bound.arguments[parameter.name], parameter.annotation
+                    )
+        except (TypeError, ValueError) as error:
+            raise ContractError(f"{name}({', '.join([*signature.parameters][1:])}): {error}") from None
+        result = function(*bound.args)
+        return b"" if result is None else as_bytes(str(result) if isinstance(result, int) else result)
+
+
+def converted(value: bytes | tuple[bytes, ...], annotation: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(converted(one, annotation) for one in value)
+    return value if annotation is bytes else int(value.decode()) if annotation is int else value.decode()

@@ -1,0 +1,194 @@
+"""One channel on a live orderer: gives the core its clock and its network. All of it runs on the event loop."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+
+from eovkit.ledger.errors import InputError, StepError
+from eovkit.node.events.logged_orderer import logged_orderer
+from eovkit.node.orderer.channel_rules import ChannelRules
+from eovkit.node.process import Node
+from eovkit.node.rpc import methods
+from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.settings import OrdererSettings
+from eovkit.node.watch import Watch
+from eovkit.ordering.orderer import Orderer
+from eovkit.ordering.values import Envelope, Message
+from eovkit.storage.orderer_disk import FolderDisk
+from eovkit.wire.blocks import RawBlock
+from eovkit.wire.config import FabricConfig
+from eovkit.wire.ordering import block_hash, tree_root
+
+_HEARTBEATS_PER_ELECTION = 10
+_SUBMIT_SECONDS = 5
+
+
+class Chain:
+    def __init__(self, node: Node, settings: OrdererSettings, name: str) -> None:
+        self.node, self.settings, self.name = node, settings, name
+        self.disk = FolderDisk(node.folder(name), node.genesis_blocks[name], node.identity)
+        kind = logged_orderer(Orderer, node.events, name) if node.events else Orderer
+        self.core = kind(settings.consenter, self.disk, block_hash, tree_root=tree_root)
+        self.changes = Watch()
+        self._last_config, self.rules = self.disk.lineage.last_config, self._read_rules()
+        self._heard: dict[str, float] = {}
+        """When each node last showed that it follows this one, or leads it."""
+        self._quiet_since, self._batch_since = time.monotonic(), time.monotonic()
+        self._partners: set[str] = set()
+        self._leader: str | None = None
+        node.spawn(self._keep_time())
+        self.step(lambda: None)
+
+    @property
+    def config(self) -> FabricConfig:
+        return self.rules.config
+
+    @property
+    def height(self) -> int:
+        return self.disk.last_number + 1
+
+    def _read_rules(self) -> ChannelRules:
+        return ChannelRules(self.disk.signed_block(self.disk.lineage.last_config))
+
+    def block(self, number: int) -> RawBlock:
+        with self.node.storage():
+            return self.disk.signed_block(number)
+
+    def step(self, action: Callable[[], Message | None]) -> Message | None:
+        """Take a step of the core, and all that follow from it without a message or a timer."""
+        core, was_empty = self.core, not self.core.timer_runs()
+        proposed = core.log.last_index
+        try:
+            sent = action()
+            self._do_chores()
+        except StepError:
+            raise
+        except Exception as error:
+            self.node.halt(error)
+        if was_empty or proposed != core.log.last_index:
+            self._batch_since = time.monotonic()
+        for partner in set(core.members) - self._partners - {core.name}:
+            self._partners.add(partner)
+            self.node.spawn(self._talk_to(partner))
+        if core.leader and core.leader != self._leader:
+            self.node.log.info("%s leads %s in term %d", core.leader, self.name, core.log.term)
+        self._leader = core.leader
+        self.node.metrics.leads.labels(self.name).set(core.role == "leader")
+        self.changes.notify()
+        return sent
+
+    def _do_chores(self) -> None:
+        core = self.core
+        if core.can_campaign():
+            core.campaign()
+        if core.can_lead():
+            core.lead()
+        while core.committable():
+            core.advance_commit()
+        while core.can_write_block():
+            with self.node.metrics.timing(self.name, "block_write"):
+                core.write_block()
+        if self.disk.lineage.last_config != self._last_config:
+            self._last_config, self.rules = self.disk.lineage.last_config, self._read_rules()
+        if core.can_start_cutting():
+            core.start_cutting()
+        if core.applied - core.log.snapshot.index >= self.settings.snapshot_entries:
+            core.compact()
+        self.node.metrics.height.labels(self.name).set(self.height)
+
+    # Timers
+
+    async def _keep_time(self) -> None:
+        core, election = self.core, self.settings.election_seconds
+        patience = random.uniform(election / 2, election)
+        while True:
+            now = time.monotonic()
+            if core.timer_runs() and now >= self._batch_since + self.rules.batch_seconds:
+                self.step(core.cut_on_timeout)
+            if core.role == "leader":
+                self._quiet_since = now
+            elif core.name in core.members and now >= self._quiet_since + patience:
+                self._quiet_since, patience = now, random.uniform(election, 2 * election)
+                self.step(core.timeout)
+            await asyncio.sleep(min(election, self.rules.batch_seconds) / _HEARTBEATS_PER_ELECTION)
+
+    def _heard_lately(self) -> set[str]:
+        since = time.monotonic() - self.settings.election_seconds
+        return {name for name, last in self._heard.items() if last > since}
+
+    # Messages
+
+    def receive(self, message: Message) -> Message | None:
+        """While a leader is heard, a pre-vote is dropped, so that a node that returns does not unseat it."""
+        core = self.core
+        if message.kind == "PreVote" and (self._has_quorum() or core.leader in self._heard_lately()):
+            return None
+        reply = self.step(lambda: core.receive(message))
+        if message.term == core.log.term and message.kind in ("Append", "Snapshot", "Accepted", "Rejected"):
+            self._heard[message.sender] = time.monotonic()
+        if message.sender == core.leader or (reply and reply.kind == "Voted"):
+            self._quiet_since = time.monotonic()
+        return reply
+
+    def _has_quorum(self) -> bool:
+        return self.core.role == "leader" and self.core.is_quorum({self.core.name, *self._heard_lately()})
+
+    async def _talk_to(self, partner: str) -> None:
+        """One message at a time. Its reply comes back in the same call."""
+        core, heartbeat = self.core, self.settings.election_seconds / _HEARTBEATS_PER_ELECTION
+        told: object = None
+
+        def news() -> object:
+            return core.role, core.log.term, core.log.last_index, core.log.commit, core.progress.get(partner)
+
+        while partner in core.members:
+            await self.changes.until(lambda: news() != told, heartbeat)  # noqa: B023
+            told = news()
+            if core.role == "leader" and partner in core.members:
+                message = core.replicate(partner)
+            elif core.role != "follower" and partner in core.members and partner not in core.votes:
+                message = core.request_vote(partner)
+            else:
+                continue
+            try:
+                seconds = 2 * self.settings.election_seconds + 5 * len(message.entries)
+                reply = await self.node.links.ask(
+                    partner, methods.RAFT_STEP, self.name, message, Message | None, seconds
+                )
+                if reply and (reply.sender, reply.receiver) == (partner, core.name):
+                    self.receive(reply)
+            except Refusal:
+                await asyncio.sleep(heartbeat)
+        self._partners.remove(partner)
+
+    # Envelopes
+
+    async def submit(self, envelope: Envelope) -> None:
+        """Returns once a leader has the envelope. That is no promise that it will be ordered."""
+        await self._until_willing(envelope)
+        if forward := self.step(lambda: self.core.submit(envelope)):
+            await self.node.links.ask(
+                forward.receiver, methods.RAFT_FORWARD, self.name, forward, None, _SUBMIT_SECONDS + 1
+            )
+
+    async def take_forwarded(self, message: Message) -> None:
+        if message.kind != "Forward" or not message.envelope:
+            raise InputError("the message forwards no envelope")
+        await self._until_willing(message.envelope)
+        if self.core.role != "leader":
+            raise Refusal("UNAVAILABLE", "the node no longer leads")
+        self.step(lambda: self.core.receive(message))
+
+    async def _until_willing(self, envelope: Envelope) -> None:
+        """A leader with blocks in flight makes clients wait. One that is cut off would lose their envelopes."""
+        core = self.core
+
+        def is_busy() -> bool:
+            return self._has_quorum() and core.is_waiting_for_blocks()
+
+        await self.changes.until(lambda: not is_busy(), _SUBMIT_SECONDS)
+        if core.role == "leader" and not self._has_quorum():
+            raise Refusal("UNAVAILABLE", "the leader hears from no majority")
+        if reason := core.refusal(envelope):
+            raise Refusal("UNAVAILABLE", reason) if is_busy() or not core.leader else InputError(reason)

@@ -1,0 +1,103 @@
+"""An orderer's gRPC methods."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from cryptography import x509
+from fabric_protos.common import common_pb2
+from fabric_protos.orderer import ab_pb2
+from msgspec import msgpack
+
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.state import MAX_BLOCK
+from eovkit.node.deliver import Deliver, Readers, status_of
+from eovkit.node.orderer.chain import Chain
+from eovkit.node.orderer.channel_rules import ChannelRules
+from eovkit.node.process import Node
+from eovkit.node.rpc import methods
+from eovkit.node.rpc.access import ORDERERS, READERS, WRITERS, authorize, channel_named, unsealed
+from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc.server import Dialogue, HangUp, Method, Stream, StreamQuota, Unary
+from eovkit.ordering.values import Message
+from eovkit.sparse.filters import Filter
+from eovkit.wire.blocks import message_of
+from eovkit.wire.config_updates import Unauthorized, apply_update
+from eovkit.wire.encoding import bytes_field
+from eovkit.wire.envelopes import CONFIG, CONFIG_UPDATE
+from eovkit.wire.ordering import submitted_envelope
+from eovkit.wire.seek import opened_envelope, signed_envelope
+from eovkit.wire.sparse_blocks import filter_block
+
+
+class OrdererServices:
+    def __init__(self, node: Node, chains: Mapping[str, Chain]) -> None:
+        self.node, self.chains = node, chains
+        self.readers = Readers(READERS, StreamQuota(node.settings.limits.streams_per_client))
+        self.public: dict[str, Method] = {
+            methods.BROADCAST: Dialogue(self.broadcast),
+            methods.ORDERER_DELIVER: Dialogue(Deliver(chains, self.readers, self.block_reply)),
+            methods.SPARSE_DELIVER: Stream(self.deliver_sparse),
+        }
+        self.internal: dict[str, Method] = {
+            methods.RAFT_STEP: Unary(self.step),
+            methods.RAFT_FORWARD: Unary(self.forward),
+        }
+
+    async def broadcast(self, request: bytes) -> AsyncGenerator[bytes, None]:
+        response = ab_pb2.BroadcastResponse(status=common_pb2.SUCCESS)
+        try:
+            signed, header, _ = opened_envelope(request)
+            chain = channel_named(self.chains, header.channel_id)
+            authorize(signed, chain.config, WRITERS)
+            if header.type == CONFIG:
+                raise InputError("only orderers make config transactions: send a config update")
+            with self.node.metrics.timing(chain.name, "broadcast"):
+                data = self.config_after(chain, request) if header.type == CONFIG_UPDATE else request
+                await chain.submit(submitted_envelope(data))
+        except (Refusal, InputError) as error:
+            forbidden = isinstance(error, Unauthorized)
+            response.status, response.info = common_pb2.FORBIDDEN if forbidden else status_of(error), str(error)
+        yield response.SerializeToString()
+        if response.status != common_pb2.SUCCESS:
+            raise HangUp
+
+    def config_after(self, chain: Chain, update: bytes) -> bytes:
+        config = apply_update(chain.rules.envelope, update, chain.name)
+        ChannelRules(config)  # refuse now what no orderer could follow later
+        return signed_envelope(self.node.identity, CONFIG, chain.name, config)
+
+    async def block_reply(self, chain: Chain, number: int) -> bytes:
+        return bytes_field(2, message_of(chain.block(number)))
+
+    async def deliver_sparse(self, data: bytes) -> AsyncGenerator[bytes, None]:
+        """A block without trees goes whole."""
+        signed, channel, (first, wanted) = unsealed(data, methods.SPARSE_DELIVER, tuple[int, Filter])
+        chain = channel_named(self.chains, channel)
+        async with aclosing(self.readers.follow(chain, signed, max(first, 0), MAX_BLOCK)) as numbers:
+            async for number in numbers:
+                raw = chain.block(number)
+                try:
+                    yield await asyncio.to_thread(filter_block, raw, wanted)
+                except InputError:
+                    yield message_of(raw)
+
+    def from_consenter(self, data: bytes, method: str, context: Any) -> tuple[Chain, Message]:
+        """As in Fabric, a consenter is known by the TLS certificate that the configuration gives it."""
+        signed, channel, message = unsealed(data, method, Message)
+        chain = channel_named(self.chains, channel)
+        authorize(signed, chain.config, ORDERERS)
+        shown = x509.load_pem_x509_certificate(context.auth_context()["x509_pem_cert"][0])
+        if shown != chain.rules.tls_certificates.get(message.sender) or message.receiver != chain.core.name:
+            raise Refusal("PERMISSION_DENIED", f"access denied: the caller is not the consenter {message.sender}")
+        return chain, message
+
+    async def step(self, data: bytes, context: Any) -> bytes:
+        chain, message = self.from_consenter(data, methods.RAFT_STEP, context)
+        return msgpack.encode(chain.receive(message))
+
+    async def forward(self, data: bytes, context: Any) -> bytes:
+        chain, message = self.from_consenter(data, methods.RAFT_FORWARD, context)
+        await chain.take_forwarded(message)
+        return msgpack.encode(None)

@@ -1,0 +1,175 @@
+"""A full peer's channel: Fabric's block files, the state, and the thread that validates and commits.
+
+A block is synced to its file, with its codes, before the state changes. So after a crash the state
+can only be behind, and the blocks that it lacks are validated again.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from queue import Queue
+
+from msgspec.structs import replace
+
+from eovkit.ledger.codes import Code
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.state import CONFIG_KEY, Position, StateReader, StateStore
+from eovkit.ledger.transaction import Block
+from eovkit.ledger.verdict import BlockOutcome
+from eovkit.node.engines import LOOKAHEAD, run_serial
+from eovkit.node.events.logged_pipeline import logged_pipeline
+from eovkit.node.peer.isolation import IsolatedStore
+from eovkit.node.peer.ledger import Ledger
+from eovkit.node.process import Node
+from eovkit.node.settings import PeerSettings
+from eovkit.node.workers import run_threaded
+from eovkit.sparse.blocks import Tip
+from eovkit.sparse.filters import EVERYTHING
+from eovkit.storage.block_store import BlockStore
+from eovkit.storage.couchdb import CouchDbStore
+from eovkit.storage.files import DurableFiles
+from eovkit.storage.leveldb import LevelDbStore
+from eovkit.validation.footprint import footprint_of
+from eovkit.validation.pipeline import Pipeline
+from eovkit.validation.serial import SerialValidator
+from eovkit.wire.blocks import RawBlock, block_from_message
+from eovkit.wire.commit_hash import commit_hash
+from eovkit.wire.envelopes import decode_block
+from eovkit.wire.ordering import wrapped
+from eovkit.wire.verifier import BlockVerifier
+
+
+class FullLedger(Ledger):
+    store: IsolatedStore
+
+    def __init__(self, node: Node, settings: PeerSettings, name: str) -> None:
+        super().__init__(node, settings, name)
+        self.blocks = BlockStore(self.folder, DurableFiles(), lambda block: None)
+        self._state = self._open_state()
+        self.store = IsolatedStore(self._state, node.storage, partial(self.timing, "state_write"))
+        if self.blocks and self.blocks[0].header_hash() != self.genesis.header_hash():
+            raise InputError(f"{self.folder}: holds a chain with another genesis block")
+        if max(self.store.height, self.history.height) > len(self.blocks):
+            raise InputError(
+                f"{self.folder}: the state is ahead of the {len(self.blocks)} blocks in the block files"
+            )
+
+        self.engine: SerialValidator | Pipeline = SerialValidator(self.store, self.codec)
+        if settings.engine == "pipelined":
+            kind = logged_pipeline(Pipeline, node.events, name, self.blocks.__len__) if node.events else Pipeline
+            self.engine = kind(self.store, self.codec, settings.tuning.window)
+        self.engine.journal = self._journal
+        self._queue: Queue[tuple[RawBlock, Block]] = Queue(LOOKAHEAD)
+        self._validating: dict[int, tuple[RawBlock, float]] = {}
+        self._recover()
+        tip = Tip(len(self.blocks), self.blocks[len(self.blocks) - 1].header_hash())
+        config = self.store.get(CONFIG_KEY).value
+        self.verifier = BlockVerifier(name, tip, config, EVERYTHING)
+        node.spawn_thread(self._commit_for_ever)
+
+    def _open_state(self) -> StateStore:
+        if not (couch := self.settings.couchdb):
+            return LevelDbStore(self.folder / "state", sync=True)
+        database = f"{self.name}${self.settings.name}".lower().replace(".", "+")
+        bulk_size = self.settings.tuning.bulk_size
+        return CouchDbStore(
+            couch.url,
+            database,
+            self.folder / "state",
+            user=couch.user,
+            password=couch.password,
+            bulk_size=bulk_size,
+        )
+
+    def _recover(self) -> None:
+        stored = self.store.height
+        for raw in map(self.blocks.__getitem__, range(self.history.height, stored)):
+            self._index(decode_block(raw, self.name), raw.recorded_codes())
+        self._commit_hash = self.blocks[stored - 1].recorded_commit_hash() if stored else b""
+        lacking = map(self.blocks.__getitem__, range(stored, len(self.blocks))) if self.blocks else [self.genesis]
+        self._commit((raw, decode_block(raw, self.name)) for raw in lacking)
+        self.publish(self.store.height)
+
+    # Validating and committing
+
+    def wants(self) -> tuple[int, None]:
+        return self.verifier.tip.height, None
+
+    def accept(self, message: bytes) -> None:
+        with self.timing("verify"):
+            raw = block_from_message(message)
+            block = self.verifier.accept_whole(raw)
+        self._queue.put((raw, block))
+
+    def _commit_for_ever(self) -> None:
+        def burst() -> Iterator[tuple[RawBlock, Block]]:
+            """An engine holds blocks back to look ahead, so it is told when no more are waiting."""
+            yield first
+            while not self._queue.empty():
+                yield self._queue.get()
+
+        while first := self._queue.get():
+            self._commit(burst())
+
+    def _commit(self, received: Iterable[tuple[RawBlock, Block]]) -> None:
+        blocks, threads = (self._begin(*pair) for pair in received), self.settings.tuning.validator_pool_size
+        if isinstance(self.engine, Pipeline):
+            outcomes = run_threaded(self.engine, blocks, threads, LOOKAHEAD)
+        else:
+            outcomes = run_serial(self.engine, blocks, threads)
+        for outcome in outcomes:
+            self._index(outcome.block, codes := bytes(outcome.codes))
+            self.publish(outcome.block.number + 1, codes)
+
+    def _begin(self, raw: RawBlock, block: Block) -> Block:
+        self._validating[block.number] = raw, time.perf_counter()
+        if isinstance(self._state, CouchDbStore):
+            footprints = [footprint_of(transaction, self.codec) for transaction in block.transactions]
+            with self.timing("bulk_read"):
+                self._state.prefetch(
+                    {key for one in footprints for key in (*one.consulted, *one.written)}, block.ids()
+                )
+        return block
+
+    def _journal(self, outcome: BlockOutcome) -> None:
+        raw, began = self._validating.pop(outcome.block.number)
+        self.node.metrics.phases.labels(self.name, "validate").observe(time.perf_counter() - began)
+        if raw.number:
+            self._commit_hash = commit_hash(outcome.codes, outcome.updates, self._commit_hash)
+        if raw.number < len(self.blocks):
+            if raw.recorded_commit_hash() != self._commit_hash:
+                raise InputError(
+                    f"{self.folder}: block {raw.number} no longer gives the commit hash that it records"
+                )
+            return
+        metadata = (raw.slot(0), raw.slot(1), bytes(outcome.codes), raw.slot(3), wrapped(self._commit_hash))
+        with self.timing("block_write"):
+            self.blocks.append(replace(raw, metadata=metadata))
+
+    def _index(self, block: Block, codes: bytes) -> None:
+        with self.timing("history_write"):
+            self.history.add(
+                block.number, {slot: tx for slot, tx in enumerate(block.transactions) if codes[slot] == Code.VALID}
+            )
+
+    # Reading
+
+    def holds(self, contract: str) -> bool:
+        return True
+
+    def read(self, reader: Callable[[StateReader], bytes], height: int | None = None) -> bytes:
+        return self.store.read(reader)
+
+    def envelope(self, position: Position) -> bytes:
+        return self._stored(position.block).envelopes[position.slot]
+
+    def _stored(self, number: int) -> RawBlock:
+        with self.node.storage():
+            return self.blocks[number]
+
+    async def block(self, number: int) -> RawBlock:
+        return await asyncio.to_thread(self._stored, number)
+
+    async def code(self, position: Position) -> int:
+        return (await self.summaries.of(position.block))[position.slot].code

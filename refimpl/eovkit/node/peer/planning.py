@@ -1,0 +1,65 @@
+"""Which organisations must endorse a transaction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from eovkit.ledger.channel import ChannelConfig
+from eovkit.ledger.policy import Policy, Principal, Reference, Role, Unusable
+from eovkit.ledger.state import LIFECYCLE
+from eovkit.node.peer.ledger import Ledger
+from eovkit.validation.policies import is_met
+from eovkit.validation.policy_stage import LIFECYCLE_POLICY
+from eovkit.wire.policies import signature_policy
+
+
+class AnyPeerOf(Struct, frozen=True):
+    """Stands for whichever peer of an organisation will sign."""
+
+    name: str
+    problem: str = ""
+
+    @property
+    def fingerprint(self) -> str:
+        return self.name
+
+    def verifies(self, message: bytes, signature: bytes) -> bool:
+        return False
+
+    def satisfies(self, principal: Principal) -> bool:
+        return principal in (Role(self.name, "peer"), Role(self.name, "member"))
+
+
+def policies_in(interest: Any, ledger: Ledger) -> list[Policy]:
+    """Those that the first endorser found: each written key's own, or else its contract's."""
+    policies: list[Policy] = []
+    for call in interest.chaincodes:
+        policies += map(signature_policy, call.key_policies)
+        if not call.disregard_namespace_policy:
+            policies.append(policy_of(call.name, ledger))
+    return policies
+
+
+def policy_of(contract: str, ledger: Ledger) -> Policy:
+    if contract == LIFECYCLE:
+        return Reference(LIFECYCLE_POLICY)
+    with ledger.node.storage():
+        values = tuple(ledger.store.get(key).value for key in ledger.codec.definition_keys(contract))
+    definition = ledger.codec.definition(values)
+    return definition.policy if definition else Unusable(f"{contract} is not defined")
+
+
+def fewest(policies: Sequence[Policy], preferred: Sequence[str], config: ChannelConfig) -> list[str] | None:
+    """Organisations that meet the policies, none of them needlessly. The last preferred are the first left out."""
+
+    def suffice(organisations: Sequence[str]) -> bool:
+        return all(is_met(policy, [*map(AnyPeerOf, organisations)], config, []) for policy in policies)
+
+    chosen = list(preferred)
+    if not suffice(chosen):
+        return None
+    for candidate in reversed(preferred):
+        if (others := [one for one in chosen if one != candidate]) and suffice(others):
+            chosen = others
+    return chosen

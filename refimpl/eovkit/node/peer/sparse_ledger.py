@@ -1,0 +1,177 @@
+"""A sparse peer's channel. What it lacks of a block, it gets from the other peers of its organisation."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from eovkit.ledger.codes import Code
+from eovkit.ledger.errors import InputError, StepError
+from eovkit.ledger.state import CONFIG_KEY, Position, StateReader
+from eovkit.node.events.logged_sparse_peer import logged_sparse_peer
+from eovkit.node.peer.colleagues import Colleagues
+from eovkit.node.peer.isolation import StableReader
+from eovkit.node.peer.ledger import Ledger
+from eovkit.node.peer.sparse_committer import SparseCommitter
+from eovkit.node.process import Node
+from eovkit.node.rpc import methods
+from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.settings import PeerSettings, Sparse
+from eovkit.sparse.blocks import Tip
+from eovkit.sparse.filters import Filter, excerpt_of
+from eovkit.sparse.peer import SparsePeer
+from eovkit.sparse.queries import PeerState
+from eovkit.storage.part_store import PartStore
+from eovkit.storage.sparse_store import SparseStore
+from eovkit.storage.tables import LevelDbTable
+from eovkit.wire.blocks import RawBlock, block_from_message, message_of
+from eovkit.wire.envelopes import decode_block, decode_transaction
+from eovkit.wire.parts import Incomplete, Part, is_sparse, joined
+from eovkit.wire.seek import opened_envelope
+from eovkit.wire.verifier import BlockVerifier
+
+PATIENCE_SECONDS = 20.0
+"""How long a request waits for another peer, or for deferred transactions."""
+
+
+class SparseLedger(Ledger):
+    store: SparseStore
+
+    def __init__(self, node: Node, settings: PeerSettings, name: str, wanted: Sparse) -> None:
+        super().__init__(node, settings, name)
+        self.store, self.parts = SparseStore(LevelDbTable(self.folder / "state")), PartStore(self.folder)
+        if not self.store.height:
+            self.parts.begin_at(Tip(0, b""))
+            if not wanted.from_snapshot:
+                self.store.set_filter(Filter(Filter.of(*wanted.contracts).names, wanted.all_but))
+        elif self.parts.height < self.store.height:
+            raise InputError(
+                f"{self.folder}: the state is ahead of the blocks, which end before {self.parts.height}"
+            )
+        elif not self.parts.start.height and self.parts.tip_at(1).last_hash != self.genesis.header_hash():
+            raise InputError(f"{self.folder}: holds a chain with another genesis block")
+        self.from_snapshot = wanted.from_snapshot
+        self.colleagues = Colleagues(node, settings, name, lambda: self.store.standing)
+        kind = (
+            logged_sparse_peer(SparsePeer, node.events, name, node.identity.msp_id) if node.events else SparsePeer
+        )
+        start = partial(kind, codec=self.codec, window=settings.tuning.window)
+        self.committer = SparseCommitter(
+            self.store, self.parts, start, self.colleagues.send, self._settle, self.timing
+        )
+        self._intake: tuple[SparsePeer, BlockVerifier] | None = None
+        self._resume()
+        node.spawn(self.colleagues.keep_in_touch(self.committer))
+        for _ in range(settings.tuning.validator_pool_size):
+            node.spawn_thread(self.committer.work)
+
+    def _resume(self) -> None:
+        if not self.store.height and self.from_snapshot:
+            return
+        with self.committer.lock:
+            core = self.committer.restart()
+            if height := self.store.height:
+                tip, config = self.parts.tip_at(height), self.store.get(CONFIG_KEY).value
+            else:
+                genesis = excerpt_of(decode_block(self.genesis, self.name), core.filter)
+                self.committer.deliver(core, genesis, message_of(self.genesis))
+                tip, config = Tip(1, self.genesis.header_hash()), opened_envelope(self.genesis.envelopes[0]).data
+            self._intake = core, BlockVerifier(self.name, tip, config, core.filter)
+            self._settle(sum(map(len, core.unstored.values())))
+
+    @contextmanager
+    def refiltering(self) -> Iterator[None]:
+        with self.committer.standing_still(PATIENCE_SECONDS):
+            try:
+                yield
+            finally:
+                with self.node.storage():
+                    if not self.store.height:
+                        self.parts.begin_at(Tip(0, b""))
+                    self._resume()
+
+    def wants(self) -> tuple[int, Filter] | None:
+        return self._intake and (self._intake[1].tip.height, self._intake[1].wanted)
+
+    def accept(self, message: bytes) -> None:
+        assert self._intake
+        core, verifier = self._intake
+        with self.timing("verify"):
+            sparse = is_sparse(message)
+            excerpt = (
+                verifier.accept_sparse(message) if sparse else verifier.accept_full(block_from_message(message))
+            )
+        self.committer.deliver(core, excerpt, message)
+
+    def _settle(self, deferred: int) -> None:
+        """Record the codes and history of each block that is now wholly decided."""
+        decided, counted = self.store.standing.decided, list[int]()
+        for number in range(self.parts.settled, decided):
+            size = self.store.block_size(number) or 0
+            outcomes = {slot: self.store.outcome(Position(number, slot)) for slot in range(size)}
+            codes = {slot: int(outcome.verdict.code) for slot, outcome in outcomes.items() if outcome}
+            self.parts.settle(codes, size)
+            counted += codes.values()
+        for number in range(max(self.history.height, self.parts.start.height), decided):
+            with self.timing("history_write"):
+                part = self.parts[number]
+                valid = (slot for slot in part.judged if part.codes[slot] == Code.VALID)
+                self.history.add(
+                    number, {slot: decode_transaction(part.envelopes[slot], self.name) for slot in valid}
+                )
+        self.node.metrics.deferred.labels(self.name).set(deferred)
+        self.publish(decided, counted)
+
+    # Reading
+
+    def holds(self, contract: str) -> bool:
+        return bool(self.height) and self.store.standing.filter.covers(contract)
+
+    def read(self, reader: Callable[[StateReader], bytes], height: int | None = None) -> bytes:
+        state = StableReader(PeerState(self.store, self.height if height is None else height), self.node.storage)
+        if (result := state.run(reader)) is None:
+            raise StepError(state.spoilt)
+        return result
+
+    def envelope(self, position: Position) -> bytes:
+        return self._part(position.block).envelopes[position.slot]
+
+    def _part(self, number: int) -> Part:
+        with self.node.storage():
+            return self.parts[number]
+
+    async def reach(self, height: int) -> None:
+        if not await self.changes.until(lambda: self.height >= height, PATIENCE_SECONDS):
+            raise StepError(f"{self.settings.name} has wholly decided {self.height} blocks, and not {height}")
+
+    async def own_part(self, number: int) -> Part | None:
+        if number < self.parts.start.height or not self.height:
+            return None
+        await self.reach(number + 1)
+        return await asyncio.to_thread(self._part, number)
+
+    async def own_code(self, position: Position) -> int | None:
+        await self.reach(position.block + 1)
+        with self.node.storage():
+            outcome = self.store.outcome(position) if min(position) >= 0 else None
+        return int(outcome.verdict.code) if outcome else None
+
+    async def block(self, number: int) -> RawBlock:
+        parts = list(filter(None, [await self.own_part(number)]))
+        if parts and len(parts[0].judged) == len(parts[0].codes):
+            return joined(parts)
+        async with self.colleagues.asking_all(methods.PART, number, Part | None, PATIENCE_SECONDS) as replies:
+            async for part in replies:
+                try:
+                    return joined(parts := [*parts, part])
+                except Incomplete:
+                    continue
+        raise Refusal("UNAVAILABLE", f"a peer that has part of block {number} does not answer")
+
+    async def code(self, position: Position) -> int:
+        if (own := await self.own_code(position)) is not None:
+            return own
+        async with self.colleagues.asking_all(methods.CODE, position, int | None, PATIENCE_SECONDS) as replies:
+            async for code in replies:
+                return int(code)
+        raise Refusal("UNAVAILABLE", f"the peer that judged transaction {position} does not answer")

@@ -1,0 +1,151 @@
+"""What an orderer and a peer process share: identity, data directory, servers, and how they end.
+
+A node has no orderly shutdown. All that it acknowledges is on disk, so every end is like a crash.
+"""
+
+import asyncio
+import logging
+import os
+import re
+import resource
+import signal
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Thread
+from typing import Any, NoReturn, TypeVar
+
+from eovkit.ledger.errors import InputError, StepError
+from eovkit.node.credentials import load_identity, read_certificates, read_pem
+from eovkit.node.events.log import EventLog
+from eovkit.node.metrics import Metrics
+from eovkit.node.rpc.links import Links
+from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc.server import Method, TlsFiles, serve
+from eovkit.node.settings import NodeSettings
+from eovkit.storage.data_folder import claim_folder
+from eovkit.wire.block_files import read_blocks
+from eovkit.wire.blocks import RawBlock
+from eovkit.wire.envelopes import channel_of
+
+HALTED = 3
+_DESCRIPTORS = 10_240
+CHANNEL_NAME = re.compile(r"[a-z][a-z0-9.-]{0,248}")
+
+Item = TypeVar("Item")
+
+
+class Node:
+    def __init__(self, settings: NodeSettings, kind: str) -> None:
+        """Call it on the event loop."""
+        self.settings, self.loop = settings, asyncio.get_running_loop()
+        self.log = logging.getLogger(settings.name)
+        own, tls = settings.identity, settings.tls
+        self.identity = load_identity(own.msp_id, own.certificate, own.private_key)
+        load_identity(own.msp_id, tls.certificate, tls.private_key)
+        self.tls = TlsFiles(read_pem(tls.private_key), read_pem(tls.certificate), read_certificates(tls.trusted))
+        self.genesis_blocks = dict(map(read_genesis, settings.genesis_blocks))
+        self._lock = claim_folder(settings.data, kind)
+        self.links = Links(self.tls, self.identity, settings.address_overrides)
+        self.metrics = Metrics()
+        self.events = EventLog(settings.event_log, settings.name) if settings.event_log else None
+        self._running: set[object] = set()
+
+    def folder(self, channel: str) -> Path:
+        (path := self.settings.data / channel).mkdir(exist_ok=True)
+        return path
+
+    async def listen(self, public: Mapping[str, Method], internal: Mapping[str, Method]) -> None:
+        """Clients need only check the node's certificate. Other nodes must also show theirs."""
+        settings = self.settings
+        self._running.add(await serve(settings.listen, public, self.tls, settings.limits, mutual=False))
+        self._running.add(
+            await serve(settings.cluster_listen, {**public, **internal}, self.tls, settings.limits, mutual=True)
+        )
+        if settings.metrics_listen:
+            self.metrics.serve(settings.metrics_listen)
+        self.log.info("listening on %s", settings.listen)
+
+    def halt(self, error: BaseException) -> NoReturn:
+        """A node that cannot trust its disk must stop. To go on would be to turn a fault into a verdict."""
+        cause = f"{type(error).__name__}: {error}"
+        self.log.critical("halted, with its data in %s. %s", self.settings.data, cause)
+        os._exit(HALTED)
+
+    @contextmanager
+    def storage(self) -> Iterator[None]:
+        """Around a use of the disk for a request. Only a refusal may come out of it."""
+        try:
+            yield
+        except (Refusal, StepError):
+            raise
+        except Exception as error:
+            self.halt(error)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run a task that must not fail."""
+
+        def finished(task: asyncio.Task[None]) -> None:
+            self._running.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                self.halt(error)
+
+        self._running.add(task := self.loop.create_task(work))
+        task.add_done_callback(finished)
+
+    def spawn_thread(self, work: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self.halt(error)
+
+        Thread(target=guarded, daemon=True).start()
+
+    def wait_for(self, work: Awaitable[Item]) -> Item:
+        """From another thread, have the event loop do something."""
+
+        async def awaited() -> Item:
+            return await work
+
+        return asyncio.run_coroutine_threadsafe(awaited(), self.loop).result()
+
+    def pull(self, stream: AsyncIterator[Item]) -> Iterator[Item]:
+        """From another thread, read a stream."""
+        while (item := self.wait_for(anext(stream, None))) is not None:
+            yield item
+
+
+def read_genesis(path: Path) -> tuple[str, RawBlock]:
+    block = next(read_blocks(path), None)
+    if block is None or block.number or not CHANNEL_NAME.fullmatch(channel := channel_of(block)):
+        raise InputError(f"{path}: is not the genesis block of a channel")
+    return channel, block
+
+
+def run_node(start: Callable[[], Awaitable[object]], until_eof: bool) -> NoReturn:
+    """Run until a signal or, if asked, until standard input closes, as it does when the parent process ends."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s: %(message)s")
+    # gRPC reports, with a traceback, each caller that has gone before it could be answered.
+    logging.getLogger("grpc._cython.cygrpc").addFilter(lambda record: "ExecuteBatchError" not in str(record.msg))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: os._exit(0))
+    if until_eof:
+        Thread(target=lambda: (os.read(sys.stdin.fileno(), 1), os._exit(0)), daemon=True).start()
+
+    # Running out of descriptors would halt the node, so there must be more than its connections can take.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
+    # What contracts print goes to the log. Standard output has only the one word, and may be a pipe.
+    output = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+
+    async def main() -> None:
+        _node = await start()
+        print("ready", file=output, flush=True)
+        await asyncio.Event().wait()
+
+    asyncio.run(main())
+    raise AssertionError("a node runs for ever")

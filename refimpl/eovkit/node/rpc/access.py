@@ -1,0 +1,104 @@
+"""Who may ask what, and the signed form of our own requests."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from fabric_protos.msp import identities_pb2
+from msgspec import Raw, Struct, msgpack
+
+from eovkit.ledger.channel import ChannelConfig, Identity
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.policy import Reference
+from eovkit.ledger.transaction import Signature
+from eovkit.node.rpc.refusal import Refusal
+from eovkit.validation.policies import is_met
+from eovkit.validation.signatures import accept_signers
+from eovkit.wire.signing import SigningIdentity
+
+READERS, WRITERS = "/Channel/Readers", "/Channel/Writers"
+APPLICATION_READERS, APPLICATION_WRITERS = "/Channel/Application/Readers", "/Channel/Application/Writers"
+ORDERERS = "/Channel/Orderer/Writers"
+
+CLOCK_WINDOW_SECONDS = 15 * 60
+"""As in Fabric. A request that someone has copied is of no use for longer."""
+
+Body = TypeVar("Body")
+
+
+class Chained(Protocol):
+    @property
+    def height(self) -> int: ...
+
+
+Channel = TypeVar("Channel", bound=Chained)
+
+
+def authorize(signed: Signature, config: ChannelConfig, policy: str) -> Identity:
+    credentials = accept_signers([signed], config)
+    if not credentials.endorsers:
+        reason = credentials.objection.reason if credentials.objection else credentials.dropped[0].reason
+        raise Refusal("PERMISSION_DENIED", f"access denied: {reason}")
+    (signer,) = credentials.endorsers
+    if signer.problem or not is_met(Reference(policy), [signer], config, []):
+        raise Refusal(
+            "PERMISSION_DENIED", f"access denied: {signer.name} {signer.problem or f'is not in {policy}'}"
+        )
+    return signer
+
+
+def authorize_admin(signed: Signature, config: ChannelConfig, msp_id: str | None = None) -> None:
+    """By the Admins policy of that organisation, or of the signer's own."""
+    authorize(signed, config, APPLICATION_READERS)
+    msp_id = msp_id or identities_pb2.SerializedIdentity.FromString(signed.signer).mspid
+    authorize(signed, config, f"/Channel/Application/{config.organizations.get(msp_id, msp_id)}/Admins")
+
+
+def require_recent(seconds: float) -> None:
+    if not abs(time.time() - seconds) <= CLOCK_WINDOW_SECONDS:
+        raise InputError(f"the request's time is more than {CLOCK_WINDOW_SECONDS // 60} minutes from this node's")
+
+
+def channel_named(channels: Mapping[str, Channel], name: str) -> Channel:
+    if name not in channels:
+        raise Refusal("NOT_FOUND", f"this node has no channel {name[:250]!r}")
+    return channels[name]
+
+
+def started_channel(channels: Mapping[str, Channel], name: str) -> Channel:
+    if not (channel := channel_named(channels, name)).height:
+        raise Refusal("UNAVAILABLE", f"this peer has no block of {name} yet. A spare waits for a split")
+    return channel
+
+
+class _Content(Struct, array_like=True):
+    method: str
+    channel: str
+    seconds: float
+    body: Raw
+
+
+class Request(NamedTuple, Generic[Body]):
+    signed: Signature
+    channel: str
+    body: Body
+
+
+def sealed(signer: SigningIdentity, method: str, channel: str, body: object) -> bytes:
+    """MessagePack: [creator, content, signature], where the content is [method, channel, time, body]."""
+    content = msgpack.encode(_Content(method, channel, time.time(), Raw(msgpack.encode(body))))
+    return msgpack.encode((signer.serialized, content, signer.sign(content)))
+
+
+def unsealed(message: bytes, method: str, kind: Any) -> Request[Any]:
+    """The signature is still to be checked."""
+    try:
+        signed = Signature(*msgpack.decode(message, type=tuple[bytes, bytes, bytes]))
+        content = msgpack.decode(signed.message, type=_Content)
+        body = msgpack.decode(content.body, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the request does not parse: {error}") from None
+    if content.method != method:
+        raise InputError(f"the request was signed for {content.method[:100]}")
+    require_recent(content.seconds)
+    return Request(signed, content.channel, body)

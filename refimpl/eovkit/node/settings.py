@@ -1,0 +1,142 @@
+"""A node's configuration file. docs/nodes.md explains each field."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from eovkit.ledger.errors import InputError
+from eovkit.validation.workbench import DEFAULT_WINDOW
+from eovkit.wire.config import IDENTITY_CACHE_SIZE
+
+FORMAT = 1
+MAX_FILE_BYTES = 2**20
+
+Address: TypeAlias = Annotated[str, Meta(pattern=r"\A([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\]):[0-9]{1,5}\Z")]
+Name: TypeAlias = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.-]*\Z", max_length=200)]
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**6)]
+Positive: TypeAlias = Annotated[int, Meta(ge=1, le=10**6)]
+Seconds: TypeAlias = Annotated[float, Meta(gt=0, le=3600)]
+PeerEngine: TypeAlias = Literal["serial", "pipelined", "sparse"]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Identity(Section, frozen=True):
+    msp_id: Name
+    certificate: Path
+    private_key: Path
+
+
+class Tls(Section, frozen=True):
+    certificate: Path
+    private_key: Path
+    trusted: Path
+
+
+class Limits(Section, frozen=True):
+    message_bytes: Annotated[int, Meta(ge=1024, le=2**28)] = 16 * 2**20
+    connections: Annotated[int, Meta(ge=1, le=4096)] = 1024
+    requests: Positive = 4096
+    streams_per_client: Positive = 64
+
+
+class NodeSettings(Section, frozen=True, kw_only=True):
+    version: int
+    name: Name
+    listen: Address
+    cluster_listen: Address
+    metrics_listen: Address | None = None
+    data: Path
+    genesis_blocks: Annotated[list[Path], Meta(min_length=1)]
+    event_log: Path | None = None
+    identity: Identity
+    tls: Tls
+    limits: Limits = field(default_factory=Limits)
+    address_overrides: dict[Address, Address] = {}
+
+
+class OrdererSettings(NodeSettings, frozen=True, kw_only=True):
+    consenter: Address
+    election_seconds: Seconds = 1.0
+    snapshot_entries: Positive = 200
+
+
+class Tuning(Section, frozen=True):
+    validator_pool_size: Annotated[int, Meta(ge=1, le=256)] = 2
+    identity_cache_size: Count = IDENTITY_CACHE_SIZE
+    block_cache_size: Count = 16
+    bulk_size: Positive = 1000
+    window: Positive = DEFAULT_WINDOW
+    contract_seconds: Seconds = 30.0
+
+
+class CouchDb(Section, frozen=True):
+    url: Annotated[str, Meta(pattern=r"\Ahttps?://")]
+    user: str = ""
+    password: str = ""
+
+
+class Sparse(Section, frozen=True):
+    contracts: list[Name] = []
+    all_but: bool = False
+    from_snapshot: bool = False
+
+
+class OtherPeer(Section, frozen=True):
+    msp_id: Name
+    address: Address
+
+
+class PeerSettings(NodeSettings, frozen=True, kw_only=True):
+    advertise: Address
+    orderers: Annotated[list[Address], Meta(min_length=1)]
+    engine: PeerEngine = "serial"
+    endorses: bool = True
+    contracts: dict[Name, str] = {}
+    peers: list[OtherPeer] = []
+    tuning: Tuning = field(default_factory=Tuning)
+    sparse: Sparse | None = None
+    couchdb: CouchDb | None = None
+
+    def __post_init__(self) -> None:
+        if (self.engine == "sparse") != (self.sparse is not None):
+            raise ValueError('a peer has a [sparse] table exactly if its engine is "sparse"')
+        if self.couchdb and self.sparse:
+            raise ValueError("a sparse peer keeps its state in LevelDB, not CouchDB")
+        if self.event_log and self.engine == "serial":
+            raise ValueError("the serial engine writes no event log")
+
+
+Settings = TypeVar("Settings", bound=NodeSettings)
+Document = TypeVar("Document")
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: larger than the {MAX_FILE_BYTES // 2**20} MiB that such a file may have")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text, at byte {error.start}") from None
+
+
+def converted(path: Path, fields: Any, kind: type[Document]) -> Document:
+    """The paths in a file are relative to its folder."""
+    return msgspec.convert(fields, kind, dec_hook=lambda _, relative: path.parent / relative)
+
+
+def load_settings(path: Path, kind: type[Settings]) -> Settings:
+    try:
+        fields = tomllib.loads(read_text(path))
+        if fields.get("version") != FORMAT:
+            raise ValueError(f"it needs `version = {FORMAT}`, and has {fields.get('version', 'none')}")
+        return converted(path, fields, kind)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,140 @@
+"""The messages of execution: a client's proposal, an endorser's response, and the transaction made of both."""
+
+import time
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from typing import Any
+
+from fabric_protos.common import common_pb2
+from fabric_protos.peer import (
+    chaincode_event_pb2,
+    chaincode_pb2,
+    proposal_pb2,
+    proposal_response_pb2,
+    transaction_pb2,
+)
+from google.protobuf.message import DecodeError
+from msgspec import Struct
+
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.transaction import Signature
+from eovkit.wire.envelopes import ENDORSER_TRANSACTION
+from eovkit.wire.signing import SigningIdentity
+
+OK, FAILED = 200, 500
+
+
+class Proposal(Struct, frozen=True):
+    message: bytes
+    """The SignedProposal, as it came."""
+    signed: Signature
+    channel: str
+    tx_id: str
+    nanoseconds: int
+    contract: str
+    arguments: tuple[bytes, ...]
+    transient: Mapping[str, bytes]
+    header: Any
+    payload: bytes
+    """As it goes into the transaction: without the transient data."""
+
+
+def new_header(signer: SigningIdentity, kind: int, channel: str, extension: bytes = b"") -> tuple[Any, str]:
+    """A Header with a fresh nonce and the time now, and its transaction id."""
+    signature_header, tx_id = signer.new_header()
+    header = common_pb2.ChannelHeader(type=kind, channel_id=channel, tx_id=tx_id, extension=extension)
+    header.timestamp.FromNanoseconds(time.time_ns())
+    return common_pb2.Header(channel_header=header.SerializeToString(), signature_header=signature_header), tx_id
+
+
+def signed_proposal(
+    signer: SigningIdentity,
+    channel: str,
+    contract: str,
+    arguments: Sequence[bytes],
+    transient: Mapping[str, bytes],
+) -> tuple[Any, str]:
+    extension = proposal_pb2.ChaincodeHeaderExtension(chaincode_id={"name": contract})
+    header, tx_id = new_header(signer, ENDORSER_TRANSACTION, channel, extension.SerializeToString())
+    call = chaincode_pb2.ChaincodeInvocationSpec(
+        chaincode_spec={"chaincode_id": {"name": contract}, "input": {"args": arguments}}
+    )
+    payload = proposal_pb2.ChaincodeProposalPayload(input=call.SerializeToString(), TransientMap=transient)
+    body = proposal_pb2.Proposal(header=header.SerializeToString(), payload=payload.SerializeToString())
+    data = body.SerializeToString()
+    return proposal_pb2.SignedProposal(proposal_bytes=data, signature=signer.sign(data)), tx_id
+
+
+def open_proposal(message: bytes) -> Proposal:
+    """Read a SignedProposal. Its signature is not checked here."""
+    try:
+        signed = proposal_pb2.SignedProposal.FromString(message)
+        proposal = proposal_pb2.Proposal.FromString(signed.proposal_bytes)
+        header = common_pb2.Header.FromString(proposal.header)
+        about = common_pb2.ChannelHeader.FromString(header.channel_header)
+        signer = common_pb2.SignatureHeader.FromString(header.signature_header)
+        contract = proposal_pb2.ChaincodeHeaderExtension.FromString(about.extension).chaincode_id.name
+        payload = proposal_pb2.ChaincodeProposalPayload.FromString(proposal.payload)
+        call = chaincode_pb2.ChaincodeInvocationSpec.FromString(payload.input).chaincode_spec
+    except DecodeError:
+        raise InputError("the proposal does not parse") from None
+    if about.type != ENDORSER_TRANSACTION or about.epoch or not contract or not call.input.args:
+        raise InputError("the proposal is not a call of a contract's function, in epoch 0")
+    if not signer.nonce or about.tx_id != sha256(signer.nonce + signer.creator).hexdigest():
+        raise InputError("the proposal's id is not the hash of its nonce and creator")
+    return Proposal(
+        message,
+        Signature(signer.creator, signed.proposal_bytes, signed.signature),
+        about.channel_id,
+        about.tx_id,
+        about.timestamp.seconds * 10**9 + about.timestamp.nanos,
+        contract,
+        tuple(call.input.args),
+        dict(payload.TransientMap),
+        header,
+        proposal_pb2.ChaincodeProposalPayload(input=payload.input).SerializeToString(),
+    )
+
+
+def endorsed_response(
+    proposal: Proposal, result: bytes, rwset: bytes, event: bytes, signer: SigningIdentity
+) -> Any:
+    header, response = proposal.header, {"status": OK, "payload": result}
+    action = proposal_pb2.ChaincodeAction(
+        results=rwset, events=event, response=response, chaincode_id={"name": proposal.contract, "version": "1"}
+    )
+    payload = proposal_response_pb2.ProposalResponsePayload(
+        proposal_hash=sha256(header.channel_header + header.signature_header + proposal.payload).digest(),
+        extension=action.SerializeToString(),
+    ).SerializeToString()
+    endorsement = {"endorser": signer.serialized, "signature": signer.sign(payload + signer.serialized)}
+    return proposal_response_pb2.ProposalResponse(
+        version=1, response=response, payload=payload, endorsement=endorsement
+    )
+
+
+def failed_response(message: str) -> Any:
+    return proposal_response_pb2.ProposalResponse(response={"status": FAILED, "message": message})
+
+
+def action_in(payload: bytes) -> Any:
+    """The ChaincodeAction that a response's payload endorses."""
+    extension = proposal_response_pb2.ProposalResponsePayload.FromString(payload).extension
+    return proposal_pb2.ChaincodeAction.FromString(extension)
+
+
+def event_in(response: Any) -> Any:
+    """The ChaincodeEvent in a ProposalResponsePayload, or None."""
+    events = proposal_pb2.ChaincodeAction.FromString(response.extension).events
+    return chaincode_event_pb2.ChaincodeEvent.FromString(events) if events else None
+
+
+def prepared_transaction(proposal: Proposal, responses: Sequence[Any]) -> Any:
+    """The envelope for the client to sign. The responses must have the same payload."""
+    body = transaction_pb2.ChaincodeActionPayload(chaincode_proposal_payload=proposal.payload)
+    body.action.proposal_response_payload = responses[0].payload
+    body.action.endorsements.extend(response.endorsement for response in responses)
+    transaction = transaction_pb2.Transaction()
+    transaction.actions.add(header=proposal.header.signature_header, payload=body.SerializeToString())
+    payload = common_pb2.Payload(header=proposal.header, data=transaction.SerializeToString())
+    return common_pb2.Envelope(payload=payload.SerializeToString())
