@@ -136,7 +136,7 @@ def load_settings(path: Path, kind: type[Settings]) -> Settings:
     try:
         fields = tomllib.loads(read_text(path))
         if fields.get("version") != FORMAT:
-            raise ValueError(f"it needs `version = {FORMAT}`, and has {fields.get('version', 'none')}")
+            raise ValueError(f"it needs `version = {FORMAT}`, and has {fields.get('version')!r}")
         return converted(path, fields, kind)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None

@@ -71,7 +71,10 @@ class FullLedger(Ledger):
     def _open_state(self) -> StateStore:
         if not (couch := self.settings.couchdb):
             return LevelDbStore(self.folder / "state", sync=True)
-        database = f"{self.name}${self.settings.name}".lower().replace(".", "+")
+        # The genesis hash keeps apart two networks that use one server.
+        database = f"{self.name}${self.settings.name}${self.genesis.header_hash().hex()[:12]}".lower().replace(
+            ".", "+"
+        )
         bulk_size = self.settings.tuning.bulk_size
         return CouchDbStore(
             couch.url,
