@@ -11,7 +11,7 @@ verify: $(READY)  ## check the quick models, replay their traces, audit a real l
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-live: $(READY)  ## a fault run, Fabric's own client (needs npm), and peers on CouchDB
+test-live: $(READY)  ## a fault run, Fabric's own client (needs npm), and all that needs CouchDB
 	$(BIN)/pytest -m "live and not long" -rsP
 
 test-full: $(READY)  ## adds all seeds, many more examples, and the deep models

@@ -250,6 +250,8 @@ COMMITTER = """
 import sys
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.storage.couchdb import CouchDbStore
+
+pytestmark = pytest.mark.live
 url, database, folder, user, password = sys.argv[1:]
 updates = {Key("cc", "", b"k%02d" % index): Entry(Position(1, 0), b"v1" * (index % 2)) for index in range(20)}
 store = CouchDbStore(url, database, folder, user=user, password=password, bulk_size=8)
