@@ -7,7 +7,6 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from eovkit.ledger.state import Position
 from eovkit.node.peer.sparse_committer import SparseCommitter
@@ -34,6 +33,8 @@ class Listing(Struct, frozen=True):
     address: Address
     endorses: bool
     standing: Standing
+    releasing: Filter
+    """The contracts that it is about to give up. It still needs their votes, but no other peer may count on it."""
 
 
 class Colleagues:
@@ -43,16 +44,14 @@ class Colleagues:
         self.addresses.discard(settings.advertise)
         self.listings: dict[str, Listing] = {}
         self.releasing = NOTHING
-        """The contracts that this peer is about to give up, on which no other may count."""
         self._seen: dict[str, float] = {}
         self._outboxes: dict[str, list[Vote]] = {}
 
     # The directory
 
     def own_listing(self) -> Listing:
-        standing, settings = self._standing(), self.settings
-        standing = replace(standing, filter=standing.filter - self.releasing)
-        return Listing(settings.name, settings.advertise, settings.endorses, standing)
+        settings = self.settings
+        return Listing(settings.name, settings.advertise, settings.endorses, self._standing(), self.releasing)
 
     def note(self, listing: Listing) -> None:
         """A new peer makes itself known by saying hello."""

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from msgspec import Raw, Struct, msgpack
+from msgspec.structs import replace
 
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Entry, Key, Position
@@ -60,7 +61,7 @@ class Scaling:
             yield page
 
     async def release(self, contracts: Filter) -> None:
-        """The peer stops listing the contracts before it looks for heirs, so two cannot count on each other."""
+        """The peer says that it is releasing before it looks for heirs, so two cannot count on each other."""
         colleagues = self.ledger.colleagues
         async with self._one_at_a_time:
             colleagues.releasing = contracts
@@ -71,10 +72,9 @@ class Scaling:
 
     def _release(self, contracts: Filter) -> None:
         others = self.node.wait_for(self.ledger.colleagues.survey())
-        able = [
-            one.standing for one in others if one.standing.height and one.endorses >= self.ledger.settings.endorses
-        ]
-        heirs = [other for other in able if other.filter - contracts != other.filter]
+        able = [one for one in others if one.standing.height and one.endorses >= self.ledger.settings.endorses]
+        staying = [replace(one.standing, filter=one.standing.filter - one.releasing) for one in able]
+        heirs = [other for other in staying if other.filter - contracts != other.filter]
         if (orphans := contracts - union(heir.filter for heir in heirs)) != NOTHING:
             raise StepError(f"no other peer that is up holds {orphans}")
         self.node.wait_for(self.ledger.reach(max((heir.base for heir in heirs), default=0)))

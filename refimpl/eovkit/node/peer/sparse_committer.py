@@ -64,8 +64,14 @@ class SparseCommitter:
             self.lock.notify()
 
     def questions(self) -> set[Position]:
+        """Also those that it will need later, or each link in a chain of conflicts would cost a round."""
         with self.lock:
-            return set(self.core.questions()) if self.core else set()
+            if not (core := self.core):
+                return set()
+            lacking = {at: core.tallies[at.block].lacking(at.slot) for at in core.graph.nodes}
+            return {at for at, names in lacking.items() if not all(map(core.filter.covers, names))} | {
+                *core.questions()
+            }
 
     def answers(self, positions: Sequence[Position]) -> list[Vote]:
         with self.lock:
