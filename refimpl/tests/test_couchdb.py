@@ -25,6 +25,8 @@ from eovkit.ledger.transaction import RangeRead
 from eovkit.storage.couchdb import CouchDbStore
 from eovkit.storage.memory import MemoryStore
 
+pytestmark = pytest.mark.live
+
 KEYS = [Key("cc", "", b"k%02d" % index) for index in range(20)]
 ALL = RangeRead("cc", b"", b"", True, ()).keys
 
@@ -250,8 +252,6 @@ COMMITTER = """
 import sys
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.storage.couchdb import CouchDbStore
-
-pytestmark = pytest.mark.live
 url, database, folder, user, password = sys.argv[1:]
 updates = {Key("cc", "", b"k%02d" % index): Entry(Position(1, 0), b"v1" * (index % 2)) for index in range(20)}
 store = CouchDbStore(url, database, folder, user=user, password=password, bulk_size=8)
