@@ -19,7 +19,7 @@ from eovkit.node.workers import run_threaded
 from eovkit.ordering.orderer import Orderer
 from eovkit.ordering.values import BatchSize
 from eovkit.replay.player import driver_for, variant_named_in
-from eovkit.replay.symbols import SymbolicCodec, to_key
+from eovkit.replay.symbols import to_key
 from eovkit.sparse.directory import directory_of
 from eovkit.sparse.filters import contracts_of, excerpt_of
 from eovkit.sparse.organisation import Organisation
@@ -29,6 +29,7 @@ from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import MemoryTable
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
+from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.envelopes import decode_block
 from turbulence import Turbulence, serial_run

@@ -13,16 +13,17 @@ from eovkit.checking.locations import LEDGER
 from eovkit.checking.logs.check import check_logs
 from eovkit.forensics.reading import LedgerReader
 from eovkit.ledger.errors import InputError
+from eovkit.ledger.nominal import GOOD
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Block, Signature, Transaction
 from eovkit.node.events import logged_pipeline, logged_sparse_peer
 from eovkit.node.scheduler import run_scheduled
-from eovkit.replay.symbols import CONFIG, GOOD, SymbolicCodec
 from eovkit.sparse.filters import EVERYTHING, contracts_of
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import MemoryTable
+from eovkit.suite.symbolic import CONFIG, SymbolicCodec
 from eovkit.validation.pipeline import Pipeline
 from eovkit.wire.codec import FabricCodec
 from logged_runs import (

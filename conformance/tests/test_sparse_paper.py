@@ -5,12 +5,14 @@ import pytest
 from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.codes import Code
+from eovkit.ledger.nominal import GOOD
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Block, Read, Signature, Transaction
 from eovkit.node.sparse_scheduler import SparseScheduler
-from eovkit.replay.symbols import CONFIG, GOOD, SymbolicCodec, to_store
+from eovkit.replay.symbols import to_store
 from eovkit.sparse.directory import directory_of
 from eovkit.sparse.filters import Filter, excerpt_of
+from eovkit.suite.symbolic import CONFIG, SymbolicCodec
 from turbulence import organisation_of
 
 INITIAL = Position(0, 0)

@@ -14,12 +14,13 @@ from eovkit.checking.locations import LEDGER
 from eovkit.forensics.reading import LedgerReader
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, StepError
+from eovkit.ledger.nominal import GOOD
 from eovkit.ledger.policy import Individual, OutOf, SignedBy
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Block, Read, Signature, Transaction
 from eovkit.ledger.verdict import UnmetPolicy
 from eovkit.node.sparse_scheduler import SparseScheduler
-from eovkit.replay.symbols import CONFIG, GOOD, SymbolicCodec, to_store
+from eovkit.replay.symbols import to_store
 from eovkit.sparse.directory import balanced, directory_of
 from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, contracts_of, excerpt_of
 from eovkit.sparse.organisation import Organisation
@@ -29,6 +30,7 @@ from eovkit.sparse.votes import Vote, abridged
 from eovkit.storage.leveldb import LevelDbStore
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import LevelDbTable, MemoryTable
+from eovkit.suite.symbolic import CONFIG, SymbolicCodec
 from eovkit.validation.policy_stage import Failure
 from eovkit.validation.simulation import Simulation
 from eovkit.wire.codec import FabricCodec

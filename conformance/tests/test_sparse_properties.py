@@ -13,10 +13,11 @@ from eovkit.faults.variant import REFERENCE
 from eovkit.forensics.reading import LedgerReader
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
-from eovkit.replay.symbols import SymbolicCodec, to_store
+from eovkit.replay.symbols import to_store
 from eovkit.sparse.directory import directory_of
 from eovkit.sparse.filters import contracts_of
 from eovkit.storage.memory import MemoryStore
+from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.wire.codec import FabricCodec
 from histories import histories
 from turbulence import MISHAPS, Turbulence, organisation_of, serial_run

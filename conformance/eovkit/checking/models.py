@@ -12,6 +12,7 @@ import msgspec
 from eovkit.checking.locations import SPEC
 from eovkit.checking.values import format_value
 from eovkit.ledger.errors import InputError
+from eovkit.storage.text import read_text
 
 FORMAT = 1
 HOLDS = "holds"
@@ -94,15 +95,6 @@ class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
 
 
 _NOT_INHERITED = ("about", "states", "showcase", "tour", "samples")
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text, at byte {error.start}") from None
 
 
 def load_models(folder: Path | str = SPEC) -> list[Model]:

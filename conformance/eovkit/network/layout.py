@@ -21,7 +21,8 @@ from eovkit.ledger.errors import InputError
 from eovkit.network.genesis import genesis_block
 from eovkit.network.plan import ORDERER_MSP, Plan
 from eovkit.node.contracts.loading import Contract
-from eovkit.node.settings import FORMAT, OrdererSettings, PeerSettings, converted, read_text
+from eovkit.node.settings import FORMAT, OrdererSettings, PeerSettings, converted
+from eovkit.storage.text import read_text
 from eovkit.suite.pki import Authority, Org
 from eovkit.wire.blocks import message_of
 from eovkit.wire.signing import SigningIdentity

@@ -9,7 +9,7 @@ from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Position
 from eovkit.replay import sparse_symbols
 from eovkit.replay.sparse_symptoms import Symptoms
-from eovkit.replay.symbols import SymbolicCodec, to_store
+from eovkit.replay.symbols import to_store
 from eovkit.replay.validation_driver import ValidationDriver, names_of
 from eovkit.sparse.filters import excerpt_of
 from eovkit.sparse.organisation import Organisation
@@ -17,6 +17,7 @@ from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.votes import Vote
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import MemoryTable
+from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.validation.job import Job
 from eovkit.validation.workbench import DEFAULT_WINDOW
 

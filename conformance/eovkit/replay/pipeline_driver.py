@@ -7,8 +7,9 @@ from eovkit.checking.values import Record, State, Value
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Position
 from eovkit.node.scheduler import enabled_steps
-from eovkit.replay.symbols import SymbolicCodec, from_entries, from_key
+from eovkit.replay.symbols import from_entries, from_key
 from eovkit.replay.validation_driver import ValidationDriver
+from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.validation.job import Job
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator

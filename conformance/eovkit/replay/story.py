@@ -12,8 +12,9 @@ from eovkit.ledger.state import LIFECYCLE
 from eovkit.replay.ordering_story import describe_ordering_action, tell_ordering
 from eovkit.replay.relay_story import describe_relay_action, tell_relay
 from eovkit.replay.sparse_story import describe_codes, describe_filters, describe_sparse_action
-from eovkit.replay.symbols import CONFIG, NO_VERSION
+from eovkit.replay.symbols import NO_VERSION
 from eovkit.replay.validation_driver import ValidationDriver
+from eovkit.suite.symbolic import CONFIG
 from eovkit.validation.serial import SerialValidator
 
 _WHOLE_JOB = re.compile(r"Claim (\d+:\d+), ReadDirty \1, ReadStore \1, Apply \1, Remove \1\b")

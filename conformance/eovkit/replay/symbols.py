@@ -1,63 +1,17 @@
-"""The models' values as the reference's, and back.
+"""The models' values as the reference's, and back. Replay swaps Fabric's bytes for symbols, and nothing else."""
 
-Replay swaps Fabric's bytes for symbols and nothing else: a policy is the name of an organisation,
-a signer is that name too, and a signature is either good or bad.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 
-from msgspec import Struct
-
 from eovkit.checking.values import Value
-from eovkit.ledger.channel import ChannelConfig, Definition
 from eovkit.ledger.codes import Code
-from eovkit.ledger.policy import Policy, Principal, Reference, Role, SignedBy
-from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Entry, Key, Position
-from eovkit.ledger.transaction import Defect, Layer, RangeRead, RangeSummary, Read, Signature, Transaction
+from eovkit.ledger.nominal import BAD, GOOD
+from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position
+from eovkit.ledger.transaction import Defect, Layer, RangeRead, Read, Signature, Transaction
 from eovkit.storage.memory import MemoryStore
-from eovkit.validation.policy_stage import LIFECYCLE_POLICY
+from eovkit.suite.symbolic import CONFIG
 
-CONFIG = ("", "config")
 NO_VERSION = (-1, -1)
-CHANNEL_POLICY = "/Channel/Application/Endorsement"
-GOOD, BAD = b"good", b"bad"
-
-
-class Signer(Struct, frozen=True):
-    name: str
-    problem: str = ""
-
-    @property
-    def fingerprint(self) -> str:
-        return self.name
-
-    def verifies(self, message: bytes, signature: bytes) -> bool:
-        return signature == GOOD
-
-    def satisfies(self, principal: Principal) -> bool:
-        return principal == Role(self.name, "member")
-
-
-class SymbolicCodec:
-    def config(self, value: bytes) -> ChannelConfig:
-        policy = self.key_policy(value)
-        return ChannelConfig(
-            lambda name: Signer(name.decode()), {CHANNEL_POLICY: policy, LIFECYCLE_POLICY: policy}
-        )
-
-    def definition_keys(self, contract: str) -> tuple[Key, ...]:
-        return (Key(LIFECYCLE, "", contract.encode()),)
-
-    def definition(self, values: tuple[bytes, ...]) -> Definition | None:
-        return Definition(self.key_policy(values[0])) if values[0] else None
-
-    def key_policy(self, value: bytes) -> Policy:
-        return Reference(CHANNEL_POLICY) if value == b"channel" else SignedBy(Role(value.decode(), "member"))
-
-    def summarize(self, results: Sequence[Read], degree: int) -> RangeSummary | None:
-        """The models list every range's results."""
-        return None
 
 
 def to_key(key: Value) -> Key:

@@ -9,6 +9,7 @@ from eovkit.ledger.transaction import Block, Read
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.replay import symbols
 from eovkit.storage.memory import MemoryStore
+from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
 from eovkit.validation.simulation import Simulation
@@ -28,7 +29,7 @@ class ValidationDriver:
             self.cut()
 
     def make_peer(self, constants: Mapping[str, Value]) -> SerialValidator | Pipeline:
-        return self.variant.serial(self.store, symbols.SymbolicCodec())
+        return self.variant.serial(self.store, SymbolicCodec())
 
     def perform(self, action: Value) -> None:
         match action["name"]:
@@ -72,7 +73,7 @@ class ValidationDriver:
         self, validator: type[SerialValidator], height: int
     ) -> tuple[MemoryStore, list[BlockOutcome]]:
         store = symbols.to_store(self.genesis)
-        peer, outcomes = validator(store, symbols.SymbolicCodec()), []
+        peer, outcomes = validator(store, SymbolicCodec()), []
         for block in self.blocks[:height]:
             peer.deliver(block)
             outcomes.append(peer.commit())

@@ -19,7 +19,8 @@ from eovkit.node.rpc import methods
 from eovkit.node.rpc.access import sealed
 from eovkit.node.rpc.links import CHANNEL_OPTIONS, refusal_from
 from eovkit.node.rpc.refusal import Refusal
-from eovkit.node.settings import Address, converted, read_text
+from eovkit.node.settings import Address, converted
+from eovkit.storage.text import read_text
 from eovkit.wire.blocks import RawBlock, block_from_message
 from eovkit.wire.envelopes import open_action, open_envelope
 from eovkit.wire.proposals import action_in, signed_proposal

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from eovkit.ledger.errors import InputError
-from eovkit.node.settings import read_text
+from eovkit.storage.text import read_text
 from eovkit.wire.signing import SigningIdentity
 
 

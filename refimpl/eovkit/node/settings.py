@@ -8,11 +8,11 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from eovkit.ledger.errors import InputError
+from eovkit.storage.text import read_text
 from eovkit.validation.workbench import DEFAULT_WINDOW
 from eovkit.wire.config import IDENTITY_CACHE_SIZE
 
 FORMAT = 1
-MAX_FILE_BYTES = 2**20
 
 Address: TypeAlias = Annotated[str, Meta(pattern=r"\A([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\]):[0-9]{1,5}\Z")]
 Name: TypeAlias = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.-]*\Z", max_length=200)]
@@ -114,17 +114,6 @@ class PeerSettings(NodeSettings, frozen=True, kw_only=True):
 
 Settings = TypeVar("Settings", bound=NodeSettings)
 Document = TypeVar("Document")
-
-
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path}: larger than the {MAX_FILE_BYTES // 2**20} MiB that such a file may have")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text, at byte {error.start}") from None
 
 
 def converted(path: Path, fields: Any, kind: type[Document]) -> Document:

@@ -126,11 +126,16 @@ def policies_under(group: Any, path: str) -> dict[str, Policy]:
             meta = policies_pb2.ImplicitMetaPolicy.FromString(entry.policy.value)
             paths = [f"{path}/{child}/{meta.sub_policy}" for child in sorted(group.groups)]
             parts = tuple(policies.get(part, Unusable(f"there is no policy {part}")) for part in paths)
-            needed = {meta.ANY: 1, meta.ALL: len(parts), meta.MAJORITY: len(parts) // 2 + 1}.get(meta.rule, 0)
-            policies[f"{path}/{name}"] = Quorum(needed if parts else 0, parts)
+            policies[f"{path}/{name}"] = quorum_of(meta.rule, parts)
         else:
             policies[f"{path}/{name}"] = decode_signature_policy(entry.policy.value)
     return policies
+
+
+def quorum_of(rule: int, parts: tuple[Policy, ...]) -> Quorum:
+    meta = policies_pb2.ImplicitMetaPolicy
+    needed = {meta.ANY: 1, meta.ALL: len(parts), meta.MAJORITY: len(parts) // 2 + 1}.get(rule, 0)
+    return Quorum(needed if parts else 0, parts)
 
 
 def consenters_of(orderer: Any) -> dict[int, bytes]:

@@ -17,9 +17,9 @@ from eovkit.checking.logs.reading import Stream, log_files, read_streams
 from eovkit.checking.logs.script import Rejection, Script
 from eovkit.checking.logs.segments import SEGMENT_BYTES
 from eovkit.checking.logs.settled import Chain
-from eovkit.checking.models import read_text
 from eovkit.checking.tools import tlc_jar
 from eovkit.ledger.errors import InputError
+from eovkit.storage.text import read_text
 
 _MOST_RUNS_AT_ONCE = 4
 

@@ -3,32 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
-
 from eovkit.ledger.channel import ChannelConfig
-from eovkit.ledger.policy import Policy, Principal, Reference, Role, Unusable
+from eovkit.ledger.nominal import NominalIdentity
+from eovkit.ledger.policy import Policy, Reference, Unusable
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.node.peer.ledger import Ledger
 from eovkit.validation.policies import is_met
 from eovkit.validation.policy_stage import LIFECYCLE_POLICY
 from eovkit.wire.policies import signature_policy
-
-
-class AnyPeerOf(Struct, frozen=True):
-    """Stands for whichever peer of an organisation will sign."""
-
-    name: str
-    problem: str = ""
-
-    @property
-    def fingerprint(self) -> str:
-        return self.name
-
-    def verifies(self, message: bytes, signature: bytes) -> bool:
-        return False
-
-    def satisfies(self, principal: Principal) -> bool:
-        return principal in (Role(self.name, "peer"), Role(self.name, "member"))
 
 
 def policies_in(interest: Any, ledger: Ledger) -> list[Policy]:
@@ -54,7 +36,8 @@ def fewest(policies: Sequence[Policy], preferred: Sequence[str], config: Channel
     """Organisations that meet the policies, none of them needlessly. The last preferred are the first left out."""
 
     def suffice(organisations: Sequence[str]) -> bool:
-        return all(is_met(policy, [*map(AnyPeerOf, organisations)], config, []) for policy in policies)
+        peers = [NominalIdentity(msp_id, msp_id, "peer") for msp_id in organisations]
+        return all(is_met(policy, peers, config, []) for policy in policies)
 
     chosen = list(preferred)
     if not suffice(chosen):
