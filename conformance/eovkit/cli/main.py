@@ -11,9 +11,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from eovkit.cli import live
+from eovkit.cli import live, suite
 from eovkit.cli.live import Engine, Json
 from eovkit.cli.output import run
+from eovkit.cli.suite import Junit
 
 app = typer.Typer(
     add_completion=False,
@@ -61,10 +62,11 @@ def check(
     checker: Annotated[Checker, Option(case_sensitive=False, help="The model checker.")] = Checker.tlc,
     deep: Annotated[bool, Option("--deep", help="Add the larger scopes.")] = False,
     spec: Spec = None,
+    junit: Junit = None,
     json: Json = False,
 ) -> None:
     """Model-check all the quick models, or those named."""
-    run("models", "check", json, names or [], deep, spec)
+    run("models", "check", json, names or [], deep, spec, junit)
 
 
 @app.command()
@@ -149,6 +151,7 @@ def doctor(json: Json = False) -> None:
     run("doctor", "doctor", json)
 
 
+app.add_typer(suite.commands)
 app.add_typer(live.commands)
 app.add_typer(live.net, name="net")
 app.add_typer(live.admin, name="admin")

@@ -6,12 +6,14 @@ from pathlib import Path
 from eovkit.checking.check import CheckResult, check_models
 from eovkit.checking.locations import SPEC
 from eovkit.checking.models import HOLDS, load_models, pick
+from eovkit.cli.junit import Case, require_place, write_junit
 from eovkit.cli.output import AS_EXPECTED, FINDING, note, plural, print_json, say
 from eovkit.ledger.errors import InputError
 from eovkit.replay.story import tell
 
 
-def check(as_json: bool, names: list[str], deep: bool, spec: Path | None) -> int:
+def check(as_json: bool, names: list[str], deep: bool, spec: Path | None, junit: Path | None) -> int:
+    require_place(junit)
     known = load_models(spec or SPEC)
     chosen = pick(known, names) if names else [model for model in known if deep or not model.deep]
     if not chosen:
@@ -24,6 +26,8 @@ def check(as_json: bool, names: list[str], deep: bool, spec: Path | None) -> int
         if result.counterexample and (names or not result.as_expected):
             show("\n".join(f"        {line}" for line in tell(result.counterexample)))
 
+    if junit:
+        write_junit(junit, "models", list(map(junit_case, results)))
     surprises = [result.model.name for result in results if not result.as_expected]
     if as_json:
         results.sort(key=lambda result: chosen.index(result.model))
@@ -45,6 +49,19 @@ def describe_result(result: CheckResult) -> str:
         outcome += ", as it should"
     mark = "ok" if result.as_expected else "FAIL"
     return f"  {mark:<5} {model.name:<34} {size:>16} {result.seconds:5.0f} s  {outcome}"
+
+
+def junit_case(result: CheckResult) -> Case:
+    model, story = result.model, tell(result.counterexample) if result.counterexample else []
+    problem = f"expected {model.expected}, found {result.outcome}"
+    return Case(
+        model.area,
+        model.name,
+        result.seconds,
+        None if result.as_expected else "failure",
+        problem,
+        "\n".join(story),
+    )
 
 
 def result_fields(result: CheckResult) -> dict[str, object]:

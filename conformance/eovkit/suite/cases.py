@@ -1,0 +1,111 @@
+"""Puts a batch of cases to one adapter process. A batch's results do not depend on where it runs."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Literal
+
+from msgspec import Struct
+
+from eovkit.suite.adapter import DEFAULT_TIMEOUT, Adapter
+from eovkit.suite.known import Known
+from eovkit.suite.profiles import profile_named
+from eovkit.suite.protocol import Asked, Breakdown, Nonconforming
+from eovkit.suite.vectors import Vector
+
+MAX_BREAKDOWNS = 3
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The implementation under test."""
+
+    command: Sequence[str]
+    timeout: float = DEFAULT_TIMEOUT
+    known: Known = field(default_factory=Known)
+
+    def adapter(self) -> Adapter:
+        return Adapter(self.command, self.timeout)
+
+
+class Result(Struct):
+    name: str
+    profile: str
+    status: Literal["passed", "failed", "known"]
+    seconds: float
+    kind: str = ""
+    message: str = ""
+    difference: str = ""
+    """The name of the known difference that it shows."""
+    case: Vector | None = None
+    """Kept only where it failed."""
+
+
+class Batch(Struct, frozen=True):
+    """Some vectors of a profile, or some of its random cases."""
+
+    profile: str
+    vectors: Sequence[Vector] = ()
+    numbers: range = range(0)
+    seed: int = 0
+
+    def __len__(self) -> int:
+        return len(self.vectors) + len(self.numbers)
+
+    def cases(self) -> Iterator[Vector]:
+        """Each random case has a generator of its own, so it is the same in any batch."""
+        yield from self.vectors
+        profile = profile_named(self.profile)
+        for number in self.numbers:
+            name = f"{self.profile}/seed-{self.seed}/{number}"
+            given = profile.generate(Random(name))
+            yield Vector(
+                self.profile, name, profile.about, "a random case", "reference", given, profile.expect(given)
+            )
+
+
+def run_batch(subject: Subject, batch: Batch, until_failure: bool = False) -> tuple[list[Result], bool]:
+    """The results, and whether it stopped early."""
+    results, breakdowns = [], 0
+    with subject.adapter() as adapter:
+        for case in batch.cases():
+            started, failure = time.monotonic(), failure_of(case, adapter)
+            result = judged(case, failure, adapter, subject.known, is_random=not batch.vectors)
+            result.seconds = time.monotonic() - started
+            results.append(result)
+            if result.status == "failed":
+                breakdowns += isinstance(failure, Breakdown)
+                if until_failure or breakdowns == MAX_BREAKDOWNS:
+                    return results, True
+    return results, False
+
+
+def failure_of(case: Vector, adapter: Asked) -> Nonconforming | None:
+    try:
+        case.check(adapter)
+    except Nonconforming as failure:
+        return failure
+    return None
+
+
+def judged(case: Vector, failure: Nonconforming | None, adapter: Asked, known: Known, is_random: bool) -> Result:
+    listed = "" if is_random else known.of_vector(case.name)
+    if not failure:
+        stale = f"it passes, though the known difference {listed} lists it"
+        return (
+            Result(case.name, case.profile, "failed", 0, "stale", stale)
+            if listed
+            else Result(case.name, case.profile, "passed", 0)
+        )
+    profile = profile_named(case.profile)
+    for name, difference in known.differences.items() if is_random else ():
+        if (without := profile.traits.get(difference.trait)) and (plain := without(case.given)) != case.given:
+            case = case._replace(given=plain, expected=profile.expect(plain))
+            if not (remaining := failure_of(case, adapter)):
+                listed = name
+                break
+            failure = remaining
+    if listed:
+        return Result(case.name, case.profile, "known", 0, failure.kind, failure.message, listed)
+    return Result(case.name, case.profile, "failed", 0, failure.kind, failure.message, case=case)

@@ -1,0 +1,1 @@
+"""Chains of symbolic transactions, which several profiles share."""

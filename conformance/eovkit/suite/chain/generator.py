@@ -1,0 +1,115 @@
+"""Random chains: few keys, so that transactions collide, and endorsers that lag by up to two blocks."""
+
+from collections.abc import Mapping, Sequence
+from random import Random
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from eovkit.ledger.state import LIFECYCLE
+from eovkit.suite.chain.engine import is_open, ledger_of, outcomes_of
+from eovkit.suite.chain.values import Chain, Found, Get, Judge, Name, Put, Row, Scan, SetPolicy, Tx, Validate
+from eovkit.suite.protocol import Version
+from eovkit.suite.symbolic import CONFIG
+
+Item = TypeVar("Item")
+
+# A prefix, another letter case, and two keys that UTF-16 would put the other way round.
+_ODD_KEYS = ("B", "a", "ab", "b", "\uff5e", "\U0001f600")
+_ORGS = ("Org1", "Org2")
+_POLICIES = (*_ORGS, "channel")
+
+
+class ChainGenerator:
+    def __init__(self, random: Random, ranges: bool, endorsed: bool, contracts: Sequence[str] = ()) -> None:
+        """Given `contracts`, the keys are spread over them all. Otherwise most are in one."""
+        self.random, self.ranges, self.endorsed = random, ranges, endorsed
+        keys = random.sample(_ODD_KEYS, 4) if random.random() < 0.2 else "abc"[: random.randint(1, 3)]
+        if contracts:
+            self.names = [(contract, key) for contract in contracts for key in keys[:2]]
+        else:
+            self.names = [("cc", key) for key in keys] + self.mostly([], [("dd", keys[0])], odds=0.4)
+        self.contracts = sorted({namespace for namespace, _ in self.names})
+        self.count = 0
+
+    def mostly(self, usual: Item, *unusual: Item, odds: float = 0.15) -> Item:
+        return self.random.choice(unusual) if self.random.random() < odds else usual
+
+    def some(self, most: int) -> list[Name]:
+        return sorted(self.random.sample(self.names, min(self.random.choice([0, 1, 1, most]), len(self.names))))
+
+    def chain(self) -> Chain:
+        random, kind = self.random, Judge if self.endorsed else Validate
+        start = [
+            Row(*name, "v0", (0, slot)) for slot, name in enumerate(sorted(self.names)) if random.random() < 0.5
+        ]
+        if self.endorsed:
+            start = [replace(row, policy=self.mostly("", *_POLICIES)) for row in start]
+            defined = [name for name in self.contracts if name == "cc" or random.random() < 0.8]
+            definitions = [Row(LIFECYCLE, name, random.choice(_POLICIES), (0, 0)) for name in defined]
+            start = [Row(*CONFIG, "Org1", (0, 0)), *definitions, *start]
+        states, blocks = [{row.name: row.version for row in start}], list[tuple[Tx, ...]]()
+        seed, length = random.randrange(2**16), random.randint(1, 4)
+        while len(blocks) < length:
+            chain = kind(tuple(start), 1, (*blocks, self.block(states)), seed)
+            if not (self.endorsed and is_open(outcomes_of(chain)[0])):
+                blocks.append(chain.blocks[-1])
+                states.append({(row.namespace, row.key): row.version for row in ledger_of(chain).state})
+        return chain
+
+    def block(self, states: Sequence[Mapping[Name, Version]]) -> tuple[Tx, ...]:
+        if self.endorsed and self.random.random() < 0.08:
+            return (Tx(self.next_id(), (), (), (Put(*CONFIG, self.random.choice(_ORGS)),)),)
+        txs: list[Tx] = []
+        for _ in range(self.random.randint(1, 4)):
+            seen = states[max(0, len(states) - self.mostly(1, 2, 2, 3, odds=0.35))]
+            if txs and self.random.random() < 0.05:  # no endorser can have seen this
+                seen = {**seen, **{put.name: (len(states), len(txs) - 1) for put in txs[-1].writes if put.value}}
+            tx = self.transaction(seen)
+            txs.append(self.endorse(tx, seen) if self.endorsed else tx)
+        return tuple(txs)
+
+    def next_id(self) -> str:
+        self.count += 1
+        return f"t{self.count}"
+
+    def transaction(self, seen: Mapping[Name, Version]) -> Tx:
+        tx_id, scans = self.next_id(), self.random.choice([0, 0, 1, 1, 2]) if self.ranges else 0
+        gets = [] if scans and self.random.random() < 0.6 else self.some(2)
+        writes = [
+            Put(*name, self.mostly(f"v{self.count}", None, None, None, "", odds=0.3)) for name in self.some(2)
+        ]
+        ranges = sorted((self.scan(seen) for _ in range(scans)), key=lambda scan: scan.namespace)
+        return Tx(tx_id, tuple(Get(*name, seen.get(name)) for name in gets), tuple(ranges), tuple(writes))
+
+    def scan(self, seen: Mapping[Name, Version]) -> Scan:
+        namespace, start = self.random.choice(self.names)
+        later = [key for other, key in self.names if other == namespace and key > start]
+        scan = Scan(namespace, self.mostly(start, "\x01"), self.random.choice([*later, ""]), True, ())
+        found = [Found(name[1], seen[name]) for name in sorted(seen) if scan.covers(name)]
+        if found and self.random.random() < 0.3:
+            del found[self.random.randint(1, len(found)) :]
+            scan = replace(scan, end=found[-1].key, exhausted=False)
+        return replace(scan, results=tuple(found))
+
+    def endorse(self, tx: Tx, seen: Mapping[Name, Version]) -> Tx:
+        random, touched = self.random, sorted(tx.names())
+        contract = self.mostly(touched[0][0] if touched else "cc", *self.contracts)
+        definition = (LIFECYCLE, contract)
+        if random.random() < 0.1:
+            tx, contract = Tx(tx.id, (), (), (Put(*definition, random.choice(_POLICIES)),)), LIFECYCLE
+        elif random.random() < 0.03:
+            tx = replace(tx, writes=(Put(*definition, random.choice(_POLICIES)), *tx.writes))
+        guarded = [
+            SetPolicy(*name, random.choice([*_POLICIES, ""])) for name in self.mostly([], self.some(1), odds=0.35)
+        ]
+        return Tx(
+            self.mostly(tx.id, f"t{max(1, self.count - 1)}", f"t{random.randint(1, self.count)}"),
+            (*self.mostly([Get(*definition, seen.get(definition))], [], odds=0.5), *tx.reads),
+            tx.ranges,
+            tx.writes,
+            contract=contract,
+            endorsers=self.mostly(_ORGS, ("Org1",), ("Org2",), odds=0.35),
+            policies=tuple(guarded),
+            flaw=self.mostly("", "BAD_CREATOR_SIGNATURE", "BAD_RWSET", odds=0.06),
+        )

@@ -1,0 +1,159 @@
+"""Tests an implementation: the vectors of each profile that it claims, then random cases."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from eovkit.ledger.errors import InputError
+from eovkit.suite.adapter import DEFAULT_TIMEOUT, Adapter
+from eovkit.suite.cases import MAX_BREAKDOWNS, Batch, Result, Subject, run_batch
+from eovkit.suite.executors import Workers, workers_for
+from eovkit.suite.known import Known, load_known
+from eovkit.suite.profiles import MODULES, profile_named
+from eovkit.suite.protocol import Greeting, Nonconforming
+from eovkit.suite.report import ConformReport, Failure, ProfileReport, Smallest
+from eovkit.suite.shrinking import shrink
+from eovkit.suite.vectors import Vector, encode_vectors, load_vectors
+
+DEFAULT_CASES = 200
+BATCH_SIZE = 200
+SHRUNK_PER_PROFILE = 3
+
+
+def conform(
+    adapter: str | Sequence[str],
+    *,
+    profiles: Sequence[str] = (),
+    vectors: Sequence[Path | str] = (),
+    cases: int | None = None,
+    seed: int = 0,
+    known: Path | str | None = None,
+    out: Path | str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> ConformReport:
+    """Run the suite on the adapter that this command starts.
+
+    `vectors` are files to run in place of the shipped ones. `cases` is the number of random cases for each
+    profile, and is none by default with such files. Shrunk failures are saved in `out`, if it is given.
+    """
+    subject = Subject(Adapter(adapter).command, timeout, load_known(Path(known)) if known else Known())
+    wanted = [name for name in MODULES if not profiles or name in [profile_named(one).name for one in profiles]]
+    loaded = load_vectors(*vectors, profiles=wanted)
+    if vectors and not profiles:
+        wanted = [name for name in wanted if any(vector.profile == name for vector in loaded)]
+    if known and not vectors:
+        require_listed_vectors(Path(known), subject.known, loaded, wanted)
+    count = cases if cases is not None else 0 if vectors else DEFAULT_CASES
+
+    with workers_for(jobs, scheduler) as workers:
+        (greeting,) = workers.map(greet, [subject])
+        claimed = claimed_among(wanted, greeting, insisted=bool(profiles))
+        batches = list(batches_for(claimed, loaded, count, seed))
+        if not batches:
+            raise InputError("there is no vector and no random case to run, so nothing would be checked")
+        report = ConformReport(greeting.name, [ProfileReport(name, name in claimed) for name in wanted])
+        for profile in report.profiles:
+            profile.skipped = sum(vector.profile == profile.name for vector in loaded) + count * profile.claimed
+        run_batches(workers, subject, batches, report, on_progress)
+        shrink_failures(workers, subject, report, Path(out) if out else None)
+    return report
+
+
+def greet(subject: Subject) -> Greeting:
+    with subject.adapter() as adapter:
+        return adapter.start()
+
+
+def claimed_among(wanted: Sequence[str], greeting: Greeting, insisted: bool) -> list[str]:
+    """A misspelt claim would otherwise pass for one not made."""
+    try:
+        claims = [profile_named(name).name for name in greeting.profiles]
+    except InputError as error:
+        raise InputError(f"in the adapter's claims, {error}") from None
+    lacking = [name for name in wanted if name not in claims]
+    if lacking and (insisted or lacking == wanted):
+        raise InputError(f"the adapter claims {', '.join(claims) or 'no profile'}, and not {', '.join(lacking)}")
+    return [name for name in wanted if name in claims]
+
+
+def require_listed_vectors(path: Path, known: Known, loaded: Sequence[Vector], wanted: Sequence[str]) -> None:
+    names, elsewhere = {vector.name for vector in loaded}, MODULES.keys() - wanted
+    for name, difference in known.differences.items():
+        for listed in difference.vectors:
+            if listed.lower() not in names and listed.lower().partition("/")[0] not in elsewhere:
+                raise InputError(f"{path}: {name}: there is no vector {listed}")
+
+
+def batches_for(profiles: Sequence[str], vectors: Sequence[Vector], count: int, seed: int) -> Iterator[Batch]:
+    for name in profiles:
+        own = [vector for vector in vectors if vector.profile == name]
+        yield from (Batch(name, own[start : start + BATCH_SIZE]) for start in range(0, len(own), BATCH_SIZE))
+    for name in profiles:
+        for start in range(0, count, BATCH_SIZE):
+            yield Batch(name, numbers=range(count)[start : start + BATCH_SIZE], seed=seed)
+
+
+def run_batches(
+    workers: Workers,
+    subject: Subject,
+    batches: Sequence[Batch],
+    report: ConformReport,
+    on_progress: Callable[[int, int], None],
+) -> None:
+    profiles, total = {profile.name: profile for profile in report.profiles}, sum(map(len, batches))
+    for batch, (results, stopped) in zip(batches, workers.map(partial(run_batch, subject), batches), strict=True):
+        profile = profiles[batch.profile]
+        profile.vectors += len(results) if batch.vectors else 0
+        profile.random += 0 if batch.vectors else len(results)
+        profile.skipped -= len(results)
+        profile.known += sum(result.status == "known" for result in results)
+        failed = [result for result in results if result.status == "failed"]
+        profile.failed += len(failed)
+        report.failed += [
+            Failure(one.name, one.profile, one.kind, one.message, one.case.rule if one.case else "")
+            for one in failed
+        ]
+        report.results += results
+        on_progress(len(report.results), total)
+        if stopped:
+            report.stopped = f"the adapter broke down {MAX_BREAKDOWNS} times in one batch of {batch.profile}"
+            return
+
+
+def shrink_failures(workers: Workers, subject: Subject, report: ConformReport, out: Path | None) -> None:
+    """The first failure of each kind in each profile. The others are most often the same fault."""
+    chosen: dict[str, dict[str, tuple[Failure, Result]]] = {}
+    failed = [result for result in report.results if result.status == "failed"]
+    for failure, result in zip(report.failed, failed, strict=True):
+        if result.case and len(kinds := chosen.setdefault(result.profile, {})) < SHRUNK_PER_PROFILE:
+            kinds.setdefault(result.kind, (failure, result))
+    pairs = [pair for kinds in chosen.values() for pair in kinds.values()]
+    shrunk = workers.map(partial(shrink_result, subject), [result for _, result in pairs])
+    for (failure, _), (case, message) in zip(pairs, shrunk, strict=True):
+        failure.smallest = smallest_of(case, message, subject, out)
+
+
+def shrink_result(subject: Subject, result: Result) -> tuple[Vector, str]:
+    assert result.case
+    case, failure = shrink(subject, result.case, Nonconforming(result.kind, result.message))
+    return case, failure.message
+
+
+def smallest_of(case: Vector, message: str, subject: Subject, out: Path | None) -> Smallest:
+    profile, file, repeat = profile_named(case.profile), None, None
+    if out:
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", case.name.removesuffix("/shrunk")).strip("-")[:150]
+        file = str(out / f"{stem}.json")
+        shrunk = case._replace(
+            name=f"{case.name.removesuffix('/shrunk')}/shrunk", source=f"shrunk from {case.name}"
+        )
+        out.mkdir(parents=True, exist_ok=True)
+        Path(file).write_bytes(encode_vectors([shrunk]))
+        patience = ["--timeout", f"{subject.timeout:g}"] if subject.timeout != DEFAULT_TIMEOUT else []
+        repeat = shlex.join(["eovkit", "conform", "--adapter", shlex.join(subject.command), *patience, file])
+    return Smallest(message, profile.size(case.given), profile.unit, profile.describe(case.given), file, repeat)

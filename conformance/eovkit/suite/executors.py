@@ -1,0 +1,71 @@
+"""Where batches run: here, on local cores, or on a Dask cluster."""
+
+import multiprocessing
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from eovkit.ledger.errors import ToolError
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_CONNECT_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int
+    submit: Callable[..., "Future[Any]"] | None = None
+
+    def map(self, function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+        """In order, with few started ahead, so that a caller who stops early waits for little."""
+        if not self.submit:
+            yield from map(function, items)
+            return
+        started: deque[Future[Answer]] = deque()
+        try:
+            for item in items:
+                started.append(self.submit(function, item))
+                if len(started) > self.count:
+                    yield started.popleft().result()
+            while started:
+                yield started.popleft().result()
+        finally:
+            for future in started:
+                future.cancel()
+
+
+@contextmanager
+def workers_for(jobs: int, scheduler: str | None = None) -> Iterator[Workers]:
+    if scheduler:
+        yield from on_cluster(scheduler)
+    elif jobs == 1:
+        yield Workers(1)
+    else:
+        # A fork would copy the locks of the caller's threads.
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+            yield Workers(jobs, pool.submit)
+
+
+def on_cluster(address: str) -> Iterator[Workers]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise ToolError("--scheduler needs Dask. In eovkit's folder, run: pip install '.[dask]'") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ToolError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            raise ToolError(f"the Dask scheduler at {address} has no worker") from None
+        try:
+            yield Workers(sum(client.nthreads().values()), lambda *call: client.submit(*call, pure=False))
+        except KilledWorker as error:
+            raise ToolError(f"a worker of the Dask cluster died: {error}") from None

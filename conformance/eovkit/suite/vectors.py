@@ -1,0 +1,104 @@
+"""Vector files: cases with their expected results, as JSON. docs/vectors.md gives the format."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from eovkit.checking.locations import TRACES
+from eovkit.ledger.errors import InputError
+from eovkit.storage.text import read_text
+from eovkit.suite.profiles import MODULES, profile_named
+from eovkit.suite.protocol import Asked, Value
+
+FORMAT = 1
+VECTORS = TRACES / "vectors"
+MAX_BYTES = 64 * 2**20
+
+Authority = Literal["spec", "fabric", "paper", "reference"]
+
+
+class Vector(NamedTuple):
+    profile: str
+    name: str
+    rule: str
+    source: str
+    decided_by: Authority
+    given: Any
+    expected: Any
+
+    def __str__(self) -> str:
+        return self.name
+
+    def check(self, adapter: Asked) -> None:
+        """Raises Nonconforming, an AssertionError, unless the implementation does as expected."""
+        profile_named(self.profile).run(adapter, self.given, self.expected)
+
+
+class StoredVector(Value, frozen=True):
+    name: str
+    rule: str
+    source: str
+    decided_by: Authority
+    given: dict[str, Any]
+    expected: dict[str, Any]
+
+
+class Header(msgspec.Struct):
+    version: int
+
+
+class VectorFile(Value, frozen=True):
+    version: int
+    profile: str
+    vectors: list[StoredVector]
+    shared: dict[str, Any] = msgspec.field(default_factory=dict)
+    """Fields of `given` that are large, and the same in all the file's vectors."""
+
+
+def load_vectors(*paths: Path | str, profiles: Iterable[str] = MODULES) -> list[Vector]:
+    """The shipped vectors of these profiles, or those in files and folders of your own."""
+    wanted = [profile_named(name).name for name in ([profiles] if isinstance(profiles, str) else profiles)]
+    files = [file for path in paths or [VECTORS / name for name in wanted] for file in files_in(Path(path))]
+    return [vector for file in dict.fromkeys(files) for vector in read_vectors(file) if vector.profile in wanted]
+
+
+def files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = sorted(file for file in path.rglob("*") if file.suffix.lower() == ".json")
+    if not (files := [file for file in found if not file.name.endswith(("index.json", "schema.json"))]):
+        raise InputError(f"{path}: holds no vector file (*.json)")
+    return files
+
+
+def read_vectors(path: Path) -> list[Vector]:
+    text, place = read_text(path, MAX_BYTES), "not a vector file"
+    try:
+        if (version := msgspec.json.decode(text, type=Header).version) != FORMAT:
+            raise InputError(f"has vector format {version}, and this eovkit reads {FORMAT}")
+        file = msgspec.json.decode(text, type=VectorFile)
+        profile, vectors = profile_named(file.profile), []
+        for one in file.vectors:
+            place = f"vector {one.name}, in `given`"
+            given = msgspec.convert(file.shared | one.given, profile.given)
+            place = f"vector {one.name}, in `expected`"
+            expected = msgspec.convert(one.expected, profile.expected)
+            vectors.append(Vector(profile.name, one.name, one.rule, one.source, one.decided_by, given, expected))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {place}: {error}") from None
+    return vectors
+
+
+def encode_vectors(vectors: Sequence[Vector], shared: Sequence[str] = ()) -> bytes:
+    """One vector to a line. They are of one profile, and agree in the `shared` fields of `given`."""
+    common = {name: getattr(vectors[0].given, name) for name in shared}
+    lines = []
+    for vector in vectors:
+        given = {name: value for name, value in msgspec.to_builtins(vector.given).items() if name not in common}
+        lines.append(msgspec.json.encode(StoredVector(*vector[1:5], given, vector.expected)))
+    head = {"version": FORMAT, "profile": vectors[0].profile} | ({"shared": common} if common else {})
+    return msgspec.json.encode(head)[:-1] + b',"vectors":[\n' + b",\n".join(lines) + b"\n]}\n"
