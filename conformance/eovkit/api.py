@@ -17,14 +17,21 @@ from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.storage.leveldb import LevelDbStore
 from eovkit.storage.memory import MemoryStore
+from eovkit.suite.adapter import Adapter
+from eovkit.suite.conform import conform
+from eovkit.suite.protocol import Nonconforming
+from eovkit.suite.report import ConformReport
+from eovkit.suite.vectors import Vector, load_vectors
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
 
 __all__ = [
+    "Adapter",
     "AuditReport",
     "BlockReport",
     "CheckResult",
     "Code",
+    "ConformReport",
     "ContractError",
     "Entry",
     "EovkitError",
@@ -34,6 +41,7 @@ __all__ = [
     "MemoryStore",
     "Mismatch",
     "Model",
+    "Nonconforming",
     "Orderer",
     "Pipeline",
     "Position",
@@ -45,10 +53,13 @@ __all__ = [
     "ToolError",
     "Trace",
     "Variant",
+    "Vector",
     "audit_ledger",
     "check_model",
+    "conform",
     "generate_traces",
     "load_models",
+    "load_vectors",
     "read_trace",
     "replay_paths",
     "replay_traces",

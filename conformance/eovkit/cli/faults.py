@@ -33,7 +33,7 @@ def score(
     with workers_for(jobs, scheduler) as workers:
         for one in score_faults(workers, names, DEFAULT_CASES if cases is None else cases, seed):
             scores.append(one)
-            show(f"  {'ok' if one.as_expected else 'FAIL':<5} {one.name:<36} {outcome(one)}")
+            show(f"  {'ok' if one.as_expected else 'FAIL':<5} {one.name:<38} {outcome(one)}")
     if junit:
         tests = [
             Case(one.origin, one.name, 0, None if one.as_expected else "failure", outcome(one), one.about)

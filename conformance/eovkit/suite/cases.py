@@ -65,7 +65,7 @@ class Batch(Struct, frozen=True):
             )
 
 
-def run_batch(subject: Subject, batch: Batch, until_failure: bool = False) -> tuple[list[Result], bool]:
+def run_batch(subject: Subject, batch: Batch) -> tuple[list[Result], bool]:
     """The results, and whether it stopped early."""
     results, breakdowns = [], 0
     with subject.adapter() as adapter:
@@ -76,7 +76,7 @@ def run_batch(subject: Subject, batch: Batch, until_failure: bool = False) -> tu
             results.append(result)
             if result.status == "failed":
                 breakdowns += isinstance(failure, Breakdown)
-                if until_failure or breakdowns == MAX_BREAKDOWNS:
+                if breakdowns == MAX_BREAKDOWNS:
                     return results, True
     return results, False
 

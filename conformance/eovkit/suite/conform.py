@@ -14,7 +14,7 @@ from eovkit.suite.known import Known, load_known
 from eovkit.suite.profiles import MODULES, profile_named
 from eovkit.suite.protocol import Greeting, Nonconforming
 from eovkit.suite.report import ConformReport, Failure, ProfileReport, Smallest
-from eovkit.suite.shrinking import shrink
+from eovkit.suite.shrinking import Shrinker
 from eovkit.suite.vectors import Vector, encode_vectors, load_vectors
 
 DEFAULT_CASES = 200
@@ -140,7 +140,8 @@ def shrink_failures(workers: Workers, subject: Subject, report: ConformReport, o
 
 def shrink_result(subject: Subject, result: Result) -> tuple[Vector, str]:
     assert result.case
-    case, failure = shrink(subject, result.case, Nonconforming(result.kind, result.message))
+    with subject.adapter() as adapter:
+        case, failure = Shrinker(adapter, result.case, Nonconforming(result.kind, result.message)).shrink()
     return case, failure.message
 
 

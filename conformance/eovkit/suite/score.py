@@ -6,11 +6,13 @@ from functools import cache, partial
 
 from msgspec import Struct
 
-from eovkit.faults.seeded import Fault, seeded_faults
-from eovkit.suite.cases import Subject, run_batch
-from eovkit.suite.conform import batches_for, shrink_result
+from eovkit.faults.seeded import seeded_faults
+from eovkit.suite.adapter import Adapter
+from eovkit.suite.cases import failure_of
+from eovkit.suite.conform import batches_for
 from eovkit.suite.executors import Workers
 from eovkit.suite.profiles import profile_named
+from eovkit.suite.shrinking import Shrinker
 from eovkit.suite.vectors import Vector, load_vectors
 
 MAX_TRANSACTIONS = 5
@@ -36,17 +38,17 @@ def score_faults(workers: Workers, names: Sequence[str], cases: int, seed: int) 
 
 
 def score_fault(cases: int, seed: int, name: str) -> Score:
-    fault: Fault = seeded_faults()[name]
-    subject = Subject([sys.executable, "-m", "eovkit.cli", "adapter", "--fault", name])
+    fault = seeded_faults()[name]
     vectors = [vector for profile in fault.profiles for vector in vectors_of(profile)]
-    for batch in batches_for(fault.profiles, vectors, cases, seed):
-        results, stopped = run_batch(subject, batch, until_failure=True)
-        if stopped:
-            case, message = shrink_result(subject, results[-1])
-            profile = profile_named(case.profile)
-            return Score(
-                name, fault.origin, fault.about, results[-1].name, message, profile.size(case.given), profile.unit
-            )
+    with Adapter([sys.executable, "-m", "eovkit.cli", "adapter", "--fault", name]) as adapter:
+        for case in (
+            case for batch in batches_for(fault.profiles, vectors, cases, seed) for case in batch.cases()
+        ):
+            if failure := failure_of(case, adapter):
+                small, failure = Shrinker(adapter, case, failure).shrink()
+                profile = profile_named(case.profile)
+                size = profile.size(small.given)
+                return Score(name, fault.origin, fault.about, case.name, failure.message, size, profile.unit)
     return Score(name, fault.origin, fault.about)
 
 

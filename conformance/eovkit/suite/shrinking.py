@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from eovkit.suite.cases import Subject, failure_of
+from eovkit.suite.cases import failure_of
 from eovkit.suite.profiles import profile_named
 from eovkit.suite.protocol import Asked, Breakdown, Nonconforming
 from eovkit.suite.vectors import Vector
@@ -20,13 +20,14 @@ class Shrinker:
         self.profile = profile_named(case.profile)
         self.tries_left = MAX_TRIES
 
-    def shrink(self) -> None:
+    def shrink(self) -> tuple[Vector, Nonconforming]:
         """A race may show in a smaller case under another schedule, so at the end those are tried too."""
         while self.take_first(self.profile.smaller(self.case.given)):
             pass
         if self.depends_on_seed():
             while self.take_first(self.reseeded(self.profile.smaller(self.case.given))):
                 pass
+        return self.case, self.failure
 
     def reseeded(self, candidates: Iterable[Any]) -> Iterator[Any]:
         return (self.profile.reseeded(given, seed) for given in candidates for seed in _SEEDS)
@@ -50,10 +51,3 @@ class Shrinker:
         failure = failure_of(case, self.adapter)
         self.tries_left -= _COSTS[failure.kind] if isinstance(failure, Breakdown) else 1
         return case, failure
-
-
-def shrink(subject: Subject, case: Vector, failure: Nonconforming) -> tuple[Vector, Nonconforming]:
-    with subject.adapter() as adapter:
-        shrinker = Shrinker(adapter, case, failure)
-        shrinker.shrink()
-    return shrinker.case, shrinker.failure

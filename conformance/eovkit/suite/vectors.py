@@ -70,7 +70,8 @@ def files_in(path: Path) -> list[Path]:
     found = sorted(file for file in path.rglob("*") if file.suffix.lower() == ".json")
     if not (files := [file for file in found if not file.name.endswith(("index.json", "schema.json"))]):
         raise InputError(f"{path}: holds no vector file (*.json)")
-    return files
+    # The first failure is the one that is shown, and a case written for one rule says most.
+    return sorted(files, key=lambda file: (file.stem != "rules", file.stem in ("random", "walks")))
 
 
 def read_vectors(path: Path) -> list[Vector]:

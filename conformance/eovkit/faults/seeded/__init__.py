@@ -3,18 +3,20 @@
 from dataclasses import dataclass
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from eovkit.faults.variant import Variant
 from eovkit.node.engines import Engine
+
+Origin: TypeAlias = Literal["published", "misreading", "history", "slip"]
+"""The paper's rule, a wrong reading of Fabric's, a bug that a real system had, or a likely mistake."""
 
 
 @dataclass(frozen=True)
 class Fault:
     name: str
     about: str
-    origin: Literal["published", "misreading", "history", "slip"]
-    """The paper's rule, a wrong reading of Fabric's, a bug that a real system had, or a likely mistake."""
+    origin: Origin
     profiles: tuple[str, ...]
     """What the wrong implementation claims."""
     variant: Variant
@@ -23,4 +25,7 @@ class Fault:
 
 def seeded_faults() -> dict[str, Fault]:
     modules = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
-    return {fault.name: fault for module in modules for fault in module.FAULTS}
+    faults: list[Fault] = [fault for module in modules for fault in module.FAULTS]
+    by_name = {fault.name: fault for fault in faults}
+    assert len(by_name) == len(faults), "two faults have one name"
+    return by_name

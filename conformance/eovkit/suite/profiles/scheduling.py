@@ -21,7 +21,7 @@ from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.validation.footprint import footprint_of
 from eovkit.validation.graph import DependencyGraph
 
-_REASONS = {
+REASONS = {
     "rw": "reads a key that the other writes",
     "wr": "writes a key that the other reads",
     "ww": "writes a key that the other writes",
@@ -31,7 +31,7 @@ _REASONS = {
     "ep-wr": "writes a definition that the other needs",
     "ep-ww": "writes a definition that the other writes",
     "id": "has the other's id, in one block",
-    "config": "or the other is a config",
+    "config": "is a config or follows one",
 }
 
 
@@ -114,7 +114,7 @@ class Run:
             for one in self.expected.dependencies:
                 if one.later == position and (one.earlier in self.waiting or one.earlier in self.running):
                     order = f"it releases {at(position)} before {at(one.earlier)} has finished"
-                    raise Nonconforming("early", f"{order}, though it {_REASONS.get(one.kind, one.kind)}")
+                    raise Nonconforming("early", f"{order}, though it {REASONS.get(one.kind, one.kind)}")
             self.waiting.remove(position)
             self.running.add(position)
         return bool(released)

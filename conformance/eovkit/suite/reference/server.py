@@ -46,8 +46,8 @@ class Server:
 
 
 def serve(setup: Setup, requests: Iterable[bytes], replies: IO[bytes]) -> None:
-    server = Server(setup)
     with setup.variant.in_force():
+        server = Server(setup)
         for line in filter(bytes.strip, requests):
             replies.write(server.answer(line))
             replies.flush()

@@ -1,0 +1,29 @@
+"""Writes a seeded fault as one function: its name and docstring are the fault's, and it wraps the right rule."""
+
+from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
+from typing import TypeAlias, TypeVar
+
+from eovkit.faults.seeded import Fault, Origin
+from eovkit.faults.variant import Variant
+from eovkit.node.engines import Engine
+
+Result = TypeVar("Result")
+Right: TypeAlias = Callable[..., Result]
+
+
+def overriding(
+    target: str, *profiles: str, origin: Origin = "misreading", engine: Engine = "serial"
+) -> Callable[[Callable[..., object]], Fault]:
+    """`target` is the name that callers look up. The function gets what it replaces as its first argument."""
+
+    def fault_of(wrong: Callable[..., object]) -> Fault:
+        right = resolve_name(f"eovkit.{target}")
+        variant = Variant(functions={f"eovkit.{target}": lambda *arguments: wrong(right, *arguments)})
+        return Fault(wrong.__name__.replace("_", "-"), wrong.__doc__ or "", origin, profiles, variant, engine)
+
+    return fault_of
+
+
+def faults_in(module: Mapping[str, object]) -> list[Fault]:
+    return [value for value in module.values() if isinstance(value, Fault)]
