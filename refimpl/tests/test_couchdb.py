@@ -7,8 +7,6 @@ import subprocess
 import sys
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Event, Thread
 from uuid import uuid4
@@ -17,6 +15,7 @@ import pytest
 import urllib3
 
 from couch import couchdb, running_couchdb  # noqa: F401
+from couch_relay import Relay, held
 from eovkit.checking.locations import LEDGER
 from eovkit.forensics.audit import audit_ledger
 from eovkit.ledger.errors import InputError, ToolError
@@ -33,40 +32,6 @@ ALL = RangeRead("cc", b"", b"", True, ()).keys
 
 def block(number, keys=KEYS):
     return {key: Entry(Position(number, 0), b"v%d" % number) for key in keys}
-
-
-class Relay(ThreadingHTTPServer):
-    """Stands between a store and CouchDB. It notes the requests, and lets a test act on each answer."""
-
-    def __init__(self, target):
-        super().__init__(("127.0.0.1", 0), Forwarder)
-        self.target, self.url, self.paths = target, f"http://127.0.0.1:{self.server_port}", []
-        self.on_answer = None
-
-    def count(self, ending):
-        return sum(path.endswith(ending) for path in self.paths)
-
-
-class Forwarder(BaseHTTPRequestHandler):
-    def forward(self):
-        relay, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        relay.paths.append(self.path)
-        answer = urllib3.request(
-            self.command, relay.target + self.path, body=body, headers=dict(self.headers), timeout=60
-        )
-        status, data = (relay.on_answer and relay.on_answer(self.path)) or (answer.status, answer.data)
-        try:
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(data)))
-            self.end_headers()
-            self.wfile.write(data)
-        except ConnectionError:
-            pass  # The test has killed the client, or let it time out.
-
-    do_GET = do_PUT = do_POST = forward
-
-    def log_message(self, *arguments):
-        pass
 
 
 class Site:
@@ -101,27 +66,6 @@ def relay(site):
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
-
-
-@contextmanager
-def held(relay, ending, action):
-    """Runs the action on another thread, and keeps its first such answer from it until the block ends."""
-    arrived, released = Event(), Event()
-
-    def hold(path):
-        if path.endswith(ending) and not arrived.is_set():
-            arrived.set()
-            released.wait()
-
-    relay.on_answer = hold
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(action)
-        try:
-            assert arrived.wait(60)
-            yield future
-        finally:
-            released.set()
-    future.result()
 
 
 @pytest.mark.parametrize(("bulk_size", "cache_bytes"), [(1, 2**20), (3, 0), (3, 3000), (1000, 2**20)])

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
-from fabric_protos.common import common_pb2, configtx_pb2, configuration_pb2, policies_pb2
-from fabric_protos.msp import msp_principal_pb2
+from fabric_protos.common import common_pb2, configtx_pb2, configuration_pb2
 from fabric_protos.orderer import configuration_pb2 as orderer_pb2
 from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configuration_pb2
 from fabric_protos.peer import policy_pb2, proposal_pb2, proposal_response_pb2, transaction_pb2
@@ -24,20 +23,14 @@ from eovkit.wire.codec import BUILT_IN_PLUGIN, definition_keys, encode_definitio
 from eovkit.wire.config import TREE_WIDTH
 from eovkit.wire.data_hash import data_hash_of, sparse_after
 from eovkit.wire.envelopes import CONFIG, ENDORSER_TRANSACTION
+from eovkit.wire.policy_text import signature_policy_from
 from eovkit.wire.rwset_encoding import encode_rwset
 from eovkit.wire.signing import SigningIdentity
 
 
 def all_of(*principals: str) -> Any:
     """The signature policy that needs each principal, written like "Org1.peer"."""
-    envelope = policies_pb2.SignaturePolicyEnvelope()
-    envelope.rule.n_out_of.n = len(principals)
-    for index, principal in enumerate(principals):
-        msp_id, role = principal.split(".")
-        message = msp_principal_pb2.MSPRole(msp_identifier=msp_id, role=role.upper())
-        envelope.identities.add(principal=message.SerializeToString())
-        envelope.rule.n_out_of.rules.add(signed_by=index)
-    return envelope
+    return signature_policy_from(f"AND({', '.join(map(repr, principals))})")
 
 
 class Forge:

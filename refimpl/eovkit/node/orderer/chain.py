@@ -19,6 +19,7 @@ from eovkit.storage.orderer_disk import FolderDisk
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.config import FabricConfig
 from eovkit.wire.ordering import block_hash, tree_root
+from eovkit.wire.seek import opened_envelope
 
 _HEARTBEATS_PER_ELECTION = 10
 _SUBMIT_SECONDS = 5
@@ -49,7 +50,8 @@ class Chain:
         return self.disk.last_number + 1
 
     def _read_rules(self) -> ChannelRules:
-        return ChannelRules(self.disk.signed_block(self.disk.lineage.last_config))
+        block = self.disk.signed_block(self.disk.lineage.last_config)
+        return ChannelRules(opened_envelope(block.envelopes[0]).data)
 
     def block(self, number: int) -> RawBlock:
         with self.node.storage():

@@ -8,9 +8,7 @@ from fabric_protos.orderer import configuration_pb2
 from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configuration_pb2
 
 from eovkit.ledger.errors import InputError
-from eovkit.wire.blocks import RawBlock
 from eovkit.wire.config import decode_config
-from eovkit.wire.seek import opened_envelope
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _TERM = r"(\d+\.?\d*|\.\d+)(ns|us|ms|s|m|h)"
@@ -18,9 +16,9 @@ _SHORTEST_BATCH = 0.001
 
 
 class ChannelRules:
-    def __init__(self, block: RawBlock | bytes) -> None:
-        """From the block, or from the ConfigEnvelope in it."""
-        self.envelope = block if isinstance(block, bytes) else opened_envelope(block.envelopes[0]).data
+    def __init__(self, envelope: bytes) -> None:
+        """From a ConfigEnvelope."""
+        self.envelope = envelope
         self.config = decode_config(self.envelope)
         values = (
             configtx_pb2.ConfigEnvelope.FromString(self.envelope).config.channel_group.groups["Orderer"].values
