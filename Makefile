@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: verify test test-live test-full lint traces bench install
+.PHONY: verify test test-live test-full conform mutants lint traces vectors bench install
 
 verify: $(READY)  ## check the quick models, replay their traces, audit a real ledger
 	@$(BIN)/eovkit verify --all
@@ -11,11 +11,19 @@ verify: $(READY)  ## check the quick models, replay their traces, audit a real l
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-live: $(READY)  ## a fault run, Fabric's own client (needs npm), and all that needs CouchDB
+test-live: $(READY)  ## a fault run, Fabric's own client (needs npm), and all that needs Chromium or CouchDB
 	$(BIN)/pytest -m "live and not long" -rsP
 
 test-full: $(READY)  ## adds all seeds, many more examples, and the deep models
 	$(BIN)/pytest -m "long or not long" -n 2 --dist loadfile --hypothesis-profile=full
+
+conform: $(READY)  ## the suite on its seeded faults, and on real implementations (needs Go)
+	$(BIN)/eovkit conform --faults
+	$(MAKE) -C conformance/adapters lint all
+
+mutants: $(READY)  ## the suite and the tests on generated mutants of the core
+	$(BIN)/pip install --quiet --constraint .ci/constraints.txt --editable '.[mutation]'
+	$(BIN)/python experiments/benchmarks/mutants.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -26,6 +34,9 @@ lint: $(READY)
 traces: $(READY)  ## write the shipped traces again, after a change to the specs
 	rm -f traces/itf/*.itf.json
 	$(BIN)/eovkit traces --out traces/itf --count 1
+
+vectors: $(READY)  ## write the shipped vectors again
+	$(BIN)/python -m eovkit.authoring
 
 bench: $(READY)  ## LEDGER=... measures a ledger of yours
 	$(BIN)/python experiments/benchmarks/audit.py speed $(LEDGER)

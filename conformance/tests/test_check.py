@@ -1,5 +1,7 @@
 """`eovkit check` on users' own specs, with the real TLC."""
 
+from xml.etree import ElementTree
+
 import pytest
 
 from eovkit.checking.check import check_model
@@ -114,6 +116,15 @@ def test_an_unusable_spec_is_named_with_its_cause(eovkit, spec, settings, module
     assert run.status == 2
     assert f"eovkit: {folder}" in run.err
     assert says in run.err
+
+
+def test_junit_has_each_model_and_tells_a_surprise(eovkit, spec):
+    settings = 'invariants = ["Small"]\n[models.wrong]\nlike = "counter"\ninvariants = ["NotTwo"]'
+    folder = spec(settings)
+    assert eovkit("check", "--spec", folder, "--junit", folder / "junit.xml").status == 1
+    suite = ElementTree.parse(folder / "junit.xml").find("testsuite")
+    assert (suite.get("name"), suite.get("tests"), suite.get("failures")) == ("system", "2", "1")
+    assert suite.find("testcase[@name='wrong']/failure").get("message") == "expected holds, found NotTwo"
 
 
 def test_a_mistyped_model_gets_a_hint(eovkit):

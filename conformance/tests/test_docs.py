@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 MODULES = {path.stem: path.read_text() for path in (ROOT / "spec").rglob("*.tla")}
 MAP = re.findall(r"\| `(\w+)!(\w+)` \| `([\w.]+)` \|", PAGES["map"])
+ENVIRONMENT = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
 
 
 def fenced(page):
@@ -86,20 +87,31 @@ def test_the_api_example(monkeypatch, capsys):
     assert capsys.readouterr().out.splitlines()[-1] == "33 17:0"
 
 
-def test_the_tutorial(tmp_path):
-    environment = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+@pytest.mark.parametrize(("page", "ends_with"), [("tutorial", "no mismatch"), ("adapters", "cases failed")])
+def test_a_page_runs_as_written(tmp_path, page, ends_with):
     printed = ""
-    for language, body in fenced("tutorial"):
+    for language, body in fenced(page):
         if language == "sh":
             run = subprocess.run(
-                ["sh", "-ec", body], cwd=tmp_path, env=environment, capture_output=True, text=True
+                ["sh", "-ec", body], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True
             )
             assert run.returncode == ("# exits with 1" in body), run.stderr
             printed = run.stdout
+        elif language == "python":
+            (tmp_path / "adapter.py").write_text(body)
         elif language == "diff":
             name, old, new = body.splitlines()
             file = tmp_path / name.removeprefix("--- ")
             file.write_text(file.read_text().replace(old[1:], new[1:]))
         else:
             assert [line for line in body.splitlines() if line not in printed] == []
-    assert "no mismatch" in printed
+    assert ends_with in printed
+
+
+def test_the_pytest_example_passes_the_documented_adapter(tmp_path):
+    for name, page in (("adapter.py", "adapters"), ("test_mine.py", "conformance")):
+        (tmp_path / name).write_text(dict(fenced(page))["python"])
+    command = [sys.executable, "-m", "pytest", "-q"]
+    run = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+    assert f"{len(api.load_vectors(profiles=['mvcc', 'ranges'])) + 1} passed" in run.stdout

@@ -139,8 +139,14 @@ def send(descriptor: int, unsent: memoryview) -> memoryview:
         return unsent[:0]
 
 
-def decode_reply(output: bytes, reply: type[Reply]) -> Reply:
+def without_nulls(value: object) -> object:
     """A null field counts as left out, since some languages write an empty list that way."""
+    if isinstance(value, dict):
+        return {name: without_nulls(part) for name, part in value.items() if part is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
+
+
+def decode_reply(output: bytes, reply: type[Reply]) -> Reply:
     line, _, more = output.decode("utf-8-sig", errors="replace").partition("\n")
     quoted = repr(line.strip()[:_QUOTED])
     try:
@@ -154,6 +160,8 @@ def decode_reply(output: bytes, reply: type[Reply]) -> Reply:
     if error := fields.get("error"):
         raise Nonconforming("error", f"it replied with an error: {str(error)[:_STDERR_KEPT]}")
     try:
-        return msgspec.convert({name: value for name, value in fields.items() if value is not None}, reply)
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(fields, reply)
+        return msgspec.convert(without_nulls(fields), reply)
     except (ValueError, RecursionError) as problem:
         raise Nonconforming("shape", f"its reply has the wrong shape: {problem}. It was {quoted}") from None

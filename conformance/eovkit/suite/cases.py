@@ -99,13 +99,14 @@ def judged(case: Vector, failure: Nonconforming | None, adapter: Asked, known: K
             else Result(case.name, case.profile, "passed", 0)
         )
     profile = profile_named(case.profile)
-    for name, difference in known.differences.items() if is_random else ():
-        if (without := profile.traits.get(difference.trait)) and (plain := without(case.given)) != case.given:
+    for name, difference in known.differences.items():
+        without = profile.traits.get(difference.trait)
+        if without and (is_random or name == listed) and (plain := without(case.given)) != case.given:
             case = case._replace(given=plain, expected=profile.expect(plain))
-            if not (remaining := failure_of(case, adapter)):
-                listed = name
+            remaining = failure_of(case, adapter)
+            listed, failure = "" if remaining else name, remaining or failure
+            if listed:
                 break
-            failure = remaining
     if listed:
         return Result(case.name, case.profile, "known", 0, failure.kind, failure.message, listed)
     return Result(case.name, case.profile, "failed", 0, failure.kind, failure.message, case=case)

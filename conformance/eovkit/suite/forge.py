@@ -10,12 +10,12 @@ from typing import Any
 from fabric_protos.common import common_pb2, configtx_pb2, configuration_pb2
 from fabric_protos.orderer import configuration_pb2 as orderer_pb2
 from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configuration_pb2
-from fabric_protos.peer import policy_pb2, proposal_pb2, proposal_response_pb2, transaction_pb2
+from fabric_protos.peer import chaincode_pb2, policy_pb2, proposal_pb2, proposal_response_pb2, transaction_pb2
 from msgspec.structs import astuple, replace
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Key
-from eovkit.ledger.transaction import Read
+from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.ordering.values import BatchSize, Settings
 from eovkit.suite.pki import Org
 from eovkit.wire.blocks import RawBlock
@@ -91,11 +91,12 @@ class Forge:
     def invoke(
         self,
         contract: str,
-        reads: Sequence[Read] = (),
+        reads: Sequence[Read | RangeRead] = (),
         writes: Mapping[Key, bytes] | None = None,
         policies: Mapping[Key, bytes] | None = None,
         endorsers: Sequence[SigningIdentity] | None = None,
         creator: SigningIdentity | None = None,
+        function: bytes = b"invoke",
     ) -> bytes:
         """An envelope that reads and writes public keys. By default, a peer of each organisation endorses."""
         creator, named = creator or self.client, {"name": contract, "version": "1"}
@@ -104,7 +105,8 @@ class Forge:
         header = common_pb2.ChannelHeader(
             type=ENDORSER_TRANSACTION, channel_id=self.channel, tx_id=tx_id, extension=extension
         ).SerializeToString()
-        proposal = proposal_pb2.ChaincodeProposalPayload(input=b"forged").SerializeToString()
+        call = chaincode_pb2.ChaincodeInvocationSpec(chaincode_spec={"input": {"args": [function]}})
+        proposal = proposal_pb2.ChaincodeProposalPayload(input=call.SerializeToString()).SerializeToString()
         results = encode_rwset(reads, writes or {}, policies or {})
         response = proposal_response_pb2.ProposalResponsePayload(
             proposal_hash=sha256(header + signature_header + proposal).digest(),

@@ -18,7 +18,7 @@ class Difference(Value, frozen=True):
     vectors: tuple[str, ...] = ()
     """Those that must fail. One that passes is a finding, so the list stays true."""
     trait: str = ""
-    """A random case that fails is put down to this only if it has the trait, and passes without it."""
+    """A case with the trait is put down to this only if it passes without it. A random case needs no listing."""
 
 
 class Known(Value, frozen=True):

@@ -52,6 +52,10 @@ class Profile(ABC, Generic[Given, Expected]):
     def describe(self, given: Given) -> list[str]:
         """The case, for a person to read."""
 
+    def require_fit(self, given: Given, expected: Expected) -> None:
+        """Raises ValueError if a vector's two halves cannot belong together, so that no adapter is blamed."""
+        return
+
     def reseeded(self, given: Given, seed: int) -> Given:
         """The same case under another schedule, where the implementation picks its own."""
         return given

@@ -1,6 +1,6 @@
 """The first difference between what an implementation reports of a chain, and what it should."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import TypeVar
 
 import msgspec
@@ -8,6 +8,11 @@ import msgspec
 from eovkit.suite.protocol import Nonconforming
 
 Row = TypeVar("Row")
+
+
+def require_code_for_each(blocks: Sequence[Sized], codes: Sequence[Sized]) -> None:
+    if list(map(len, blocks)) != list(map(len, codes)):
+        raise ValueError("`codes` must have a list for each block, with a code for each transaction")
 
 
 def compare_codes(first_block: int, found: Sequence[Sequence[str]], expected: Sequence[Sequence[str]]) -> None:

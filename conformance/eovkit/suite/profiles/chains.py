@@ -5,7 +5,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from eovkit.suite.chain.comparing import compare_codes, compare_state
+from eovkit.suite.chain.comparing import compare_codes, compare_state, require_code_for_each
 from eovkit.suite.chain.engine import ledger_of
 from eovkit.suite.chain.generator import ChainGenerator
 from eovkit.suite.chain.smaller import smaller_chains
@@ -35,6 +35,9 @@ class Chains(Profile[Chain, Ledger]):
 
     def describe(self, given: Chain) -> list[str]:
         return chain_lines(given)
+
+    def require_fit(self, given: Chain, expected: Ledger) -> None:
+        require_code_for_each(given.blocks, expected.codes)
 
     def reseeded(self, given: Chain, seed: int) -> Chain:
         return replace(given, seed=seed)

@@ -17,7 +17,7 @@ from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.node.engines import Engine
-from eovkit.suite.chain.comparing import compare_codes, compare_state
+from eovkit.suite.chain.comparing import compare_codes, compare_state, require_code_for_each
 from eovkit.suite.chain.engine import code_names, commit_all, is_open, store_at
 from eovkit.suite.profile import Profile, replaced, shortened
 from eovkit.suite.protocol import Asked, Nonconforming, Request, Version
@@ -198,6 +198,9 @@ class Envelopes(Profile[Commit, Committed]):
             for block in given.decoded()
             for slot, tx in enumerate(block.transactions)
         ]
+
+    def require_fit(self, given: Commit, expected: Committed) -> None:
+        require_code_for_each(given.blocks, expected.codes)
 
     def reseeded(self, given: Commit, seed: int) -> Commit:
         return replace(given, seed=seed)

@@ -1,0 +1,214 @@
+"""The suite as its users meet it: reports, shrunk failures, known differences, and the same results anywhere."""
+
+import json
+import shlex
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from distributed import LocalCluster
+
+from eovkit.api import Adapter, Nonconforming, conform, load_vectors
+from eovkit.faults.seeded import seeded_faults
+from eovkit.suite.cases import Batch, failure_of
+from eovkit.suite.chain.values import Validate
+from eovkit.suite.profiles import MODULES, profile_named
+from eovkit.suite.reference.server import Server, Setup
+from eovkit.suite.shrinking import Shrinker
+
+REFERENCE = [sys.executable, "-m", "eovkit.cli", "adapter"]
+
+# The reference, but for one thing: an empty value is stored, as Fabric did before 2.2.
+KEEPS_EMPTY_VALUES = """
+import sys
+from eovkit.suite.reference.server import Server, Setup
+server = Server(Setup(profiles=["mvcc"]))
+for line in sys.stdin.buffer:
+    reply = server.answer(line.replace(b'"value":""', b'"value":"EMPTY"')).replace(b"EMPTY", b"")
+    print(reply.decode().replace(*sys.argv[1:] or ["", ""]), end="", flush=True)
+"""
+
+
+def faulty(name):
+    return shlex.join([*REFERENCE, "--fault", name])
+
+
+def test_the_reference_passes_every_profile_through_the_protocol(eovkit, tmp_path):
+    junit = tmp_path / "new folder" / "junit.xml"
+    run = eovkit(
+        "conform", "--adapter", shlex.join(REFERENCE), "--cases", 10, "--jobs", 1, "--junit", junit, "--json"
+    )
+    assert (run.status, run.json["failed"], run.json["skipped"]) == (0, [], 0)
+    assert [(one["name"], one["random"]) for one in run.json["profiles"]] == [(name, 10) for name in MODULES]
+    assert (
+        run.json["cases"]
+        == len(load_vectors()) + 10 * len(MODULES)
+        == len(ElementTree.parse(junit).findall("*/testcase"))
+    )
+
+
+@pytest.mark.parametrize("profile", ["mvcc", "ranges", "endorsement", "envelopes"])
+def test_so_does_its_pipeline(profile):
+    server = Server(Setup(engine="pipelined", profiles=[profile]))
+    for case in Batch(profile, load_vectors(profiles=[profile]), range(30)).cases():
+        case.check(server)
+
+
+def test_a_failure_is_shrunk_saved_and_repeated(eovkit, tmp_path):
+    out, junit = tmp_path / "it's out", tmp_path / "junit.xml"
+    run = eovkit(
+        "conform", "--adapter", faulty("end-always-included"), "--out", out, "--junit", junit, "--jobs", 1
+    )
+    assert run.status == 1
+    assert "Rule: An exhausted range excludes its end." in run.out
+    assert "Smallest case, 1 transaction:" in run.out
+    assert "Not claimed, and so skipped: mvcc, policies" in run.out
+    first = ElementTree.parse(junit).find("*/testcase/failure")
+    assert "should be VALID" in first.get("message")
+
+    repeat = shlex.split(first.text.partition("Repeat: eovkit")[2])
+    again = eovkit(*repeat, "--out", out, "--jobs", 1, "--json")
+    assert (again.status, again.json["cases"]) == (1, 1)
+    assert again.json["failed"][0]["smallest"]["file"] == repeat[-1]
+    assert conform(REFERENCE, vectors=[out]).conforms
+
+
+def test_a_vector_is_a_pytest_case():
+    vector = next(one for one in load_vectors(profiles=["mvcc"]) if str(one) == "mvcc/rules/created")
+    with Adapter(faulty("absent-gets-unchecked")) as adapter, pytest.raises(AssertionError, match="2:0 is VALID"):
+        vector.check(adapter)
+
+
+def test_the_results_are_the_same_on_one_core_on_two_and_on_a_cluster():
+    def run(**where):
+        report = conform(faulty("cut-after-overflow"), profiles=["cutting"], cases=450, seed=7, **where)
+        return report.failed, report.profiles, [(result.name, result.status) for result in report.results]
+
+    alone = run()
+    assert any("seed-7/44" in failure.name for failure in alone[0])
+    assert run(jobs=2) == alone
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        assert run(scheduler=cluster.scheduler_address) == alone
+
+
+def test_the_seed_picks_the_cases():
+    def cases(seed):
+        return [case.given for name in MODULES for case in Batch(name, numbers=range(3), seed=seed).cases()]
+
+    assert cases(1) == cases(1) != cases(2)
+
+
+@pytest.fixture(scope="module")
+def with_empty_values():
+    """The vectors that have the trait, by the text of their requests."""
+    vectors = load_vectors(profiles=["mvcc"])
+    server = Server(Setup(profiles=["mvcc"]))
+    marked = [
+        one for one in vectors if any(put.value == "" for _, tx in one.given.transactions() for put in tx.writes)
+    ]
+    assert marked and not any(failure_of(one, server) for one in marked)
+    report = conform([sys.executable, "-c", KEEPS_EMPTY_VALUES], cases=0)
+    assert {failure.name for failure in report.failed} <= {one.name for one in marked}
+    return [failure.name for failure in report.failed]
+
+
+def known_file(folder, vectors, trait="empty-value"):
+    path = folder / "known.toml"
+    path.write_text(
+        f'version = 1\n[differences.old]\nwhy = "old"\ntrait = "{trait}"\nvectors = {json.dumps(vectors)}\n'
+    )
+    return path
+
+
+def test_a_known_difference_excuses_only_itself(tmp_path, with_empty_values):
+    command, known = [sys.executable, "-c", KEEPS_EMPTY_VALUES], known_file(tmp_path, with_empty_values)
+    report = conform(command, known=known, cases=100)
+    assert report.conforms
+    assert report.known["old"] > len(with_empty_values) > 0
+
+    worse = conform([*command, "MVCC_READ", "PHANTOM_READ"], known=known, cases=100)
+    conflicts = [
+        case.name
+        for case in Batch("mvcc", load_vectors(profiles=["mvcc"]), range(100)).cases()
+        if any("MVCC_READ_CONFLICT" in block for block in case.expected.codes)
+    ]
+    assert {failure.name for failure in worse.failed} == set(conflicts), "even those that are listed"
+
+
+def test_a_known_difference_that_is_mended_must_be_struck_out(tmp_path, with_empty_values):
+    report = conform(REFERENCE, profiles=["mvcc"], known=known_file(tmp_path, with_empty_values), cases=0)
+    assert [(one.name, one.kind) for one in report.failed] == [(name, "stale") for name in with_empty_values]
+
+
+@pytest.mark.parametrize(
+    ("vectors", "trait", "says"),
+    [
+        (["mvcc/rules/typo"], "", "no vector mvcc/rules/typo"),
+        ([], "typo", "the trait 'typo'"),
+        ([], "", "names no"),
+    ],
+)
+def test_a_wrong_list_of_differences_is_refused(eovkit, tmp_path, vectors, trait, says):
+    run = eovkit(
+        "conform", "--adapter", "true", "--known", known_file(tmp_path, vectors, trait), "--profile", "mvcc"
+    )
+    assert run.status == 2
+    assert "known.toml: old" in run.err
+    assert says in run.err
+
+
+def test_a_profile_that_is_asked_for_must_be_claimed(eovkit):
+    run = eovkit(
+        "conform",
+        "--adapter",
+        faulty("size-never-reset"),
+        "--profile",
+        "MVCC",
+        "--profile",
+        "cutting",
+        "--jobs",
+        1,
+    )
+    assert run.status == 2
+    assert "claims cutting, and not mvcc" in run.err
+
+
+def test_text_from_an_adapter_stays_text(eovkit, tmp_path):
+    name = "<b>&\x1b[2J\x00"
+    reply = json.dumps({"protocol": 1, "name": name, "profiles": ["cutting"]})
+    script = f"import sys\nfor _ in sys.stdin: print({reply!r}, flush=True)"
+    junit = tmp_path / "junit.xml"
+    adapter = shlex.join([sys.executable, "-c", script])
+    run = eovkit("conform", "--adapter", adapter, "--cases", 0, "--out", tmp_path, "--junit", junit, "--jobs", 1)
+    assert run.status == 1
+    assert "\x1b" not in run.out
+    assert ElementTree.parse(junit).getroot().get("name") == "<b>&\\x1b[2J\\x00"
+
+
+def test_the_score(eovkit):
+    run = eovkit("conform", "--faults", "--profile", "cutting", "--jobs", 1, "--json")
+    assert run.status == 0
+    assert run.json["caught"] == len(run.json["faults"]) >= 5
+    assert all(fault["caught_by"].startswith("cutting/") for fault in run.json["faults"])
+    assert len(seeded_faults()) >= 60
+
+
+def test_a_fault_that_is_not_caught_fails_the_score(eovkit, monkeypatch):
+    monkeypatch.setattr("eovkit.suite.score.vectors_of", lambda profile: load_vectors(profiles=[profile])[:1])
+    run = eovkit("conform", "--faults", "--profile", "cutting", "--cases", 0, "--jobs", 1)
+    assert run.status == 1
+    assert "not caught" in run.out
+
+
+@pytest.mark.parametrize("name", ["store-first", "clean-up-by-key", "last-writer-only", "fate-where-certain"])
+def test_random_cases_alone_find_races_and_shrink_them(name):
+    fault = seeded_faults()[name]
+    server = Server(Setup(fault.variant, fault.engine, ["ranges"]))
+    cases = Batch("ranges", numbers=range(3000)).cases()
+    case, failure = next((case, failure) for case in cases if (failure := failure_of(case, server)))
+    small, _ = Shrinker(server, case, failure).shrink()
+    assert isinstance(small.given, Validate)
+    assert profile_named("ranges").size(small.given) <= 5
+    with pytest.raises(Nonconforming):
+        small.check(server)

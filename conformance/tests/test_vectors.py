@@ -1,0 +1,107 @@
+"""The shipped vectors are what their sources give today, and files of them are read as people save them."""
+
+import json
+
+import msgspec
+import pytest
+from jsonschema import Draft202012Validator
+
+from eovkit.api import InputError, load_vectors
+from eovkit.authoring.files import write_index, write_vectors
+from eovkit.suite.profiles import MODULES, profile_named
+from eovkit.suite.reference.server import Server, Setup
+from eovkit.suite.vectors import VECTORS
+
+SAMPLE = VECTORS / "mvcc" / "paper.json"
+
+
+@pytest.fixture(scope="module")
+def vectors():
+    return load_vectors()
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.json")}
+
+
+@pytest.mark.live
+def test_the_spec_and_the_ledgers_give_these_very_files(tmp_path):
+    write_vectors(tmp_path)
+    fresh, shipped = contents(tmp_path), contents(VECTORS)
+    assert [name for name in sorted(fresh | shipped) if fresh.get(name) != shipped.get(name)] == [], (
+        "run make vectors"
+    )
+
+
+def test_the_index_and_the_schemas_are_fresh(tmp_path):
+    for name in MODULES:
+        (tmp_path / name).symlink_to(VECTORS / name)
+    write_index(tmp_path)
+    assert [
+        path.name for path in tmp_path.glob("*.json") if path.read_bytes() != (VECTORS / path.name).read_bytes()
+    ] == []
+
+
+def test_there_are_a_thousand_distinct_and_the_reference_decided_none(vectors):
+    cases = {msgspec.json.encode(profile_named(one.profile).reseeded(one.given, 0)) for one in vectors}
+    assert len(cases) == len({one.name for one in vectors}) == len(vectors) >= 1000
+    assert {one.decided_by for one in vectors} == {"spec", "fabric"}
+    assert {one.profile for one in vectors} == set(MODULES)
+    assert [one.name for one in vectors if not one.rule.endswith(".") or not one.source] == []
+
+
+def test_the_schema_accepts_every_file_and_not_a_wrong_one():
+    validator = Draft202012Validator(json.loads((VECTORS / "schema.json").read_text()))
+    validator.check_schema(validator.schema)
+    for profile in json.loads((VECTORS / "index.json").read_text())["profiles"]:
+        for entry in profile["files"]:
+            file = json.loads((VECTORS / entry["path"]).read_text())
+            assert len(file["vectors"]) == entry["vectors"]
+            del file["vectors"][4:]  # the rest have the same types, and this validator is slow
+            validator.validate(file)
+    assert not validator.is_valid(json.loads(SAMPLE.read_text().replace('"first_block":1', '"first_block":"1"')))
+    assert not validator.is_valid(json.loads(SAMPLE.read_text().replace('"mvcc"', '"cutting"')))
+
+
+def test_the_protocols_schema_accepts_what_really_passes(vectors):
+    schema = json.loads((VECTORS / "protocol.schema.json").read_text())
+    server, seen = Server(Setup()), {}
+
+    class Listener:
+        def ask(self, request, reply):
+            answer = server.ask(request, reply)
+            sent = json.loads(msgspec.json.encode(request))
+            seen.setdefault(sent["op"], (sent, json.loads(msgspec.json.encode(answer))))
+            return answer
+
+    for vector in vectors[::15]:
+        vector.check(Listener())
+    assert len(seen) >= len(MODULES)
+    for op, (request, reply) in seen.items():
+        Draft202012Validator(schema).validate(request)
+        Draft202012Validator(schema["replies"][op] | {"$defs": schema["$defs"]}).validate(reply)
+
+
+def test_a_file_may_be_saved_as_editors_do(tmp_path):
+    text = json.dumps(json.loads(SAMPLE.read_text()), indent=2).replace('"mvcc"', '"MVCC"').replace("\n", "\r\n")
+    (tmp_path / "MINE.JSON").write_bytes(f"\ufeff\r\n{text}\r\n\r\n".encode())
+    assert load_vectors(tmp_path) == load_vectors(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "says"),
+    [
+        ('"version":1,', '"version":2,', "vector format 2"),
+        ('"mvcc"', '"mvc"', "no profile 'mvc'"),
+        ('"first_block":1', '"first_block":0', r"vector mvcc/paper/.*`given`.*first_block"),
+        ('"reads"', '"raeds"', "unknown field `raeds`"),
+        ('"codes"', '"code"', r"vector mvcc/paper/.*`expected`"),
+        ('"codes":[[', '"codes":[["VALID",', r"vector mvcc/paper/.*`expected`"),
+        ('"namespace":"cc"', '"namespace":"_lifecycle"', "for the profile endorsement"),
+        ("]}\n", "", "not a vector file"),
+    ],
+)
+def test_a_wrong_file_is_refused_with_its_place(tmp_path, old, new, says):
+    (tmp_path / "mine.json").write_text(SAMPLE.read_text().replace(old, new))
+    with pytest.raises(InputError, match=f"mine.json: .*{says}"):
+        load_vectors(tmp_path / "mine.json")
