@@ -5,7 +5,11 @@ from eovkit.checking.itf import Trace, read_trace
 from eovkit.checking.models import Model, load_models
 from eovkit.checking.traces import generate_traces
 from eovkit.faults.variant import Variant
+from eovkit.forensics.advise import Advice, advise
 from eovkit.forensics.audit import audit_ledger
+from eovkit.forensics.diff import Comparison, diff
+from eovkit.forensics.explain import explain
+from eovkit.forensics.explanation import Explanation
 from eovkit.forensics.report import AuditReport, BlockReport
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import EovkitError, InputError, ToolError
@@ -27,14 +31,17 @@ from eovkit.validation.serial import SerialValidator
 
 __all__ = [
     "Adapter",
+    "Advice",
     "AuditReport",
     "BlockReport",
     "CheckResult",
     "Code",
+    "Comparison",
     "ConformReport",
     "ContractError",
     "Entry",
     "EovkitError",
+    "Explanation",
     "InputError",
     "Key",
     "LevelDbStore",
@@ -54,9 +61,12 @@ __all__ = [
     "Trace",
     "Variant",
     "Vector",
+    "advise",
     "audit_ledger",
     "check_model",
     "conform",
+    "diff",
+    "explain",
     "generate_traces",
     "load_models",
     "load_vectors",

@@ -4,7 +4,6 @@ from hashlib import sha256
 from itertools import islice
 
 import pytest
-from fabric_protos.common import common_pb2
 from msgspec.structs import replace
 
 from eovkit.checking.locations import LEDGER
@@ -14,6 +13,7 @@ from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
 from eovkit.wire.block_files import read_blocks
 from eovkit.wire.blocks import record_of
+from ledger_files import save, save_fetched, with_slot
 
 ENGINES = pytest.mark.parametrize("engine", ["serial", "pipelined", "sparse"])
 
@@ -21,24 +21,6 @@ ENGINES = pytest.mark.parametrize("engine", ["serial", "pipelined", "sparse"])
 @pytest.fixture
 def blocks():
     return list(islice(read_blocks(LEDGER), 20))
-
-
-def save(path, blocks):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(b"".join(map(record_of, blocks)))
-    return path
-
-
-def save_fetched(path, block):
-    header = {"number": block.number, "previous_hash": block.previous_hash, "data_hash": block.data_hash}
-    message = common_pb2.Block(
-        header=header, data={"data": block.envelopes}, metadata={"metadata": block.metadata}
-    )
-    path.write_bytes(message.SerializeToString())
-
-
-def with_slot(block, index, value):
-    return replace(block, metadata=(*block.metadata[:index], value, *block.metadata[index + 1 :]))
 
 
 def test_the_report_counts_codes_and_goodput(eovkit):

@@ -7,21 +7,12 @@ from textwrap import shorten
 
 from msgspec.structs import asdict, replace
 
-from eovkit.cli.output import (
-    AS_EXPECTED,
-    FINDING,
-    UNUSABLE_INPUT,
-    JsonStream,
-    note,
-    plural,
-    printable,
-    progress,
-    say,
-)
+from eovkit.cli.output import AS_EXPECTED, FINDING, UNUSABLE_INPUT, JsonStream, note, progress, say
 from eovkit.forensics.audit import AuditEngine, audit_ledger
 from eovkit.forensics.report import AuditReport
 from eovkit.forensics.sources import copy_blocks
 from eovkit.forensics.sparse_audit import DEFAULT_PEERS
+from eovkit.forensics.wording import plural, printable
 from eovkit.ledger.errors import InputError
 
 _FINDINGS_SHOWN = 5

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from eovkit.checking.logs.check import check_logs
-from eovkit.cli.output import AS_EXPECTED, FINDING, plural, print_json, progress, say
+from eovkit.cli.output import AS_EXPECTED, FINDING, print_json, progress, say
+from eovkit.forensics.wording import plural
 
 
 def check_log(as_json: bool, paths: list[Path]) -> int:

@@ -5,7 +5,8 @@ from textwrap import indent
 from typing import Any
 
 from eovkit.cli.junit import Case, require_place, write_junit
-from eovkit.cli.output import AS_EXPECTED, FINDING, note, plural, print_json, progress, say
+from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, progress, say
+from eovkit.forensics.wording import plural
 from eovkit.suite.conform import conform
 from eovkit.suite.report import ConformReport, Failure, ProfileReport
 

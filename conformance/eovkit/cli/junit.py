@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from eovkit.cli.output import printable
+from eovkit.forensics.wording import printable
 from eovkit.ledger.errors import InputError
 
 

@@ -11,7 +11,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from eovkit.cli import live, suite
+from eovkit.cli import forensics, live, suite
+from eovkit.cli.forensics import Channel, Spec
 from eovkit.cli.live import Engine, Json
 from eovkit.cli.output import run
 from eovkit.cli.suite import Junit
@@ -24,7 +25,6 @@ app = typer.Typer(
     epilog="Exit status: 0 all as expected, 1 a finding, 2 unusable input, 3 a tool is missing or failed.",
 )
 
-Spec = Annotated[Path | None, Option(metavar="DIR", help="Use an edited copy of the specs.")]
 Names = Annotated[list[str] | None, Argument(metavar="[MODEL]...", show_default=False)]
 
 
@@ -126,7 +126,7 @@ def audit(
         int | None, Option(help="Picks a repeatable schedule for the pipeline or the sparse peers.")
     ] = None,
     peers: Annotated[int | None, Option(help="How many sparse peers share the contracts: 3 by default.")] = None,
-    channel: Annotated[str | None, Option(help="Which channel, where the directory holds several.")] = None,
+    channel: Channel = None,
     json: Json = False,
 ) -> None:
     """Validate a real ledger again from genesis, and compare with what it records."""
@@ -151,6 +151,7 @@ def doctor(json: Json = False) -> None:
     run("doctor", "doctor", json)
 
 
+app.add_typer(forensics.commands)
 app.add_typer(suite.commands)
 app.add_typer(live.commands)
 app.add_typer(live.net, name="net")

@@ -7,7 +7,8 @@ from eovkit.checking.check import CheckResult, check_models
 from eovkit.checking.locations import SPEC
 from eovkit.checking.models import HOLDS, load_models, pick
 from eovkit.cli.junit import Case, require_place, write_junit
-from eovkit.cli.output import AS_EXPECTED, FINDING, note, plural, print_json, say
+from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, say
+from eovkit.forensics.wording import plural
 from eovkit.ledger.errors import InputError
 from eovkit.replay.story import tell
 

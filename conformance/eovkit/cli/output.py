@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import msgspec
 
+from eovkit.forensics.wording import printable
 from eovkit.ledger.errors import EovkitError, ToolError
 
 AS_EXPECTED, FINDING, UNUSABLE_INPUT, TOOL_FAILED = range(4)
@@ -39,11 +40,6 @@ def run(module: str, command: str, as_json: bool, *arguments: object) -> None:
     sys.exit(status)
 
 
-def printable(text: str) -> str:
-    """Text from a ledger or trace must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
-
-
 def say(text: str = "") -> None:
     print(printable(text), flush=True)
 
@@ -54,10 +50,6 @@ def note(text: str) -> None:
 
 def print_json(value: object) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('sh', 'ch')) else 's'}"
 
 
 class JsonStream:

@@ -5,8 +5,9 @@ from pathlib import Path
 from eovkit.checking.locations import SPEC
 from eovkit.checking.models import load_models, pick
 from eovkit.checking.traces import has_own_traces, write_traces
-from eovkit.cli.output import AS_EXPECTED, FINDING, note, plural, print_json, say
+from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, say
 from eovkit.faults.catalog import load_variant
+from eovkit.forensics.wording import plural
 from eovkit.ledger.errors import InputError
 from eovkit.replay.player import ReplayReport, replay_paths
 

@@ -3,8 +3,9 @@
 from eovkit.checking.models import HOLDS
 from eovkit.cli.audit import audit_fields
 from eovkit.cli.models import describe_result, result_fields
-from eovkit.cli.output import AS_EXPECTED, FINDING, note, plural, print_json, say
+from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, say
 from eovkit.cli.traces import replay_fields
+from eovkit.forensics.wording import plural
 from eovkit.replay import loop
 
 

@@ -1,6 +1,7 @@
 """A verdict's cause, in one sentence."""
 
-from eovkit.ledger.policy import Principal, Role, Unusable
+from eovkit.forensics.policy_tree import principal_text
+from eovkit.ledger.policy import Unusable
 from eovkit.ledger.state import Position
 from eovkit.ledger.verdict import (
     Cause,
@@ -27,7 +28,7 @@ def describe_cause(cause: Cause) -> str:
             return f"the {cause.source} policy of {cause.key or cause.contract} cannot be met: {reason}"
         case UnmetPolicy():
             signers = ", ".join(cause.endorsers) or "nobody"
-            missing = ", ".join(dict.fromkeys(map(describe_principal, cause.missing)))
+            missing = ", ".join(dict.fromkeys(map(principal_text, cause.missing)))
             subject = cause.contract if cause.source == "contract" else cause.key
             lacking = f", and lacks {missing}" if missing else ""
             return f"the {cause.source} policy of {subject} is not met: it is endorsed by {signers}{lacking}"
@@ -46,7 +47,3 @@ def describe_read(stale: StaleRead) -> str:
     if stale.read == stale.found:
         return f"it read {stale.key}, which transaction {stale.winner} wrote earlier in the block"
     return f"it saw {stale.key} {state(stale.read)}, which is now {state(stale.found)}"
-
-
-def describe_principal(principal: Principal) -> str:
-    return f"{principal.msp_id}.{principal.role}" if isinstance(principal, Role) else "a particular identity"

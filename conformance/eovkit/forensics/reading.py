@@ -14,6 +14,7 @@ from eovkit.wire.envelopes import channel_of, decode_block
 
 
 class Record(NamedTuple):
+    raw: RawBlock
     block: Block
     codes: bytes
     commit_hash: bytes
@@ -23,7 +24,11 @@ class Record(NamedTuple):
 
 
 class LedgerReader:
-    def __init__(self, files: Sequence[Path], codec: FabricCodec, advance: Callable[[int], None]) -> None:
+    def __init__(
+        self, files: Sequence[Path], codec: FabricCodec, advance: Callable[[int], None], wanted: str | None = None
+    ) -> None:
+        """Given a `wanted` channel, it refuses any other."""
+        self.wanted = wanted
         self.files = files
         self.advance = advance
         self.chain = ChainChecker(codec)
@@ -44,6 +49,8 @@ class LedgerReader:
 
     def _record(self, raw: RawBlock, starts_file: bool) -> Record:
         self.channel = self.channel or channel_of(raw)
+        if self.wanted is not None and self.channel != self.wanted.lower():
+            raise InputError(f"{self.files[0]}: holds the channel {self.channel}, not {self.wanted}")
         block, last = decode_block(raw, self.channel), self.chain.last_number
         problems, obstacle = [], ""
         if last is None and raw.number:
@@ -56,4 +63,4 @@ class LedgerReader:
         elif not raw.envelopes:
             obstacle = "a block is empty"
         problems += self.chain.check(raw, block)
-        return Record(block, raw.recorded_codes(), raw.recorded_commit_hash(), problems, obstacle)
+        return Record(raw, block, raw.recorded_codes(), raw.recorded_commit_hash(), problems, obstacle)

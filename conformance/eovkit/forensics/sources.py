@@ -1,15 +1,26 @@
-"""Ledgers that are not in block files: a running peer's, and that of an organisation's sparse peers together."""
+"""Opens whatever an operator has: block files, or the parts that an organisation's sparse peers hold together."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from heapq import merge
 from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, TypeAlias
 
+from eovkit.forensics.reading import LedgerReader
 from eovkit.ledger.errors import InputError
 from eovkit.storage.part_store import PARTS, read_parts
-from eovkit.wire.block_files import choose_channel, nested
+from eovkit.wire.block_files import DamagedFile, choose_channel, find_ledger, nested, read_blocks
 from eovkit.wire.blocks import RawBlock, record_of
+from eovkit.wire.codec import FabricCodec
 from eovkit.wire.parts import Incomplete, Part, joined
+
+Progress: TypeAlias = Callable[[int, int], None]
+
+
+def no_progress(done: int, total: int) -> None:
+    """For a caller that shows none."""
 
 
 def sparse_folders(path: Path, channel: str | None) -> list[Path]:
@@ -45,6 +56,42 @@ class JoinedBlocks:
             )
         except (InputError, ValueError) as error:
             self.problem = str(error)
+
+
+class Source(NamedTuple):
+    files: Sequence[Path]
+    channel: str | None
+    joined: JoinedBlocks
+
+    def blocks(self) -> Iterator[RawBlock]:
+        """Undecoded and unchecked, for a quick first look. It ends at any damage, which a reader then reports."""
+        with suppress(DamagedFile):
+            yield from (raw for file in self.files for raw in read_blocks(file))
+
+    def reader(self, on_progress: Progress = no_progress) -> LedgerReader:
+        """`on_progress` hears how many bytes have been read, out of how many."""
+        done, total = 0, sum(file.stat().st_size for file in self.files if file.exists())
+
+        def advance(size: int) -> None:
+            nonlocal done
+            done += size
+            on_progress(done, total)
+
+        return LedgerReader(self.files, FabricCodec(), advance, self.channel)
+
+
+@contextmanager
+def opened_ledger(ledger: Path | str, channel: str | None) -> Iterator[Source]:
+    together = JoinedBlocks(sparse_folders(Path(ledger), channel))
+    if not together.folders:
+        yield Source(find_ledger(Path(ledger), channel), channel, together)
+        return
+    with TemporaryDirectory(prefix="eovkit-") as scratch:
+        if not (file := copy_blocks(together, Path(scratch) / "joined")).stat().st_size:
+            raise InputError(
+                f"{ledger}: {together.problem or together.lacking or 'its sparse peers have no block'}"
+            )
+        yield Source([file], channel, together)
 
 
 def copy_blocks(blocks: Iterable[RawBlock], path: Path) -> Path:

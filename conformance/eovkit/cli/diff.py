@@ -1,0 +1,62 @@
+"""`diff`."""
+
+from pathlib import Path
+
+from eovkit.cli.explain import columns
+from eovkit.cli.output import AS_EXPECTED, FINDING, print_json, progress, say
+from eovkit.forensics.diff import SIDES, Comparison, Fork, diff
+from eovkit.forensics.telling import Line, details_of
+from eovkit.forensics.wording import one_line, plural
+
+_DIFFERENCES = {
+    "transaction": "They hold different transactions.",
+    "header": "The blocks hold the same transactions, under different headers.",
+    "code": "They give one transaction different codes.",
+    "commit-hash": "They have different commit hashes.",
+}
+_JUDGEMENTS = {
+    "A": "A follows the rules, and B does not.",
+    "B": "B follows the rules, and A does not.",
+    "both": "Each follows the rules.",
+    "neither": "Neither follows the rules.",
+    None: "Which follows the rules cannot be told.",
+}
+
+
+def compare(as_json: bool, a: Path, b: Path, channel: str | None) -> int:
+    with progress("Comparing") as on_progress:
+        comparison = diff(a, b, channel=channel, on_progress=on_progress)
+    extents = (comparison.a, comparison.b)
+    if as_json:
+        print_json(comparison)
+    else:
+        for side, path, extent in zip(SIDES, (a, b), extents, strict=True):
+            say(f"{side}: {path}, blocks {extent.first_block} to {extent.last_block}")
+            if extent.damage:
+                say(f"   Damaged after that: {extent.damage}")
+        say("\n".join(["", *(fork_lines(comparison.fork) if comparison.fork else agreement(comparison))]))
+    return FINDING if comparison.fork or any(extent.damage for extent in extents) else AS_EXPECTED
+
+
+def agreement(comparison: Comparison) -> list[str]:
+    lines = [f"They agree on the {plural(comparison.compared_blocks, 'block')} that both hold."]
+    if comparison.behind:
+        lag = plural(abs(comparison.a.last_block - comparison.b.last_block), "block")
+        lines.append(f"{comparison.behind} is {lag} behind, and not forked.")
+    return (
+        lines
+        if comparison.compared_codes
+        else [*lines, "No codes were compared, since they do not both record them."]
+    )
+
+
+def fork_lines(fork: Fork) -> list[str]:
+    lines = [Line("A has", fork.a), Line("B has", fork.b)]
+    if fork.key_text:
+        lines.append(Line("Parts at", f"{one_line(fork.contract or '')} {fork.key_text}".strip()))
+    place = f"block {fork.block}" + (f", at transaction {fork.tx}" if fork.tx else "")
+    told = [f"They fork in {place}. {_DIFFERENCES[fork.kind]}", *columns(lines), ""]
+    told.append(f"{_JUDGEMENTS[fork.follows_rules]} {fork.why}")
+    if reason := fork.explanation and fork.explanation.cause:
+        told += columns([Line("Cause", reason.summary), *details_of(reason)])
+    return told

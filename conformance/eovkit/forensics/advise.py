@@ -1,0 +1,136 @@
+"""Where a ledger's contention lies, and what pipelining and sparse peers could do for it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median_low
+
+from msgspec import Struct
+
+from eovkit.forensics.contention import Contention, HotSpot
+from eovkit.forensics.hindsight import Hindsight
+from eovkit.forensics.judging import judged_serially
+from eovkit.forensics.parallelism import CriticalPath, Rounds
+from eovkit.forensics.placement import Split, best_split
+from eovkit.forensics.reasons import explanation_of, party_of
+from eovkit.forensics.sources import Progress, no_progress, opened_ledger
+from eovkit.forensics.sparse_audit import DEFAULT_PEERS, MAX_PEERS
+from eovkit.forensics.wording import key_text, one_line, time_text
+from eovkit.ledger.errors import InputError
+from eovkit.sparse.filters import contracts_of
+from eovkit.validation.footprint import footprint_of
+
+PERIODS, DEFAULT_TOP = 10, 10
+
+
+class Period(Struct, frozen=True):
+    """`time` is the middle one of the times that the clients claim, in its first block."""
+
+    first_block: int
+    last_block: int
+    time: str | None
+    transactions: int
+    valid: int
+    goodput: float | None
+
+
+class Parallelism(Struct, frozen=True):
+    """The last three are transactions per step: with no limit, in the pipeline's window, and a block at a time."""
+
+    critical_path: int
+    first: str
+    last: str
+    keys: dict[str, int]
+    """Those on which most of the path's edges lie."""
+    unlimited: float
+    pipelined: float
+    per_block: float
+
+
+class Advice(Struct, frozen=True):
+    channel: str
+    transactions: int
+    counts: dict[str, int]
+    goodput: float | None
+    hot_keys: list[HotSpot]
+    hot_ranges: list[HotSpot]
+    periods: list[Period]
+    parallelism: Parallelism
+    split: Split
+    unjudged: str | None
+    damage: str | None
+
+
+class Tally(Struct):
+    """One block."""
+
+    number: int
+    time: int
+    codes: Counter[str | None]
+
+
+def advise(
+    ledger: Path | str,
+    *,
+    peers: int = DEFAULT_PEERS,
+    top: int = DEFAULT_TOP,
+    channel: str | None = None,
+    on_progress: Progress = no_progress,
+) -> Advice:
+    if not 1 <= peers <= MAX_PEERS:
+        raise InputError(f"a split takes from 1 to {MAX_PEERS} sparse peers, not {peers}")
+    contention, path, pipelined, per_block = Contention(), CriticalPath(), Rounds(), Rounds()
+    groups, tallies, unjudged = Counter[frozenset[str]](), list[Tally](), ""
+    with (
+        opened_ledger(ledger, channel) as source,
+        judged_serially(reader := source.reader(on_progress)) as chapters,
+    ):
+        past = Hindsight(reader.chain.codec)
+        for chapter in chapters:
+            codes, times = Counter[str | None](), []
+            for moment in past.moments(chapter):
+                actor, transaction = moment.actor, moment.transaction
+                reason = explanation_of(moment, past).cause if actor.code not in ("VALID", None) else None
+                contention.add(transaction, party_of(actor), reason)
+                footprint = footprint_of(transaction, past.codec)
+                for measure in (path, pipelined, per_block):
+                    measure.add(actor.position, footprint)
+                groups[contracts_of(transaction)] += 1
+                codes[actor.code] += 1
+                times.append(actor.call.time)
+            per_block.drain()
+            tallies.append(Tally(chapter.record.block.number, median_low(times or [0]), codes))
+            unjudged = chapter.unjudged
+    if not groups:
+        raise InputError(f"{ledger}: its blocks hold no transaction")
+
+    whole, counts = period_of(tallies), sum((tally.codes for tally in tallies), Counter())
+    size = -(-len(tallies) // PERIODS)
+    return Advice(
+        channel=reader.channel,
+        transactions=whole.transactions,
+        counts={code: count for code, count in counts.most_common() if code},
+        goodput=whole.goodput,
+        hot_keys=contention.hottest(top, ranges=False),
+        hot_ranges=contention.hottest(top, ranges=True),
+        periods=[period_of(tallies[start : start + size]) for start in range(0, len(tallies), size)],
+        parallelism=parallelism_of(whole.transactions, path, pipelined.drain(), per_block.drain()),
+        split=best_split(groups, peers),
+        unjudged=unjudged or None,
+        damage=reader.damage or None,
+    )
+
+
+def period_of(tallies: Sequence[Tally]) -> Period:
+    codes = sum((tally.codes for tally in tallies), Counter[str | None]())
+    total, valid, unknown = codes.total(), codes["VALID"], codes[None]
+    goodput = valid / (total - unknown) if total > unknown else None
+    return Period(tallies[0].number, tallies[-1].number, time_text(tallies[0].time), total, valid, goodput)
+
+
+def parallelism_of(count: int, path: CriticalPath, pipelined: int, per_block: int) -> Parallelism:
+    links = path.links()
+    keys = Counter(link.key for link in links if link.key).most_common(3)
+    named = {f"{one_line(key.namespace)} {key_text(key)}".strip(): edges for key, edges in keys}
+    ends = str(links[0].position), str(links[-1].position)
+    return Parallelism(len(links), *ends, named, count / len(links), count / pipelined, count / per_block)

@@ -1,0 +1,72 @@
+"""Finds a transaction in a ledger, and explains its code."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from eovkit.forensics.explanation import Explanation
+from eovkit.forensics.hindsight import Hindsight
+from eovkit.forensics.judging import judged_serially
+from eovkit.forensics.reasons import explanation_of
+from eovkit.forensics.sources import Progress, Source, no_progress, opened_ledger
+from eovkit.forensics.wording import one_line, plural
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.state import Key, Position
+from eovkit.ledger.transaction import Read, Transaction
+from eovkit.wire.envelopes import channel_of, decode_transaction
+
+SHORTEST_PREFIX, MAX_COPIES = 6, 100
+
+
+def explain(
+    ledger: Path | str, tx: str, *, channel: str | None = None, on_progress: Progress = no_progress
+) -> list[Explanation]:
+    """`tx` is BLOCK:INDEX, an id, or the start of one. An id may stand in a ledger several times."""
+    with opened_ledger(ledger, channel) as source:
+        wanted = find(source, tx.strip(), str(ledger))
+        reader, explanations = source.reader(on_progress), []
+        past = Hindsight(reader.chain.codec, concerning(list(wanted.values())))
+        with judged_serially(reader) as chapters:
+            for moment in (moment for chapter in chapters for moment in past.moments(chapter)):
+                if moment.actor.position in wanted:
+                    explanations.append(explanation_of(moment, past))
+                    if len(explanations) == len(wanted):
+                        break
+    return explanations
+
+
+def find(source: Source, tx: str, ledger: str) -> dict[Position, Transaction]:
+    """A quick first pass, so that a slip in the name costs no validation."""
+    place = re.fullmatch(r"(\d{1,20}) *: *(\d{1,10})", tx)
+    if not place and len(tx) < SHORTEST_PREFIX:
+        raise InputError(f"{tx!r} is neither BLOCK:INDEX nor {SHORTEST_PREFIX} or more characters of an id")
+    found, numbers = dict[Position, Transaction](), range(0)
+    for raw in source.blocks():
+        numbers = range(numbers.start if numbers else raw.number, raw.number + 1)
+        if place and raw.number == int(place[1]):
+            if (slot := int(place[2])) >= len(raw.envelopes):
+                held = plural(len(raw.envelopes), "transaction")
+                raise InputError(f"{ledger}: block {raw.number} has {held}, counted from 0")
+            return {Position(raw.number, slot): decode_transaction(raw.envelopes[slot], channel_of(raw))}
+        for slot, envelope in enumerate(() if place else raw.envelopes):
+            transaction = decode_transaction(envelope, "")
+            if transaction.tx_id.lower().startswith(tx.lower()) and len(found) < MAX_COPIES:
+                found[Position(raw.number, slot)] = transaction
+    if len(ids := {transaction.tx_id.lower() for transaction in found.values()}) > 1:
+        raise InputError(f"{ledger}: {tx} starts {len(ids)} ids. Give more of it, or BLOCK:INDEX")
+    if not found:
+        deque(reader := source.reader(), maxlen=0)  # for its account of any damage
+        held = f"Its blocks go from {numbers[0]} to {numbers[-1]}."
+        damage = f" Reading stopped in {reader.damage}." if reader.damage else ""
+        raise InputError(f"{ledger}: has no transaction {one_line(tx)}. {held}{damage}")
+    return found
+
+
+def concerning(transactions: Sequence[Transaction]) -> Callable[[Key | str], bool]:
+    reads = [read for transaction in transactions for read in transaction.reads]
+    ranges = {read.keys for read in reads if not isinstance(read, Read)}
+    named: set[Key | str] = {read.key for read in reads if isinstance(read, Read)}
+    for transaction in transactions:
+        named |= {transaction.tx_id, *transaction.written}
+    return lambda one: one in named or (isinstance(one, Key) and any(low <= one < high for low, high in ranges))

@@ -1,0 +1,101 @@
+"""How much of a ledger could be validated side by side, if each transaction took one step."""
+
+from typing import NamedTuple
+
+from sortedcontainers import SortedDict
+
+from eovkit.ledger.state import Key, KeyRange, Position
+from eovkit.validation.footprint import Footprint
+from eovkit.validation.graph import DependencyGraph
+from eovkit.validation.key_index import KeyIndex
+from eovkit.validation.workbench import DEFAULT_WINDOW
+
+
+class Link(NamedTuple):
+    """The end of a chain of transactions, each of which must wait for the one before."""
+
+    length: int
+    position: Position
+    key: Key | None
+    before: "Link | None"
+
+
+def length_of(link: Link | None) -> int:
+    return link.length if link else 0
+
+
+class CriticalPath:
+    """The longest chain of edges in the whole graph. It keeps the longest at each key, and never the edges."""
+
+    def __init__(self) -> None:
+        self.longest: Link | None = None
+        self._writers: KeyIndex[Link] = KeyIndex()
+        self._readers: dict[Key, Link] = {}
+        self._scanners: SortedDict[Key, Link | None] = SortedDict()
+        """From each of these keys up to the next, the longest chain that ends in a scan there."""
+        self._copies: dict[str, Link] = {}
+
+    def add(self, position: Position, footprint: Footprint) -> None:
+        if position.slot == 0:
+            self._copies.clear()
+        tx_id = footprint.transaction.tx_id
+        waits: list[tuple[Key | None, Link | None]] = [(None, self._copies.get(tx_id))]
+        waits += [(key, self._writers.get(key)) for key in sorted({*footprint.consulted, *footprint.written})]
+        waits += [
+            (key, link) for key in footprint.written for link in (self._readers.get(key), self._scanner_of(key))
+        ]
+        waits += [pair for keys in sorted(footprint.ranges) for pair in self._writers.within(keys)]
+        through, before = max(waits, key=lambda wait: length_of(wait[1]))
+        link = self._copies[tx_id] = Link(length_of(before) + 1, position, through if before else None, before)
+        self.longest = max(self.longest, link, key=length_of)
+        for key in footprint.written:
+            self._writers[key] = link
+        for key in footprint.consulted:
+            if link.length > length_of(self._readers.get(key)):
+                self._readers[key] = link
+        for keys in footprint.ranges:
+            self._scan(keys, link)
+
+    def _scanner_of(self, key: Key) -> Link | None:
+        start = next(self._scanners.irange(maximum=key, reverse=True), None) if self._scanners else None
+        return self._scanners[start] if start else None
+
+    def _scan(self, keys: KeyRange, link: Link) -> None:
+        self._scanners.update({end: self._scanner_of(end) for end in keys})
+        length = -1
+        for start in list(self._scanners.irange(*keys, inclusive=(True, False))):
+            longer = max(self._scanners[start], link, key=length_of)
+            if length_of(longer) == length:
+                del self._scanners[start]  # the stretch before it now stands for both
+            else:
+                self._scanners[start], length = longer, length_of(longer)
+
+    def links(self) -> list[Link]:
+        links = [self.longest] if self.longest else []
+        while links and (before := links[-1].before):
+            links.append(before)
+        return links[::-1]
+
+
+class Rounds:
+    """Steps that the pipeline's own graph needs with a worker for every ready transaction."""
+
+    def __init__(self) -> None:
+        self.graph, self.count = DependencyGraph(), 0
+
+    def add(self, position: Position, footprint: Footprint) -> None:
+        if len(self.graph.nodes) == DEFAULT_WINDOW:
+            self.step()
+        self.graph.add(position, footprint)
+
+    def step(self) -> None:
+        ready = list(self.graph.ready)
+        self.graph.ready.clear()
+        for position in ready:
+            self.graph.remove(position)
+        self.count += 1
+
+    def drain(self) -> int:
+        while self.graph.nodes:
+            self.step()
+        return self.count

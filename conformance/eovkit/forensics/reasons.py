@@ -1,0 +1,154 @@
+"""From a verdict's cause to an explanation: who won, which policy applied, and whether a retry can help."""
+
+from msgspec.structs import replace
+
+from eovkit.forensics.explanation import Explanation, Party, Reason, Retry, Scanned
+from eovkit.forensics.glossary import GLOSSARY
+from eovkit.forensics.hindsight import Actor, Hindsight, Moment
+from eovkit.forensics.inference import change_behind_summary, inferred_cause
+from eovkit.forensics.policy_tree import PolicyTree, missing_in
+from eovkit.forensics.unknowns import unknowns_of
+from eovkit.forensics.wording import exact_name, key_text, name_text, one_line, range_text
+from eovkit.ledger.policy import Policy
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key
+from eovkit.ledger.transaction import RangeSummary
+from eovkit.ledger.verdict import (
+    Cause,
+    Duplicate,
+    Phantom,
+    PolicyJustChanged,
+    StaleRead,
+    UndefinedContract,
+    UnmetPolicy,
+)
+from eovkit.validation.policy_stage import IMPLICIT_COLLECTION
+
+_POLICY_FAILURE = "ENDORSEMENT_POLICY_FAILURE"
+
+
+def explanation_of(moment: Moment, past: Hindsight) -> Explanation:
+    actor, verdict = party_of(moment.actor), moment.verdict
+    cause = verdict.cause if verdict else inferred_cause(moment, past)
+    reason = reason_for(cause, moment, past) if cause else None
+    if not reason and actor.code == _POLICY_FAILURE:
+        reason = presumed_policy(moment, past)
+    elif not reason and actor.code not in ("VALID", None):
+        reason = Reason("unknown", "These blocks do not show the cause.", actor.contract or None)
+    return Explanation(
+        *(actor.position, actor.tx_id, actor.code, moment.recorded, verdict is not None),
+        *(actor.contract, actor.function, actor.creator),
+        cause=reason,
+        retry=retry_for(actor.code, reason) if reason else None,
+        unknown=tuple(unknowns_of(moment, cause, reason, past)),
+    )
+
+
+def party_of(actor: Actor) -> Party:
+    call = actor.call
+    function = name_text(call.function) if call.function else ""
+    return Party(str(actor.position), actor.tx_id, actor.code, call.contract, function, call.creator)
+
+
+def reason_for(cause: Cause, moment: Moment, past: Hindsight) -> Reason:
+    contract = moment.actor.call.contract or None
+    match cause:
+        case StaleRead():
+            return with_change(
+                Reason("stale-read", "A key that it read was written before its turn came."), cause, past
+            )
+        case Phantom(index, scan, change):
+            if moment.verdict and isinstance(scan.results, RangeSummary):
+                change = change_behind_summary(index, scan, past)
+            scanned = Scanned(scan.start.decode(), scan.end.decode(), scan.exhausted, range_text(scan))
+            reason = Reason(
+                "phantom", "A range that it read no longer gives the same results.", scan.namespace, range=scanned
+            )
+            return with_change(reason, change, past) if change else reason
+        case UnmetPolicy():
+            return unmet_policy(cause.contract, cause.key, cause.source, cause.policy, moment, past)
+        case PolicyJustChanged(key):
+            summary = (
+                "It writes a key whose policy was set earlier in the block. No endorsements can satisfy that."
+            )
+            return won_by(about(Reason("policy-just-changed", summary), key), past.barred[key])
+        case Duplicate(first_use):
+            first = next(use for use in past.uses[moment.actor.tx_id] if use.position == first_use)
+            return won_by(Reason("duplicate", "Its id had been used already.", contract), first)
+        case UndefinedContract():
+            return Reason(
+                "undefined", "It uses a contract that had no definition when its block began.", cause.contract
+            )
+    return Reason("malformed", f"The envelope is unsound: {one_line(cause.reason)}.", contract)
+
+
+def about(reason: Reason, key: Key) -> Reason:
+    return replace(
+        reason,
+        contract=key.namespace,
+        key=exact_name(key),
+        collection=key.collection or None,
+        key_text=key_text(key),
+    )
+
+
+def won_by(reason: Reason, winner: Actor) -> Reason:
+    return replace(reason, winner=str(winner.position), winning=party_of(winner))
+
+
+def with_change(reason: Reason, stale: StaleRead, past: Hindsight) -> Reason:
+    """A version that no transaction wrote has no winner."""
+    read, found = (str(version) if version else None for version in (stale.read, stale.found))
+    change = "rewritten" if read == found else "changed" if read and found else "came" if found else "went"
+    reason = replace(about(reason, stale.key), read=read, found=found, change=change)
+    last = past.last_change(stale.key)
+    return won_by(reason, last.by) if last and (not stale.read or last.by.position >= stale.read) else reason
+
+
+def unmet_policy(
+    contract: str, key: Key | None, source: str, policy: Policy, moment: Moment, past: Hindsight
+) -> Reason:
+    tree, block = PolicyTree(past.config, moment.transaction.endorsements), moment.actor.position.block
+    reason, root = (
+        Reason("unmet-policy", "Its endorsements do not meet a policy that applies.", contract),
+        tree.node_of(policy),
+    )
+    if key and source == "key":
+        setter = next(
+            (one for one in reversed(past.policy_changes.get(key, [])) if one.position.block < block), None
+        )
+    else:
+        of_channel = contract == LIFECYCLE or (key and key.collection.startswith(IMPLICIT_COLLECTION))
+        holder = CONFIG_KEY if of_channel else past.codec.definition_keys(contract)[source == "collection"]
+        setter = change.by if (change := past.last_change(holder, block)) else None
+    return replace(
+        about(reason, key) if key else reason,
+        policy=root,
+        policy_source=source,
+        policy_set_by=party_of(setter) if setter else None,
+        signers=tree.signers(),
+        missing=tuple(dict.fromkeys(missing_in(root))),
+    )
+
+
+def presumed_policy(moment: Moment, past: Hindsight) -> Reason:
+    """Without the state, the contract's policy is shown if these blocks hold it, and unless it is met."""
+    contract = moment.transaction.contract
+    values = tuple(past.settled.get(key, b"") for key in past.codec.definition_keys(contract))
+    if definition := past.codec.definition(values):
+        reason = unmet_policy(contract, None, "contract", definition.policy, moment, past)
+        if reason.policy and not reason.policy.met:
+            return reason
+    signers = PolicyTree(past.config, moment.transaction.endorsements).signers()
+    return Reason("unmet-policy", "Its endorsements do not meet a policy that applies.", contract, signers=signers)
+
+
+def retry_for(code: str | None, reason: Reason) -> Retry | None:
+    if reason.kind == "policy-just-changed":
+        return Retry(True, "Run it again as a new transaction, endorsed as the key's policy now asks.")
+    if reason.kind == "duplicate" and reason.winning and reason.winning.code:
+        if reason.winning.code == "VALID":
+            return Retry(
+                False, "The first use is valid, so the call has taken effect. Running it again would do it twice."
+            )
+        return Retry(True, "Run it again as a new transaction, with a new id. The first use had no effect.")
+    return GLOSSARY[code].retry if code in GLOSSARY else None

@@ -1,0 +1,118 @@
+"""A ledger's view: its blocks over time, and each invalid transaction with its cause."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate, islice
+from pathlib import Path
+from statistics import median_low
+
+from eovkit.forensics.hindsight import Hindsight, Moment
+from eovkit.forensics.judging import judged_serially
+from eovkit.forensics.reasons import explanation_of, party_of
+from eovkit.forensics.sources import Progress, opened_ledger
+from eovkit.forensics.telling import Line, lines_of
+from eovkit.forensics.wording import function_text, key_text, one_line, plural, range_text, time_text
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.transaction import Read, Transaction
+from eovkit.viewer.page import View
+
+MAX_TRANSACTIONS, MAX_OPERATIONS = 500_000, 50
+_FAILURES_PRINTED, _PROBLEMS_NOTED = 20, 3
+_NO_CODE = "no recorded code"
+
+
+class Texts(dict[str, int]):
+    """Numbers each distinct text, so that the page holds it once."""
+
+    def __missing__(self, text: str) -> int:
+        return self.setdefault(text, len(self))
+
+
+class Table:
+    """The page's data. ledger.js reads each row by position."""
+
+    def __init__(self) -> None:
+        self.texts = Texts({"": 0})
+        self.blocks: list[tuple[int, int, str | None]] = []
+        self.rows: list[tuple[object, ...]] = []
+        self.counts: Counter[str] = Counter()
+        self.failures: list[str] = []
+
+    def add(self, moment: Moment, past: Hindsight) -> None:
+        texts, party, lines, winner = self.texts, party_of(moment.actor), list[Line](), None
+        code, call = party.code or _NO_CODE, function_text(party.contract, party.function)
+        call = "a config" if moment.transaction.is_config else call
+        if moment.recorded not in (None, party.code):
+            lines.append(Line("Recorded", f"as {moment.recorded}, which is not what the rules give"))
+        if party.code != "VALID":
+            explanation = explanation_of(moment, past)
+            lines += lines_of(explanation)
+            winner = explanation.cause and explanation.cause.winner
+            if (cause := explanation.cause) and len(self.failures) < _FAILURES_PRINTED:
+                about = f"{one_line(cause.contract or '')} {cause.key_text or ''}".strip()
+                self.failures.append(
+                    f"  {party.position:<9} {code:<28} {about}{f', against {winner}' if winner else ''}"
+                )
+        self.counts[code] += 1
+        named = (one_line(party.tx_id), texts[code], texts[call], texts[one_line(party.creator)])
+        operations = [texts[text] for operation in operations_of(moment.transaction) for text in operation]
+        told = [texts[text or ""] for line in lines for text in line]
+        self.rows.append((*named, operations, told, texts[winner or ""]))
+
+
+def operations_of(transaction: Transaction) -> Iterator[tuple[str, str, str]]:
+    """What is done, to what, and the version read."""
+
+    def every_one() -> Iterator[tuple[str, str, str]]:
+        for read in transaction.reads:
+            if isinstance(read, Read):
+                yield "get", f"{one_line(read.namespace)} {key_text(read.key)}", str(read.version or "absent")
+            else:
+                yield "range", f"{one_line(read.namespace)} {range_text(read)}", ""
+        for key, value in transaction.writes.items():
+            yield "put" if value else "delete", f"{one_line(key.namespace)} {key_text(key)}".strip(), ""
+        yield from (
+            ("set policy", f"{one_line(key.namespace)} {key_text(key)}", "") for key in transaction.policies
+        )
+
+    yield from islice(every_one(), MAX_OPERATIONS)
+    if (more := len(transaction.reads) + len(transaction.writes) + len(transaction.policies) - MAX_OPERATIONS) > 0:
+        yield "", f"and {more:,} more, which search does not see", ""
+
+
+def ledger_view(path: Path, channel: str | None, on_progress: Progress) -> View:
+    table, notes = Table(), list[str]()
+    with opened_ledger(path, channel) as source:
+        if any(size > MAX_TRANSACTIONS for size in accumulate(len(raw.envelopes) for raw in source.blocks())):
+            raise InputError(
+                f"{path}: a page holds at most {MAX_TRANSACTIONS:,} transactions. Name one of its files"
+            )
+        with judged_serially(reader := source.reader(on_progress)) as chapters:
+            past, unjudged = Hindsight(reader.chain.codec), ""
+            for chapter in chapters:
+                number, times = chapter.record.block.number, []
+                for moment in past.moments(chapter):
+                    table.add(moment, past)
+                    times.append(moment.actor.call.time)
+                table.blocks.append((number, len(times), time_text(median_low(times or [0]))))
+                notes += [f"In block {number}, {one}." for one in chapter.record.problems]
+                if chapter.unjudged and not unjudged:
+                    unjudged = f"From block {number} on, codes are as recorded, because {chapter.unjudged}."
+    if not table.rows:
+        raise InputError(f"{path}: its blocks hold no transaction")
+    notes = list(map(one_line, filter(None, [unjudged, *notes[:_PROBLEMS_NOTED]]))) + [
+        f"Damaged: {reader.damage}"
+    ] * bool(reader.damage)
+
+    title = f"Channel {one_line(reader.channel)}"
+    extent = f"Blocks {table.blocks[0][0]} to {table.blocks[-1][0]}, {plural(len(table.rows), 'transaction')}"
+    counts = table.counts.most_common()
+    data = {"title": title, "extent": extent, "notes": notes, "counts": counts, "blocks": table.blocks}
+    lines = [f"{title}. {extent}", *notes, "", *(f"  {code:<30} {count:>9,}" for code, count in counts)]
+    lines += ["", "The first that fail:", *table.failures] if table.failures else []
+    return View(
+        title,
+        data | {"texts": list(table.texts), "rows": table.rows},
+        ["ledger.css", "timeline.js", "ledger.js"],
+        lines,
+    )

@@ -1,0 +1,149 @@
+"""`eovkit explain`, on what operators have and with what they type."""
+
+import pytest
+
+from eovkit.api import Code, Key, explain
+from eovkit.checking.locations import LEDGER
+from eovkit.forensics.glossary import GLOSSARY
+from eovkit.forensics.wording import key_text, range_text
+from eovkit.ledger.transaction import RangeRead
+from eovkit.wire.block_files import read_blocks
+from ledger_files import HOSTILE, hostile_ledger, save, save_fetched, with_slot
+
+BLOCKS = list(read_blocks(LEDGER))
+LOSER = "ca7af64be987d715b60a391f512daffa0094bab016e5705ced12544f78366b70"
+
+
+@pytest.fixture(scope="module")
+def early(tmp_path_factory):
+    return save(tmp_path_factory.mktemp("early") / "blockfile_000000", BLOCKS[:30])
+
+
+@pytest.mark.parametrize("tx", ["10:1", " 10 : 01 ", LOSER, LOSER[:6].upper()])
+def test_a_conflict_by_position_or_id(eovkit, early, tx):
+    run = eovkit("explain", early, tx, "--json")
+    assert (run.status, run.json["code"], run.json["retry"]["helps"]) == (0, "MVCC_READ_CONFLICT", True)
+    cause = run.json["cause"]
+    assert [cause[name] for name in ("contract", "key", "read", "found", "winner")] == [
+        "ccor",
+        "s001/a",
+        "9:0",
+        "10:0",
+        "10:0",
+    ]
+    assert cause["winning"]["creator"] == "Org1MSP:User1@org1.test"
+    assert '"v":"MQ=="' in cause["winning"]["function"]
+
+
+def test_an_id_that_is_there_several_times_gets_each_explained():
+    first, *copies = explain(LEDGER, explain(LEDGER, "229:0")[0].tx_id)
+    assert (first.code, first.cause) == ("VALID", None)
+    assert [one.code for one in copies] == ["DUPLICATE_TXID", "DUPLICATE_TXID", "BAD_CREATOR_SIGNATURE"]
+    assert (copies[0].cause.winner, copies[0].retry.helps) == ("229:0", False)
+
+
+def test_the_code_is_computed_and_a_false_record_is_a_finding(eovkit, tmp_path):
+    ledger = save(tmp_path / "blocks", [*BLOCKS[:10], with_slot(BLOCKS[10], 2, bytes(2))])
+    run = eovkit("explain", ledger, "10:1")
+    assert run.status == 1
+    assert "is MVCC_READ_CONFLICT by the rules, but is recorded as VALID" in run.out
+
+
+def test_one_fetched_block_shows_a_winner_in_it(eovkit, tmp_path):
+    report = eovkit("explain", save_fetched(tmp_path / "10.block", BLOCKS[10]), "10:1", "--json").json
+    assert (report["code"], report["computed"], report["cause"]["winner"]) == ("MVCC_READ_CONFLICT", False, "10:0")
+    assert "starts at block 10" in report["unknown"][0]
+
+
+@pytest.mark.parametrize(
+    ("tx", "says"),
+    [
+        ("13:0", "a block that is not here. It failed on one of these:"),
+        ("13:0", "ccor, key s002/a, read at version 11:0"),
+        ("60:0", "ccor, range [s025/b, s025/f)"),
+        ("150:1", "Signed Org1MSP:peer0.org1.test"),
+        ("150:1", "no signature or certificate was checked"),
+        ("230:0", "The first use of its id is in a block that is not here"),
+        ("258:1", "its read-write set does not parse"),
+    ],
+)
+def test_and_otherwise_says_what_it_cannot_show(eovkit, tmp_path, tx, says):
+    run = eovkit("explain", save_fetched(tmp_path / "one.block", BLOCKS[int(tx.split(":")[0])]), tx)
+    assert run.status == 0
+    assert says in " ".join(run.out.split())
+    assert "Winner" not in run.out
+
+
+def test_an_orderers_block_has_no_code_but_may_show_a_conflict(tmp_path):
+    (told,) = explain(save_fetched(tmp_path / "10.block", with_slot(BLOCKS[10], 2, b"")), "10:1")
+    assert (told.code, told.cause.winner) == (None, "10:0")
+    assert "holds only if 10:0 is valid" in " ".join(told.unknown)
+
+
+def test_a_few_fetched_blocks_show_the_policy(tmp_path):
+    for number in (0, 4, 148):
+        save_fetched(tmp_path / f"{number}.block", BLOCKS[number])
+    (told,) = explain(tmp_path, "148:1")
+    assert (told.cause.missing, told.cause.policy_set_by.position) == (("Org2MSP.peer",), "4:0")
+    assert "Some blocks before it are missing" in told.unknown[-1]
+
+
+def test_hostile_text_stays_text(eovkit, tmp_path):
+    ledger = hostile_ledger(tmp_path / "blocks")
+    assert eovkit("explain", ledger, "2:1", "--json").json["cause"]["key"] == HOSTILE
+    for command in (["explain", ledger, "2:1"], ["advise", ledger], ["view", ledger]):
+        out = eovkit(*command).out
+        assert r'onerror=alert(1)>\x1b[2J\u202e"\n' in out
+        assert all(line.isprintable() for line in out.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        (b"\0car\0red\0\xe9\x9d\x92\0", "car(red, 青)"),
+        (b"\0car\0", "car()"),
+        (b"\0odd", r"\x00odd"),
+        (b"\xff\x01", r"\xff\x01"),
+        (b"", '""'),
+    ],
+)
+def test_keys_are_readable(name, shown):
+    assert key_text(Key("cc", "", name)) == shown
+
+
+def test_so_are_ranges():
+    assert range_text(RangeRead("cc", b"\x01", b"", True, ())) == "[the first key, no end)"
+    assert range_text(RangeRead("cc", b"a", b"b", False, ())) == "[a, b]"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["LEDGER", "99:0"], "has no transaction 99:0. Its blocks go from 0 to 29"),
+        (["LEDGER", "10:2"], "block 10 has 2 transactions"),
+        (["LEDGER", "ca7"], "6 or more characters"),
+        (["LEDGER", "ffffffff"], "has no transaction ffffffff"),
+        (["LEDGER", "10:1", "--channel", "other"], "not other"),
+        (["LEDGER"], "name a transaction in that ledger too"),
+        (["nowhere", "1:0"], "nowhere: No such file"),
+        ([__file__, "1:0"], "is this a Fabric block file"),
+        (["mvcc"], "Did you mean MVCC_READ_CONFLICT"),
+        (["77"], "there is no code 77"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_slip_is_named(eovkit, early, arguments, says):
+    run = eovkit("explain", *(early if word == "LEDGER" else word for word in arguments))
+    assert run.status == 2
+    assert says in run.err
+
+
+def test_every_code_is_described_and_its_example_gives_it(eovkit):
+    assert GLOSSARY.keys() == {code.name for code in Code}
+    recorded = {Code(code) for block in BLOCKS for code in block.recorded_codes()}
+    for code in Code:
+        report = eovkit("explain", code.value if code % 2 else code.name.lower(), "--json").json
+        assert (report["code"], report["number"]) == (code.name, code.value)
+        assert bool(report["example"]) == (code in recorded)
+        assert code not in recorded or report["example"][-1].endswith(f"->  {code.name}")
+        assert len(report["example"]) <= 3

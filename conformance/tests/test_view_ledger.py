@@ -1,0 +1,88 @@
+"""A ledger's page, in a real browser."""
+
+import pytest
+
+from browser import browser, opened  # noqa: F401
+from eovkit.api import InputError, view
+from eovkit.checking.locations import LEDGER
+from ledger_files import contended_blocks, founded, hostile_ledger, save
+
+# ruff: noqa: F811
+
+
+@pytest.fixture(scope="module")
+def scripted():
+    return view(LEDGER)
+
+
+def heading(page):
+    return page.inner_text(".detail h3")
+
+
+def test_the_text_form(scripted):
+    lines = [" ".join(line.split()) for line in scripted.text().splitlines()]
+    assert {"MVCC_READ_CONFLICT 33", "10:1 MVCC_READ_CONFLICT ccor s001/a, against 10:0"} <= set(lines)
+
+
+def test_too_long_a_ledger_is_refused(monkeypatch):
+    monkeypatch.setattr("eovkit.viewer.ledger.MAX_TRANSACTIONS", 506)
+    with pytest.raises(InputError, match="at most 506 transactions"):
+        view(LEDGER)
+
+
+@pytest.mark.live
+def test_an_invalid_transaction_links_to_its_cause_and_back(browser, scripted):
+    with opened(browser, scripted) as page:
+        assert heading(page) == "Transaction 10:1 MVCC_READ_CONFLICT"
+        page.click(".detail a[href='#tx=10:0']")
+        page.wait_for_selector("h3:has-text('10:0 VALID')")
+        assert page.inner_text(".victims") == "10:1"
+        page.go_back()
+        page.wait_for_selector("h3:has-text('10:1')")
+
+
+@pytest.mark.live
+def test_keys_step_and_the_address_keeps_the_place(browser, scripted):
+    with opened(browser, scripted, "#tx=12:0") as page:
+        for key, reached in [("ArrowUp", "11:0"), ("n", "13:0"), ("p", "10:1"), ("End", "279:0"), ("Home", "0:0")]:
+            page.keyboard.press(key)
+            assert heading(page).split()[1] == page.inner_text(".row[aria-selected=true] span") == reached
+        page.keyboard.press("/")
+        page.keyboard.type("S001/A mvcc")
+        assert page.inner_text(".found") == "1 of 507"
+        page.reload()
+        assert (heading(page).split()[1], page.inner_text(".found")) == ("10:1", "1 of 507")
+
+
+@pytest.mark.live
+def test_codes_filter_and_the_timeline_leads_to_a_block(browser, scripted):
+    with opened(browser, scripted, "#tx=nonsense") as page:
+        page.click("button[data-code=MVCC_READ_CONFLICT]")
+        assert page.inner_text(".found") == "33 of 507"
+        page.locator(".timeline .column").nth(75).click()
+        assert heading(page).split()[1] == "150:0"
+        page.fill("input", "150:")
+        assert page.inner_text(".found") == "8 of 507"
+
+
+@pytest.mark.live
+def test_hostile_text_shows_as_text(browser, tmp_path):
+    with opened(browser, view(hostile_ledger(tmp_path / "blocks"))) as page:
+        assert r'</script><img src=x onerror=alert(1)>\x1b[2J\u202e"\n, which was created' in page.inner_text(
+            ".detail"
+        )
+        assert page.locator("img").count() == 0
+
+
+@pytest.mark.live
+def test_a_hundred_thousand_transactions_make_no_more_of_a_page(browser, tmp_path):
+    forge, _ = founded("cc")
+    with opened(browser, view(save(tmp_path / "blocks", contended_blocks(forge, 1000, 100)))) as page:
+        assert page.inner_text(".found") == "100,000 of 100,000"
+        page.keyboard.press("End")
+        assert heading(page) == "Transaction 1001:99 MVCC_READ_CONFLICT"
+        page.fill("input", "account-31415 valid")
+        assert page.inner_text(".found") == "1 of 100,000"
+        assert page.inner_text(".victims") == "630:31"
+        page.fill("input", "")
+        assert page.locator("body *").count() < 1500
