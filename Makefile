@@ -19,7 +19,7 @@ test-full: $(READY)  ## adds all seeds, many more examples, and the deep models
 
 conform: $(READY)  ## the suite on its seeded faults, and on real implementations (needs Go)
 	$(BIN)/eovkit conform --faults
-	$(MAKE) -C conformance/adapters lint all
+	$(MAKE) -C conformance/adapters lint conform
 
 mutants: $(READY)  ## the suite and the tests on generated mutants of the core
 	$(BIN)/pip install --quiet --constraint .ci/constraints.txt --editable '.[mutation]'

@@ -18,7 +18,7 @@ from eovkit.suite.shrinking import Shrinker
 
 REFERENCE = [sys.executable, "-m", "eovkit.cli", "adapter"]
 
-# The reference, but for one thing: an empty value is stored, as Fabric did before 2.2.
+# The reference, but for one thing: an empty value is stored.
 KEEPS_EMPTY_VALUES = """
 import sys
 from eovkit.suite.reference.server import Server, Setup
@@ -134,6 +134,12 @@ def test_a_known_difference_excuses_only_itself(tmp_path, with_empty_values):
         if any("MVCC_READ_CONFLICT" in block for block in case.expected.codes)
     ]
     assert {failure.name for failure in worse.failed} == set(conflicts), "even those that are listed"
+
+
+def test_a_vector_is_not_excused_by_its_trait_alone(tmp_path, with_empty_values):
+    known = known_file(tmp_path, with_empty_values[1:])
+    report = conform([sys.executable, "-c", KEEPS_EMPTY_VALUES], known=known, cases=0)
+    assert [(one.name, one.kind) for one in report.failed] == [(with_empty_values[0], "unlisted")]
 
 
 def test_a_known_difference_that_is_mended_must_be_struck_out(tmp_path, with_empty_values):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 from typing import Literal
 
@@ -91,22 +92,24 @@ def failure_of(case: Vector, adapter: Asked) -> Nonconforming | None:
 
 def judged(case: Vector, failure: Nonconforming | None, adapter: Asked, known: Known, is_random: bool) -> Result:
     listed = "" if is_random else known.of_vector(case.name)
+    result = partial(Result, case.name, case.profile, seconds=0)
     if not failure:
         stale = f"it passes, though the known difference {listed} lists it"
-        return (
-            Result(case.name, case.profile, "failed", 0, "stale", stale)
-            if listed
-            else Result(case.name, case.profile, "passed", 0)
-        )
+        return result("failed", kind="stale", message=stale) if listed else result("passed")
     profile = profile_named(case.profile)
     for name, difference in known.differences.items():
         without = profile.traits.get(difference.trait)
-        if without and (is_random or name == listed) and (plain := without(case.given)) != case.given:
-            case = case._replace(given=plain, expected=profile.expect(plain))
-            remaining = failure_of(case, adapter)
-            listed, failure = "" if remaining else name, remaining or failure
-            if listed:
-                break
+        if not without or (plain := without(case.given)) == case.given:
+            continue
+        case = case._replace(given=plain, expected=profile.expect(plain), decided_by="reference")
+        if remaining := failure_of(case, adapter):
+            listed, failure = "" if listed == name else listed, remaining
+        elif is_random or listed:
+            listed = listed or name
+            break
+        else:
+            hint = f"it fails only by the trait {difference.trait}, but the known difference {name} does not list it"
+            return result("failed", kind="unlisted", message=hint)
     if listed:
-        return Result(case.name, case.profile, "known", 0, failure.kind, failure.message, listed)
-    return Result(case.name, case.profile, "failed", 0, failure.kind, failure.message, case=case)
+        return result("known", kind=failure.kind, message=failure.message, difference=listed)
+    return result("failed", kind=failure.kind, message=failure.message, case=case)

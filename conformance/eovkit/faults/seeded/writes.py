@@ -64,7 +64,7 @@ def idle_deletes_skipped(right: Right[Updates], tx: Transaction, at: Position, v
 
 @overriding("wire.rwsets.add_public", "envelopes", origin="history")
 def empty_value_kept(right: Right[None], rwset: ReadWriteSet, namespace: str, public: Any) -> None:
-    """An empty value without the delete flag is stored, here as a zero byte (FAB-18386)."""
+    """An empty value without the delete flag is not taken for a delete (after FAB-18386)."""
     for write in public.writes:
         write.value = write.value or b"\0"
     right(rwset, namespace, public)
