@@ -13,7 +13,19 @@ SOURCE = "a ledger recorded from Fabric v3.1.5"
 _MORE_LEDGERS = TRACES.parent / "conformance" / "tests" / "ledgers"
 
 # The ledger, its first and last block, and the vector's name and rule.
-MORE: list[tuple[str, int, int, str, str]] = []
+MORE = [
+    ("block-to-live", 3, 10, "expiry", "Private data written in block n is last seen by block n + BTL + 1."),
+    ("block-to-live", 6, 7, "expiry-of-stored-keys", "Private data that was stored earlier expires too."),
+    ("fallbacks", 1, 4, "lifecycle", "With no LifecycleEndorsement policy, most organisations must endorse."),
+    ("fallbacks", 5, 7, "implicit", "With no Endorsement policy, any member signs for its implicit collection."),
+    ("removed-org", 3, 5, "former-member", "An organisation that has left can neither endorse nor submit."),
+    ("empty-key", 4, 4, "empty-key", "The empty key can be read, and is the first of its namespace."),
+    ("ranges", 4, 4, "summaries", "A range may record the top of a Merkle tree in place of its results."),
+    ("ranges", 6, 7, "odd-ranges", "A write is a phantom only to the ranges and summaries that cover it."),
+    ("policies", 3, 3, "references", "A policy or implicit collection that the config lacks is never met."),
+    ("policies", 4, 7, "keys", "Private keys and key policies are endorsed and versioned as others are."),
+    ("policies", 13, 13, "collection-gone", "A key's policy does not outlive its implicit collection."),
+]
 
 
 def vectors() -> Iterator[Vector]:
