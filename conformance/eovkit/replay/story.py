@@ -55,7 +55,7 @@ def tell(trace: Trace) -> list[str]:
 def describe_chain(state: State) -> Iterator[str]:
     """Each transaction with its code, and with the reference's where that differs."""
     blocks, codes = state["chain"], state["codes"]
-    usual = {"Org1", "Org2"} if "peers" in state else {"Org1"}
+    usual = usual_endorsers(state)
     _, right = ValidationDriver(state, {}, REFERENCE).run_serially(SerialValidator, len(blocks))
     for number, block in enumerate(blocks, start=1):
         for slot, tx in enumerate(block):
@@ -65,10 +65,14 @@ def describe_chain(state: State) -> Iterator[str]:
             if "peers" in state:
                 code, given = describe_codes(state["peers"], (number, slot))
             remark = f", where Fabric gives {serial}" if given - {serial} else ""
-            yield f"{number}:{slot:<7} {describe_transaction(tx, blocks, usual)}  ->  {code}{remark}"
+            yield f"{number}:{slot:<7} {', '.join(describe_operations(tx, blocks, usual))}  ->  {code}{remark}"
 
 
-def describe_transaction(tx: Value, chain: Value, usual: set[str]) -> str:
+def usual_endorsers(state: State) -> set[str]:
+    return {"Org1", "Org2"} if "peers" in state else {"Org1"}
+
+
+def describe_operations(tx: Value, chain: Value, usual: set[str]) -> list[str]:
     parts = []
     if sum(other["id"] == tx["id"] for block in chain for other in block) > 1:
         parts.append(f"id {tx['id']}")
@@ -84,7 +88,7 @@ def describe_transaction(tx: Value, chain: Value, usual: set[str]) -> str:
     # Only the unusual is worth a mention. With sparse peers, it is usual for both organisations to endorse.
     if tx["endorsers"] and tx["endorsers"] != usual:
         parts.append(f"endorsed by {', '.join(sorted(tx['endorsers']))}")
-    return ", ".join([*parts, *filter(None, [tx["flaw"]])])
+    return [*parts, *filter(None, [tx["flaw"]])]
 
 
 def describe_key(key: Value) -> str:

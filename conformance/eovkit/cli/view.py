@@ -1,0 +1,48 @@
+"""`view`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from eovkit.cli.output import AS_EXPECTED, print_json, progress, say
+from eovkit.forensics.wording import printable
+from eovkit.ledger.errors import InputError
+from eovkit.viewer import inputs as viewer
+
+
+def view(
+    as_json: bool,
+    inputs: list[str],
+    out: Path | None,
+    variant: str | None,
+    spec: Path | None,
+    channel: str | None,
+    step: int | None,
+) -> int:
+    if out:
+        require_no_input(out, [*map(Path, inputs), *filter(None, [spec])])
+    with progress("reading") as update:
+        drawn = viewer.view(inputs, variant=variant, spec=spec, channel=channel, step=step, on_progress=update)
+    if out:
+        try:
+            out.write_text(drawn.html(), encoding="utf-8", newline="\n")
+        except OSError as error:
+            raise InputError(f"{out}: cannot write there: {error.strerror}") from None
+    if as_json:
+        print_json(
+            {"file": out and printable(str(out)), "kind": drawn.kind, "steps": drawn.steps, "step": drawn.step}
+        )
+    elif out:
+        say(f"Wrote {out}." + ("" if drawn.step is None else f" It opens at step {drawn.step} of {drawn.steps}."))
+    else:
+        say(drawn.text())
+    return AS_EXPECTED
+
+
+def require_no_input(out: Path, inputs: Iterable[Path]) -> None:
+    """By any name or link. In a folder of input, only an earlier page may be replaced."""
+    if not out.exists():
+        return
+    for path in inputs:
+        files = (file for file in path.rglob("*") if file.suffix.lower() != ".html") if path.is_dir() else [path]
+        if any(file.exists() and file.samefile(out) for file in files):
+            raise InputError(f"{out}: is part of the input, and would be overwritten. Give -o another name.")

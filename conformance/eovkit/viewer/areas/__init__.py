@@ -1,0 +1,1 @@
+"""The panels for each area of the specs, drawn from the states of a trace."""

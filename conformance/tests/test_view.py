@@ -1,0 +1,273 @@
+"""`view` draws what a trace holds, says what matters in it, and refuses what it cannot use."""
+
+import json
+import os
+import re
+import shutil
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+
+from eovkit.checking.check import CheckResult
+from eovkit.checking.itf import read_trace
+from eovkit.checking.locations import SPEC
+from eovkit.cli.output import run
+from eovkit.replay.relay_symbols import to_sparse_block
+from eovkit.viewer.graph import MOST_NODES, Graph, graph_figures
+from eovkit.viewer.inputs import view
+from viewed import FOREIGN, FORK, HOSTILE, SHIPPED, drawn, edited, hostile_trace, shipped
+
+
+@pytest.fixture
+def command(capsys):
+    def command(*inputs, as_json=False, out=None, variant=None, spec=None, channel=None, step=None):
+        with pytest.raises(SystemExit) as stop:
+            run("view", "view", as_json, list(map(str, inputs)), out, variant, spec, channel, step)
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+def sayings(shapes, pattern):
+    return {found.groups() for shape in shapes if (found := re.fullmatch(pattern, shape.says.strip()))}
+
+
+def name_of(at):
+    return "{}:{}".format(*at)
+
+
+# What is drawn
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name.removesuffix(".itf.json"))
+def test_every_shipped_trace_is_drawn_as_it_is(path):
+    trace = read_trace(path)
+    page, last = view(trace), len(trace.states) - 1
+    expected = ("counterexample", last, last) if trace.origin.violates else ("trace", last, 0)
+    assert (page.kind, page.steps, page.step) == expected
+    assert trace.origin.violates in page.text()
+    assert len(page.html()) < 20_000 + 2 * path.stat().st_size
+    for step, state in enumerate(trace.states):
+        for variable, check in CHECKS.items():
+            if variable in state:
+                check(state, drawn(page, step))
+
+
+def check_graph(state, panels):
+    shapes = panels["Dependency graph"]
+    arrows = sayings(shapes, r"(\S+) waits for (\S+): (.*)")
+    assert {(later, earlier, kind) for later, earlier, kinds in arrows for kind in kinds.split()} == {
+        (name_of(edge["later"]), name_of(edge["earlier"]), edge["kind"]) for edge in state["edges"]
+    }
+    assert sayings(shapes, r"(\S+) \w+") == {(name_of(at),) for at in state["waiting"]}
+    workers = {row.cells[1][0].text for row in panels["Workers"]}
+    assert workers - {"idle"} == set(map(name_of, state["jobs"]))
+    dirty = [row for row in panels["State"] if row.mark != "gone" and row.cells[1][0].text != "none"]
+    assert len(dirty) == len(state["dirty"])
+
+
+def check_raft(state, panels):
+    shapes = panels["Raft logs and messages in flight"]
+    assert sayings(shapes, r"(\w+)\[(\d+)\] t(\d+) .*") == {
+        (name, str(index), str(entry["term"]))
+        for name, node in state["nodes"].items()
+        for index, entry in enumerate(node["log"], start=node["snapshot"]["index"] + 1)
+    }
+    assert sayings(shapes, r"(\w+) commit (\d+)") == {
+        (n, str(node["commit"])) for n, node in state["nodes"].items()
+    }
+    assert sayings(shapes, r"(\w+) -> (\w+): (\w+).*") == {
+        (message["sender"], message["receiver"], message["kind"]) for message in state["network"]
+    }
+
+
+def check_votes(state, panels):
+    arrows = sayings(panels["Peers and votes in flight"], r"(\w+) -> (\w+): (\S+) .*: (.*)")
+    assert {(to, at, verdict == "passes") for _, to, at, verdict in arrows} == {
+        (to, name_of(vote["at"]), vote["form"] == "VALID" and not vote["unmet"] and not vote["read"])
+        for to, vote in ((message["to"], message["vote"]) for message in state["network"])
+    }
+
+
+def check_proof(state, panels):
+    for sent in state["inFlight"]:
+        block, shapes = to_sparse_block(sent["message"]), panels["Merkle trees"]
+        for place, digest in sayings(shapes, r"bodies \S+: proof (\d+) ([0-9a-f]+)"):
+            assert block.proof[int(place) - 1].hex().startswith(digest)
+        assert sayings(shapes, r"bodies (\d+): tx .*") == {
+            (str(s),) for s in block.bodies if s < len(block.labels)
+        }
+        message = sent["message"]
+        covered = tuple(leaf["item"] for leaf in message["header"]["data"]["labels"])
+        if state["action"]["name"] == "Offer" and covered == message["labels"]:
+            assert sayings(shapes, r"data hash (\w+), as in the header") == {(block.header.data_hash.hex()[:6],)}
+
+
+CHECKS = {"edges": check_graph, "nodes": check_raft, "peers": check_votes, "inFlight": check_proof}
+
+
+def test_a_vote_comes_from_the_peer_that_cast_it():
+    trace = read_trace(shipped("commit-walks-0000"))
+    page, casts = view(trace), 0
+    for step, (before, state) in enumerate(pairwise(trace.states), start=1):
+        if state["action"]["name"] == "Vote" and state["network"] - before["network"]:
+            new = [shape for shape in drawn(page, step)["Peers and votes in flight"] if shape.mark == "new"]
+            assert sayings(new, r"(\w+) -> .*") == {(state["action"]["peer"],)}
+            casts += 1
+    assert casts > 3
+
+
+def test_an_edge_is_lacking_only_where_the_rules_are_wrong():
+    assert "1:1 should wait for 1:0, but lacks pw" in view(FORK, step=2).text()
+    assert "lacks" not in view(shipped("pipeline-walks-0000")).html().partition("</script>")[0]
+
+
+def test_the_graph_stays_in_place():
+    page = view(shipped("pipeline-walks-0000"))
+    shapes = (shape for step in range(page.steps) for shape in drawn(page, step)["Dependency graph"])
+    places = {(shape.key, shape.x, shape.y) for shape in shapes}
+    assert len(places) == len({key for key, _, _ in places}) > 10
+
+
+def test_a_long_and_wide_graph_is_laid_out_in_parts():
+    def chain_from(first):
+        nodes = [(1, slot) for slot in range(first, first + 30)]
+        return Graph(dict.fromkeys(nodes, ("ready", "plain")), [(b, a, "ww") for a, b in pairwise(nodes)])
+
+    figures = list(graph_figures([chain_from(first) for first in range(200)]))
+    assert len(figures) == 200
+    assert max(len(figure.parts) for figure in figures) < 3 * MOST_NODES
+    assert f"{30 - MOST_NODES} more are waiting" in figures[-1].note
+
+
+def test_only_what_a_step_changed_is_marked():
+    marked = [line for line in view(FORK, step=7).text().splitlines() if line[:1] in ("+", "~", "-")]
+    assert [line.split()[:3] for line in marked] == [["+", "a", "v"], ["~", "2", "1:1"]]
+
+
+def test_a_long_trace_grows_the_page_in_proportion():
+    trace = read_trace(shipped("ordering-walks-0000"))
+    bare, short, long = (len(view(replace(trace, states=trace.states[:count])).html()) for count in (1, 60, 240))
+    assert long - bare < 6 * (short - bare)
+
+
+# What it says
+
+
+def test_a_counterexample_says_what_it_breaks_and_how(models):
+    result = CheckResult(models["h3b-insert-overtakes-range"], "SameValidity", 1, 0, "TLC", read_trace(FORK))
+    text = repr(view(result))
+    assert "Breaks SameValidity" in text
+    assert "transaction 1:0 is PHANTOM_READ_CONFLICT, but VALID on a serial peer" in text
+    assert re.search(r"1:0 .* PHANTOM_READ_CONFLICT +≠ VALID", text)
+
+
+def test_a_failed_replay_opens_at_its_mismatch():
+    page = view(FORK, variant="reference")
+    assert (page.kind, page.step) == ("mismatch", 2)
+    assert re.search(r'field +edges\n +spec +\{\}\n +Python +.*"pw"', page.text())
+
+
+def test_a_lasso_is_marked():
+    trace = read_trace(shipped("h8b-early-vote-dropped"))
+    text = view(trace).text()
+    assert "for ever" in text
+    assert re.search(rf"\b{trace.loop}  .*<- .*loop", text)
+
+
+def test_a_variant_that_only_its_owner_has_is_not_loaded():
+    trace = edited(FORK, '"ranges-without-gaps"', '"mine:RULES"')
+    assert "give the variant mine:RULES with --variant" in view(trace).text()
+
+
+def test_a_foreign_trace_shows_its_variables(tmp_path):
+    (path := tmp_path / "boat.itf.json").write_text(json.dumps(FOREIGN))
+    text = view(path, step=1).text()
+    assert re.search(r'^~ bank\["W"\] .*"goat"', text, re.MULTILINE)
+    assert re.search(r"^  size +1", text, re.MULTILINE)
+
+
+def test_hostile_text_stays_text():
+    page = view(hostile_trace())
+    assert HOSTILE.replace("\x1b", "\\x1b").replace("\n", "\\n") in page.text()
+    assert "\x1b" not in page.text() + page.html()
+    assert "<img" not in page.html() + page._repr_html_()
+
+
+# The command
+
+
+def test_it_prints_or_writes(command, tmp_path):
+    status, out, _ = command(FORK, step=8)
+    assert (status, out) == (0, view(FORK, step=8).text() + "\n")
+    page = tmp_path / "fork.html"
+    assert command(FORK, out=page) == (0, f"Wrote {page}. It opens at step 13 of 13.\n", "")
+    assert page.read_text() == view(FORK).html()
+    _, out, _ = command(FORK, out=page, as_json=True)
+    assert json.loads(out) == {"file": str(page), "kind": "counterexample", "steps": 13, "step": 13}
+
+
+def test_a_model_shows_its_counterexample():
+    assert "Breaks SameValidity" in view("h3b-insert-overtakes-range").text()
+
+
+@pytest.mark.long
+def test_a_model_that_holds_shows_a_walk():
+    assert "matches the spec at every step" in view("validation-walks").text()
+
+
+@pytest.mark.long
+def test_an_edited_spec_shows_the_counterexample_that_it_now_has(tmp_path):
+    spec = shutil.copytree(SPEC, tmp_path / "spec")
+    module = spec / "pipeline" / "Dependencies.tla"
+    module.write_text(re.sub(r'.*\{"pw" : .*\n', "", module.read_text()))
+    assert "should wait for" in view("pipeline-cases", spec=spec).html()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"jobs",', "", r"state 0 .*it has no 'jobs'"),
+        ('"due":"Apply"', '"due":7', r"state 6, variable jobs, is not as in eovkit's specs"),
+        ('"waiting":{"#set":[]}', '"waiting":3', r"state 0"),
+        ('"vars"', '"loop":99,"vars"', "loops to state 99"),
+        ('"states":[', '"states":[],"others":[', "has no state"),
+        ('"states":[', '"states":', "not an ITF trace"),
+    ],
+)
+def test_a_damaged_trace_is_refused(command, tmp_path, old, new, message):
+    (path := tmp_path / "damaged.itf.json").write_text(FORK.read_text().replace(old, new))
+    status, out, err = command(path)
+    assert (status, out) == (2, "")
+    assert re.search(rf"{re.escape(str(path))}: .*{message}", err)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "options", "message"),
+    [
+        (["nowhere/x.itf.json"], {}, "no such file"),
+        (["h3b"], {}, "Did you mean h3b-insert-overtakes-range?"),
+        ([FORK], {"step": 14}, "Its steps are 0 to 13"),
+        ([FORK], {"channel": "ch"}, "--channel does not apply to a trace"),
+        ([FORK], {"variant": "nobody's"}, "there is no variant"),
+        ([FORK, FORK], {}, "only logs can be drawn together"),
+        ([FORK.parent], {}, "is a folder of traces"),
+    ],
+)
+def test_unusable_arguments(command, inputs, options, message):
+    status, _, err = command(*inputs, **options)
+    assert status == 2
+    assert message in err
+
+
+def test_no_input_is_overwritten(command, tmp_path):
+    trace = shutil.copy(FORK, tmp_path / "fork.itf.json")
+    (tmp_path / "soft.html").symlink_to(trace)
+    os.link(trace, tmp_path / "hard.html")
+    for source in (trace, tmp_path):
+        for out in (trace, tmp_path / "soft.html", tmp_path / "hard.html"):
+            status, _, err = command(source, out=out)
+            assert status == 2
+            assert "would be overwritten" in err
+    assert trace.read_bytes() == FORK.read_bytes()
