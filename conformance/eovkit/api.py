@@ -28,6 +28,8 @@ from eovkit.suite.report import ConformReport
 from eovkit.suite.vectors import Vector, load_vectors
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
+from eovkit.viewer.inputs import view
+from eovkit.viewer.page import View
 
 __all__ = [
     "Adapter",
@@ -61,6 +63,7 @@ __all__ = [
     "Trace",
     "Variant",
     "Vector",
+    "View",
     "advise",
     "audit_ledger",
     "check_model",
@@ -73,4 +76,5 @@ __all__ = [
     "read_trace",
     "replay_paths",
     "replay_traces",
+    "view",
 ]

@@ -1,6 +1,9 @@
 """Whatever an adapter does, the report is clear and comes in bounded time."""
 
 import os
+import shlex
+import signal
+import subprocess
 import sys
 from textwrap import dedent
 
@@ -90,6 +93,37 @@ def test_what_the_adapter_started_ends_with_it(tmp_path):
     os.set_blocking(reading, True)
     assert os.read(reading, 1) == b"", "the last writer is gone"
     os.close(reading)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_run_and_its_hanging_adapters(tmp_path, number):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    hangs = then(
+        f"input(); held = open({str(pipe)!r}, 'w'); print('hanging', file=held, flush=True); time.sleep(600)"
+    )
+    options = ["--adapter", shlex.join(hangs), "--timeout", "600", "--jobs", "2", "--profile", "cutting"]
+    with (
+        subprocess.Popen([sys.executable, "-m", "eovkit.cli", "conform", *options], stderr=subprocess.PIPE) as run,
+        pipe.open() as held,
+    ):
+        assert held.readline() == "hanging\n"
+        run.send_signal(number)
+        assert b"Traceback" not in run.communicate(timeout=120)[1]
+        assert set(held.read().split()) <= {"hanging"}, "it returns once the last adapter is gone"
+
+
+def test_a_breakdown_is_never_a_known_difference(tmp_path):
+    (known := tmp_path / "known.toml").write_text('[differences.x]\nwhy = ""\nvectors = ["cutting/rules/count"]')
+    assert (
+        conform(replying(b"rubbish\n"), profiles=["cutting"], known=known).failed[0].name == "cutting/rules/count"
+    )
+
+
+def test_a_huge_wrong_reply_gives_a_short_message():
+    huge = then("input(); print(json.dumps({'batches': [{'after': 0, 'envelopes': [7] * 99999}]}), flush=True)")
+    with Adapter(huge) as adapter, pytest.raises(Nonconforming, match=r"should cut nothing$") as caught:
+        load_vectors(profiles=["cutting"])[0].check(adapter)
+    assert len(str(caught.value)) <= 2000
 
 
 def test_a_run_stops_after_three_breakdowns():

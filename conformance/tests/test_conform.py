@@ -164,6 +164,12 @@ def test_a_wrong_list_of_differences_is_refused(eovkit, tmp_path, vectors, trait
     assert says in run.err
 
 
+def test_a_folder_that_cannot_be_made_is_refused_before_the_run(eovkit):
+    assert (
+        "is a file, so failures cannot be saved" in eovkit("conform", "--adapter", "true", "--out", __file__).err
+    )
+
+
 def test_a_profile_that_is_asked_for_must_be_claimed(eovkit):
     run = eovkit(
         "conform",

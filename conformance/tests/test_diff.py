@@ -118,13 +118,43 @@ def test_orderers_that_sign_two_blocks_of_one_number(pair):
     assert "ordering itself forked" in fork.why
 
 
-def test_a_cut_off_file_is_behind_and_damaged(eovkit, pair):
+def test_a_cut_off_file_is_damaged(eovkit, pair):
     a, b = pair(BLOCKS)
     b.write_bytes(b.read_bytes()[:-10])
     run = eovkit("diff", a, b)
     assert run.status == 1
     assert "cut off" in run.out
-    assert "B is 1 block behind" in run.out
+    assert diff(a, b).behind == "B"
+
+
+@pytest.mark.parametrize(
+    ("blocks", "says"),
+    [
+        ([*BLOCKS[:10], *BLOCKS[12:]], "in block 12, it stands after block 9"),
+        ([*BLOCKS[:11], replace(BLOCKS[10], envelopes=BLOCKS[9].envelopes), *BLOCKS[11:]], "after block 10"),
+        (changed(10, with_slot(with_slot(BLOCKS[10], 2, b""), 4, b"")), "in block 10, it records no codes"),
+        (changed(10, with_slot(BLOCKS[10], 0, b"")), "in block 10, its orderers' signatures"),
+    ],
+    ids=["hole", "twice", "erased", "unsigned"],
+)
+def test_a_flawed_ledger_is_not_said_to_agree(eovkit, pair, blocks, says):
+    run = eovkit("diff", *pair(blocks))
+    assert run.status == 1
+    assert says in run.out
+    assert "They agree" not in run.out
+
+
+def test_a_fetched_block_has_its_signature_checked_by_the_other_side(pair):
+    forged = replace(BLOCKS[10], envelopes=BLOCKS[10].envelopes[::-1])
+    forged = replace(forged, data_hash=forged.computed_data_hash())
+    assert diff(*pair([forged])).fork.follows_rules == "A"
+    assert diff(*pair([forged], [BLOCKS[10]])).fork.follows_rules is None
+
+
+def test_a_commit_hash_may_differ_for_a_cause_in_an_earlier_block(pair):
+    fork = diff(*pair([with_hash(BLOCKS[15], bytes(32))])).fork
+    assert (fork.may_be_earlier, fork.follows_rules) == (True, "A")
+    assert not diff(*pair(changed(15, with_hash(BLOCKS[15], bytes(32))))).fork.may_be_earlier
 
 
 def test_what_cannot_be_compared_is_no_agreement(eovkit, pair, tmp_path):

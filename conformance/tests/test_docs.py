@@ -5,6 +5,7 @@ import pkgutil
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from typer.main import get_command
 from eovkit import api
 from eovkit.checking.models import HOLDS
 from eovkit.cli.main import app
+from eovkit.faults.seeded import seeded_faults
 from eovkit.node.contracts.stub import Stub
 from eovkit.node.settings import NodeSettings, Section
 
@@ -80,6 +82,16 @@ def test_links_lead_somewhere(page):
         assert (folder / target).exists()
 
 
+def test_the_readme_shows_a_real_explanation(eovkit):
+    assert dict(fenced("README"))["text"] == eovkit("explain", ROOT / "traces" / "ledger", "273:1").out
+
+
+def test_the_table_of_implementations_counts_the_shipped_vectors():
+    counts = Counter(vector.profile for vector in api.load_vectors())
+    assert [name for name, count in counts.items() if f"| `{name}` | {count} |" not in PAGES["conformance"]] == []
+    assert f"has {counts.total():,} vectors, and catches all of {len(seeded_faults())} seeded" in PAGES["README"]
+
+
 def test_the_api_example(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     ((_, example),) = fenced("api")
@@ -87,7 +99,10 @@ def test_the_api_example(monkeypatch, capsys):
     assert capsys.readouterr().out.splitlines()[-1] == "33 17:0"
 
 
-@pytest.mark.parametrize(("page", "ends_with"), [("tutorial", "no mismatch"), ("adapters", "cases failed")])
+@pytest.mark.parametrize(
+    ("page", "ends_with"),
+    [("tutorial", "no mismatch"), ("adapters", "cases failed"), ("debugging", "expected outcome")],
+)
 def test_a_page_runs_as_written(tmp_path, page, ends_with):
     printed = ""
     for language, body in fenced(page):

@@ -1,6 +1,9 @@
 """`eovkit explain`, on what operators have and with what they type."""
 
+from pathlib import Path
+
 import pytest
+from msgspec.structs import replace
 
 from eovkit.api import Code, Key, explain
 from eovkit.checking.locations import LEDGER
@@ -58,7 +61,7 @@ def test_one_fetched_block_shows_a_winner_in_it(eovkit, tmp_path):
 @pytest.mark.parametrize(
     ("tx", "says"),
     [
-        ("13:0", "a block that is not here. It failed on one of these:"),
+        ("13:0", "do not show a write that it lost to. It failed on one of these:"),
         ("13:0", "ccor, key s002/a, read at version 11:0"),
         ("60:0", "ccor, range [s025/b, s025/f)"),
         ("150:1", "Signed Org1MSP:peer0.org1.test"),
@@ -86,6 +89,20 @@ def test_a_few_fetched_blocks_show_the_policy(tmp_path):
     (told,) = explain(tmp_path, "148:1")
     assert (told.cause.missing, told.cause.policy_set_by.position) == (("Org2MSP.peer",), "4:0")
     assert "Some blocks before it are missing" in told.unknown[-1]
+
+
+def test_a_tampered_ledger_is_a_finding(eovkit, tmp_path):
+    ledger = save(tmp_path / "blocks", [*BLOCKS[:10], replace(BLOCKS[10], envelopes=BLOCKS[10].envelopes[::-1])])
+    for run in (eovkit("explain", ledger, "10:0"), eovkit("advise", ledger)):
+        assert run.status == 1
+        assert "in block 10, its data hash" in run.out
+
+
+def test_nobody_wins_against_expiry_or_a_version_that_never_was():
+    expired = explain(Path(__file__).with_name("ledgers") / "block-to-live.xz", "7:0")[0].cause
+    assert (expired.change, expired.read, expired.winner) == ("expired", "3:0", None)
+    unwritten = explain(Path(__file__).with_name("ledgers") / "ranges.xz", "5:16")[0].cause
+    assert (unwritten.change, unwritten.winner) == ("unwritten", None)
 
 
 def test_hostile_text_stays_text(eovkit, tmp_path):

@@ -136,6 +136,7 @@ def leaves_checked(node):
 
 def checked_codes(path):
     search, codes = Search(), Counter()
+    taken_effect = {one.tx_id for one in explanations(path).values() if one.recorded == "VALID"}
     for raw in read_blocks(find_ledger(path)[0]):
         search.begin_block()
         for slot, (tx, code) in enumerate(
@@ -148,6 +149,7 @@ def checked_codes(path):
                 search.check(at, tx, code, explanation.cause)
                 assert explanation.unknown == ()
                 codes[code] += 1
+                assert not explanation.retry.helps or tx.tx_id not in taken_effect
             search.apply(at, tx, code)
     return codes
 
@@ -160,6 +162,22 @@ def test_random(more_ledgers):
     codes = checked_codes(more_ledgers / "random")
     assert codes.total() > 900
     assert min(codes[code] for code in (DUPLICATE, UNENDORSED, STALE, PHANTOM)) > 0
+
+
+def test_without_genesis_it_names_no_write_that_did_not_happen(tmp_path, more_ledgers):
+    blocks, search, named_winners = list(read_blocks(find_ledger(more_ledgers / "random")[0])), Search(), 0
+    partial = explanations(save(tmp_path / "later", blocks[12:]))
+    for raw in blocks:
+        for slot, tx in enumerate(decode_block(raw, channel_of(raw)).transactions):
+            cause = (found := partial.get(f"{raw.number}:{slot}")) and found.cause
+            if cause and cause.change:
+                (key,) = [
+                    key for key in search.writers if named(key) == (cause.contract, cause.collection, cause.key)
+                ]
+                assert (cause.winner, cause.found) == (text(search.writers[key]), text(search.versions.get(key)))
+                named_winners += 1
+            search.apply((raw.number, slot), tx, raw.recorded_codes()[slot])
+    assert named_winners > 250
 
 
 def test_the_winners_and_signers_are_those_that_the_scenarios_name():

@@ -44,7 +44,7 @@ def test_an_invalid_transaction_links_to_its_cause_and_back(browser, scripted):
 @pytest.mark.live
 def test_keys_step_and_the_address_keeps_the_place(browser, scripted):
     with opened(browser, scripted, "#tx=12:0") as page:
-        for key, reached in [("ArrowUp", "11:0"), ("n", "13:0"), ("p", "10:1"), ("End", "279:0"), ("Home", "0:0")]:
+        for key, reached in [("ArrowUp", "11:0"), ("n", "13:0"), ("p", "10:1"), ("End", "279:1"), ("Home", "0:0")]:
             page.keyboard.press(key)
             assert heading(page).split()[1] == page.inner_text(".row[aria-selected=true] span") == reached
         page.keyboard.press("/")

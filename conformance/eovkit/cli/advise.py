@@ -43,7 +43,9 @@ def hot_spots(what: str, spots: list[HotSpot]) -> list[str]:
             f"  {spot.conflicts:>9,} {spot.reads:>8,} {writes:>8}   {one_line(spot.contract)} {spot.text}"
         )
         for one in spot.collisions:
-            lines.append(f"{'':>34}{one.loser} lost to {one.winner or 'a block that is not here'}: {one.count:,}")
+            lines.append(
+                f"{'':>34}{one.loser} {f'lost to {one.winner}' if one.winner else 'failed'}: {one.count:,}"
+            )
     return lines if spots else []
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from eovkit.cli.explain import columns
 from eovkit.cli.output import AS_EXPECTED, FINDING, print_json, progress, say
-from eovkit.forensics.diff import SIDES, Comparison, Fork, diff
+from eovkit.forensics.diff import Comparison, diff
+from eovkit.forensics.forks import SIDES, Fork
 from eovkit.forensics.telling import Line, details_of
 from eovkit.forensics.wording import one_line, plural
 
@@ -33,13 +34,16 @@ def compare(as_json: bool, a: Path, b: Path, channel: str | None) -> int:
         for side, path, extent in zip(SIDES, (a, b), extents, strict=True):
             say(f"{side}: {path}, blocks {extent.first_block} to {extent.last_block}")
             if extent.damage:
-                say(f"   Damaged after that: {extent.damage}")
+                say(f"   Damaged: {extent.damage}")
         say("\n".join(["", *(fork_lines(comparison.fork) if comparison.fork else agreement(comparison))]))
     return FINDING if comparison.fork or any(extent.damage for extent in extents) else AS_EXPECTED
 
 
 def agreement(comparison: Comparison) -> list[str]:
-    lines = [f"They agree on the {plural(comparison.compared_blocks, 'block')} that both hold."]
+    count = plural(comparison.compared_blocks, "block")
+    if comparison.a.damage or comparison.b.damage:
+        return [f"No fork shows in the {count} that could be compared, but the damage may hide one."]
+    lines = [f"They agree on the {count} that both hold."]
     if comparison.behind:
         lag = plural(abs(comparison.a.last_block - comparison.b.last_block), "block")
         lines.append(f"{comparison.behind} is {lag} behind, and not forked.")
@@ -56,6 +60,8 @@ def fork_lines(fork: Fork) -> list[str]:
         lines.append(Line("Parts at", f"{one_line(fork.contract or '')} {fork.key_text}".strip()))
     place = f"block {fork.block}" + (f", at transaction {fork.tx}" if fork.tx else "")
     told = [f"They fork in {place}. {_DIFFERENCES[fork.kind]}", *columns(lines), ""]
+    if fork.may_be_earlier:
+        told.insert(1, "They may have parted earlier: only one of them holds the block before.")
     told.append(f"{_JUDGEMENTS[fork.follows_rules]} {fork.why}")
     if reason := fork.explanation and fork.explanation.cause:
         told += columns([Line("Cause", reason.summary), *details_of(reason)])

@@ -25,7 +25,7 @@ def explain_transaction(as_json: bool, ledger: Path, tx: str, channel: str | Non
         print_json(asdict(first) | {"copies": copies})
     else:
         say("\n\n".join(map(told, explanations)))
-    return FINDING if any(one.disagrees for one in explanations) else AS_EXPECTED
+    return FINDING if any(one.disagrees or one.damage for one in explanations) else AS_EXPECTED
 
 
 def told(explanation: Explanation) -> str:

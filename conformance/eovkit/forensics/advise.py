@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from statistics import median_low
 
@@ -81,6 +82,7 @@ def advise(
         raise InputError(f"a split takes from 1 to {MAX_PEERS} sparse peers, not {peers}")
     contention, path, pipelined, per_block = Contention(), CriticalPath(), Rounds(), Rounds()
     groups, tallies, unjudged = Counter[frozenset[str]](), list[Tally](), ""
+    misrecorded = ""
     with (
         opened_ledger(ledger, channel) as source,
         judged_serially(reader := source.reader(on_progress)) as chapters,
@@ -97,6 +99,10 @@ def advise(
                     measure.add(actor.position, footprint)
                 groups[contracts_of(transaction)] += 1
                 codes[actor.code] += 1
+                if moment.recorded not in (None, actor.code) and not misrecorded:
+                    misrecorded = (
+                        f"transaction {actor.position} is recorded as {moment.recorded}, and is {actor.code}"
+                    )
                 times.append(actor.call.time)
             per_block.drain()
             tallies.append(Tally(chapter.record.block.number, median_low(times or [0]), codes))
@@ -105,7 +111,7 @@ def advise(
         raise InputError(f"{ledger}: its blocks hold no transaction")
 
     whole, counts = period_of(tallies), sum((tally.codes for tally in tallies), Counter())
-    size = -(-len(tallies) // PERIODS)
+    cuts = sorted({len(tallies) * part // PERIODS for part in range(PERIODS + 1)})
     return Advice(
         channel=reader.channel,
         transactions=whole.transactions,
@@ -113,11 +119,11 @@ def advise(
         goodput=whole.goodput,
         hot_keys=contention.hottest(top, ranges=False),
         hot_ranges=contention.hottest(top, ranges=True),
-        periods=[period_of(tallies[start : start + size]) for start in range(0, len(tallies), size)],
+        periods=[period_of(tallies[start:end]) for start, end in pairwise(cuts)],
         parallelism=parallelism_of(whole.transactions, path, pipelined.drain(), per_block.drain()),
         split=best_split(groups, peers),
         unjudged=unjudged or None,
-        damage=reader.damage or None,
+        damage=source.damage_in(reader) or misrecorded or None,
     )
 
 

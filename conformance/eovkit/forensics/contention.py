@@ -18,7 +18,7 @@ Subject: TypeAlias = Key | tuple[str, str]
 
 
 class Collision(Struct, frozen=True):
-    """The functions, each as CONTRACT.FUNCTION. The winner is None where the blocks do not show it."""
+    """Each is CONTRACT.FUNCTION. The winner is None where there is none, or the blocks do not show it."""
 
     loser: str
     winner: str | None

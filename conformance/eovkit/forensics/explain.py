@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from eovkit.forensics.explanation import Explanation
 from eovkit.forensics.hindsight import Hindsight
 from eovkit.forensics.judging import judged_serially
@@ -30,7 +32,7 @@ def explain(
         with judged_serially(reader) as chapters:
             for moment in (moment for chapter in chapters for moment in past.moments(chapter)):
                 if moment.actor.position in wanted:
-                    explanations.append(explanation_of(moment, past))
+                    explanations.append(replace(explanation_of(moment, past), damage=source.damage_in(reader)))
                     if len(explanations) == len(wanted):
                         break
     return explanations

@@ -58,7 +58,7 @@ class Reason(Struct, frozen=True):
     key_text: str | None = None
     read: str | None = None
     found: str | None = None
-    change: Literal["came", "went", "changed", "rewritten"] | None = None
+    change: Literal["came", "went", "changed", "rewritten", "expired", "unwritten"] | None = None
     range: Scanned | None = None
     winning: Party | None = None
     policy: PolicyNode | None = None
@@ -89,6 +89,8 @@ class Explanation(Struct, frozen=True):
     retry: Retry | None
     unknown: tuple[str, ...] = ()
     """What these blocks cannot show."""
+    damage: str | None = None
+    """The first flaw in the ledger, among the blocks that were read."""
 
     @property
     def disagrees(self) -> bool:

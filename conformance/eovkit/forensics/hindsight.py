@@ -10,7 +10,7 @@ from eovkit.forensics.judging import Chapter
 from eovkit.forensics.wording import CODE_NAMES
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, Position
-from eovkit.ledger.transaction import Transaction
+from eovkit.ledger.transaction import Read, Transaction
 from eovkit.ledger.verdict import Verdict
 from eovkit.validation.key_index import KeyIndex
 from eovkit.wire.calls import Call, call_in
@@ -56,6 +56,9 @@ class Hindsight:
         self.changes: KeyIndex[list[Change]] = KeyIndex()
         self.policy_changes: dict[Key, list[Actor]] = {}
         self.uses: dict[str, list[Actor]] = {}
+        """Up to the end of the current block. No copy in a later one can be valid."""
+        self.doubtful: dict[Key, Actor] = {}
+        """Policy updates of keys that may not have existed, and so may not have been written."""
         self.barred: dict[Key, Actor] = {}
         """The keys whose policy the current block has set."""
         self.settled: dict[Key, bytes] = {}
@@ -74,38 +77,49 @@ class Hindsight:
         self.has_gaps |= self.first_block is not None and number != self.next_block
         self.first_block = number if self.first_block is None else self.first_block
         self.next_block, self.barred = number + 1, {}
-        for slot, (transaction, envelope) in enumerate(
-            zip(record.block.transactions, record.raw.envelopes, strict=True)
-        ):
+        moments = []
+        for slot, transaction in enumerate(record.block.transactions):
             recorded = CODE_NAMES[record.codes[slot]] if slot < len(record.codes) else None
             verdict = chapter.outcome.verdicts[slot] if chapter.outcome else None
-            actor = Actor(Position(number, slot), transaction.tx_id, code_of(verdict, recorded), call_in(envelope))
-            yield (moment := Moment(actor, transaction, verdict, recorded, chapter.unjudged))
+            call = call_in(record.raw.envelopes[slot])
+            actor = Actor(Position(number, slot), transaction.tx_id, code_of(verdict, recorded), call)
+            moments.append(Moment(actor, transaction, verdict, recorded, chapter.unjudged))
+            if self.matters(actor.tx_id):
+                self.uses.setdefault(actor.tx_id, []).append(actor)
+        for moment in moments:
+            yield moment
             self.remember(moment, shared)
         self.settled |= shared
 
     def remember(self, moment: Moment, shared: dict[Key, bytes]) -> None:
-        """With neither a verdict nor a recorded code, a well-formed transaction is taken to be valid."""
+        """With neither a verdict nor a recorded code, a transaction is taken to be valid."""
         actor, transaction = moment.actor, moment.transaction
-        if self.matters(actor.tx_id):
-            self.uses.setdefault(actor.tx_id, []).append(actor)
         if moment.verdict.repolicied if moment.verdict else actor.code in ENDORSED:
             for key in moment.verdict.repolicied if moment.verdict else transaction.policies:
                 self.barred.setdefault(key, actor)
         if actor.code not in (Code.VALID.name, None):
             return
         shared |= {key: value for key, value in transaction.writes.items() if is_shared(key)}
-        for key in transaction.written:
+        for key in moment.verdict.updates if moment.verdict else transaction.written:
             if not is_shared(key) and not self.matters(key):
                 continue
-            if moment.verdict and key not in moment.verdict.updates:
-                continue
-            last = self.last_change(key)
-            if (exists := bool(transaction.writes.get(key, not last or last.exists))) or key in transaction.writes:
+            exists = bool(moment.verdict.updates[key].value) if moment.verdict else self.leaves(transaction, key)
+            if exists is None:
+                self.doubtful[key] = actor
+            elif exists or key in transaction.writes:
+                self.doubtful.pop(key, None)
                 self.changes[key] = changes = self.changes.get(key, [])
                 changes.append(Change(actor, exists))
                 if key in transaction.policies:
                     self.policy_changes.setdefault(key, []).append(actor)
+
+    def leaves(self, transaction: Transaction, key: Key) -> bool | None:
+        """Whether a key that a valid transaction writes exists after it, if the blocks show that."""
+        if key in transaction.writes:
+            return bool(transaction.writes[key])
+        if own := next((read for read in transaction.reads if isinstance(read, Read) and read.key == key), None):
+            return own.version is not None
+        return last.exists if (last := self.last_change(key)) else None
 
     def last_change(self, key: Key, before_block: int | None = None) -> Change | None:
         changes = self.changes.get(key, [])

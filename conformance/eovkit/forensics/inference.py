@@ -44,10 +44,9 @@ def suspicions(moment: Moment, past: Hindsight) -> Iterator[tuple[str, Cause]]:
 
 def first_use_of(moment: Moment, past: Hindsight) -> Position | None:
     """In its own block, a copy counts only if it got as far as its reads."""
-    for use in past.uses.get(moment.actor.tx_id, ()):
-        if use.position.block < moment.actor.position.block or use.code in ENDORSED:
-            return use.position
-    return None
+    here = moment.actor.position
+    earlier = (use for use in past.uses.get(moment.actor.tx_id, ()) if use.position < here)
+    return next((use.position for use in earlier if use.position.block < here.block or use.code in ENDORSED), None)
 
 
 def outdates(change: Change, seen: Position | None) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sortedcontainers import SortedDict
+from sortedcontainers import SortedDict, SortedList
 
 from eovkit.ledger.state import Key, KeyRange, Position
 from eovkit.validation.footprint import Footprint
@@ -30,6 +30,7 @@ class CriticalPath:
     def __init__(self) -> None:
         self.longest: Link | None = None
         self._writers: KeyIndex[Link] = KeyIndex()
+        self._by_length: SortedList[tuple[int, Key]] = SortedList()
         self._readers: dict[Key, Link] = {}
         self._scanners: SortedDict[Key, Link | None] = SortedDict()
         """From each of these keys up to the next, the longest chain that ends in a scan there."""
@@ -44,17 +45,28 @@ class CriticalPath:
         waits += [
             (key, link) for key in footprint.written for link in (self._readers.get(key), self._scanner_of(key))
         ]
-        waits += [pair for keys in sorted(footprint.ranges) for pair in self._writers.within(keys)]
+        waits += map(self._writer_in, sorted(footprint.ranges))
         through, before = max(waits, key=lambda wait: length_of(wait[1]))
         link = self._copies[tx_id] = Link(length_of(before) + 1, position, through if before else None, before)
         self.longest = max(self.longest, link, key=length_of)
         for key in footprint.written:
+            self._by_length.discard((length_of(self._writers.get(key)), key))
+            self._by_length.add((link.length, key))
             self._writers[key] = link
         for key in footprint.consulted:
             if link.length > length_of(self._readers.get(key)):
                 self._readers[key] = link
         for keys in footprint.ranges:
             self._scan(keys, link)
+
+    def _writer_in(self, keys: KeyRange) -> tuple[Key | None, Link | None]:
+        """Two searches race, since a range may span any number of keys that were deleted long ago."""
+        best: tuple[Key | None, Link | None] = None, None
+        for inside, (_, key) in zip(self._writers.within(keys), reversed(self._by_length), strict=False):
+            if keys.start <= key < keys.end:
+                return key, self._writers[key]
+            best = max(best, inside, key=lambda wait: length_of(wait[1]))
+        return best
 
     def _scanner_of(self, key: Key) -> Link | None:
         start = next(self._scanners.irange(maximum=key, reverse=True), None) if self._scanners else None

@@ -10,6 +10,7 @@ from eovkit.ledger.transaction import Block
 from eovkit.wire.block_files import DamagedFile, read_blocks
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.codec import FabricCodec
+from eovkit.wire.config import FabricConfig
 from eovkit.wire.envelopes import channel_of, decode_block
 
 
@@ -21,6 +22,8 @@ class Record(NamedTuple):
     problems: list[str]
     obstacle: str
     """Why no validator can go on to this block from those before it, if none can."""
+    config: FabricConfig | None
+    """What its orderers' signatures were checked by, if they were."""
 
 
 class LedgerReader:
@@ -35,6 +38,7 @@ class LedgerReader:
         self.channel = ""
         self.damage = ""
         """Where reading stopped, if it stopped early."""
+        self.first_problem = ""
 
     def __iter__(self) -> Iterator[Record]:
         try:
@@ -62,5 +66,8 @@ class LedgerReader:
             obstacle = "the blocks are out of order"
         elif not raw.envelopes:
             obstacle = "a block is empty"
+        config = self.chain.config if self.chain.follows(raw) else None
         problems += self.chain.check(raw, block)
-        return Record(raw, block, raw.recorded_codes(), raw.recorded_commit_hash(), problems, obstacle)
+        if problems and not self.first_problem:
+            self.first_problem = f"in block {raw.number}, {problems[0]}"
+        return Record(raw, block, raw.recorded_codes(), raw.recorded_commit_hash(), problems, obstacle, config)

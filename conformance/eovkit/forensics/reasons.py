@@ -24,6 +24,7 @@ from eovkit.ledger.verdict import (
 from eovkit.validation.policy_stage import IMPLICIT_COLLECTION
 
 _POLICY_FAILURE = "ENDORSEMENT_POLICY_FAILURE"
+_UNMET = "Its endorsements do not meet a policy that applies."
 
 
 def explanation_of(moment: Moment, past: Hindsight) -> Explanation:
@@ -38,7 +39,7 @@ def explanation_of(moment: Moment, past: Hindsight) -> Explanation:
         *(actor.position, actor.tx_id, actor.code, moment.recorded, verdict is not None),
         *(actor.contract, actor.function, actor.creator),
         cause=reason,
-        retry=retry_for(actor.code, reason) if reason else None,
+        retry=retry_for(moment, reason, past) if reason else None,
         unknown=tuple(unknowns_of(moment, cause, reason, past)),
     )
 
@@ -67,9 +68,7 @@ def reason_for(cause: Cause, moment: Moment, past: Hindsight) -> Reason:
         case UnmetPolicy():
             return unmet_policy(cause.contract, cause.key, cause.source, cause.policy, moment, past)
         case PolicyJustChanged(key):
-            summary = (
-                "It writes a key whose policy was set earlier in the block. No endorsements can satisfy that."
-            )
+            summary = "It writes a key whose policy was set earlier in the block, which no endorsement allows."
             return won_by(about(Reason("policy-just-changed", summary), key), past.barred[key])
         case Duplicate(first_use):
             first = next(use for use in past.uses[moment.actor.tx_id] if use.position == first_use)
@@ -96,22 +95,27 @@ def won_by(reason: Reason, winner: Actor) -> Reason:
 
 
 def with_change(reason: Reason, stale: StaleRead, past: Hindsight) -> Reason:
-    """A version that no transaction wrote has no winner."""
+    """Nobody wins where a key has expired, or where the version that was read was never written."""
     read, found = (str(version) if version else None for version in (stale.read, stale.found))
-    change = "rewritten" if read == found else "changed" if read and found else "came" if found else "went"
-    reason = replace(about(reason, stale.key), read=read, found=found, change=change)
-    last = past.last_change(stale.key)
-    return won_by(reason, last.by) if last and (not stale.read or last.by.position >= stale.read) else reason
+    reason, last = replace(about(reason, stale.key), read=read, found=found), past.last_change(stale.key)
+    if last and last.exists and not found:
+        return replace(
+            reason, change="expired", summary="A private key that it read expired before its turn came."
+        )
+    if not last or (stale.read and last.by.position < stale.read):
+        return replace(reason, change="unwritten", summary="It read a version that this ledger never had.")
+    reason = won_by(reason, last.by)
+    return replace(
+        reason,
+        change="rewritten" if read == found else "changed" if read and found else "came" if found else "went",
+    )
 
 
 def unmet_policy(
     contract: str, key: Key | None, source: str, policy: Policy, moment: Moment, past: Hindsight
 ) -> Reason:
     tree, block = PolicyTree(past.config, moment.transaction.endorsements), moment.actor.position.block
-    reason, root = (
-        Reason("unmet-policy", "Its endorsements do not meet a policy that applies.", contract),
-        tree.node_of(policy),
-    )
+    reason, root = Reason("unmet-policy", _UNMET, contract), tree.node_of(policy)
     if key and source == "key":
         setter = next(
             (one for one in reversed(past.policy_changes.get(key, [])) if one.position.block < block), None
@@ -139,16 +143,17 @@ def presumed_policy(moment: Moment, past: Hindsight) -> Reason:
         if reason.policy and not reason.policy.met:
             return reason
     signers = PolicyTree(past.config, moment.transaction.endorsements).signers()
-    return Reason("unmet-policy", "Its endorsements do not meet a policy that applies.", contract, signers=signers)
+    return Reason("unmet-policy", _UNMET, contract, signers=signers)
 
 
-def retry_for(code: str | None, reason: Reason) -> Retry | None:
+def retry_for(moment: Moment, reason: Reason, past: Hindsight) -> Retry | None:
+    """There is no advice where these blocks do not show enough to give it."""
+    code, uses = moment.actor.code, past.uses.get(moment.actor.tx_id, [])
+    if valid := next((use for use in uses if use.code == "VALID"), None):
+        return Retry(False, f"Transaction {valid.position} has its id and is valid, so the call has taken effect.")
     if reason.kind == "policy-just-changed":
-        return Retry(True, "Run it again as a new transaction, endorsed as the key's policy now asks.")
-    if reason.kind == "duplicate" and reason.winning and reason.winning.code:
-        if reason.winning.code == "VALID":
-            return Retry(
-                False, "The first use is valid, so the call has taken effect. Running it again would do it twice."
-            )
-        return Retry(True, "Run it again as a new transaction, with a new id. The first use had no effect.")
+        advice = "Run it again as a new transaction, endorsed as the key's policy now asks."
+        return Retry(True, advice) if moment.verdict else None
+    if reason.kind == "duplicate" and moment.verdict:
+        return Retry(True, "Run it again as a new transaction, with a new id. No use of this one had any effect.")
     return GLOSSARY[code].retry if code in GLOSSARY else None

@@ -68,6 +68,10 @@ class Source(NamedTuple):
         with suppress(DamagedFile):
             yield from (raw for file in self.files for raw in read_blocks(file))
 
+    def damage_in(self, reader: LedgerReader) -> str | None:
+        """The first flaw in what that reader has read so far."""
+        return reader.first_problem or reader.damage or self.joined.problem or self.joined.lacking or None
+
     def reader(self, on_progress: Progress = no_progress) -> LedgerReader:
         """`on_progress` hears how many bytes have been read, out of how many."""
         done, total = 0, sum(file.stat().st_size for file in self.files if file.exists())

@@ -7,7 +7,14 @@ from eovkit.forensics.explanation import Explanation, Party, PolicyNode, Reason,
 from eovkit.forensics.wording import function_text, one_line
 
 _MARKS = {True: "✓ ", False: "✗ ", None: ""}
-_CHANGES = {"came": "was created", "went": "was deleted", "changed": "was updated", "rewritten": "was written"}
+_CHANGES = {
+    "came": "was created",
+    "went": "was deleted",
+    "changed": "was updated",
+    "rewritten": "was written",
+    "expired": "has expired",
+    "unwritten": "never had that version",
+}
 
 
 class Line(NamedTuple):
@@ -35,6 +42,8 @@ def lines_of(explanation: Explanation) -> Iterator[Line]:
     if explanation.retry:
         yield retry_line(explanation.retry)
     yield from labelled("Not shown", explanation.unknown)
+    if explanation.damage:
+        yield Line("Damaged", explanation.damage)
 
 
 def retry_line(retry: Retry) -> Line:

@@ -6,16 +6,16 @@ from eovkit.forensics.explanation import Reason
 from eovkit.forensics.hindsight import Hindsight, Moment
 from eovkit.forensics.wording import key_text, one_line, range_text
 from eovkit.ledger.transaction import RangeRead, Read
-from eovkit.ledger.verdict import Cause, Phantom, StaleRead
+from eovkit.ledger.verdict import Cause, Phantom, PolicyJustChanged, StaleRead
 
 _READS_LISTED = 10
 
 
 def unknowns_of(moment: Moment, cause: Cause | None, reason: Reason | None, past: Hindsight) -> Iterator[str]:
-    if reason and reason.range and not reason.key:
+    if reason and reason.range and reason.key is None:
         yield "The range is recorded only as a hash, and these blocks do not show which key in it differs."
-    elif reason and reason.change and not reason.winner:
-        yield "No transaction wrote the version that it read. Its endorser may have had another ledger."
+    elif reason and reason.change == "unwritten":
+        yield "Its endorser may have had another ledger, or the read was made up."
     if moment.verdict:
         if moment.verdict.alternative:
             pair = f"{moment.verdict.code.name} or {moment.verdict.alternative.name}"
@@ -39,14 +39,16 @@ def unknowns_of_failure(
     code, reads = moment.recorded, moment.transaction.reads
     kind = {"MVCC_READ_CONFLICT": Read, "PHANTOM_READ_CONFLICT": RangeRead}.get(code or "")
     if kind and isinstance(cause, StaleRead | Phantom):
-        if any(isinstance(read, kind) for read in reads[: cause.index]):
-            yield "A read before this one may have failed too, on a write in a block that is not here."
+        if kind is RangeRead or any(isinstance(read, kind) for read in reads[: cause.index]):
+            yield "A key before this one may have failed too, on a write that these blocks do not show."
     elif kind:
         suspects = [read for read in reads if isinstance(read, kind)]
-        yield "The write that it lost to is in a block that is not here. It failed on one of these:"
-        yield from (f"  {read_text(read)}" for read in suspects[:_READS_LISTED])
+        yield "These blocks do not show a write that it lost to. It failed on one of these:"
+        yield from (f"  {read_text(read)}{doubt_on(read, past)}" for read in suspects[:_READS_LISTED])
         if len(suspects) > _READS_LISTED:
             yield f"  ... and {len(suspects) - _READS_LISTED:,} more"
+    elif isinstance(cause, PolicyJustChanged):
+        yield "Its endorsements may also miss a policy, in which case a retry would not help."
     elif code == "DUPLICATE_TXID" and not cause:
         yield "The first use of its id is in a block that is not here."
     elif code in ("ENDORSEMENT_POLICY_FAILURE", "BAD_CREATOR_SIGNATURE") and not cause:
@@ -56,6 +58,12 @@ def unknowns_of_failure(
             yield "A key, a collection or another contract may have a policy that failed first."
         elif reason and reason.kind == "unmet-policy":
             yield "The policy that failed is in the state, and these blocks do not show it."
+
+
+def doubt_on(read: Read | RangeRead, past: Hindsight) -> str:
+    if isinstance(read, Read) and (setter := past.doubtful.get(read.key)):
+        return f". {setter.position} set its policy, which is a write only if it existed"
+    return ". Private data may also expire" if isinstance(read, Read) and read.key.collection else ""
 
 
 def read_text(read: Read | RangeRead) -> str:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO, Self, cast
+from weakref import WeakSet
 
 import msgspec
 
@@ -19,6 +20,9 @@ DEFAULT_TIMEOUT = 10.0
 MAX_REPLY_BYTES = 16 * 2**20
 _STDERR_KEPT, _QUOTED, _GRACE = 1500, 200, 1.0
 _START_UP_FACTOR = 3
+
+RUNNING: "WeakSet[Adapter]" = WeakSet()
+"""An adapter has a session of its own, so a signal that stops this process does not reach it."""
 
 
 class Adapter:
@@ -49,6 +53,7 @@ class Adapter:
             self._process = subprocess.Popen(self.command, 0, None, pipe, pipe, pipe, start_new_session=True)
         except OSError as error:
             raise ToolError(f"cannot start the adapter {self.command[0]}: {error.strerror}") from None
+        RUNNING.add(self)
         os.set_blocking(cast(IO[bytes], self._process.stdin).fileno(), False)
         try:
             greeting = self._exchange(Hello(), Greeting, self.timeout * _START_UP_FACTOR)

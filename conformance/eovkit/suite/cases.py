@@ -96,8 +96,8 @@ def judged(case: Vector, failure: Nonconforming | None, adapter: Asked, known: K
     if not failure:
         stale = f"it passes, though the known difference {listed} lists it"
         return result("failed", kind="stale", message=stale) if listed else result("passed")
-    profile = profile_named(case.profile)
-    for name, difference in known.differences.items():
+    profile, excusable = profile_named(case.profile), not isinstance(failure, Breakdown)
+    for name, difference in known.differences.items() if excusable else ():
         without = profile.traits.get(difference.trait)
         if not without or (plain := without(case.given)) == case.given:
             continue
@@ -108,8 +108,10 @@ def judged(case: Vector, failure: Nonconforming | None, adapter: Asked, known: K
             listed = listed or name
             break
         else:
-            hint = f"it fails only by the trait {difference.trait}, but the known difference {name} does not list it"
+            hint = (
+                f"it fails only by the trait {difference.trait}, but the known difference {name} does not list it"
+            )
             return result("failed", kind="unlisted", message=hint)
-    if listed:
+    if listed and excusable:
         return result("known", kind=failure.kind, message=failure.message, difference=listed)
     return result("failed", kind=failure.kind, message=failure.message, case=case)

@@ -48,6 +48,8 @@ def conform(
         wanted = [name for name in wanted if any(vector.profile == name for vector in loaded)]
     if known and not vectors:
         require_listed_vectors(Path(known), subject.known, loaded, wanted)
+    if out and (taken := next((one for one in (Path(out), *Path(out).parents) if one.is_file()), None)):
+        raise InputError(f"{taken}: is a file, so failures cannot be saved in {out}")
     count = cases if cases is not None else 0 if vectors else DEFAULT_CASES
 
     with workers_for(jobs, scheduler) as workers:

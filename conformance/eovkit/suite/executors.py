@@ -1,6 +1,8 @@
 """Where batches run: here, on local cores, or on a Dask cluster."""
 
 import multiprocessing
+import os
+import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -9,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from eovkit.ledger.errors import ToolError
+from eovkit.suite.adapter import RUNNING
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -27,16 +30,12 @@ class Workers:
             yield from map(function, items)
             return
         started: deque[Future[Answer]] = deque()
-        try:
-            for item in items:
-                started.append(self.submit(function, item))
-                if len(started) > self.count:
-                    yield started.popleft().result()
-            while started:
+        for item in items:
+            started.append(self.submit(function, item))
+            if len(started) > self.count:
                 yield started.popleft().result()
-        finally:
-            for future in started:
-                future.cancel()
+        while started:
+            yield started.popleft().result()
 
 
 @contextmanager
@@ -46,9 +45,29 @@ def workers_for(jobs: int, scheduler: str | None = None) -> Iterator[Workers]:
     elif jobs == 1:
         yield Workers(1)
     else:
-        # A fork would copy the locks of the caller's threads.
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        yield from on_cores(jobs)
+
+
+def on_cores(jobs: int) -> Iterator[Workers]:
+    """A fork would copy the locks of the caller's threads, so the workers are spawned."""
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), stop_on_signal) as pool:
+        try:
             yield Workers(jobs, pool.submit)
+        finally:
+            # Otherwise the pool would wait for batches whose results nobody wants.
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
+
+
+def stop_on_signal() -> None:
+    def stop(number: int, frame: object) -> None:
+        for adapter in list(RUNNING):
+            adapter.close(grace=0)
+        os._exit(128 + number)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, stop)
 
 
 def on_cluster(address: str) -> Iterator[Workers]:

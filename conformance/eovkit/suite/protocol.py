@@ -5,6 +5,7 @@ from typing import Protocol, TypeAlias, TypeVar
 from msgspec import Struct
 
 PROTOCOL = 1
+MAX_MESSAGE = 2000
 
 Version: TypeAlias = tuple[int, int]
 """A block's number, and an index in it."""
@@ -40,6 +41,9 @@ class Nonconforming(AssertionError):
     """An implementation broke a rule. Shrinking keeps to failures of the same `kind`."""
 
     def __init__(self, kind: str, message: str) -> None:
+        message = (
+            message if len(message) <= MAX_MESSAGE else f"{message[: MAX_MESSAGE - 300]} ... {message[-295:]}"
+        )
         super().__init__(kind, message)
         self.kind, self.message = kind, message
 

@@ -86,6 +86,8 @@ def read_vectors(path: Path) -> list[Vector]:
             given = msgspec.convert(file.shared | one.given, profile.given)
             place = f"vector {one.name}, in `expected`"
             expected = msgspec.convert(one.expected, profile.expected)
+            if unknown := one.expected.keys() - set(profile.expected.__struct_encode_fields__):
+                raise ValueError(f"there is no field `{min(unknown)}`")
             profile.require_fit(given, expected)
             vectors.append(Vector(profile.name, one.name, one.rule, one.source, one.decided_by, given, expected))
     except InputError as error:

@@ -1,6 +1,7 @@
 """The `cutting` profile: which envelopes go into which block, and at which moment."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from random import Random
 from typing import Annotated, Literal, TypeAlias
 
@@ -55,6 +56,8 @@ def batches_of(given: Cut) -> Batches:
 class Cutting(Profile[Cut, Batches]):
     def run(self, adapter: Asked, given: Cut, expected: Batches) -> None:
         found = adapter.ask(given, Batches)
+        if any(one.after > following.after for one, following in pairwise(found.batches)):
+            raise Nonconforming("order", "its batches are not in the order that they were cut")
         for index in sorted({batch.after for batch in (*found.batches, *expected.batches)}):
             ours, theirs = (
                 [list(b.envelopes) for b in side.batches if b.after == index] for side in (expected, found)

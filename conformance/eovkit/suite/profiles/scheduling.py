@@ -157,6 +157,14 @@ class Scheduling(Profile[Workload, Dependencies]):
     def size(self, given: Workload) -> int:
         return sum(map(len, given.blocks))
 
+    def require_fit(self, given: Workload, expected: Dependencies) -> None:
+        positions = {position for position, _ in placed(given.blocks)}
+        for one in expected.dependencies:
+            if one.earlier >= one.later or not {one.earlier, one.later} <= positions:
+                raise ValueError(
+                    f"{at(one.later)} cannot wait for {at(one.earlier)}: that is no earlier transaction"
+                )
+
     def describe(self, given: Workload) -> list[str]:
         return transaction_lines(placed(given.blocks))
 
