@@ -63,6 +63,18 @@ RULES = {
         f"{BEGIN}; propose 1; propose 1; deliver 1 2 #-1; deliver 1 2 #-1; deliver 1 2; clear; elect 3 2; "
         "elect 2 3",
     ),
+    "late-append-of-an-old-entry": Scenario(
+        "A late append of an older term's entry does not remove the newer ones behind it.",
+        f"{BEGIN}; propose 1; clear; elect 3 2; clear; restart 1; elect 1 2; commit 1 2; repeat 1 2 #-4; clear; "
+        "restart 3; elect 3 2; settle 3 2; propose 3; settle 3 2",
+        max_entries=1,
+    ),
+    "late-snapshot": Scenario(
+        "A snapshot of entries that a node holds does not remove the later ones that it has acknowledged.",
+        f"{BEGIN}; propose 1; propose 1; deliver 1 2 #-1; deliver 1 3; deliver 1 3 #-1; compact 1; tick 1; "
+        "deliver 1 2 #1; deliver 1 2 #-2; deliver 1 2 #-1; deliver 1 2 #-1; repeat 1 2 #-3; clear; "
+        "elect 3 2; settle 3 2; propose 3; settle 3 2",
+    ),
     "commit-only-what-matches": Scenario(
         "A leader's commit index says nothing of a follower's entries that it has not matched.",
         f"{BEGIN}; propose 1; clear; elect 2 3; settle 2 3; propose 2; settle 2 3; clear; settle 2 1",
