@@ -205,3 +205,12 @@ def test_a_leader_cuts_nothing_behind_a_config_until_that_is_stored():
     assert node.refusal(PLAIN) == "it waits for the blocks in flight"
     store_all(node)
     assert node.can_start_cutting()
+
+
+def test_a_lone_consenter_commits_nothing_after_a_restart_until_it_leads_again():
+    node = follower(settings=replace(SETTINGS, consenters=("a",)))
+    for step in (node.timeout, node.campaign, node.lead):
+        step()
+    assert node.committable() == 1
+    node.restart()
+    assert node.committable() is None

@@ -242,14 +242,16 @@ def test_a_deferred_read_still_learns_who_deleted_its_key(between, found, winner
     assert peer.commit_late().outcomes[Position(1, 3)].verdict.cause == StaleRead(0, B, START, found, winner)
 
 
-def test_a_commit_stores_nothing_of_a_later_block(peer):
+def test_a_commit_stores_nothing_of_a_later_block_and_any_peer_can_tell_its_ids(organisation, peer):
     work_alone(peer, Block(1, (tx("s", A),)), Block(2, (tx("t", B),)))
     assert list(peer.commit().outcomes) == [FIRST]
+    assert organisation.state(2).first_use("s") == FIRST
 
 
-def test_a_snapshot_leaves_out_other_contracts_and_what_has_expired():
+def test_a_lone_peer_keeps_all_and_its_snapshot_leaves_out_other_contracts_and_what_has_expired():
     organisation = Organisation({"p1": disk_for(EVERYTHING)}, partial(SparsePeer, codec=Codec()))
     brief = Key("cc", "brief", b"k")
     run(organisation, *(Block(n, (tx(str(n), brief if n == 1 else X),)) for n in range(1, 6)))
     held = [dict(Snapshot(organisation.peers["p1"].store, CC, height).entries()) for height in (4, 5)]
     assert [(brief in entries, X in entries) for entries in held] == [(True, False), (False, False)]
+    assert not organisation.can_release("p1", CC)
