@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from random import Random
 from typing import Any
+from zlib import crc32
 
 from msgspec.structs import astuple, replace
 
@@ -41,8 +42,8 @@ def vectors() -> Iterator[Vector]:
         own = (chain for chain in chains if profile_of(chain) == name)
         cases += [Sourced(f"random/{number:03}", "", "a random case", chain) for number, chain in enumerate(own)]
     cases = [case for case in cases if not is_open(outcomes_of(case.chain)[0])]
-    for seed, (case, ledger) in enumerate(zip(cases, spec_ledgers([case.chain for case in cases]), strict=True)):
-        profile, given = profile_of(case.chain), replace(case.chain, seed=seed)
+    for case, ledger in zip(cases, spec_ledgers([case.chain for case in cases]), strict=True):
+        profile, given = profile_of(case.chain), replace(case.chain, seed=crc32(case.name.encode()) % 2**16)
         yield Vector(
             profile, f"{profile}/{case.name}", case.rule or rule_in(ledger), case.source, "spec", given, ledger
         )

@@ -51,6 +51,8 @@ def flawed(sound: Tx, signature: bool) -> Tx:
 
 
 ORG1, ORG2, DELETE = ("Org1",), ("Org2",), None
+# Fabric records more than 50 results as a hash.
+LONG_SCAN = Scan("cc", "k", "l", True, tuple(Found(f"k{n:02}", (1, 0)) for n in range(60)))
 UPGRADE = call(put("cc", "Org2", LIFECYCLE), contract=LIFECYCLE)
 
 # Each starts with the keys b and d, and runs as one block and as a block for each transaction.
@@ -61,6 +63,7 @@ READS = {
         [tx(put("b")), tx(get("b", (1, 0)))],
     ),
     "index-counts": ("A version is a block and an index, and both are compared.", [tx(get("b", (0, 1)))]),
+    "no-keys": ("A transaction that touches no key is valid.", [tx()]),
     "same-value": ("Versions are compared, not values.", [tx(put("b", "v0")), tx(get("b", START))]),
     "created": ("A get of an absent key fails once the key exists.", [tx(put("a")), tx(get("a"))]),
     "deleted": ("A get fails once its key is deleted.", [tx(put("b", DELETE)), tx(get("b", START))]),
@@ -116,6 +119,10 @@ READS = {
     "own-namespace": (
         "An unbounded range ends with its namespace.",
         [tx(put("z", namespace="dd")), tx(scan("c", "", "d"))],
+    ),
+    "long-range": (
+        "A long range is checked as a short one is.",
+        [tx(*(put(one.key) for one in LONG_SCAN.results)), tx(LONG_SCAN, put("k59")), tx(LONG_SCAN)],
     ),
     "cancelled": (
         "Changes that cancel out are no phantom, even in one block.",
