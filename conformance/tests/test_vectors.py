@@ -1,6 +1,8 @@
 """The shipped vectors are what their sources give today, and files of them are read as people save them."""
 
 import json
+import lzma
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -105,3 +107,15 @@ def test_a_wrong_file_is_refused_with_its_place(tmp_path, old, new, says):
     (tmp_path / "mine.json").write_text(SAMPLE.read_text().replace(old, new))
     with pytest.raises(InputError, match=f"mine.json: .*{says}"):
         load_vectors(tmp_path / "mine.json")
+
+
+def test_files_of_format_1_still_open_and_pass(tmp_path):
+    """One of each profile, as users have saved them. This sample is never written again."""
+    for number, line in enumerate(
+        lzma.decompress(Path(__file__).with_name("vectors-1.xz").read_bytes()).splitlines()
+    ):
+        (tmp_path / f"{number}.json").write_bytes(line)
+    server, saved = Server(Setup()), load_vectors(tmp_path)
+    for vector in saved:
+        vector.check(server)
+    assert len({vector.profile for vector in saved}) == 11
