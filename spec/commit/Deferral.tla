@@ -137,7 +137,8 @@ Assemble ==
     LET number == Len(codes) + 1
         \* @type: ({ codes: Seq(Str), state: $state }, $tx) => { codes: Seq(Str), state: $state };
         Join(sofar, tx) ==
-            LET p == <<number, Len(sofar.codes)>>
+            LET \* @type: $position;
+                p == <<number, Len(sofar.codes)>>
                 parts == {peers[n].outcomes[p] : n \in {n \in Peers : p \in DOMAIN peers[n].outcomes}}
                 updates == [key \in UNION {DOMAIN part.updates : part \in parts} |->
                                (CHOOSE part \in parts : key \in DOMAIN part.updates).updates[key]]

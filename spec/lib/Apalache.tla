@@ -14,4 +14,7 @@ ApaFoldSeqLeft(Step(_, _), start, sequence) ==
             IF n = 0 THEN start
             ELSE CHOOSE next \in {Step(sofar, sequence[n]) : sofar \in {after[n - 1]}} : TRUE
     IN after[Len(sequence)]
+
+\* The function that has these pairs. Apalache can give the empty one any type.
+SetAsFun(pairs) == [x \in {pair[1] : pair \in pairs} |-> (CHOOSE pair \in pairs : pair[1] = x)[2]]
 =============================================================================

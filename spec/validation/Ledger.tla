@@ -47,7 +47,7 @@ NoVersion == <<-1, -1>>
 Absent == [version |-> NoVersion, value |-> "", policy |-> ""]
 
 \* @type: a -> b;
-Empty == [x \in {} |-> x]
+Empty == SetAsFun({})
 \* @type: (a -> b, Set(a)) => a -> b;
 Only(f, kept) == [x \in DOMAIN f \cap kept |-> f[x]]
 \* @type: (a -> b, Set(a)) => a -> b;

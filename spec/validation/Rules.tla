@@ -116,19 +116,24 @@ Judge(tx, position, view) ==
                             /\ NamespaceCode(tx, key[1], view) = "VALID"},
         admitted |-> IF policyCode = "VALID" THEN {tx.id} ELSE {}]
 
+\* @type: ($state, Set(Int)) => $view;
+FirstView(state, used) ==
+    [settled |-> state, current |-> state, written |-> {}, repolicied |-> {}, admitted |-> {}, used |-> used]
+
+\* @type: ($view, $verdict) => $view;
+NextView(view, verdict) ==
+    [view EXCEPT !.current = Updated(@, verdict.updates),
+                 !.written = @ \cup DOMAIN verdict.updates,
+                 !.repolicied = @ \cup verdict.repolicied,
+                 !.admitted = @ \cup verdict.admitted]
+
 \* @type: ($ledger, $block) => $ledger;
 ValidateBlock(ledger, block) ==
     LET \* @type: ({ codes: Seq(Str), view: $view }, $tx) => { codes: Seq(Str), view: $view };
         Step(sofar, tx) ==
             LET verdict == Judge(tx, <<Len(ledger.codes) + 1, Len(sofar.codes)>>, sofar.view)
-            IN [codes |-> Append(sofar.codes, verdict.code),
-                view |-> [sofar.view EXCEPT !.current = Updated(@, verdict.updates),
-                                            !.written = @ \cup DOMAIN verdict.updates,
-                                            !.repolicied = @ \cup verdict.repolicied,
-                                            !.admitted = @ \cup verdict.admitted]]
-        view == [settled |-> ledger.state, current |-> ledger.state, written |-> {},
-                 repolicied |-> {}, admitted |-> {}, used |-> ledger.ids]
-        end == ApaFoldSeqLeft(Step, [codes |-> <<>>, view |-> view], block)
+            IN [codes |-> Append(sofar.codes, verdict.code), view |-> NextView(sofar.view, verdict)]
+        end == ApaFoldSeqLeft(Step, [codes |-> <<>>, view |-> FirstView(ledger.state, ledger.ids)], block)
     IN [codes |-> Append(ledger.codes, end.codes),
         state |-> end.view.current,
         ids |-> ledger.ids \cup IdsIn(block)]
