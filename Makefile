@@ -3,10 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: verify test test-live test-full conform mutants lint traces vectors bench install
+.PHONY: prove lemmas verify test test-live test-full conform mutants lint traces vectors bench install
 
 verify: $(READY)  ## check the quick models, replay their traces, audit a real ledger
 	@$(BIN)/eovkit verify --all
+
+lemmas: $(READY)  ## TLC checks the proofs' conjuncts as plain invariants
+	$(BIN)/eovkit check judging following eight-slots raft-invariant
+
+prove: lemmas  ## types, bounded checks and inductive proofs (needs Apalache)
+	$(BIN)/eovkit check --checker apalache
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile

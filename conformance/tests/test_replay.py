@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from eovkit.checking.itf import decode_trace, encode_trace, read_trace
-from eovkit.checking.locations import TRACES
+from eovkit.checking.locations import SPEC, TRACES
 from eovkit.checking.models import HOLDS, load_models
 from eovkit.checking.tlc import run_tlc, workspace
 from eovkit.checking.traces import generate_traces
@@ -87,7 +87,9 @@ def test_each_counterexample_goes_wrong_on_its_variant_and_not_on_the_reference(
 
 def test_every_variant_has_a_model_and_every_property_one_that_breaks_it(models):
     assert {model.variant for model in models.values()} - {""} == set(VARIANTS)
-    checked = {name for m in models.values() for name in (*m.invariants, *m.properties, m.liveness) if name}
+    # The models of spec/proofs check lemmas. A proof is shown to bite as a whole, by its wrong twin.
+    own = [model for model in models.values() if not (SPEC / "proofs" / f"{model.module}.tla").exists()]
+    checked = {name for m in own for name in (*m.invariants, *m.properties, m.liveness) if name}
     assert checked == {model.expected for model in models.values()} - {HOLDS}
 
 

@@ -1,8 +1,6 @@
 """Which tools are there, in which version, and how to get the rest. Each is found by running it."""
 
-import os
 import platform
-import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,10 +8,11 @@ from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from eovkit.checking import apalache
 from eovkit.checking.check import check_model
 from eovkit.checking.models import Model
 from eovkit.checking.tools import java, tlc_jar
-from eovkit.ledger.errors import EovkitError, ToolError
+from eovkit.ledger.errors import EovkitError
 
 _PROBE = """---- MODULE Probe ----
 VARIABLE x
@@ -42,13 +41,7 @@ def examine() -> list[Tool]:
         probe("TLC", "check, traces, verify", tlc_version, ""),
         probe("LevelDB", "audit, verify", leveldb_version, _REINSTALL),
         probe("Fabric's messages", "audit, verify", protos_version, _REINSTALL),
-        probe(
-            "Apalache",
-            "no command yet",
-            apalache_version,
-            "Install its official release, and put apalache-mc on PATH or name it in EOVKIT_APALACHE.",
-            required=False,
-        ),
+        probe("Apalache", "check --checker apalache", apalache_version, "", required=False),
     ]
 
 
@@ -60,9 +53,7 @@ def probe(name: str, needed_for: str, version: Callable[[], str], advice: str, r
 
 
 def first_line(*command: str) -> str:
-    # Apalache's launcher looks for Java on PATH, and needs a newer one than many systems have.
-    environment = os.environ | {"PATH": os.pathsep.join([str(java().parent), os.environ.get("PATH", "")])}
-    process = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True, env=environment)
+    process = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
     return (process.stdout + process.stderr).strip().partition("\n")[0]
 
 
@@ -87,6 +78,4 @@ def protos_version() -> str:
 
 
 def apalache_version() -> str:
-    if not (program := shutil.which(os.environ.get("EOVKIT_APALACHE") or "apalache-mc")):
-        raise ToolError("Not found")
-    return f"{first_line(program, 'version')}, at {program}"
+    return f"{apalache.version_of(program := apalache.program())}, at {program}"

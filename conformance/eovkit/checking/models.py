@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -60,14 +60,16 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def configuration(self, exhaustive: bool = True) -> str:
         """A search that is not `exhaustive` keeps `action` in its states, and leaves liveness out."""
-        lines = [f"SPECIFICATION {self.specification}"]
-        lines += [f"CONSTANT {name} = {format_value(value)}" for name, value in self.constants.items()]
-        lines += [f"CONSTANT {name} <- {other}" for name, other in self.replace.items()]
+        lines = [f"SPECIFICATION {self.specification}", *self.constant_lines()]
         lines += [f"INVARIANT {name}" for name in self.invariants]
         lines += [f"PROPERTY {name}" for name in self.properties]
         if exhaustive:
             lines.append(f"PROPERTY {self.liveness}" if self.liveness else f"VIEW {self.view}")
         return "\n".join(lines) + "\n"
+
+    def constant_lines(self) -> list[str]:
+        lines = [f"CONSTANT {name} = {format_value(value)}" for name, value in self.constants.items()]
+        return lines + [f"CONSTANT {name} <- {other}" for name, other in self.replace.items()]
 
     def modules(self) -> dict[str, str]:
         """The text of every module in its folder, by name."""
@@ -92,14 +94,21 @@ class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
     version: int
     models: dict[str, dict[str, Any]]
     templates: dict[str, dict[str, Any]] = {}
+    proofs: dict[str, dict[str, Any]] = {}
 
+
+Listed = TypeVar("Listed", bound=Model)
 
 _NOT_INHERITED = ("about", "states", "showcase", "tour", "samples")
 
 
 def load_models(folder: Path | str = SPEC) -> list[Model]:
     """The models of a spec folder: the shipped one, or an edited copy."""
-    path = Path(folder) / "models.toml"
+    return load_table(Path(folder), "models", Model)
+
+
+def load_table(folder: Path, table: str, kind: type[Listed]) -> list[Listed]:
+    path = folder / "models.toml"
     try:
         manifest = msgspec.convert(tomllib.loads(read_text(path)), _Manifest)
     except (ValueError, RecursionError) as error:
@@ -107,11 +116,11 @@ def load_models(folder: Path | str = SPEC) -> list[Model]:
     if manifest.version != FORMAT:
         raise InputError(f"{path}: has format {manifest.version}, and this eovkit reads {FORMAT}")
 
-    models = []
-    for name, fields in manifest.models.items():
+    models, entries = [], getattr(manifest, table)
+    for name, fields in entries.items():
         try:
-            settings = inherit(fields, manifest.models | manifest.templates, ())
-            models.append(msgspec.convert(settings | {"name": name, "folder": path.parent}, Model))
+            settings = inherit(fields, entries | manifest.templates, ())
+            models.append(msgspec.convert(settings | {"name": name, "folder": path.parent}, kind))
         except ValueError as error:
             raise InputError(f"{path}: model {name}: {error}") from None
     return models
@@ -134,7 +143,7 @@ def inherit(fields: dict[str, Any], bases: dict[str, dict[str, Any]], seen: tupl
     return merged
 
 
-def pick(models: Sequence[Model], names: Sequence[str]) -> list[Model]:
+def pick(models: Sequence[Listed], names: Sequence[str]) -> list[Listed]:
     """The models with these names, in any letter case."""
     by_name = {model.name.lower(): model for model in models}
     for name in names:

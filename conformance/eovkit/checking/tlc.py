@@ -16,14 +16,18 @@ from eovkit.ledger.errors import InputError, ToolError
 _SPEC_AT_FAULT = (10, 14, 75, 76, 77, 150, 151)
 
 
-@contextmanager
-def workspace(model: Model) -> Iterator[Path]:
-    # TLC passes over a setting for a name that the spec lacks, so a misspelt bound would go unnoticed.
+def require_constants(model: Model) -> None:
+    """A checker passes over a setting for a name that the spec lacks, so a misspelt bound would go unnoticed."""
     text = re.sub(r"\(\*.*?\*\)|\\\*[^\n]*", " ", "\n".join(model.sources()), flags=re.DOTALL)
     if unknown := sorted(model.constants.keys() - set(re.findall(r"\w+", text))):
         raise InputError(
             f"{model.folder}: model {model.name} sets {unknown[0]}, which {model.module} does not have"
         )
+
+
+@contextmanager
+def workspace(model: Model) -> Iterator[Path]:
+    require_constants(model)
     with scratch_folder(model.modules()) as folder:
         yield folder
 

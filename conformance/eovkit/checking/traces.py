@@ -8,6 +8,7 @@ from pathlib import Path
 from eovkit.checking.check import check_model, counterexample_in, side_by_side
 from eovkit.checking.itf import Trace, encode_trace
 from eovkit.checking.models import HOLDS, Model
+from eovkit.checking.proofs import Proof, check_proof
 from eovkit.checking.states import StateReader
 from eovkit.checking.tlc import run_tlc, workspace
 from eovkit.checking.tour import covering_paths, read_graph
@@ -23,7 +24,11 @@ def has_own_traces(model: Model) -> bool:
 
 def generate_traces(model: Model, seed: int = 0, count: int | None = None) -> Iterator[Trace]:
     """The same model, seed and TLC give the same traces. `count` sets the walks, or cuts a tour short."""
-    if model.expected != HOLDS and not model.walks:
+    if isinstance(model, Proof):
+        if not (trace := check_proof(model).counterexample):
+            raise InputError(f"{model.name} holds, so Apalache gives no trace")
+        yield trace
+    elif model.expected != HOLDS and not model.walks:
         if not (trace := check_model(model).counterexample):
             raise InputError(f"model {model.name} has no counterexample: {model.expected} holds")
         yield trace

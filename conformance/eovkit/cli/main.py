@@ -30,6 +30,7 @@ Names = Annotated[list[str] | None, Argument(metavar="[MODEL]...", show_default=
 
 class Checker(StrEnum):
     tlc = "tlc"
+    apalache = "apalache"
 
 
 def show_version(wanted: bool) -> None:
@@ -66,7 +67,7 @@ def check(
     json: Json = False,
 ) -> None:
     """Model-check all the quick models, or those named."""
-    run("models", "check", json, names or [], deep, spec, junit)
+    run("models", "check", json, names or [], checker.value, deep, spec, junit)
 
 
 @app.command()

@@ -1,11 +1,14 @@
 """`check`, `models` and `specs`."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from eovkit.checking.check import CheckResult, check_models
+from eovkit.checking.apalache import program, version_of
+from eovkit.checking.check import CheckResult
 from eovkit.checking.locations import SPEC
-from eovkit.checking.models import HOLDS, load_models, pick
+from eovkit.checking.models import HOLDS, Model, load_models, pick
+from eovkit.checking.proofs import Proof, check_all, load_proofs
 from eovkit.cli.junit import Case, require_place, write_junit
 from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, say
 from eovkit.forensics.wording import plural
@@ -13,15 +16,20 @@ from eovkit.ledger.errors import InputError
 from eovkit.replay.story import tell
 
 
-def check(as_json: bool, names: list[str], deep: bool, spec: Path | None, junit: Path | None) -> int:
+def check(as_json: bool, names: list[str], checker: str, deep: bool, spec: Path | None, junit: Path | None) -> int:
     require_place(junit)
-    known = load_models(spec or SPEC)
-    chosen = pick(known, names) if names else [model for model in known if deep or not model.deep]
+    models, proofs = load_models(spec or SPEC), load_proofs(spec or SPEC)
+    known: Sequence[Model] = proofs if checker == "apalache" else models
+    chosen = pick([*models, *proofs], names) if names else [model for model in known if deep or not model.deep]
+    if stray := next((model for model in chosen if model not in known), None):
+        raise InputError(f"{stray.name} is for --checker {'apalache' if stray in proofs else 'tlc'}")
     if not chosen:
-        raise InputError(f"{spec}: models.toml lists no model to check")
-    note(f"Checking {plural(len(chosen), 'model')} with TLC")
+        raise InputError(f"{spec}: models.toml lists nothing for {checker} to check")
+    note(
+        f"Checking {plural(len(chosen), 'model')} with {version_of(program()) if checker == 'apalache' else 'TLC'}"
+    )
     show, results = note if as_json else say, []
-    for result in check_models(chosen):
+    for result in check_all(chosen):
         results.append(result)
         show(describe_result(result))
         if result.counterexample and (names or not result.as_expected):
@@ -43,6 +51,8 @@ def check(as_json: bool, names: list[str], deep: bool, spec: Path | None, junit:
 def describe_result(result: CheckResult) -> str:
     model = result.model
     size = plural(model.walks, "walk") if model.walks else plural(result.distinct_states or 0, "state")
+    if isinstance(model, Proof):
+        size = model.kind if model.length is None else plural(model.length, "step")
     outcome = HOLDS if result.outcome == HOLDS else f"breaks {result.outcome}"
     if not result.as_expected:
         outcome += f", but should {'hold' if model.expected == HOLDS else f'break {model.expected}'}"
@@ -69,6 +79,11 @@ def result_fields(result: CheckResult) -> dict[str, object]:
     return {
         "name": result.model.name,
         "area": result.model.area,
+        "method": result.model.kind
+        if isinstance(result.model, Proof)
+        else "walks"
+        if result.model.walks
+        else "search",
         "expected": result.model.expected,
         "outcome": result.outcome,
         "distinct_states": result.distinct_states,
@@ -77,13 +92,17 @@ def result_fields(result: CheckResult) -> dict[str, object]:
 
 
 def list_models(as_json: bool, spec: Path | None) -> int:
-    models = load_models(spec or SPEC)
+    models, proofs = load_models(spec or SPEC), load_proofs(spec or SPEC)
     if as_json:
         fields = ("name", "area", "expected", "deep", "about")
-        print_json({"models": [{field: getattr(model, field) for field in fields} for model in models]})
+        tables: dict[str, Sequence[Model]] = {"models": models, "proofs": proofs}
+        print_json(
+            {name: [{f: getattr(one, f) for f in fields} for one in table] for name, table in tables.items()}
+        )
     else:
-        for model in models:
-            say(f"{model.name:<34} {model.expected:<23} {'(deep) ' if model.deep else ''}{model.about}")
+        for model in [*models, *proofs]:
+            marks = "(Apalache) " * isinstance(model, Proof) + "(deep) " * model.deep
+            say(f"{model.name:<34} {model.expected:<23} {marks}{model.about}")
     return AS_EXPECTED
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from eovkit.checking.locations import SPEC
 from eovkit.checking.models import load_models, pick
+from eovkit.checking.proofs import load_proofs
 from eovkit.checking.traces import has_own_traces, write_traces
 from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, say
 from eovkit.faults.catalog import load_variant
@@ -16,7 +17,7 @@ _MISMATCHES_SHOWN = 10
 
 def write(as_json: bool, names: list[str], out: Path, seed: int, count: int | None, spec: Path | None) -> int:
     known = load_models(spec or SPEC)
-    chosen = pick(known, names) if names else list(filter(has_own_traces, known))
+    chosen = pick([*known, *load_proofs(spec or SPEC)], names) if names else list(filter(has_own_traces, known))
     if not chosen:
         raise InputError(f"{spec}: no model fails, tours or has samples. Name one, to get random walks of it.")
     files = []

@@ -1,6 +1,7 @@
 """`verify`."""
 
 from eovkit.checking.models import HOLDS
+from eovkit.checking.proofs import load_proofs
 from eovkit.cli.audit import audit_fields
 from eovkit.cli.models import describe_result, result_fields
 from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, say
@@ -16,6 +17,7 @@ def verify(as_json: bool, every_model: bool) -> int:
             {
                 "problems": done.problems,
                 "models": list(map(result_fields, done.checks)),
+                "not_run": [proof.name for proof in load_proofs()],
                 "replay": replay_fields(done.replay),
                 "audits": {engine: audit_fields(report) for engine, report in done.audits.items()},
             }
@@ -42,5 +44,6 @@ Verified, in {done.seconds:.0f} s.
             {plural(len(replay.forks), "counterexample")} go wrong in Python too, given the same wrong rule.
   Fabric    On a ledger written by Fabric v3.1.5, the serial peer, the pipelined peer and
             {peers} sparse peers together each give all {codes:,} codes and {hashes:,} commit hashes.
+  Not run   Apalache's {len(load_proofs())} checks, its proofs among them: `eovkit check --checker apalache`.
 
 Next: `eovkit models` lists the models, and `eovkit audit LEDGER` checks a ledger of yours."""

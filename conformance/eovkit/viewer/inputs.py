@@ -8,6 +8,7 @@ from eovkit.checking.check import CheckResult, check_model
 from eovkit.checking.itf import Trace, read_trace
 from eovkit.checking.locations import SPEC
 from eovkit.checking.models import HOLDS, Model, load_models, pick
+from eovkit.checking.proofs import Proof, check_proof, load_proofs
 from eovkit.checking.traces import walks_of
 from eovkit.ledger.errors import InputError
 from eovkit.viewer.ledger import ledger_view
@@ -54,6 +55,8 @@ def view(
     if not path.exists():
         model = model_named(str(names[0]), Path(spec or SPEC))
         refuse("a model", channel=channel)
+        if isinstance(model, Proof):
+            return model_view(model, check_proof(model).counterexample, variant, step)
         # The shipped models are known to hold where they say so, and some take many minutes to show it.
         known_to_hold = model.expected == HOLDS and spec is None
         return model_view(model, None if known_to_hold else check_model(model).counterexample, variant, step)
@@ -73,7 +76,7 @@ def holds_logs(path: Path) -> bool:
 def model_named(name: str, spec: Path) -> Model:
     if Path(name).name != name or name.lower().endswith((".json", ".xz")):
         raise InputError(f"{name}: there is no such file or folder")
-    models = load_models(spec)
+    models = [*load_models(spec), *load_proofs(spec)]
     try:
         return pick(models, [name])[0]
     except InputError as error:
@@ -81,6 +84,8 @@ def model_named(name: str, spec: Path) -> Model:
 
 
 def model_view(model: Model, counterexample: Trace | None, variant: str | None, step: int | None) -> View:
+    if not counterexample and isinstance(model, Proof):
+        raise InputError(f"{model.name} holds, so Apalache gives no trace to draw")
     trace = counterexample or next(walks_of(model, seed=0, count=1), None)
     if trace is None:
         raise InputError(f"model {model.name} has no step to draw")

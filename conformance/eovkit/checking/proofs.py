@@ -1,0 +1,135 @@
+"""Apalache's checks, from the `proofs` of models.toml: of types, of bounded runs, and by induction."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+
+from eovkit.checking.apalache import labelled, program, run_apalache, version_of
+from eovkit.checking.check import CheckResult, check_models, cores
+from eovkit.checking.itf import FORMAT, Origin, Trace, read_trace
+from eovkit.checking.locations import SPEC
+from eovkit.checking.models import HOLDS, Identifier, Model, load_table
+from eovkit.checking.tlc import require_constants, scratch_folder
+from eovkit.ledger.errors import InputError
+
+_MOST_AT_ONCE = 4  # each may take 4 GB
+
+
+class Proof(Model, frozen=True):
+    """docs/proofs.md explains each field."""
+
+    init: Identifier = "ProofInit"
+    next: Identifier = "ProofNext"
+    any: Identifier = "AnyState"
+    witness: Identifier = "Interesting"
+    conjuncts: tuple[Identifier, ...] = ()
+    length: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.conjuncts and (self.length is not None or self.properties):
+            raise ValueError("an induction has no length, and no properties")
+        if (self.kind == "types") == bool(self.invariants or self.properties):
+            raise ValueError("invariants go with either conjuncts or a length")
+        if self.expected not in (HOLDS, *self.conjuncts, *self.invariants, *self.properties):
+            raise ValueError(f"it expects {self.expected} to fail, but does not check it")
+
+    @property
+    def kind(self) -> Literal["induction", "bounded", "types"]:
+        return "induction" if self.conjuncts else "types" if self.length is None else "bounded"
+
+
+class Obligation(NamedTuple):
+    init: str
+    length: int
+    invariants: Sequence[str]
+
+
+def load_proofs(folder: Path | str = SPEC) -> list[Proof]:
+    return load_table(Path(folder), "proofs", Proof)
+
+
+def check_all(models: Sequence[Model]) -> Iterator[CheckResult]:
+    """Each by its own checker. Apalache's solver uses one core, so its checks run side by side."""
+    if searched := [model for model in models if not isinstance(model, Proof)]:
+        yield from check_models(searched)
+    with ThreadPoolExecutor(min(cores(), _MOST_AT_ONCE)) as pool:
+        yield from pool.map(check_proof, [model for model in models if isinstance(model, Proof)])
+
+
+def check_proof(proof: Proof) -> CheckResult:
+    tool, started = version_of(program()), time.monotonic()
+    require_constants(proof)
+    # Apalache has its own module of that name, whose operators ours only imitates.
+    modules = {name: text for name, text in proof.modules().items() if name != "Apalache"}
+    modules["Obligations"] = obligations_of(proof)
+    with scratch_folder(modules) as folder:
+        trace = next(filter(None, counterexamples(proof, folder)), None)
+    outcome = trace[0] if trace else HOLDS
+    return CheckResult(proof, outcome, None, time.monotonic() - started, tool, trace[1] if trace else None)
+
+
+def obligations_of(proof: Proof) -> str:
+    """The module that Apalache checks."""
+    lines, checked = [f"EXTENDS {proof.module}"], [*proof.conjuncts, *proof.invariants, *proof.properties]
+    for name, count in overridden(proof).items():
+        parameters = ", ".join(f"argument{number}" for number in range(count))
+        lines.append(f"OVERRIDE_{name}({parameters}) == {proof.replace[name]}({parameters})")
+    if proof.conjuncts:
+        lines.append("AnyInductiveState == " + " /\\ ".join([proof.any, *proof.conjuncts]))
+        lines.append(f"NothingInteresting == ~{proof.witness}")
+        checked.append("NothingInteresting")
+    lines += [f"Check_{name} == {labelled(name)}" for name in dict.fromkeys(checked)]
+    return "\n".join(["---- MODULE Obligations ----", *lines, "====\n"])
+
+
+def overridden(proof: Proof) -> dict[str, int]:
+    """The replaced operators with parameters, and how many. A configuration cannot replace those."""
+    text = "\n".join(proof.sources())
+    heads = dict(re.findall(r"^(\w+)\((\w+(?:, *\w+)*)\) *==", text, re.MULTILINE))
+    return {name: heads[name].count(",") + 1 for name in proof.replace if name in heads}
+
+
+def counterexamples(proof: Proof, folder: Path) -> Iterator[tuple[str, Trace] | None]:
+    if proof.kind == "types":
+        run_apalache(folder, f"{proof.folder}: {proof.name}", "typecheck", f"{proof.module}.tla")
+    elif proof.length is not None:
+        # In one run with both kinds, Apalache reports an action's violation under a state invariant's label.
+        for names in filter(None, (proof.invariants, proof.properties)):
+            yield attempt(proof, folder, Obligation(proof.init, proof.length, names))
+    else:
+        # The step comes first, since that is where a wrong rule shows.
+        yield attempt(proof, folder, Obligation("AnyInductiveState", 1, proof.conjuncts))
+        yield attempt(proof, folder, Obligation(proof.init, 0, proof.conjuncts))
+        yield attempt(proof, folder, Obligation("AnyInductiveState", 0, proof.invariants))
+        if not attempt(proof, folder, Obligation("AnyInductiveState", 0, ["NothingInteresting"])):
+            raise InputError(f"{proof.folder}: {proof.name} is vacuous: no starting state is {proof.witness}")
+
+
+def attempt(proof: Proof, folder: Path, obligation: Obligation) -> tuple[str, Trace] | None:
+    """The first invariant that fails, and how."""
+    plain = {name: proof.replace[name] for name in sorted(proof.replace.keys() - overridden(proof))}
+    lines = [
+        *msgspec.structs.replace(proof, replace=plain).constant_lines(),
+        f"INIT {obligation.init}",
+        f"NEXT {proof.next}",
+    ]
+    (folder / "model.cfg").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    checks = ",".join(f"Check_{name}" for name in obligation.invariants)
+    options = ["--config=model.cfg", f"--length={obligation.length}", f"--inv={checks}"]
+    if proof.conjuncts and obligation.length:
+        options.append("--tuning-options=search.invariantFilter=1->.*")  # they hold before the step by choice
+    violation = run_apalache(
+        folder, f"{proof.folder}: {proof.name}", "check", "--no-deadlock", *options, "Obligations.tla"
+    )
+    if not violation:
+        return None
+    trace = read_trace(violation.trace)
+    # The start of an induction step is no run of the protocol, so there is nothing to replay.
+    origin = Origin(FORMAT, proof.name, proof.area, proof.constants, violation.invariant, proof.variant)
+    return violation.invariant, replace(trace, name=proof.name, origin=None if proof.conjuncts else origin)
