@@ -65,6 +65,7 @@ def test_files_from_windows_and_text_that_stays_text(eovkit, spec):
     run = eovkit("check", "COUNTER", "--spec", folder, "--json")
     (model,) = run.json["models"]
     assert model.pop("seconds") > 0
+    assert model.pop("method") == "search"
     assert (run.status, model) == (
         0,
         {"name": "counter", "area": "system", "expected": "holds", "outcome": "holds", "distinct_states": 3},

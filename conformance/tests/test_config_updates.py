@@ -127,7 +127,7 @@ def setting(path, name, value=b"new", mod_policy="Admins"):
 def adding_org(name, org):
     def edit(root):
         setting(f"Application/{name}", "MSP", org.msp_config())(root)
-        govern(at(root, f"Application/{name}"), org.msp_id)
+        govern(at(root, f"Application/{name}"), org.msp_id or name)
 
     return edit
 
