@@ -1,76 +1,127 @@
 ----------------------------- MODULE EightSlots -----------------------------
 (***************************************************************************)
-(* The shape of a Merkle tree of up to 8 slots, spelt out.                 *)
+(* Merkle trees of up to 8 slots, spelt out.                               *)
 (*                                                                         *)
-(* Merkle finds it with powers and sets of sets, which are slow on a       *)
-(* symbolic size. A proof puts these operators in their place, and         *)
-(* MCEightSlots checks that they agree on every shape.                     *)
+(* Merkle finds a tree's shape with powers and sets of sets, and builds    *)
+(* lists piece by piece. Both are slow on a symbolic size. A proof puts    *)
+(* these in their place, and MCEightSlots checks that they agree.          *)
+(*                                                                         *)
+(* A fork is named by the first slot of its right half, so a tree has a    *)
+(* fork for every slot but 0. It is open if a slot under it is shown.      *)
+(*                                                                         *)
+(*     forks                   4                                           *)
+(*                     2               6                                   *)
+(*                 1       3       5       7                               *)
+(*     slots     0   1   2   3   4   5   6   7                             *)
+(*                                                                         *)
+(* Apalache works out a LET once only if it has no parameters and no type  *)
+(* variables. That is why most of these are typed for bodies alone.        *)
 (***************************************************************************)
-EXTENDS Merkle
+EXTENDS SparseBlock
 
+\* @type: Bool => Int;
+OneIf(condition) == IF condition THEN 1 ELSE 0
+
+\* The sums of a count over slot 0, over slots 0 and 1, and so on.
+\* @type: (Int => Int) => Seq(Int);
+RunningTotals(Count(_)) ==
+    LET t0 == Count(0)       t1 == t0 + Count(1)  t2 == t1 + Count(2)  t3 == t2 + Count(3)
+        t4 == t3 + Count(4)  t5 == t4 + Count(5)  t6 == t5 + Count(6)  t7 == t6 + Count(7)
+    IN <<t0, t1, t2, t3, t4, t5, t6, t7>>
+
+\* The first slot at which a running total reaches n, or else 8.
+\* @type: (Seq(Int), Int) => Int;
+SlotReaching(totals, n) ==
+    LET Or(s, later) == IF totals[s + 1] >= n THEN s ELSE later
+    IN Or(0, Or(1, Or(2, Or(3, Or(4, Or(5, Or(6, Or(7, 8))))))))
+
+\* How many of these forks are above a slot.
+\* @type: (Set(Int), Int) => Int;
+DepthUnder(forks, s) ==
+    OneIf(4 \in forks) + OneIf(4 * (s \div 4) + 2 \in forks) + OneIf(2 * (s \div 2) + 1 \in forks)
+
+\* @type: (Int, Set(Int)) => Set(Int);
+OpenForks(size, shown) ==
+    LET Open(fork, half) == {f \in {fork} : f < size /\ \E s \in (fork - half)..(fork + half - 1) : s \in shown}
+    IN Open(4, 4) \cup Open(2, 2) \cup Open(6, 2) \cup Open(1, 1) \cup Open(3, 1) \cup Open(5, 1) \cup Open(7, 1)
+
+\* The open forks cut the slots into pieces. Each is a shown slot, or a hidden subtree. These start the hidden.
+\* @type: (Int, Set(Int), Set(Int)) => Set(Int);
+HiddenStarts(size, shown, open) == {s \in 0..7 : s < size /\ s \notin shown /\ (s = 0 \/ s \in open)}
+
+-----------------------------------------------------------------------------
 \* For SlotSet.
 \* @type: Seq(a) => Set(Int);
 SlotSetOf8(items) == LET size == Len(items) IN {s \in 0..7 : s < size}
 
-\* For DepthIn. A fork is above a subtree that lies in one of its halves, if it has a right half.
-\* @type: (Set(Int), Set(Int)) => Int;
-DepthIn8(slots, subtree) ==
-    LET all == slots
-        under == subtree
-        Within(from, to) == \A s \in under : from <= s /\ s < to
-        Fork(from, middle, to) == IF middle \in all /\ (Within(from, middle) \/ Within(middle, to)) THEN 1 ELSE 0
-    IN Fork(0, 4, 8) + Fork(0, 2, 4) + Fork(4, 6, 8)
-        + Fork(0, 1, 2) + Fork(2, 3, 4) + Fork(4, 5, 6) + Fork(6, 7, 8)
-
-\* For HiddenSubtrees. At most one starts at each slot: the longest run from there in which nothing is shown,
-\* unless a run from further left takes it in.
-\* @type: (Set(Int), Set(Int)) => Set(Set(Int));
-HiddenSubtrees8(slots, shown) ==
-    LET all == slots
-        seen == shown
-        \* @type: Set(Int) => Bool;
-        Hidden(run) == \A s \in run : s \notin seen
-        \* @type: (Set(Int), Set(Int)) => Set(Int);
-        Part(more, run) == LET hidden == Hidden(run) IN {s \in more : s \in all /\ hidden}
-        \* @type: (Int, Set(Int), Bool) => Set(Set(Int));
-        From(first, longest, free) == {subtree \in {longest} : first \in subtree /\ free}
-        One(s) == Part({s}, {s})
-        Two(s) == One(s) \cup Part({s + 1}, {s, s + 1})
-        Four(s) == Two(s) \cup Part({s + 2, s + 3}, {s, s + 1, s + 2, s + 3})
-    IN From(0, Four(0) \cup Part(4..7, 0..7), TRUE) \cup From(1, One(1), ~Hidden(0..1))
-        \cup From(2, Two(2), ~Hidden(0..3)) \cup From(3, One(3), ~Hidden(2..3))
-        \cup From(4, Four(4), ~Hidden(0..7)) \cup From(5, One(5), ~Hidden(4..5))
-        \cup From(6, Two(6), ~Hidden(4..7)) \cup From(7, One(7), ~Hidden(6..7))
-
-\* For FirstSlot.
-\* @type: Set(Int) => Int;
-FirstSlotOf8(subtree) ==
-    LET Or(s, later) == IF s \in subtree THEN s ELSE later
-    IN Or(0, Or(1, Or(2, Or(3, Or(4, Or(5, Or(6, 7)))))))
-
 \* For MerkleRoot.
 \* @type: Seq(a) => Seq({ depth: Int, item: a });
 MerkleRootOf8(items) ==
-    LET list == items
-        slots == SlotSetOf8(list)
+    LET size == Len(items)
+        forks == {fork \in 1..7 : fork < size}
         \* @type: Int => { depth: Int, item: a };
-        At(s) == [depth |-> DepthIn8(slots, {s}), item |-> IF s \in slots THEN list[s + 1] ELSE list[1]]
-    IN IF Len(list) = 0 THEN <<>>
-       ELSE SubSeq(<<At(0), At(1), At(2), At(3), At(4), At(5), At(6), At(7)>>, 1, Len(list))
+        At(s) == [depth |-> DepthUnder(forks, s), item |-> IF s < size THEN items[s + 1] ELSE items[1]]
+    IN IF size = 0 THEN <<>> ELSE SubSeq(<<At(0), At(1), At(2), At(3), At(4), At(5), At(6), At(7)>>, 1, size)
 
-\* For Grafted: its first 9 leaves. The result is only grafted on, and compared with a root of at most 8 leaves,
-\* from which a longer one differs whether it is cut short or not.
-\* @type: (Seq({ depth: Int, item: a }), Seq({ depth: Int, item: a }), Int) => Seq({ depth: Int, item: a });
-GraftedUpTo9(left, hash, depth) ==
-    LET old == left
-        new == hash
-        lower == depth
-        size == IF Len(old) + Len(new) < 9 THEN Len(old) + Len(new) ELSE 9
-        \* @type: Int => { depth: Int, item: a };
-        At(i) ==
-            IF i <= Len(old) THEN old[i]
-            ELSE LET leaf == new[IF i <= size THEN i - Len(old) ELSE 1]
-                 IN [depth |-> leaf.depth + lower, item |-> leaf.item]
-    IN IF Len(new) = 0 THEN old
-       ELSE SubSeq(<<At(1), At(2), At(3), At(4), At(5), At(6), At(7), At(8), At(9)>>, 1, size)
+\* For MerkleProof. At most 4 subtrees are hidden. Within one, a leaf is under the forks that are not open.
+\* @type: (Seq($body), Set(Int)) => Seq($bodiesHash);
+MerkleProofOf8(items, shown) ==
+    LET size == Len(items)
+        open == OpenForks(size, shown)
+        closed == {fork \in 1..7 : fork < size /\ fork \notin open}
+        starts == HiddenStarts(size, shown, open)
+        hashesUpTo == RunningTotals(LAMBDA s : OneIf(s \in starts))
+        \* @type: Int => { depth: Int, item: $body };
+        At(s) == [depth |-> DepthUnder(closed, s), item |-> IF s < size THEN items[s + 1] ELSE items[1]]
+        \* @type: $bodiesHash;
+        leaves == <<At(0), At(1), At(2), At(3), At(4), At(5), At(6), At(7)>>
+        \* @type: Int => $bodiesHash;
+        Hash(n) ==
+            LET first == SlotReaching(hashesUpTo, n)
+                Or(s, later) == IF s > first /\ s \in open THEN s ELSE later
+                nextPiece == Or(1, Or(2, Or(3, Or(4, Or(5, Or(6, Or(7, size)))))))
+            IN SubSeq(leaves, first + 1, nextPiece)
+    IN IF size = 0 THEN <<>> ELSE SubSeq(<<Hash(1), Hash(2), Hash(3), Hash(4)>>, 1, hashesUpTo[8])
+
+\* For ProofFits.
+\* @type: $sparseBlock => Bool;
+ProofFitsOf8(m) ==
+    LET size == Len(m.labels)
+        shown == DOMAIN m.bodies
+        starts == HiddenStarts(size, shown, OpenForks(size, shown))
+    IN shown \subseteq SlotSetOf8(m.labels) /\ Len(m.proof) = RunningTotals(LAMBDA s : OneIf(s \in starts))[8]
+
+\* For ProvenRoot, where the proof fits: its first 9 leaves, each looked up in the piece that gives it. They are
+\* only compared with a hash of at most 8 leaves, from which a longer one differs whether it is cut short or not.
+\* @type: (Seq(Int), Int -> $body, Seq($bodiesHash)) => $bodiesHash;
+ProvenRootUpTo9(order, bodies, proof) ==
+    LET size == Len(order)
+        shown == DOMAIN bodies
+        open == OpenForks(size, shown)
+        starts == HiddenStarts(size, shown, open)
+        hashesUpTo == RunningTotals(LAMBDA s : OneIf(s \in starts))
+        \* Spelt out, since proof[n] would make the solver copy a whole hash.
+        LengthOfHash(n) ==
+            IF n = 1 THEN Len(proof[1]) ELSE IF n = 2 THEN Len(proof[2])
+            ELSE IF n = 3 THEN Len(proof[3]) ELSE Len(proof[4])
+        \* @type: (Int, Int) => { depth: Int, item: $body };
+        LeafOfHash(n, i) ==
+            IF n = 1 THEN proof[1][i] ELSE IF n = 2 THEN proof[2][i]
+            ELSE IF n = 3 THEN proof[3][i] ELSE proof[4][i]
+        LeavesFrom(s) == IF s \in starts THEN LengthOfHash(hashesUpTo[s + 1]) ELSE OneIf(s \in shown)
+        leavesUpTo == RunningTotals(LeavesFrom)
+        count == IF leavesUpTo[8] < 9 THEN leavesUpTo[8] ELSE 9
+        \* @type: Seq(Int);
+        depths == LET Of(s) == DepthUnder(open, s) IN <<Of(0), Of(1), Of(2), Of(3), Of(4), Of(5), Of(6), Of(7)>>
+        \* @type: Int => { depth: Int, item: $body };
+        Leaf(i) ==
+            LET s == SlotReaching(leavesUpTo, i)
+                n == hashesUpTo[s + 1]
+                within == IF s = 0 THEN i ELSE i - leavesUpTo[s]
+                leaf == IF s \in shown THEN [depth |-> 0, item |-> bodies[s]] ELSE LeafOfHash(n, within)
+            IN [depth |-> leaf.depth + depths[s + 1], item |-> leaf.item]
+        leaves == [i \in {j \in 1..9 : j <= count} |-> Leaf(i)]
+        At(i) == IF i <= count THEN leaves[i] ELSE leaves[1]
+    IN IF count = 0 THEN <<>>
+       ELSE SubSeq(<<At(1), At(2), At(3), At(4), At(5), At(6), At(7), At(8), At(9)>>, 1, count)
 =============================================================================
