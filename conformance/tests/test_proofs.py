@@ -5,9 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from eovkit.api import InputError, ToolError, read_trace, replay_paths, view
 from eovkit.checking.apalache import VARIABLE, program
+from eovkit.checking.check import check_model
 from eovkit.checking.locations import SPEC
 from eovkit.checking.models import HOLDS
 from eovkit.checking.proofs import check_proof, load_proofs
@@ -149,6 +151,13 @@ def test_each_induction_has_a_wrong_twin_and_is_guarded_by_tlc(models):
     for proof in (proof for proof in PROOFS if proof.conjuncts and proof.expected == HOLDS):
         assert any({*twin.conjuncts} >= {*proof.conjuncts} and twin.expected != HOLDS for twin in PROOFS)
         assert {for_all.get(name, name) for name in proof.conjuncts} <= guarded
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("wrong", ["h5a-clean-up-by-key", "h7a-id-not-yet-stored", "without-wr"])
+def test_a_wrong_pipeline_does_not_take_the_steps_that_are_proved(models, wrong):
+    model = replace(models["overtaking"], replace=models[wrong].replace, invariants=())
+    assert check_model(model).outcome == "TakesFlatSteps"
 
 
 def test_the_table_of_claims_has_every_check():

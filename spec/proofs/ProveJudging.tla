@@ -1,39 +1,14 @@
 ---------------------------- MODULE ProveJudging ----------------------------
 (***************************************************************************)
-(* Judging from any state of five keys, on any transaction with two reads. *)
-(* Versions, ids, values, policies and positions are not bounded. Only     *)
-(* Apalache reads this module.                                             *)
+(* Judging from any state, on any transaction. Only Apalache reads this.   *)
 (***************************************************************************)
-EXTENDS Judging, WrongRules
+EXTENDS Judging, AnyTransaction, WrongRules
 
-\* @type: Seq(Str);
-AnyNamespaces == <<Lifecycle, "cc">>
+ProofInit == LET genesis == AnyEntries(0) IN StartFrom(genesis)
 
-\* @type: Set($key);
-Keys == {Config, Definition("cc"), <<"cc", "a">>, <<"cc", "b">>, <<"cc", "c">>}
+ProofNext == (LET tx == AnyTransaction(0) IN JudgeOne(tx)) \/ EndBlock(Gen(3))
 
-\* Gen(n) is any value of its type with at most n members in each set, and another at each use.
-\* @type: Set($key) => $state;
-AnyEntries(keys) == [key \in keys |-> Gen(1)]
-\* @type: Set($key) => $key -> Str;
-AnyTexts(keys) == [key \in keys |-> Gen(1)]
-\* @type: Set($key) => $read;
-AnyRead(keys) == [kind |-> Gen(1), seen |-> [key \in keys |-> Gen(1)]]
-
-ProofInit == \E keys \in SUBSET Keys : \E genesis \in {AnyEntries(keys)} : StartFrom(genesis)
-
-ProofNext ==
-    \/ \E written, guarded, first, second \in SUBSET Keys, contract \in {Lifecycle, "cc"} :
-        \E tx \in {[id |-> Gen(1), contract |-> contract, endorsers |-> Gen(3), flaw |-> Gen(1),
-                    reads |-> <<AnyRead(first), AnyRead(second)>>,
-                    writes |-> AnyTexts(written), policies |-> AnyTexts(guarded)]} : JudgeOne(tx)
-    \/ EndBlock(Gen(3))
-
-AnyState ==
-    \E settled, current, written, repolicied, run \in SUBSET Keys :
-        /\ view = [settled |-> AnyEntries(settled), current |-> AnyEntries(current), written |-> written,
-                   repolicied |-> repolicied, admitted |-> Gen(3), used |-> Gen(3)]
-        /\ next = Gen(1) /\ serial = AnyEntries(run) /\ sound \in BOOLEAN
+AnyState == view = AnyView(0) /\ next = Gen(1) /\ serial = AnyEntries(0) /\ sound \in BOOLEAN
 
 \* Far into a chain, in a block that has deleted a key and set another's policy.
 Interesting ==

@@ -1,0 +1,37 @@
+--------------------------- MODULE AnyTransaction ---------------------------
+(***************************************************************************)
+(* Any transaction with two reads, and any view, on five keys. Versions,   *)
+(* ids, values and policies are not bounded. Only Apalache reads this.     *)
+(*                                                                         *)
+(* Gen(n) is any value of its type with at most n members in each set.     *)
+(* Each use of it, and so of these operators, makes up another.            *)
+(***************************************************************************)
+EXTENDS Rules
+
+\* @type: Seq(Str);
+AnyNamespaces == <<Lifecycle, "cc">>
+
+\* @type: Set($key);
+Keys == {Config, Definition("cc"), <<"cc", "a">>, <<"cc", "b">>, <<"cc", "c">>}
+
+\* @type: a => Bool;
+AnyTruth(fresh) == Gen(1)
+\* @type: Int => Set($key);
+AnyKeys(fresh) == {key \in Keys : AnyTruth(key)}
+\* @type: Int => $state;
+AnyEntries(i) == [key \in AnyKeys(i) |-> Gen(1)]
+\* @type: Int => ($key -> Str);
+AnyTexts(i) == [key \in AnyKeys(i) |-> Gen(1)]
+\* @type: Int => $read;
+AnyRead(i) == [kind |-> IF AnyTruth(i) THEN "get" ELSE "range", seen |-> [key \in AnyKeys(i) |-> Gen(1)]]
+
+\* @type: Int => $tx;
+AnyTransaction(i) ==
+    [id |-> Gen(1), contract |-> IF AnyTruth(i) THEN Lifecycle ELSE "cc", endorsers |-> Gen(3), flaw |-> Gen(1),
+     reads |-> <<AnyRead(1), AnyRead(2)>>, writes |-> AnyTexts(1), policies |-> AnyTexts(2)]
+
+\* @type: Int => $view;
+AnyView(i) ==
+    [settled |-> AnyEntries(1), current |-> AnyEntries(2), written |-> AnyKeys(1), repolicied |-> AnyKeys(2),
+     admitted |-> Gen(3), used |-> Gen(3)]
+=============================================================================

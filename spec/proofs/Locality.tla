@@ -1,0 +1,49 @@
+------------------------------ MODULE Locality ------------------------------
+(***************************************************************************)
+(* Judge looks at no more than a worker copies, and changes no more than   *)
+(* the edges guard. Overtaking rests on both. Only Apalache reads this.    *)
+(*                                                                         *)
+(* A state is any transaction with two reads, and any two views of it.     *)
+(***************************************************************************)
+EXTENDS Dependencies, AnyTransaction
+
+VARIABLES
+    \* @type: $tx;
+    judged,
+    \* @type: $position;
+    at,
+    \* @type: $view;
+    serial,
+    \* @type: $view;
+    copy
+
+\* A config transaction has no write set, and so sets no key's policy.
+ProofInit ==
+    /\ judged = AnyTransaction(0) /\ at = Gen(1) /\ serial = AnyView(0) /\ copy = AnyView(1)
+    /\ IsConfig(judged) => DOMAIN judged.policies = {}
+
+ProofNext == UNCHANGED <<judged, at, serial, copy>>
+
+\* What SeesSerially promises.
+Alike ==
+    /\ \A key \in Footprint(judged) : Lookup(copy.current, key) = Lookup(serial.current, key)
+    /\ \A key \in Consulted(judged) \cup Written(judged) :
+        /\ Lookup(copy.settled, key) = Lookup(serial.settled, key)
+        /\ key \in copy.written <=> key \in serial.written
+    /\ \A key \in Written(judged) : key \in copy.repolicied <=> key \in serial.repolicied
+    /\ judged.id \in copy.admitted <=> judged.id \in serial.admitted
+    /\ judged.id \in copy.used <=> judged.id \in serial.used
+
+SameVerdict == Alike => Judge(judged, at, copy) = Judge(judged, at, serial)
+
+\* Clean-up finds an entry's block in its version.
+KeepsToItsWrites ==
+    LET verdict == Judge(judged, at, serial)
+    IN /\ DOMAIN verdict.updates \cup verdict.repolicied \subseteq Written(judged)
+       /\ verdict.admitted \subseteq {judged.id}
+       /\ \A key \in DOMAIN verdict.updates : verdict.updates[key].version = at
+
+\* For Consulted, and wrong: only the definitions that the endorser read.
+\* @type: $tx => Set($key);
+ConsultedByReads(tx) == KeysRead(tx, "get") \cup {Config}
+=============================================================================
