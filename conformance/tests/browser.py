@@ -20,7 +20,8 @@ _OFF_THE_NETWORK = [
 ]
 
 
-@pytest.fixture(scope="session")
+# Each module that imports it gets a fixture of its own, and Playwright allows one at a time.
+@pytest.fixture(scope="module")
 def browser():
     names = filter(None, [os.environ.get("EOVKIT_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"])
     if not (program := next(filter(None, map(shutil.which, names)), None)):
