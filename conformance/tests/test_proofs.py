@@ -160,6 +160,13 @@ def test_a_wrong_pipeline_does_not_take_the_steps_that_are_proved(models, wrong)
     assert check_model(model).outcome == "TakesFlatSteps"
 
 
+@pytest.mark.long
+def test_a_sparse_peer_that_forgets_its_stored_outcomes_does_not_either(models):
+    right = models["deferring-cases"]
+    wrong = right.replace | {"Starts": "DeferredAfterDelete", "DoneIn": "DoneInMemory"}
+    assert check_model(replace(right, replace=wrong, invariants=())).outcome == "RefinesDeferring"
+
+
 def test_the_table_of_claims_has_every_check():
     page = (SPEC.parent / "docs" / "proofs.md").read_text()
     assert [proof.name for proof in PROOFS if f"`{proof.name}`" not in page and proof.kind != "types"] == []

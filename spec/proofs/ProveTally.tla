@@ -28,9 +28,9 @@ VARIABLES
 \* @type: Seq(Str);
 AnyNamespaces == <<Lifecycle, "cc", "dd">>
 
-\* "dd" has no definition, and there is no configuration. With those, and a third contract, Z3 does not finish.
+\* There is no configuration. With that and a third contract, Z3 does not finish.
 \* @type: Set($key);
-Keys == {Definition("cc"), <<"cc", "a">>, <<"dd", "d">>}
+Keys == {Definition("cc"), Definition("dd"), <<"cc", "a">>, <<"dd", "d">>}
 
 \* Every key has an entry, since a tombstone reads as an absent key does.
 \* @type: (Set($key), Set($key)) => $view;
