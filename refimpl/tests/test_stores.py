@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, Position
+from eovkit.ledger.state import ABSENT, CONFIG_KEY, LIFECYCLE, Entry, Key, Position
 from eovkit.ledger.transaction import RangeRead
 from eovkit.storage.leveldb import LevelDbStore
 from eovkit.storage.memory import MemoryStore
@@ -46,6 +46,15 @@ def test_leveldb_keeps_everything_across_a_restart(tmp_path):
         store.commit({CONFIG_KEY: config}, {"id": Position(0, 0)})
     with LevelDbStore(tmp_path) as store:
         assert (store.height, store.get(CONFIG_KEY), store.first_use("id")) == (1, config, (0, 0))
+
+
+def test_a_definition_that_was_read_is_read_anew_after_a_commit(tmp_path):
+    key = Key(LIFECYCLE, "", b"definition")
+    with LevelDbStore(tmp_path) as store:
+        for number, value in enumerate([b"first", b"second", b""]):
+            store.get(key)
+            store.commit({key: Entry(Position(number, 0), value)}, {})
+            assert store.get(key).value == value
 
 
 def test_format_1_is_what_its_documentation_says(tmp_path):

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 from eovkit.forensics.causes import describe_cause
 from eovkit.forensics.judging import Validate, judged
+from eovkit.forensics.prechecks import prechecked
 from eovkit.forensics.reading import Record
 from eovkit.forensics.report import AuditReport, BlockReport, Finding, TransactionReport
 from eovkit.forensics.sources import Progress, no_progress, opened_ledger
@@ -58,7 +59,8 @@ def audit_ledger(
         else:
             store = stack.enter_context(LevelDbStore(scratch / "state")) if store is None else store
             run = partial(validate, store=store, codec=reader.chain.codec, engine=engine, seed=seed)
-        for record, outcome, unjudged in stack.enter_context(closing(judged(reader, run))):
+        records = stack.enter_context(closing(prechecked(reader)))
+        for record, outcome, unjudged in stack.enter_context(closing(judged(records, run))):
             if not report.block_count:
                 report.channel, report.first_block = reader.channel, record.block.number
             if outcome:

@@ -8,6 +8,9 @@ from eovkit.ledger.verdict import BlockOutcome
 from eovkit.validation.job import Job
 from eovkit.validation.pipeline import Pipeline
 
+_JOBS_A_TURN = 16
+"""A turn of the lock often costs a switch of threads, which takes longer than a job."""
+
 
 def run_threaded(
     pipeline: Pipeline, blocks: Iterable[Block], workers: int, lookahead: int
@@ -56,37 +59,39 @@ class Crew:
             yield outcome
 
     def work(self) -> None:
-        job = None
+        jobs: list[Job] = []
         try:
-            while job := self.exchange(job):
-                self.pipeline.read_store(job)
-                self.pipeline.decide(job)
+            while jobs := self.exchange(jobs):
+                for job in jobs:
+                    self.pipeline.read_store(job)
+                for job in jobs:
+                    self.pipeline.decide(job)
         except BaseException as error:
             with self.lock:
                 self.failure = error
                 self.block_decided.notify()
 
-    def exchange(self, finished: Job | None) -> Job | None:
-        """Hand in one job and take the oldest that is ready, in one turn of the lock."""
-        pipeline = self.pipeline
+    def exchange(self, finished: list[Job]) -> list[Job]:
+        """Hand in some jobs and take the oldest that are ready, in one turn of the lock."""
+        pipeline, ready = self.pipeline, self.pipeline.graph.ready
         with self.lock:
-            if finished:
-                pipeline.apply(finished)
-                pipeline.remove(finished)
-                if pipeline.can_commit():
-                    self.block_decided.notify()
+            for job in finished:
+                pipeline.apply(job)
+                pipeline.remove(job)
+            if finished and pipeline.can_commit():
+                self.block_decided.notify()
             while not self.stopped:
                 # Looking no further ahead than it takes to find work keeps the graph small.
-                while len(pipeline.graph.ready) < 2 and pipeline.can_extract():
+                while len(ready) <= _JOBS_A_TURN and pipeline.can_extract():
                     pipeline.extract()
-                if pipeline.graph.ready:
-                    job = pipeline.claim(pipeline.graph.ready[0])
-                    pipeline.read_dirty(job)
-                    if pipeline.graph.ready:
+                if jobs := [pipeline.claim(position) for position in ready[:_JOBS_A_TURN]]:
+                    for job in jobs:
+                        pipeline.read_dirty(job)
+                    if ready:
                         self.work_waits.notify()
-                    return job
+                    return jobs
                 self.work_waits.wait()
-        return None
+        return []
 
     def stop(self) -> None:
         with self.lock:

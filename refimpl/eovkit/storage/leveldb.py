@@ -21,7 +21,7 @@ from msgspec import msgpack
 from msgspec.structs import astuple
 
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, KeyRange, Position
+from eovkit.ledger.state import ABSENT, CONFIG_KEY, LIFECYCLE, Entry, Key, KeyRange, Position
 from eovkit.storage.tables import open_leveldb
 
 FORMAT = 1
@@ -47,9 +47,16 @@ class LevelDbStore:
         self.height: int = msgpack.decode(self._db.get(b"height", msgpack.encode(0)))
         # Every transaction reads the configuration, which is tens of kilobytes.
         self._config = self._load(CONFIG_KEY)
+        self._definitions: dict[Key, Entry] = {}
 
     def get(self, key: Key) -> Entry:
-        return self._config if key == CONFIG_KEY else self._load(key)
+        if key.namespace != LIFECYCLE:
+            return self._config if key == CONFIG_KEY else self._load(key)
+        # It reads its definitions too. A commit replaces this cache, so a read that raced with it spoils nothing.
+        known = self._definitions
+        if key not in known:
+            known[key] = self._load(key)
+        return known[key]
 
     def _load(self, key: Key) -> Entry:
         raw = self._db.get(_prefix(key.namespace, key.collection) + key.name)
@@ -83,6 +90,7 @@ class LevelDbStore:
             batch.put(b"height", msgpack.encode(self.height + 1))
         self._config = updates.get(CONFIG_KEY, self._config)
         self.height += 1
+        self._definitions = {}
 
     def entries(self) -> Iterator[tuple[Key, Entry]]:
         """Every key that exists."""

@@ -1,6 +1,6 @@
 """What judging a transaction can touch (Footprint, in Dependencies.tla)."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from msgspec import Struct
 
@@ -16,6 +16,8 @@ class Footprint(Struct, frozen=True):
     """Its gets, the definitions that its policies come from, and the configuration."""
     written: Collection[Key]
     ranges: Collection[KeyRange]
+    keys: Set[Key]
+    """Those consulted or written."""
 
 
 def footprint_of(transaction: Transaction, codec: Codec) -> Footprint:
@@ -30,4 +32,4 @@ def footprint_of(transaction: Transaction, codec: Codec) -> Footprint:
     for namespace in checked_namespaces(transaction):
         if namespace != LIFECYCLE:
             consulted.update(codec.definition_keys(namespace))
-    return Footprint(transaction, consulted, transaction.written, ranges)
+    return Footprint(transaction, consulted, transaction.written, ranges, consulted.union(transaction.written))

@@ -57,11 +57,8 @@ class Workbench:
         """Copy what concerns the transaction from the dirty state and the notes."""
         self._take_step(job, "read_dirty")
         footprint, notes, tx_id = job.footprint, self.notes[job.position.block], job.footprint.transaction.tx_id
-        for key in (*footprint.consulted, *footprint.written):
-            if key in self.dirty:
-                job.dirty[key] = self.dirty[key]
-            if key in notes.before:
-                job.before[key] = notes.before[key]
+        job.dirty = {key: self.dirty[key] for key in self.dirty.keys() & footprint.keys}
+        job.before = {key: notes.before[key] for key in notes.before.keys() & footprint.keys}
         for keys in footprint.ranges:
             job.dirty.update(self.dirty.within(keys))
         if notes.repolicied:
@@ -86,7 +83,7 @@ class Workbench:
         """
         self._take_step(job, "read_store")
         footprint, tx_id = job.footprint, job.footprint.transaction.tx_id
-        for key in {*footprint.consulted, *footprint.written}:
+        for key in footprint.keys:
             if key not in job.dirty and (entry := self.store.get(key)).value:
                 job.stored[key] = entry
         for keys in footprint.ranges:

@@ -7,11 +7,13 @@ from typing import Any
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from eovkit.ledger.channel import Identity, Stranger
 from eovkit.ledger.policy import Anyone, Combined, Individual, Principal, Role, Unit
 from eovkit.wire.certificates import UNREADABLE, Certificate, RevocationList, low_s_signature
 from eovkit.wire.chains import Chain, UncheckedConstraint, normal_form, only_chain
+from eovkit.wire.ecdsa import Check
 
 
 class Organization:
@@ -23,6 +25,7 @@ class Organization:
         self.revocations = list(map(RevocationList, config.revocation_list))
         sha3 = config.crypto_config.signature_hash_family == "SHA3"
         self.algorithm = ec.ECDSA(hashes.SHA3_256() if sha3 else hashes.SHA256())
+        self.digest = hashlib.sha3_256 if sha3 else hashlib.sha256
         self.identifier_hash = config.crypto_config.identity_identifier_hash_function.lower() or "sha256"
         self.allows_ed25519 = "V3_0" in capabilities
         self.admins = {normal_form(self.chain_of(pem)) for pem in config.admins}
@@ -67,6 +70,18 @@ class Organization:
             return Stranger(f"has no usable certificate of {self.msp_id}: {reason}")
 
 
+class Verified(bytes):
+    """A signature that was found good. That counts only for the same member, and so under the same config."""
+
+    signer: "Member"
+
+    @staticmethod
+    def by(signer: "Member", signature: bytes) -> "Verified":
+        verified = Verified(signature)
+        verified.signer = signer
+        return verified
+
+
 class Member:
     """A certificate that chains to an organisation's root. It is valid unless it has a `problem`."""
 
@@ -77,6 +92,7 @@ class Member:
         self._ecdsa = key if isinstance(key, ec.EllipticCurvePublicKey) else None
         self._eddsa = key if isinstance(key, ed25519.Ed25519PublicKey) else None
         self._half_order = self._ecdsa.curve.group_order // 2 if self._ecdsa else 0
+        self._encoded_key = key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo) if key else b""
         certifiers = org.certifiers(chain[1:])
         self._units = [Unit(org.msp_id, unit, certifiers) for unit in certificate.units]
         self.name = f"{org.msp_id}:{certificate.common_name or f'{certificate.serial:x}'}"
@@ -115,6 +131,8 @@ class Member:
         return ""
 
     def verifies(self, message: bytes, signature: bytes) -> bool:
+        if isinstance(signature, Verified) and signature.signer is self:
+            return True
         try:
             if self._ecdsa:
                 self._ecdsa.verify(low_s_signature(signature, self._half_order), message, self._org.algorithm)
@@ -125,6 +143,16 @@ class Member:
         except (InvalidSignature, ValueError):
             return False
         return True
+
+    def as_check(self, message: bytes, signature: bytes) -> Check | None:
+        """The arithmetic of `verifies`, for another process. None, if there is no such arithmetic to do."""
+        if not self._ecdsa:
+            return None
+        try:
+            plain = low_s_signature(signature, self._half_order)
+        except ValueError:
+            return None
+        return self._encoded_key, plain, self._org.digest(message).digest()
 
     def satisfies(self, principal: Principal) -> bool:
         if isinstance(principal, Role):

@@ -91,9 +91,8 @@ class Backlog:
         consulted = [key for contract in contracts for key in self.definitions.get(contract, ())]
         consulted += [read.key for read in tx.reads if isinstance(read, events.Get)]
         ranges = {key_range(read) for read in tx.reads if isinstance(read, events.Range)}
-        return Footprint(
-            Transaction(tx.id, tx.contract), {CONFIG_KEY, *map(ledger_key, consulted)}, written, ranges
-        )
+        keys = {CONFIG_KEY, *map(ledger_key, consulted)}
+        return Footprint(Transaction(tx.id, tx.contract), keys, written, ranges, keys | written)
 
 
 def ledger_key(key: events.Key) -> Key:
