@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: prove lemmas verify test test-live test-full conform mutants lint traces vectors bench install
+.PHONY: prove lemmas verify test test-live test-full conform mutants lint traces vectors reproduce engines bench install
 
 verify: $(READY)  ## check the quick models, replay their traces, audit a real ledger
 	@$(BIN)/eovkit verify --all
@@ -17,7 +17,7 @@ prove: lemmas  ## types, bounded checks and inductive proofs (needs Apalache)
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-live: $(READY)  ## a fault run, Fabric's own client (needs npm), and all that needs Chromium or CouchDB
+test-live: $(READY)  ## a fault run, Fabric's own client (needs npm), the notebooks, and all that needs Chromium, CouchDB or the engines
 	$(BIN)/pytest -m "live and not long" -rsP
 
 test-full: $(READY)  ## adds all seeds, many more examples, and the deep models
@@ -44,7 +44,14 @@ traces: $(READY)  ## write the shipped traces again, after a change to the specs
 vectors: $(READY)  ## write the shipped vectors again
 	$(BIN)/python -m eovkit.authoring
 
+reproduce: $(READY)  ## the papers' experiments
+	$(BIN)/eovkit reproduce
+
+engines: $(READY)  ## Kafka, Redis, CometBFT, MongoDB and geth, for the hybrids (needs Go, Maven and micromamba)
+	$(MAKE) -C experiments/engines $(if $(EOVKIT_ENGINES),EOVKIT_ENGINES=$(abspath $(EOVKIT_ENGINES)))
+
 bench: $(READY)  ## LEDGER=... measures a ledger of yours
+	$(BIN)/pytest experiments/benchmarks/test_parts.py --benchmark-enable --benchmark-columns=median,iqr,rounds
 	$(BIN)/python experiments/benchmarks/audit.py speed $(LEDGER)
 	$(BIN)/python experiments/benchmarks/audit.py growth
 	$(BIN)/python experiments/benchmarks/peer.py $(LEDGER)
@@ -58,4 +65,5 @@ $(READY): pyproject.toml .ci/constraints.txt
 	  "eovkit needs Python 3.11 to 3.13. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint .ci/constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q refimpl/eovkit conformance/eovkit experiments/eovkit
 	@touch $@

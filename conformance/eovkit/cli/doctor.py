@@ -1,11 +1,16 @@
 """`doctor`."""
 
-from eovkit.checking.doctor import examine
+from functools import partial
+
+from eovkit.checking.doctor import examine, probe
 from eovkit.cli.output import AS_EXPECTED, TOOL_FAILED, print_json, say
+from eovkit.hybrids.engines import ENGINES, place_of
 
 
 def doctor(as_json: bool) -> int:
-    tools = examine()
+    tools = examine() + [
+        probe(name, "the hybrids", partial(place_of, name), "", required=False) for name in ENGINES
+    ]
     missing = [tool for tool in tools if tool.required and not tool.found]
     if as_json:
         print_json({"tools": tools})

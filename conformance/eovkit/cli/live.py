@@ -28,6 +28,22 @@ class Engine(StrEnum):
     sparse = "sparse"
 
 
+Orderers = Annotated[int | None, Option(help="3 by default.")]
+Orgs = Annotated[int | None, Option(help="2 by default.")]
+Peers = Annotated[int | None, Option(help="Per organisation: 1 by default, or 2 if sparse.")]
+Policies = Annotated[
+    list[str] | None, Option("--policy", metavar="[CONTRACT=]POLICY", help="By default, a majority endorses.")
+]
+BlockSize = Annotated[int | None, Option(help="The most transactions in a block: 100 by default.")]
+BlockSeconds = Annotated[float | None, Option("--block-timeout", help="In seconds: 0.1 by default.")]
+Engines = Annotated[
+    list[Engine] | None,
+    Option("--engine", case_sensitive=False, help="Serial by default. Repeat it per organisation."),
+]
+CouchDb = Annotated[str | None, Option(metavar="URL", help="Keep state in this CouchDB.")]
+Tuning = Annotated[list[str] | None, Option("--set", metavar="NAME=NUMBER", help="A peer's tuning setting.")]
+
+
 @commands.command()
 def peer(config: Config, until_eof: UntilEof = False) -> None:
     """Run a peer."""
@@ -56,24 +72,19 @@ def call(
 @net.command()
 def up(
     folder: Annotated[Path, Option("--dir", metavar="DIR", help="A new folder, or a network to start again.")],
-    orderers: Annotated[int | None, Option(help="3 by default.")] = None,
-    orgs: Annotated[int | None, Option(help="2 by default.")] = None,
-    peers: Annotated[int | None, Option(help="Per organisation: 1 by default, or 2 if sparse.")] = None,
+    orderers: Orderers = None,
+    orgs: Orgs = None,
+    peers: Peers = None,
     committers: Annotated[int | None, Option(help="More peers per organisation, which do not endorse.")] = None,
     spares: Annotated[int | None, Option(help="More sparse peers, which wait for a split.")] = None,
     channels: Annotated[list[str] | None, Option("--channel", help="Repeat it for several.")] = None,
     contracts: Annotated[
         list[str] | None, Option("--contract", metavar="[NAME=]MODULE", help="Add your own.")
     ] = None,
-    policies: Annotated[
-        list[str] | None, Option("--policy", metavar="[CONTRACT=]POLICY", help="By default, a majority endorses.")
-    ] = None,
-    block_size: Annotated[int | None, Option(help="The most transactions in a block: 100 by default.")] = None,
-    block_seconds: Annotated[float | None, Option("--block-timeout", help="In seconds: 0.1 by default.")] = None,
-    engines: Annotated[
-        list[Engine] | None,
-        Option("--engine", case_sensitive=False, help="Serial by default. Repeat it per organisation."),
-    ] = None,
+    policies: Policies = None,
+    block_size: BlockSize = None,
+    block_seconds: BlockSeconds = None,
+    engines: Engines = None,
     filters: Annotated[
         list[str] | None,
         Option(
@@ -83,10 +94,8 @@ def up(
     full_blocks: Annotated[
         bool, Option("--full-blocks", help="Send sparse peers whole blocks, in Fabric's format.")
     ] = False,
-    couchdb: Annotated[str | None, Option(metavar="URL", help="Keep state in this CouchDB.")] = None,
-    tuning: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=NUMBER", help="A peer's tuning setting.")
-    ] = None,
+    couchdb: CouchDb = None,
+    tuning: Tuning = None,
     event_logs: Annotated[
         bool, Option("--event-logs", help="Have each node write events.jsonl, for check-log.")
     ] = False,

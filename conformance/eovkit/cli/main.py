@@ -1,5 +1,6 @@
 """The `eovkit` command. Each subcommand imports its code only when it runs."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -11,7 +12,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from eovkit.cli import forensics, live, suite
+from eovkit.cli import experiments, forensics, live, suite
 from eovkit.cli.forensics import Channel, Spec
 from eovkit.cli.live import Engine, Json
 from eovkit.cli.output import run
@@ -155,6 +156,7 @@ def doctor(json: Json = False) -> None:
 app.add_typer(forensics.commands)
 app.add_typer(suite.commands)
 app.add_typer(live.commands)
+app.add_typer(experiments.commands)
 app.add_typer(live.net, name="net")
 app.add_typer(live.admin, name="admin")
 
@@ -164,6 +166,8 @@ def main() -> None:
     sys.setswitchinterval(0.0002)
     # A block is tens of thousands of objects without cycles, which the collector need not keep visiting.
     gc.set_threshold(50_000)
+    # Nor need it search all the modules for cycles on the way out.
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

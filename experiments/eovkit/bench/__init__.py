@@ -1,0 +1,1 @@
+"""Measures a live system under a workload."""

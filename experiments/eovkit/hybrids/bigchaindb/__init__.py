@@ -1,0 +1,1 @@
+"""BigchainDB: signed assets in MongoDB, ordered by Tendermint (section 3.4)."""

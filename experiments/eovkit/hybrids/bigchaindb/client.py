@@ -1,0 +1,46 @@
+"""BigchainDB's Create, Transfer and Query (Table 4). A key is an asset, and a set transfers it to oneself."""
+
+from eovkit.hybrids.bigchaindb.rules import Entry, Operation
+from eovkit.hybrids.rpc import Remote
+from eovkit.hybrids.store import Store, Transaction, majority
+from eovkit.hybrids.values import VALID, Status, User
+
+
+class AssetTransaction(Transaction):
+    def __init__(self, node: Remote, user: User) -> None:
+        super().__init__(node)
+        self.user = user
+
+    def create(self, asset: str, data: str) -> str:
+        return self.node.call(str, "submit", self.user.sign(Operation(asset, None, self.user.name, data)))
+
+    def transfer(self, asset: str, spends: str, owner: str, data: str) -> str:
+        return self.node.call(str, "submit", self.user.sign(Operation(asset, spends, owner, data)))
+
+    def details(self, tx_id: str) -> Entry:
+        return self.node.call(Entry, "transaction", tx_id)
+
+    def send(self) -> list[str]:
+        return [
+            self.transfer(key, str(spends), self.user.name, value)
+            if (spends := self.row(key).version)
+            else self.create(key, value)
+            for key, value in self.writes.items()
+        ]
+
+
+class BigchainDb(Store):
+    def begin(self, node: int | None = None, user: User | None = None) -> AssetTransaction:
+        return AssetTransaction(self.node(node), user or self.user)
+
+    def verify(self, key: str, node: int) -> bool:
+        """An id is the hash of its transaction, and a majority must have that id as valid."""
+        if not (served := self.nodes[node].call(list[Entry], "latest", key)):
+            return majority(self.nodes, lambda witness: not witness.call(list[Entry], "latest", key))
+
+        def has_it(witness: Remote) -> bool | None:
+            if witness.call(int, "height") < served[0].height:
+                return None
+            return witness.call(Status, "query", served[0].signed.id, 0).code == VALID
+
+        return served[0].operation.asset == key and majority(self.nodes, has_it)

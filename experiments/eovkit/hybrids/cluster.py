@@ -1,0 +1,72 @@
+"""Starts a design's engines and nodes on loopback, and stops them."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from eovkit.hybrids.blueprints import blueprint_of
+from eovkit.hybrids.layout import HOST, NODE_STAGE, Design, Layout, Service
+from eovkit.hybrids.processes import Processes
+from eovkit.hybrids.rpc import Refused
+from eovkit.ledger.errors import InputError
+from eovkit.network.layout import free_addresses
+
+
+class Cluster:
+    def __init__(self, design: Design, folder: Path, rows: Mapping[str, str]) -> None:
+        blueprint, nodes = blueprint_of(design), range(design.nodes)
+        names = [*blueprint.shared, *(f"{part}{index}" for part in ("node", *blueprint.parts) for index in nodes)]
+        ports = [int(address.rpartition(":")[2]) for address in free_addresses(HOST, len(names))]
+        self.layout = Layout(design, str(folder.resolve()), dict(zip(names, ports, strict=True)))
+        self.layout.save()
+        command = [sys.executable, "-P", "-m", "eovkit.hybrids.node", self.layout.root]
+        self.services = [
+            *blueprint.services(self.layout, rows),
+            *(Service(f"node{index}", [*command, str(index)], index, NODE_STAGE) for index in nodes),
+        ]
+        self.processes, self.store = Processes(self.layout), blueprint.store(self.layout)
+
+    def start(self) -> None:
+        """Whatever is not running. Returns once every node can take transactions."""
+        self.processes.start(one for one in self.services if one.name not in self.processes.running)
+        self.processes.wait_until("every node is ready", self._is_ready)
+
+    def _is_ready(self) -> bool:
+        try:
+            return all(node.call(bool, "ready") for node in self.store.nodes)
+        except Refused:
+            return False
+
+    def kill(self, node: int) -> None:
+        """With its database and its consensus engine, and with no warning."""
+        for service in self.services:
+            if service.node == node:
+                self.processes.kill(service.name)
+
+    def replicas_agree(self) -> bool:
+        design, digests = self.layout.design, [node.call(str, "digest") for node in self.store.nodes]
+        return all(len({digests[index] for index in design.members(shard)}) == 1 for shard in range(design.shards))
+
+    def settle(self) -> None:
+        self.processes.wait_until("the replicas are equal", self.replicas_agree)
+
+    def close(self) -> None:
+        self.store.close()
+        self.processes.close()
+
+
+@contextmanager
+def running(design: Design, rows: Mapping[str, str], folder: Path | None = None) -> Iterator[Cluster]:
+    """A new cluster that holds the rows. Without a folder, it leaves nothing behind."""
+    if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder}: is not empty, and a measurement starts from a new cluster")
+    with TemporaryDirectory(prefix="eovkit-") as scratch:
+        blueprint_of(design)  # which names what is missing, before the folder is touched
+        (folder := folder or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        with closing(Cluster(design, folder, rows)) as cluster:
+            cluster.start()
+            cluster.store.load(rows)
+            cluster.settle()
+            yield cluster

@@ -1,0 +1,110 @@
+"""Calls between clients and nodes: a line of JSON each way, on loopback."""
+
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from io import BufferedRWPair
+from socketserver import StreamRequestHandler, ThreadingTCPServer
+from threading import Thread
+from typing import Any, TypeVar, get_type_hints
+
+import msgspec
+
+from eovkit.hybrids.layout import HOST
+from eovkit.ledger.errors import ToolError
+
+T = TypeVar("T")
+
+MAX_LINE_BYTES = 2**22
+_SECONDS = 90
+
+
+class Refused(ToolError):
+    def __init__(self, code: str, reason: str = "") -> None:
+        super().__init__(f"{code}: {reason}" if reason else code)
+        self.code, self.reason = code, reason
+
+
+class Server(ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = 1024
+
+    def start(self) -> None:
+        Thread(target=self.serve_forever, daemon=True).start()
+
+
+def server_of(port: int, *functions: Callable[..., object]) -> Server:
+    """A call is [name, arguments], and its answer [result, null] or [null, [code, reason]]."""
+    methods = {function.__name__: function for function in functions}
+
+    def answer(line: bytes) -> tuple[object, tuple[str, str] | None]:
+        try:
+            name, arguments = msgspec.json.decode(line, type=tuple[str, list[Any]])
+            if name not in methods:
+                raise Refused("BAD_CALL", f"there is no method {name}")
+            return methods[name](*msgspec.convert(arguments, parameters_of(methods[name]))), None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            return None, ("BAD_CALL", str(error))
+        except Refused as refusal:
+            return None, (refusal.code, refusal.reason)
+
+    class Handler(StreamRequestHandler):
+        disable_nagle_algorithm = True
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):
+                while (line := self.rfile.readline(MAX_LINE_BYTES)).endswith(b"\n"):
+                    self.wfile.write(msgspec.json.encode(answer(line)) + b"\n")
+
+    return Server((HOST, port), Handler)
+
+
+@cache
+def parameters_of(function: Callable[..., object]) -> Any:
+    hints = tuple(hint for name, hint in get_type_hints(function).items() if name != "return")
+    return tuple.__class_getitem__(hints)
+
+
+class Remote:
+    """Any number of threads may call at once."""
+
+    def __init__(self, port: int) -> None:
+        self.port, self._idle = port, list[BufferedRWPair]()
+
+    def call(self, result: type[T], name: str, *arguments: object) -> T:
+        if len(request := msgspec.json.encode((name, arguments)) + b"\n") > MAX_LINE_BYTES:
+            raise Refused("TOO_LARGE", f"a call has at most {MAX_LINE_BYTES:,} bytes")
+        try:
+            try:
+                reply = self._exchange(self._idle.pop(), request)
+            except (IndexError, ConnectionError):
+                # None was idle, or the node has been restarted since.
+                reply = self._exchange(self._connect(), request)
+        except OSError as error:
+            raise Refused("UNAVAILABLE", f"port {self.port}: {error}") from None
+        value, refusal = msgspec.json.decode(reply)
+        if refusal:
+            raise Refused(*refusal)
+        return msgspec.convert(value, result)
+
+    def _connect(self) -> BufferedRWPair:
+        with socket.create_connection((HOST, self.port), _SECONDS) as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return connection.makefile("rwb")
+
+    def _exchange(self, stream: BufferedRWPair, request: bytes) -> bytes:
+        try:
+            stream.write(request)
+            stream.flush()
+            if not (reply := stream.readline()).endswith(b"\n"):
+                raise ConnectionError("the node hung up")
+        except OSError:
+            stream.close()
+            raise
+        self._idle.append(stream)
+        return reply
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()

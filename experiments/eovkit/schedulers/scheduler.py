@@ -1,0 +1,123 @@
+"""What the designs share: a ledger, endorsers that lag behind it, and how a run is scored."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from random import Random
+from typing import ClassVar, NamedTuple
+
+from eovkit.ledger.state import Entry, Key, Position, StateReader
+from eovkit.ledger.transaction import Read, Transaction
+from eovkit.node.contracts.stub import ContractError
+from eovkit.simulation.endorsing import execute
+from eovkit.simulation.state import LoadedState
+from eovkit.suite.history import Committed, find_anomalies
+from eovkit.suite.symbolic import SymbolicCodec
+from eovkit.validation.footprint import footprint_of
+from eovkit.validation.graph import DependencyGraph
+from eovkit.validation.workbench import DEFAULT_WINDOW
+from eovkit.workloads.calls import Call, Workload
+
+
+class Request(NamedTuple):
+    call: Call
+    transaction: Transaction
+    """As it was endorsed."""
+
+
+class Score(NamedTuple):
+    """Shares are of the endorsed transactions."""
+
+    aborted: float
+    executed_again: float
+    parallelism: float
+    """Transactions a step, with as many workers as the graph can use."""
+    anomalies: int
+    """Reads that a serial run would not have made."""
+
+
+class Scheduler:
+    ACROSS_BLOCKS: ClassVar[bool] = False
+    """Whether work on a block can start before the last is done."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.state = LoadedState(workload.value)
+        self.committed: dict[Position, Transaction] = {}
+        self.executed_again = 0
+
+    def schedule(self, requests: Sequence[Request]) -> list[Transaction]:
+        """Commit what it can of the next block's requests. Returns the block, as the peers get it."""
+        raise NotImplementedError
+
+    def serial_order(self) -> Sequence[Position]:
+        """In which the committed transactions could have run."""
+        return sorted(self.committed)
+
+    def commit(self, slot: int, transaction: Transaction) -> None:
+        position = Position(self.state.height, slot)
+        self.committed[position] = transaction
+        self.state.entries.update({key: Entry(position, value) for key, value in transaction.writes.items()})
+
+    def is_fresh(self, transaction: Transaction) -> bool:
+        return all(self.state.get(key).version == version for key, version in versions_read(transaction).items())
+
+
+def versions_read(transaction: Transaction) -> dict[Key, Position | None]:
+    return {read.key: read.version for read in transaction.reads if isinstance(read, Read)}
+
+
+def attempt(call: Call, tx_id: str, state: StateReader) -> Transaction | None:
+    with suppress(ContractError):
+        return execute(call, tx_id, state)
+    return None
+
+
+def score(design: type[Scheduler], workload: Workload, blocks: int, size: int, lag: int, seed: int) -> Score:
+    """The endorsers of a block have not seen the `lag` blocks before it."""
+    scheduler, endorser, calls = design(workload), LoadedState(workload.value), workload.calls(Random(seed))
+    unseen, chain, endorsed = deque[dict[Key, Entry]](), [], 0
+    for number in range(1, blocks + 1):
+        attempts = ((call, attempt(call, f"{number}:{n}", endorser)) for n, call in enumerate(islice(calls, size)))
+        requests = [Request(call, transaction) for call, transaction in attempts if transaction]
+        endorsed += len(requests)
+        chain.append(block := scheduler.schedule(requests))
+        scheduler.state.height = number + 1
+        unseen.append({key: scheduler.state.get(key) for transaction in block for key in transaction.writes})
+        if len(unseen) > lag:
+            endorser.entries.update(unseen.popleft())
+    stretches = [[transaction for block in chain for transaction in block]] if design.ACROSS_BLOCKS else chain
+    return Score(
+        aborted=1 - len(scheduler.committed) / endorsed,
+        executed_again=scheduler.executed_again / endorsed,
+        parallelism=sum(map(len, chain)) / sum(1 for stretch in stretches for _ in waves(stretch)),
+        anomalies=len(find_anomalies(history_of(scheduler))),
+    )
+
+
+def waves(transactions: Sequence[Transaction]) -> Iterator[list[int]]:
+    """The places of those that can run together, step by step, by the pipeline's own graph and window."""
+    graph, codec, waiting = DependencyGraph(), SymbolicCodec(), enumerate(transactions)
+    while True:
+        for place, transaction in islice(waiting, DEFAULT_WINDOW - len(graph.nodes)):
+            graph.add(Position(0, place), footprint_of(transaction, codec))
+        if not (ready := list(graph.ready)):
+            return
+        yield [position.slot for position in ready]
+        graph.ready.clear()
+        for position in ready:
+            graph.remove(position)
+
+
+def history_of(scheduler: Scheduler) -> list[Committed]:
+    """A loaded value has no writer in it, like a key that is absent."""
+    order = scheduler.serial_order()
+    stamps: dict[Position | None, tuple[int, int]] = {position: (rank, 0) for rank, position in enumerate(order)}
+    return [
+        Committed(
+            stamps[position],
+            gets={(key.namespace, key.name): stamps.get(seen) for key, seen in versions_read(transaction).items()},
+            writes={(key.namespace, key.name): "put" for key in transaction.writes},
+        )
+        for position, transaction in scheduler.committed.items()
+    ]

@@ -1,0 +1,108 @@
+"""What every simulated peer does on one channel: receive blocks, endorse, and pay for its commits."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping
+from math import ceil
+from typing import Any, TypeAlias
+
+from simpy import Environment, Event
+
+from eovkit.ledger.state import Position
+from eovkit.ledger.transaction import Block, Transaction
+from eovkit.ledger.verdict import Verdict
+from eovkit.simulation.endorsing import value_bytes
+from eovkit.simulation.machine import Machine, Servers
+from eovkit.simulation.policies import identity_checks
+from eovkit.simulation.record import PeerRecord
+from eovkit.simulation.setup import Node, Setup
+from eovkit.simulation.state import LoadedState
+
+Process: TypeAlias = Generator[Event, Any, None]
+Verdicts: TypeAlias = Mapping[Position, Verdict]
+
+_TURN = 0.0015
+
+
+def in_turns(servers: Servers, seconds: float) -> Process:
+    """A long job goes to the back of the queue now and then, as under time sharing."""
+    turns = ceil(seconds / _TURN)
+    for _ in range(turns):
+        yield servers.use(seconds / turns)
+
+
+class Peer:
+    def __init__(self, clock: Environment, setup: Setup, node: Node, machine: Machine, record: PeerRecord) -> None:
+        self.clock, self.setup, self.node, self.machine, self.record = clock, setup, node, machine, record
+        self.costs = costs = setup.costs
+        self.visible = LoadedState(setup.workload.value)
+        """What endorsers see. The core's own store is ahead of it while a commit is being paid for."""
+        self.queue: deque[Block] = deque()
+        self.on_commit: Callable[[Verdicts], None] = lambda verdicts: None
+        self.writing: Event | None = None
+        identities = 1 + (
+            identity_checks(setup.policy, setup.endorsements) if setup.policy else setup.endorsements
+        )
+        self.policy_seconds = (
+            costs.transaction + setup.endorsements * costs.signature + identities * costs.identity
+        )
+
+    @property
+    def pool(self) -> int:
+        return self.node.pool or self.machine.vcpus
+
+    def holds(self, contract: str) -> bool:
+        return True
+
+    def advance(self) -> None:
+        """Start whatever can start."""
+        raise NotImplementedError
+
+    def size_of(self, transactions: Iterable[Transaction]) -> int:
+        envelope = self.costs.envelope_bytes + self.setup.endorsements * self.costs.endorsement_bytes
+        return sum(envelope + value_bytes(transaction.writes) for transaction in transactions)
+
+    def bytes_of(self, block: Block) -> int:
+        return self.size_of(block.transactions)
+
+    def receive(self, block: Block) -> Process:
+        yield self.machine.link.use(self.bytes_of(block) / self.costs.bytes_a_second)
+        yield self.clock.timeout(self.costs.hop)
+        self.queue.append(block)
+        if self.node.upgrade and len(self.queue) >= self.node.upgrade[0]:
+            self.machine.cpus.grow(self.node.upgrade[1])
+        self.advance()
+
+    def endorse(self, for_real: bool) -> Process:
+        while self.writing and self.setup.locking:
+            yield self.writing
+        if self.costs.endorser_io and self.node.persists:
+            yield self.machine.disk.use(self.costs.endorser_io, for_real)
+        yield self.machine.cpus.use(self.costs.endorse, for_real)
+
+    def requests(self, keys: int) -> Event:
+        """The wait for a database server."""
+        return self.clock.timeout(self.costs.request * (min(keys, 1) if self.setup.bulk else keys))
+
+    def compute(self, seconds: float) -> Process:
+        return in_turns(self.machine.cpus, seconds)
+
+    def write(self, block_bytes: int, verdicts: Verdicts) -> Process:
+        """Pay for a commit, and then show it to endorsers and clients."""
+        started, self.writing = self.clock.now, self.clock.event()
+        updates = {key: entry for verdict in verdicts.values() for key, entry in verdict.updates.items()}
+        preparing = self.clock.process(self.compute(len(verdicts) * self.costs.store))
+        if self.node.persists:
+            written = block_bytes + sum(len(entry.value) for entry in updates.values())
+            seconds = self.costs.sync + written * self.costs.byte + len(updates) * self.costs.put
+            yield from in_turns(self.machine.disk, seconds)
+            # A document's revision is fetched before the document is written.
+            yield self.requests(len(updates))
+            yield self.requests(len(updates))
+        yield preparing
+        self.visible.entries.update(updates)
+        self.writing.succeed()
+        self.writing = None
+        self.record.note(
+            self.clock.now, write=self.clock.now - started, queued=len(self.queue), stored=len(verdicts)
+        )
+        self.on_commit(verdicts)

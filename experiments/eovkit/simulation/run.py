@@ -1,0 +1,85 @@
+"""One run: the machines, the channels on them, and the clients."""
+
+from random import Random
+
+from simpy import Environment
+
+from eovkit.simulation.channel import Channel
+from eovkit.simulation.engines import ENGINES
+from eovkit.simulation.machine import Machine
+from eovkit.simulation.peer import Peer, Process
+from eovkit.simulation.record import Fate, PeerRecord, Result, summarize
+from eovkit.simulation.setup import Setup
+
+# To find the peak, there are clients for so many blocks, and they rest for the time that so many take.
+# Without the rest they would all come back at once, and a peer would never endorse while it commits.
+_CLIENT_BLOCKS, _RESTING_BLOCKS = 8, 3
+
+
+def simulate(setup: Setup) -> Result:
+    return Run(setup).finish()
+
+
+class Run:
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.clock, self.random = setup, Environment(), Random(setup.seed)
+        self.calls = setup.workload.calls(Random(f"{setup.seed} calls"))
+        self.machines = [Machine(self.clock, node.vcpus) for node in setup.nodes]
+        self.records = [PeerRecord() for _ in setup.nodes]
+        self.channels = [
+            Channel(self.clock, setup, n, self.new_peers(), self.ended) for n in range(setup.channels)
+        ]
+        self.fates: list[Fate] = []
+        self.started = self.lost = 0
+        self.warm, self.done = self.clock.event(), self.clock.event()
+
+    def new_peers(self) -> list[Peer]:
+        parts = zip(self.setup.nodes, self.machines, self.records, strict=True)
+        return [ENGINES[node.engine](self.clock, self.setup, node, *rest) for node, *rest in parts]
+
+    def finish(self) -> Result:
+        if self.setup.rate:
+            self.clock.process(self.arrive(self.setup.rate))
+        else:
+            for _ in range(self.setup.clients or _CLIENT_BLOCKS * self.setup.block_size * self.setup.channels):
+                self.start()
+        self.clock.run(self.warm)
+        warm, before = self.clock.now, [machine.cpus.worked() for machine in self.machines]
+        self.clock.run(self.done)
+        cpu = [
+            (machine.cpus.worked() - worked) / machine.vcpus / (self.clock.now - warm)
+            for machine, worked in zip(self.machines, before, strict=True)
+        ]
+        return summarize(self.fates, self.records, warm, cpu, self.lost)
+
+    def start(self) -> None:
+        self.started += 1
+        channel = self.channels[self.started % len(self.channels)]
+        self.clock.process(channel.transact(next(self.calls), str(self.started)))
+
+    def arrive(self, rate: float) -> Process:
+        while True:
+            yield self.clock.timeout(self.random.expovariate(rate))
+            self.start()
+            self.passed(self.started)
+
+    def ended(self, fate: Fate | None) -> None:
+        if fate:
+            self.fates.append(fate)
+        else:
+            self.lost += 1
+        if not self.setup.rate:
+            self.passed(len(self.fates) + self.lost)
+            self.clock.process(self.rest())
+
+    def passed(self, count: int) -> None:
+        if count == self.setup.transactions // 3:
+            self.warm.succeed()
+        if count == self.setup.transactions:
+            self.done.succeed()
+
+    def rest(self) -> Process:
+        recent = self.fates[-_RESTING_BLOCKS * self.setup.block_size * self.setup.channels - 1 :]
+        if recent and not self.setup.clients and (seconds := self.clock.now - recent[0].committed):
+            yield self.clock.timeout(self.random.expovariate(1 / seconds))
+        self.start()

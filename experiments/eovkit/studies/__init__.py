@@ -1,0 +1,1 @@
+"""The papers' experiments, and their claims beside our results."""

@@ -1,0 +1,28 @@
+"""What `eovkit reproduce` writes. docs/studies.md describes the files."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from eovkit.studies.plots import draw
+from eovkit.studies.running import Finding, Outcome
+from eovkit.studies.tables import markdown
+
+FORMAT = 1
+
+
+def save_study(outcome: Outcome, size: str, first_seed: int, folder: Path) -> None:
+    study = outcome.study
+    points = [
+        {"series": series, "x": x, "seed": seed, **metrics}
+        for seed, data in enumerate(outcome.data, first_seed)
+        for (series, x), metrics in data.items()
+    ]
+    fields = {"version": FORMAT, "study": study.name, "source": study.source, "size": size, "points": points}
+    (folder / f"{study.name}.json").write_bytes(msgspec.json.encode(fields | {"claims": outcome.findings}) + b"\n")
+    draw(outcome).savefig(folder / f"{study.name}.png", dpi=130)
+
+
+def save_claims(findings: Iterable[Finding], folder: Path) -> None:
+    (folder / "claims.md").write_text(markdown(findings), encoding="utf-8")

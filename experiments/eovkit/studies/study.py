@@ -1,0 +1,116 @@
+"""What a study is: points to run, figures to draw of them, and claims to judge by them."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from eovkit.ledger.errors import InputError, ToolError
+
+TOLERANCE, LEAST_CHANGE = 0.2, 0.01
+THROUGHPUT, LATENCY = "Transactions a second", "Latency, ms"
+
+Source: TypeAlias = Literal["measured", "simulated"]
+Paper: TypeAlias = Literal["smartfabric", "benchmarking", "tuning", "hybrids", "eovkit"]
+Trend: TypeAlias = Literal["rises", "falls"]
+Point: TypeAlias = tuple[str, float | str]
+"""A series, and a place on its axis."""
+Metrics: TypeAlias = Mapping[str, Any]
+Data: TypeAlias = Mapping[Point, Metrics]
+"""Every point of a study, under one seed."""
+
+
+class Size(NamedTuple):
+    seeds: int
+    scale: float
+    """Of each run's length."""
+
+
+SIZES = {"tiny": Size(1, 0.25), "default": Size(3, 1), "large": Size(10, 5)}
+
+
+def size_named(name: str) -> Size:
+    if name.lower() not in SIZES:
+        raise InputError(f"there is no size {name}, only {', '.join(SIZES)}")
+    return SIZES[name.lower()]
+
+
+class Unavailable(ToolError):
+    """A job raises this if it needs what the machine lacks. Its study is then reported as skipped."""
+
+
+class Job(NamedTuple):
+    """It may be sent to another process. Equal jobs run once."""
+
+    function: Callable[[Any, float, int], Metrics]
+    """Takes the argument, the scale and the seed."""
+    argument: Hashable
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    paper: float | tuple[float, float] | Trend | None
+    """A figure, a range, or a direction. None, for what the paper could not know."""
+    ours: Callable[[Data], float]
+    """For a direction, the ratio of after to before."""
+    cause: str = ""
+    """Why it would not reproduce. Shown only if it does not."""
+
+    def agrees(self, values: Sequence[float]) -> bool | None:
+        """A figure is compared with the mean over the seeds. A direction must hold under every seed."""
+        if self.paper is None:
+            return None
+        if isinstance(self.paper, str):
+            return all((value - 1 if self.paper == "rises" else 1 - value) > LEAST_CHANGE for value in values)
+        low, high = self.paper if isinstance(self.paper, tuple) else (self.paper, self.paper)
+        return low * (1 - TOLERANCE) <= sum(values) / len(values) <= high * (1 + TOLERANCE)
+
+
+class Figure(NamedTuple):
+    """A metric for each series. A metric that is a list of (x, y) pairs is drawn as a curve for each point."""
+
+    metric: str
+    y_label: str
+    x_label: str
+    series: tuple[str, ...] = ()
+    """By default, all that have the metric."""
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    paper: Paper
+    about: str
+    source: Source
+    """Measured jobs run here, one at a time. Simulated ones may run anywhere, side by side."""
+    jobs: Mapping[Point, Job]
+    figures: Sequence[Figure]
+    claims: Sequence[Claim]
+    release: Callable[[], None] | None = None
+    """Frees what its jobs hand on to each other. Each job then runs under all the seeds, before the next."""
+    on_request: bool = False
+    """It is too long for a run of everything."""
+
+
+def ratio(after: Point, before: Point, metric: str = "throughput") -> Callable[[Data], float]:
+    return lambda data: quotient(data[after][metric], data[before][metric])
+
+
+def mean_ratio(after: str, before: str, metric: str = "throughput") -> Callable[[Data], float]:
+    """Of two series, over the places that both have."""
+
+    def over_places(data: Data) -> float:
+        places = [x for series, x in data if series == after and (before, x) in data]
+        return sum(ratio((after, x), (before, x), metric)(data) for x in places) / len(places)
+
+    return over_places
+
+
+def value(point: Point, metric: str = "throughput") -> Callable[[Data], float]:
+    return lambda data: float(data[point][metric])
+
+
+def quotient(above: float, below: float) -> float:
+    """A run too short to see anything gives no figure, and so agrees with nothing."""
+    return above / below if below else float("nan")

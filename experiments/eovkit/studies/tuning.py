@@ -1,0 +1,154 @@
+"""Chung et al.'s tuning of an application on Fabric 1.4. A gain within our tolerance is taken as a direction.
+
+They give no baseline from which costs would follow, so the simulated studies take SmartFabric's, which are of the
+same Fabric. Their application servers, which were their bottleneck, are not modelled.
+"""
+
+from dataclasses import replace
+from typing import get_args
+
+from eovkit.bench.commits import Wait
+from eovkit.simulation.costs import SMARTFABRIC
+from eovkit.simulation.setup import Node, Setup
+from eovkit.studies.couchdb import write_documents
+from eovkit.studies.measured import Live, measured
+from eovkit.studies.simulated import simulated
+from eovkit.studies.study import LATENCY, THROUGHPUT, Claim, Figure, Job, Study, ratio
+from eovkit.workloads.calls import WORKLOADS
+
+_NOISE = "On two shared cores, runs differ by more than the effect."
+
+
+def network(pool: int = 16, endorsers: int = 2, block_size: int = 100, clients: int | None = None) -> Job:
+    """One endorsement, and a batch timeout of 2 s."""
+    nodes, length = (Node(16, endorsers, pool=pool),), max(3000, 12 * block_size)
+    setup = Setup(SMARTFABRIC, WORKLOADS["documents"], nodes, block_size=block_size, block_seconds=2)
+    return simulated(replace(setup, clients=clients, transactions=length))
+
+
+POOL = Study(
+    "pool",
+    "tuning",
+    "The validator pool, on 16 vCPUs",
+    "simulated",
+    {("Fabric", pool): network(pool=pool) for pool in (1, 4, 16, 100)},
+    [Figure("throughput", THROUGHPUT, "Validating threads")],
+    [
+        Claim(
+            "A pool of 100 against 16 (10% more)",
+            "rises",
+            ratio(("Fabric", 100), ("Fabric", 16)),
+            "Our threads never block, so 16 keep 16 vCPUs busy.",
+        ),
+        Claim("A pool of 16 over 1", None, ratio(("Fabric", 16), ("Fabric", 1))),
+    ],
+)
+
+ENDORSERS = Study(
+    "endorsers",
+    "tuning",
+    "Endorsing peers that share the proposals",
+    "simulated",
+    {("Fabric", count): network(endorsers=count) for count in (1, 2, 3, 4)},
+    [Figure("throughput", THROUGHPUT, "Endorsers")],
+    [
+        Claim("2 endorsers over 1", 890 / 692, ratio(("Fabric", 2), ("Fabric", 1))),
+        Claim("3 endorsers over 1", 1.4, ratio(("Fabric", 3), ("Fabric", 1))),
+    ],
+)
+
+_BUSY, _FEW = "3,600 clients", "800 clients"
+
+BLOCK_SIZE = Study(
+    "block-size",
+    "tuning",
+    "The block size, and how full blocks get, for clients that wait for their commit",
+    "simulated",
+    {
+        (name, size): network(block_size=size, clients=clients)
+        for name, clients in ((_BUSY, 3600), (_FEW, 800))
+        for size in (250, 500, 1000)
+    },
+    [Figure("throughput", THROUGHPUT, "Block size"), Figure("fill", "Fill, %", "Block size")],
+    [
+        Claim("Blocks of 500 against 250 (7% more)", "rises", ratio((_BUSY, 500), (_BUSY, 250))),
+        Claim(
+            "Blocks of 1,000 against 500",
+            "falls",
+            ratio((_BUSY, 1000), (_BUSY, 500)),
+            "Our clients fill a block of 1,000 well within the timeout. Their application servers did not.",
+        ),
+        Claim("The same, once the clients cannot fill a block", "falls", ratio((_FEW, 1000), (_FEW, 500))),
+    ],
+)
+
+DOCUMENTS = Study(
+    "documents",
+    "tuning",
+    "Writing blocks of 250 new documents to a real CouchDB",
+    "measured",
+    {
+        (order, bulk_size): Job(write_documents, (order, bulk_size))
+        for order in ("random", "monotonic")
+        for bulk_size in (10, 50, 250)
+    },
+    [Figure("block_write", "A block's write, ms", "Documents in a request")],
+    [
+        Claim(
+            "The write's time, monotonic ids over random",
+            0.54,
+            ratio(("monotonic", 250), ("random", 250), "block_write"),
+            "A B-tree of 2,000 documents stays in memory, whatever their order.",
+        ),
+        Claim(
+            "The write's time, from requests of 10 to 250",
+            "falls",
+            ratio(("random", 250), ("random", 10), "block_write"),
+        ),
+    ],
+)
+
+LEADER = Study(
+    "leader",
+    "tuning",
+    "Sending transactions to the Raft leader, or to a follower",
+    "measured",
+    {("3 orderers", route): measured(Live(orderers=3, route=route)) for route in ("follower", "leader")},
+    [Figure("throughput", THROUGHPUT, ""), Figure("submit_latency", "Submit, ms", "")],
+    [
+        Claim(
+            "To the leader against a follower (7% more)",
+            "rises",
+            ratio(("3 orderers", "leader"), ("3 orderers", "follower")),
+            _NOISE,
+        ),
+    ],
+)
+
+_FOUR = "2 organisations of 2 peers"
+
+WAITS = Study(
+    "waits",
+    "tuning",
+    "The five ways of waiting for a commit, with 12 clients",
+    "measured",
+    {(_FOUR, wait): measured(Live(orgs=2, peers=2, clients=12, wait=wait)) for wait in get_args(Wait)},
+    [Figure("throughput", "Calls a second", ""), Figure("latency", LATENCY, "")],
+    [
+        Claim(
+            "Not waiting over waiting for any peer",
+            1.73,
+            ratio((_FOUR, "none"), (_FOUR, "network-any")),
+            "Clients and nodes share two cores, so a client that does not wait takes time from the peers.",
+        ),
+        Claim(
+            "Any peer of its organisation against all of them",
+            "rises",
+            ratio((_FOUR, "org-any"), (_FOUR, "org-all")),
+            _NOISE,
+        ),
+        Claim(
+            "Any peer against all peers", "rises", ratio((_FOUR, "network-any"), (_FOUR, "network-all")), _NOISE
+        ),
+    ],
+)

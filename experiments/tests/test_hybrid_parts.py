@@ -1,0 +1,90 @@
+"""What the hybrids share: calls, child processes, and the reading of a history."""
+
+import json
+import socket
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from eovkit.hybrids.isolation import isolation_of
+from eovkit.hybrids.layout import Design, Layout, Service
+from eovkit.hybrids.processes import Processes
+from eovkit.hybrids.rpc import Refused, Remote
+from eovkit.hybrids.values import Row
+from eovkit.ledger.errors import ToolError
+from eovkit.network.layout import free_addresses
+
+
+@pytest.fixture
+def processes(tmp_path):
+    port = int(next(free_addresses("127.0.0.1", 1)).rpartition(":")[2])
+    yield (processes := Processes(Layout(Design("veritas-kafka"), str(tmp_path), {"oracle": port})))
+    processes.close()
+
+
+def oracle(processes):
+    port = processes.layout.ports["oracle"]
+    return Service("oracle", [sys.executable, "-m", "eovkit.hybrids.veritas.oracle", str(port), "bounds"]), port
+
+
+def test_a_client_carries_on_after_a_restart(processes):
+    service, port = oracle(processes)
+    remote, stamps = Remote(port), []
+    for _ in range(2):
+        processes.start([service])
+        stamps.append(remote.call(int, "timestamp"))
+        processes.kill("oracle")
+    assert stamps[0] < stamps[1]
+    with pytest.raises(Refused, match="UNAVAILABLE"):
+        remote.call(int, "timestamp")
+
+
+def test_a_bad_call_is_answered_and_the_next_is_served(processes):
+    service, port = oracle(processes)
+    processes.start([service])
+    with socket.create_connection(("127.0.0.1", port), 60) as connection, connection.makefile("rwb", 0) as stream:
+        for line in (b"\xff", b"", b'["__init__", []]', b'["timestamp", [1]]', b'["x", ' + b"[" * 10**5):
+            connection.sendall(line + b"\n")
+            assert json.loads(stream.readline())[1][0] == "BAD_CALL"
+        connection.sendall(b'["timestamp", []]\r\n')
+        assert json.loads(stream.readline()) == [1, None]
+
+
+def test_a_service_that_stops_is_named_with_its_last_words(processes):
+    with pytest.raises(ToolError, match=r"(?s)oracle has stopped.*no room"):
+        processes.start([Service("oracle", ["sh", "-c", "echo no room"])])
+
+
+def test_a_service_ends_with_a_parent_that_is_killed(processes):
+    service, port = oracle(processes)
+    script = f"""
+import os
+from eovkit.hybrids.layout import *
+from eovkit.hybrids.processes import Processes
+(processes := Processes({processes.layout!r})).start([{service!r}])
+os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+
+    def is_gone():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) != 0
+
+    processes.wait_until("the oracle is gone", is_gone)
+
+
+@pytest.mark.parametrize(
+    ("reads", "written", "level"),
+    [
+        ({"x": "first", "y": None}, "y", "serializable"),
+        ({"x": None, "y": None}, "y", "no lost updates"),
+        ({"x": None}, "x", "read committed"),
+        ({"x": "aborted"}, "y", "none"),
+    ],
+)
+def test_the_level_that_a_second_transaction_shows(reads, written, level):
+    first = SimpleNamespace(reads={"x": Row(), "y": Row()}, writes={"x": "first"})
+    second = SimpleNamespace(reads={key: Row(value) for key, value in reads.items()}, writes={written: "second"})
+    assert isolation_of([((1, 0), first), ((1, 1), second)]).level == level
