@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from itertools import cycle
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal, TypeAlias
 
 import grpc
@@ -15,6 +14,7 @@ from fabric_protos.orderer import ab_pb2
 from msgspec.structs import replace
 
 from eovkit.bench.commits import Commits, Wait
+from eovkit.bench.folder import new_folder
 from eovkit.bench.system import Receipt
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.network.plan import ORDERER_MSP, Plan
@@ -37,13 +37,8 @@ _LOADED_KEYS, _LOADED_BYTES, _LOADERS = 1000, 400_000, 8
 @contextmanager
 def running(plan: Plan, workload: Workload, folder: Path | None = None) -> Iterator[Network]:
     """A new network with the workload's contracts. Without a folder, it leaves nothing behind."""
-    if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder}: is not empty, and a measurement starts from a new network")
     plan = replace(plan, contracts=plan.contracts | dict.fromkeys(workload.contract_names, MODULE))
-    with (
-        TemporaryDirectory(prefix="eovkit-") as scratch,
-        closing(Network(folder or Path(scratch), plan)) as network,
-    ):
+    with new_folder(folder) as root, closing(Network(root, plan)) as network:
         network.up()
         yield network
 

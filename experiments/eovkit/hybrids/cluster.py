@@ -4,13 +4,12 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from eovkit.bench.folder import new_folder
 from eovkit.hybrids.blueprints import blueprint_of
 from eovkit.hybrids.layout import HOST, NODE_STAGE, Design, Layout, Service
 from eovkit.hybrids.processes import Processes
 from eovkit.hybrids.rpc import Refused
-from eovkit.ledger.errors import InputError
 from eovkit.network.layout import free_addresses
 
 
@@ -60,13 +59,8 @@ class Cluster:
 @contextmanager
 def running(design: Design, rows: Mapping[str, str], folder: Path | None = None) -> Iterator[Cluster]:
     """A new cluster that holds the rows. Without a folder, it leaves nothing behind."""
-    if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder}: is not empty, and a measurement starts from a new cluster")
-    with TemporaryDirectory(prefix="eovkit-") as scratch:
-        blueprint_of(design)  # which names what is missing, before the folder is touched
-        (folder := folder or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        with closing(Cluster(design, folder, rows)) as cluster:
-            cluster.start()
-            cluster.store.load(rows)
-            cluster.settle()
-            yield cluster
+    with new_folder(folder) as root, closing(Cluster(design, root, rows)) as cluster:
+        cluster.start()
+        cluster.store.load(rows)
+        cluster.settle()
+        yield cluster
