@@ -1,12 +1,13 @@
 """Signatures that other processes check ahead of the audit's engine."""
 
+from contextlib import closing
 from copy import copy
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 
 from eovkit.api import audit_ledger
-from eovkit.forensics.prechecks import prechecked, signatures_of
+from eovkit.forensics.prechecks import Checkers, prechecked, signatures_of
 from eovkit.forensics.reading import LedgerReader
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.membership import Verified
@@ -58,6 +59,14 @@ def test_a_mark_counts_for_its_own_signer_alone(ledger):
     record = last_record(ledger)
     creator, endorser = signatures_of(record.block.transactions[0])
     assert not record.config.identify(endorser.signer).verifies(creator.message, creator.signature)
+
+
+def test_a_checker_that_talks_out_of_turn_is_dropped(ledger, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('hello', flush=True)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with closing(Checkers()) as checkers:
+        assert all(checkers.submit([]).exception(60) for _ in range(10))
+    assert not isinstance(last_record(ledger).block.transactions[0].creator.signature, Verified)
 
 
 @pytest.mark.parametrize("engine", ["serial", "pipelined"])

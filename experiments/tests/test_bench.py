@@ -73,6 +73,19 @@ def test_arrivals_go_on_while_the_system_hangs():
     assert result.shed == result.offered > 0
 
 
+def test_what_a_slow_generator_never_gets_to_is_offered_and_shed():
+    class Quick:
+        def perform(self, call):
+            return Receipt.of("VALID", {"commit": 1})
+
+    def slow_calls():
+        while not Event().wait(0.01):
+            yield Call("c", ())
+
+    result = measure(Quick(), slow_calls(), Load(seconds=0.5, rate=4000))
+    assert result.shed / 0.5 == result.offered == pytest.approx(4000, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("options", "says"),
     [
@@ -82,6 +95,8 @@ def test_arrivals_go_on_while_the_system_hangs():
         (["--orgs", "0"], "--orgs"),
         (["--dir", __file__], "is not empty"),
         (["--record-size", "5"], "no --record-size"),
+        (["--skew", "1", "--distribution", "uniform"], "no --skew"),
+        (["--policy", "kv=OR('Org1.peer')"], "the workload calls contract1"),
         (["--shards", "2"], "eov has no --shards"),
         (["--nodes", "4", "--orgs", "2"], "they differ"),
         (["--system", "BigchainDB", "--engine", "sparse"], "bigchaindb has no --engine"),
@@ -135,7 +150,7 @@ def test_ycsb_on_four_nodes(options, engines):
 @pytest.mark.parametrize(
     "options",
     [
-        "--orgs 1 --engine sparse --contracts 2 --crossing 0.5 --wait org-all",
+        "--orgs 1 --engine sparse --contracts 2 --crossing 0.5 --wait org-all --policy contract1=OR('Org1.peer')",
         "--orgs 1 --orderers 2 --workload read-write-3 --wait none --submit-to follower",
     ],
 )

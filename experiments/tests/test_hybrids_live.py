@@ -4,7 +4,7 @@ import ipaddress
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count
+from itertools import count, product
 from threading import Event
 
 import psutil
@@ -111,18 +111,24 @@ def test_a_restart_loses_no_acknowledged_write(cluster, victim):
                 if put(cluster.store, key, key, node) == "VALID":
                     acknowledged.append((node, key))
 
-    def wait_for_writes_at_the_victim():
+    def wait_for_writes_at_every_node():
         start = len(acknowledged)
-        cluster.processes.wait_until("it commits", lambda: [n for n, _ in acknowledged[start:]].count(victim) > 3)
+
+        def least():
+            return min([node for node, _ in acknowledged[start:]].count(wanted) for wanted in range(4))
+
+        cluster.processes.wait_until("every node commits", lambda: least() > 3)
 
     with ThreadPoolExecutor(8) as writers:
         running = [writers.submit(write, number % 4) for number in range(8)]
         try:
-            wait_for_writes_at_the_victim()
+            wait_for_writes_at_every_node()
             cluster.kill(victim)
+            for shared in {"kafka", "oracle"} & cluster.processes.running.keys() if victim else ():
+                cluster.processes.kill(shared)
             stop.wait(1)
             cluster.start()
-            wait_for_writes_at_the_victim()
+            wait_for_writes_at_every_node()
         finally:
             stop.set()
     assert [writer.exception() for writer in running] == [None] * 8
@@ -164,8 +170,24 @@ def test_a_tampered_value_fails_verify(cluster):
         with pytest.raises(Refused, match="NOT_VERIFIED"):
             store.begin(1, "online").get("t/deed")
         assert (store.begin(1, "offline").get("t/deed"), store.verify_offline()) == ("a big lie", False)
+
+
+def test_a_row_that_is_rolled_back_or_garbled_fails_verify(cluster):
+    store, ports = cluster.store, cluster.layout.ports
+    if cluster.layout.design.system == "blockchaindb":
+        pytest.skip("geth keeps no rows")
+    for key, value in product(["t/back", "t/garbled"], ["old", "new"]):
+        assert put(store, key, value, 1) == "VALID"
+    if "redis1" in ports:
+        with Redis(port=ports["redis1"], host="127.0.0.1") as redis:
+            redis.hset("rows", mapping={"t/back": '["old", 1]', "t/garbled": b"\xff"})
     else:
-        assert not cluster.replicas_agree()
+        with MongoClient("127.0.0.1", ports["mongo1"]) as mongo:
+            mongo.bigchain.transactions.delete_one({"_id": store.begin(1).row("t/back").version})
+            mongo.bigchain.transactions.update_many({"asset": "t/garbled"}, {"$set": {"signed.body": "?"}})
+    assert store.begin(1).get("t/back") == "old"
+    assert [store.verify(key, node) for key in ("t/back", "t/garbled") for node in (0, 1)] == [True, False] * 2
+    assert not cluster.replicas_agree()
 
 
 def test_an_asset_changes_hands_once(engines):
@@ -188,7 +210,7 @@ def test_an_asset_changes_hands_once(engines):
 
 def test_shards_hold_their_own_keys_and_bear_out_sets(engines):
     keys = [f"t/{number}" for number in range(6)]
-    with running(Design("blockchaindb", nodes=2, shards=2), {}) as cluster:
+    with running(Design("blockchaindb", shards=2), {}) as cluster:
         store = cluster.store
         for verification in ("online", "offline"):
             transaction = store.begin(0, verification)
@@ -197,9 +219,14 @@ def test_shards_hold_their_own_keys_and_bear_out_sets(engines):
             assert {status.code for status in statuses} == {"VALID"}
         assert (len(store.unverified), store.verify_offline()) == (6, True)
         assert not store.bears_out([Sent(keys[0], "another value", statuses[0].id)])
-        assert {store.begin(1).get(key) for key in keys} == {"offline"}
+        assert {store.begin(3).get(key) for key in keys} == {"offline"}
         for key, status in zip(keys, statuses, strict=True):
-            held = [chain.call("eth_getTransactionByHash", [status.id]) is not None for (chain,) in store.chains]
+            held = [one.call("eth_getTransactionByHash", [status.id]) is not None for one, _ in store.chains]
             assert held == [shard == shard_of(key, 2) for shard in range(2)]
         with pytest.raises(Refused, match="OUT_OF_GAS"):
             put(store, "t/large", "x" * 32_000)
+
+
+def test_a_shard_of_one_cannot_be_verified(engines):
+    with running(Design("blockchaindb", nodes=1), {}) as cluster, pytest.raises(Refused, match="NO_WITNESS"):
+        cluster.store.verify("t/k", 0)

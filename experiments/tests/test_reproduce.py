@@ -14,9 +14,11 @@ from nbclient import NotebookClient
 
 from couch import couchdb  # noqa: F401
 from eovkit.hybrids.engines import home
+from eovkit.ledger.errors import ToolError
 from eovkit.studies.catalog import STUDIES
 from eovkit.studies.couchdb import VARIABLE
 from eovkit.studies.study import Claim
+from eovkit.suite.executors import workers_for
 
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted((ROOT / "experiments" / "notebooks").glob("*.ipynb"))
@@ -73,6 +75,11 @@ def test_it_writes_data_plots_and_claims_and_reports_a_skip(tmp_path):
 def test_a_run_of_nothing_fails(tmp_path, options, status, says):
     run = reproduce(tmp_path, *options)
     assert (run.returncode, says in run.stderr, "Traceback" in run.stderr) == (status, True, False)
+
+
+def test_a_worker_that_dies_is_reported():
+    with pytest.raises(ToolError, match="worker process died"), workers_for(2) as workers:
+        list(workers.map(os._exit, [1]))
 
 
 @pytest.mark.live

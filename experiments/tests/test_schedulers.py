@@ -65,6 +65,11 @@ def test_a_design_that_checks_nothing_is_found_out():
     assert all(score(Trusting, workload, blocks=8, size=20, lag=0, seed=0).anomalies for workload in HOT)
 
 
+def test_no_more_run_together_than_can_be_under_way():
+    blind = Workload("write", keys=10**6)
+    assert score(DESIGNS["ours"], blind, blocks=8, size=10, lag=1, seed=0).parallelism == 20
+
+
 def test_a_wave_holds_what_waits_for_nobody():
     a, b = Key("c", "", b"a"), Key("c", "", b"b")
     reads = (Read(a, Position(0, 0)),)

@@ -18,7 +18,7 @@ from eovkit.hybrids.layout import Design
 from eovkit.hybrids.system import MAX_LOADED_BYTES, bench_hybrid
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.network.plan import Plan
-from eovkit.workloads.calls import Workload, workload_named
+from eovkit.workloads.calls import MODULE, Workload, workload_named
 
 Bench: TypeAlias = Callable[[Load], Measurement]
 
@@ -39,7 +39,12 @@ def of_eov(options: dict[str, Any], workload: Workload, wait: Wait, folder: Path
     if "nodes" in options and options.setdefault("orgs", nodes := options.pop("nodes")) != nodes:
         raise InputError("--nodes is another name for --orgs here, and they differ")
     route = options.pop("submit_to", "gateway")
-    return partial(bench_eov, plan_from(options) or Plan(), workload, wait=wait, route=route, folder=folder)
+    plan = plan_from(options | {"contracts": [f"{name}={MODULE}" for name in workload.contract_names]}) or Plan()
+    if unused := plan.policies.keys() - {"", *workload.contract_names}:
+        raise InputError(
+            f"--policy names {min(unused)}, and the workload calls {', '.join(workload.contract_names)}"
+        )
+    return partial(bench_eov, plan, workload, wait=wait, route=route, folder=folder)
 
 
 def of_hybrid(system: str, options: dict[str, Any], workload: Workload, wait: Wait, folder: Path | None) -> Bench:
@@ -72,6 +77,8 @@ def bench(
     workload = replace(workload_named(name), **given(changes))
     if workload.operation == "bank" and changes["value_bytes"]:
         raise InputError("Smallbank's accounts have no --record-size")
+    if changes["skew"] is not None and workload.distribution == "uniform":
+        raise InputError("a uniform --distribution has no --skew")
     run = (of_eov if system == "eov" else partial(of_hybrid, system))(given(options), workload, wait, folder)
     note(f"Starting a network, loading its keys, and then calling for {WARM_UP:g} + {load['seconds']:g} s")
     measurement = run(Load(**load))
@@ -86,7 +93,7 @@ def bench(
 
 
 def tell(measurement: Measurement) -> None:
-    say(f"Offered     {measurement.offered:8.1f} a second ({measurement.shed:,} found no free client)")
+    say(f"Offered     {measurement.offered:8.1f} a second ({measurement.shed:,} were shed)")
     say(f"Throughput  {measurement.throughput:8.1f} a second")
     say(f"Goodput     {measurement.goodput:8.1f} a second\n")
     for code, count in measurement.codes.items():

@@ -22,8 +22,8 @@ from eovkit.ledger.transaction import Block, Signature, Transaction
 from eovkit.wire import ecdsa
 from eovkit.wire.membership import Member, Verified
 
-_DEPTH = 8
-"""Blocks read ahead."""
+_DEPTH, _DEPTH_BYTES = 8, 2**23
+"""How far it reads ahead."""
 _LEAST_TRANSACTIONS = 20
 """A smaller block is not worth the round trip."""
 
@@ -44,9 +44,15 @@ class Checkers:
             command, pipe = [sys.executable, "-P", "-m", ecdsa.__name__], subprocess.PIPE
             process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
             self._own.process = self._processes.enter_context(process)
-        self._own.process.stdin.write(pickle.dumps(checks))
-        self._own.process.stdin.flush()
-        return list(pickle.load(self._own.process.stdout))
+        try:
+            self._own.process.stdin.write(pickle.dumps(checks))
+            self._own.process.stdin.flush()
+            return list(pickle.load(self._own.process.stdout))
+        except Exception:
+            # It is out of step, and would block once its output is full. Later questions now fail at once.
+            self._own.process.kill()
+            self._own.process.stdout.close()
+            raise
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -67,10 +73,14 @@ def prechecked(records: Iterable[Record]) -> Generator[Record, None, None]:
             # While they are busy, this process does its share.
             busy = sum(not asked.answers.done() for _, asked in waiting if asked) >= 3 * checkers.count
             waiting.append((record, None if busy else ask(checkers, record)))
-            if len(waiting) > _DEPTH:
+            while len(waiting) > _DEPTH or sum(size_of(one) for one, _ in waiting) > _DEPTH_BYTES:
                 yield answered(*waiting.popleft())
         while waiting:
             yield answered(*waiting.popleft())
+
+
+def size_of(record: Record) -> int:
+    return sum(map(len, record.raw.envelopes))
 
 
 def signatures_of(transaction: Transaction) -> tuple[Signature, ...]:

@@ -5,7 +5,7 @@ import os
 import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -54,6 +54,8 @@ def on_cores(jobs: int) -> Iterator[Workers]:
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), stop_on_signal) as pool:
         try:
             yield Workers(jobs, pool.submit)
+        except BrokenExecutor:
+            raise ToolError("a worker process died, perhaps for lack of memory. Try fewer --jobs") from None
         finally:
             # Otherwise the pool would wait for batches whose results nobody wants.
             for worker in set(multiprocessing.active_children()) - others:

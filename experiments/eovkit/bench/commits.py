@@ -61,6 +61,12 @@ class Commits:
             if not watch.unheard:
                 del self._watches[tx_id]
 
+    def abandon(self) -> None:
+        """Wake all who wait."""
+        with self._lock:
+            for watch in self._watches.values():
+                watch.enough.set()
+
     def listen(self, peer: str, client: Client) -> None:
         """Until the client is closed."""
         replies = client.link.unary_stream(methods.DELIVER_FILTERED)(seek(client.identity, client.channel, 0))

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from itertools import cycle
 from pathlib import Path
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 
 from eovkit.bench.commits import Commits, Wait
 from eovkit.bench.folder import new_folder
+from eovkit.bench.load import threads
 from eovkit.bench.system import Receipt
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.network.plan import ORDERER_MSP, Plan
@@ -63,6 +63,7 @@ class Eov:
 
     def close(self) -> None:
         self._resources.close()
+        self.commits.abandon()
 
     def _orderer(self, leading: bool) -> Client:
         for member in self.network.members.values():
@@ -83,7 +84,7 @@ class Eov:
             for contract in workload.contract_names
             for first in range(0, workload.keys, count)
         ]
-        with ThreadPoolExecutor(_LOADERS) as loaders:
+        with threads(_LOADERS) as loaders:
             for receipt in loaders.map(lambda call: self._transact(call, "network-all"), calls):
                 if (code := receipt.code.result()) != "VALID":
                     raise ToolError(f"a transaction that loads the keys got {code}")
@@ -108,7 +109,8 @@ class Eov:
         else:
             gateway.submit(transaction)
         submitted = time.monotonic()
-        if not watch.enough.wait(_PATIENCE):
+        watch.enough.wait(_PATIENCE + self.network.plan.block_seconds)
+        if watch.needed > 0:
             return Receipt.of("NO_STATUS", {})
         phases = {"endorse": endorsed - started, "submit": submitted - endorsed}
         return Receipt(watch.code, phases if wait == "none" else phases | {"commit": time.monotonic() - submitted})

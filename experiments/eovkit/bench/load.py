@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from random import Random
 from threading import Semaphore
@@ -50,6 +51,16 @@ class Sample(NamedTuple):
     receipt: Receipt
 
 
+@contextmanager
+def threads(count: int) -> Iterator[ThreadPoolExecutor]:
+    """After an interrupt it waits for no call. Those under way end when their system is closed."""
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def measure(system: System, calls: Iterator[Call], load: Load) -> Measurement:
     random, free, samples, shed = Random(load.seed), Semaphore(load.clients), list[Future[Sample]](), 0
 
@@ -62,23 +73,24 @@ def measure(system: System, calls: Iterator[Call], load: Load) -> Measurement:
 
     due = time.monotonic()
     start, end, arrivals = due + WARM_UP, due + WARM_UP + load.seconds, 0
-    with ThreadPoolExecutor(load.clients) as clients:
+    with threads(load.clients) as clients:
         while True:
             if load.rate:
                 # Latency counts from when a call was due, so a generator that falls behind hides nothing.
                 due += random.expovariate(load.rate)
-                time.sleep(max(min(due, end) - time.monotonic(), 0))
-                taken = free.acquire(blocking=False)
+                if (early := min(due, end) - time.monotonic()) > 0:
+                    time.sleep(early)
+                taken = time.monotonic() < end and free.acquire(blocking=False)
             else:
                 taken, due = free.acquire(), time.monotonic()
-            if max(due, time.monotonic()) >= end:
+            if due >= end:
                 break
             arrivals += due >= start
             if taken:
                 samples.append(clients.submit(perform, next(calls), due))
             else:
                 shed += due >= start
-    counted = [sample for sample in map(Future.result, samples) if start <= sample.returned < end]
+        counted = [sample for sample in map(Future.result, samples) if start <= sample.returned < end]
     return summarize(counted, load.seconds, arrivals, shed)
 
 

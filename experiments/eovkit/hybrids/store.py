@@ -3,10 +3,10 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from typing import TypeVar
 
+from eovkit.bench.load import threads
 from eovkit.hybrids.layout import Layout
 from eovkit.hybrids.rpc import Refused, Remote
 from eovkit.hybrids.values import VALID, Row, Status, User
@@ -72,7 +72,7 @@ class Store(ABC):
             return {status.code for status in transaction.commit()}
 
         keys, size = list(rows), max(min(_LOADED_KEYS, _LOADED_BYTES // max([1, *map(len, rows.values())])), 1)
-        with ThreadPoolExecutor(_LOADERS) as loaders:
+        with threads(_LOADERS) as loaders:
             for codes in loaders.map(write, [keys[first : first + size] for first in range(0, len(keys), size)]):
                 if codes != {VALID}:
                     raise ToolError(f"a transaction that loads the keys got {min(codes - {VALID})}")

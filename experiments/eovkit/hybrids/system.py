@@ -73,6 +73,8 @@ class Hybrid:
 
 
 def code_of(transaction: Transaction, ids: list[str]) -> str:
+    if not ids:
+        return "ANSWERED"
     try:
         codes = {transaction.query(tx_id, PATIENCE).code for tx_id in ids} - {VALID}
     except Refused:

@@ -87,19 +87,20 @@ def score(design: type[Scheduler], workload: Workload, blocks: int, size: int, l
         if len(unseen) > lag:
             endorser.entries.update(unseen.popleft())
     stretches = [[transaction for block in chain for transaction in block]] if design.ACROSS_BLOCKS else chain
+    under_way = min((lag + 1) * size, DEFAULT_WINDOW)  # later blocks are endorsed on these ones' results
     return Score(
         aborted=1 - len(scheduler.committed) / endorsed,
         executed_again=scheduler.executed_again / endorsed,
-        parallelism=sum(map(len, chain)) / sum(1 for stretch in stretches for _ in waves(stretch)),
+        parallelism=sum(map(len, chain)) / sum(1 for stretch in stretches for _ in waves(stretch, under_way)),
         anomalies=len(find_anomalies(history_of(scheduler))),
     )
 
 
-def waves(transactions: Sequence[Transaction]) -> Iterator[list[int]]:
+def waves(transactions: Sequence[Transaction], window: int = DEFAULT_WINDOW) -> Iterator[list[int]]:
     """The places of those that can run together, step by step, by the pipeline's own graph and window."""
     graph, codec, waiting = DependencyGraph(), SymbolicCodec(), enumerate(transactions)
     while True:
-        for place, transaction in islice(waiting, DEFAULT_WINDOW - len(graph.nodes)):
+        for place, transaction in islice(waiting, window - len(graph.nodes)):
             graph.add(Position(0, place), footprint_of(transaction, codec))
         if not (ready := list(graph.ready)):
             return

@@ -24,6 +24,7 @@ class Run:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.clock, self.random = setup, Environment(), Random(setup.seed)
         self.calls = setup.workload.calls(Random(f"{setup.seed} calls"))
+        self.picks = Random(f"{setup.seed} channels")
         self.machines = [Machine(self.clock, node.vcpus) for node in setup.nodes]
         self.records = [PeerRecord() for _ in setup.nodes]
         self.channels = [
@@ -54,7 +55,12 @@ class Run:
 
     def start(self) -> None:
         self.started += 1
-        channel = self.channels[self.started % len(self.channels)]
+        # Arrivals dealt out in turn would make all the channels cut their blocks at once.
+        channel = (
+            self.picks.choice(self.channels)
+            if self.setup.rate
+            else self.channels[self.started % len(self.channels)]
+        )
         self.clock.process(channel.transact(next(self.calls), str(self.started)))
 
     def arrive(self, rate: float) -> Process:

@@ -46,10 +46,10 @@ ARRIVALS = simulated_study(
     "The arrival rate and the block size (observations 1 to 5)",
     {
         (f"blocks of {size}", rate): fabric(
-            block_size=size, rate=rate, transactions=rate * (60 if rate == 175 else 20)
+            block_size=size, rate=rate, transactions=rate * (60 if rate > 140 else 20)
         )
-        for size in (10, 30, 100)
-        for rate in (25, 50, 75, 125, 175)
+        for size in (10, 30, 100, 200)
+        for rate in (25, 50, 75, 125, 150, 175)
     },
     [
         Figure("throughput", THROUGHPUT, "Arrivals a second"),
@@ -72,9 +72,9 @@ ARRIVALS = simulated_study(
             ratio(("blocks of 100", 50), ("blocks of 10", 50), "latency"),
         ),
         Claim(
-            "3: latency past saturation, from blocks of 10 to 100",
-            "falls",
-            ratio(("blocks of 100", 175), ("blocks of 10", 175), "commit_latency"),
+            "3: latency at 150 a second, blocks of 200 over 10",
+            10 / 14,
+            ratio(("blocks of 200", 150), ("blocks of 10", 150), "latency"),
             "In 60 s the queue is still short, and a large block's own validation outweighs it.",
         ),
         Claim(
@@ -201,9 +201,10 @@ DATABASES = simulated_study(
         Claim("10: CouchDB, 1 write over 5", 50 / 18, ratio(("CouchDB, write", 1), ("CouchDB, write", 5))),
         Claim("10: LevelDB, 1 write over 5", 1, ratio(("LevelDB, write", 1), ("LevelDB, write", 5))),
         Claim(
-            "11: endorsement latency on CouchDB, from 1 write to 3",
-            "rises",
+            "11: endorsement latency on CouchDB, 3 writes over 1",
+            800 / 40,
             ratio(("CouchDB, write", 3), ("CouchDB, write", 1), "endorse_latency"),
+            "Our endorsers wait for one commit's lock at most. We take the peak, and so never overload them.",
         ),
         Claim(
             "12: version checks on CouchDB, from 1 read to 5",

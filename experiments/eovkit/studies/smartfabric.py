@@ -82,19 +82,20 @@ HORIZONTAL = simulated_study(
     [Figure("throughput", THROUGHPUT, "Peers in an organisation")],
     [
         Claim(
-            "SmartFabric over Fabric, mean of 1 to 8 peers",
+            "SmartFabric over Fabric, mean of 1 to 6 peers",
             2.5,
-            mean_ratio("SmartFabric", "Fabric"),
-            _FREE_PIPELINE,
+            mean_ratio("SmartFabric", "Fabric", up_to=6),
+            _SHARED_DISK,
         ),
         Claim(
-            "SmartFabric over FastFabric, mean of 2 to 8 peers",
+            "SmartFabric over FastFabric, mean of 2 to 6 peers",
             1.6,
-            mean_ratio("SmartFabric", "FastFabric"),
+            mean_ratio("SmartFabric", "FastFabric", up_to=6),
             _STORING,
         ),
         Claim("FastFabric over Fabric, 4 peers", 4480 / 2560, ratio(("FastFabric", 4), ("Fabric", 4)), _STORING),
-        Claim("FastFabric with 8 peers over 4", 1, ratio(("FastFabric", 8), ("FastFabric", 4))),
+        Claim("FastFabric with 6 peers over 4", 1, ratio(("FastFabric", 6), ("FastFabric", 4))),
+        Claim("Even load: 8 sparse peers over 4", None, ratio(("SmartFabric", 8), ("SmartFabric", 4))),
         Claim("Uneven load: 6 sparse peers over 4", 1, ratio(("SmartFabric", 6), ("SmartFabric", 4))),
         Claim(
             "SmartFabric with 1 peer against Fabric with 4",

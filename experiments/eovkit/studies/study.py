@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from eovkit.ledger.errors import InputError, ToolError
@@ -97,12 +98,12 @@ def ratio(after: Point, before: Point, metric: str = "throughput") -> Callable[[
     return lambda data: quotient(data[after][metric], data[before][metric])
 
 
-def mean_ratio(after: str, before: str, metric: str = "throughput") -> Callable[[Data], float]:
+def mean_ratio(after: str, before: str, up_to: float = inf) -> Callable[[Data], float]:
     """Of two series, over the places that both have."""
 
     def over_places(data: Data) -> float:
-        places = [x for series, x in data if series == after and (before, x) in data]
-        return sum(ratio((after, x), (before, x), metric)(data) for x in places) / len(places)
+        places = [x for series, x in data if series == after and (before, x) in data and float(x) <= up_to]
+        return sum(ratio((after, x), (before, x))(data) for x in places) / len(places)
 
     return over_places
 

@@ -20,9 +20,11 @@ _NOISE = "On two shared cores, runs differ by more than the effect."
 
 
 def network(pool: int = 16, endorsers: int = 2, block_size: int = 100, clients: int | None = None) -> Job:
-    """One endorsement, and a batch timeout of 2 s."""
+    """One endorsement, and their batch timeouts."""
     nodes, length = (Node(16, endorsers, pool=pool),), max(3000, 12 * block_size)
-    setup = Setup(SMARTFABRIC, WORKLOADS["documents"], nodes, block_size=block_size, block_seconds=2)
+    setup = Setup(
+        SMARTFABRIC, WORKLOADS["documents"], nodes, block_size=block_size, block_seconds=2 + 2 * (block_size > 500)
+    )
     return simulated(replace(setup, clients=clients, transactions=length))
 
 
@@ -72,13 +74,8 @@ BLOCK_SIZE = Study(
     [Figure("throughput", THROUGHPUT, "Block size"), Figure("fill", "Fill, %", "Block size")],
     [
         Claim("Blocks of 500 against 250 (7% more)", "rises", ratio((_BUSY, 500), (_BUSY, 250))),
-        Claim(
-            "Blocks of 1,000 against 500",
-            "falls",
-            ratio((_BUSY, 1000), (_BUSY, 500)),
-            "Our clients fill a block of 1,000 well within the timeout. Their application servers did not.",
-        ),
-        Claim("The same, once the clients cannot fill a block", "falls", ratio((_FEW, 1000), (_FEW, 500))),
+        Claim("Blocks of 1,000 over 500", 506 / 511, ratio((_BUSY, 1000), (_BUSY, 500))),
+        Claim("The same, once the clients cannot fill a block", None, ratio((_FEW, 1000), (_FEW, 500))),
     ],
 )
 
@@ -101,8 +98,8 @@ DOCUMENTS = Study(
             "A B-tree of 2,000 documents stays in memory, whatever their order.",
         ),
         Claim(
-            "The write's time, from requests of 10 to 250",
-            "falls",
+            "The write's time, requests of 250 over 10",
+            None,
             ratio(("random", 250), ("random", 10), "block_write"),
         ),
     ],

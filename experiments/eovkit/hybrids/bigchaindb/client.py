@@ -1,9 +1,16 @@
 """BigchainDB's Create, Transfer and Query (Table 4). A key is an asset, and a set transfers it to oneself."""
 
+from msgspec import Struct
+
 from eovkit.hybrids.bigchaindb.rules import Entry, Operation
 from eovkit.hybrids.rpc import Remote
 from eovkit.hybrids.store import Store, Transaction, majority
-from eovkit.hybrids.values import VALID, Status, User
+from eovkit.hybrids.values import Signed, User
+
+
+class Evidence(Struct, frozen=True):
+    height: int
+    latest: Signed | None
 
 
 class AssetTransaction(Transaction):
@@ -34,13 +41,9 @@ class BigchainDb(Store):
         return AssetTransaction(self.node(node), user or self.user)
 
     def verify(self, key: str, node: int) -> bool:
-        """An id is the hash of its transaction, and a majority must have that id as valid."""
-        if not (served := self.nodes[node].call(list[Entry], "latest", key)):
-            return majority(self.nodes, lambda witness: not witness.call(list[Entry], "latest", key))
-
-        def has_it(witness: Remote) -> bool | None:
-            if witness.call(int, "height") < served[0].height:
-                return None
-            return witness.call(Status, "query", served[0].signed.id, 0).code == VALID
-
-        return served[0].operation.asset == key and majority(self.nodes, has_it)
+        """A majority must have the same signed transaction as the asset's latest, as of that node's height."""
+        served, answers = (
+            self.nodes[node].call(Evidence, "evidence", key),
+            {"yes": True, "no": False, "behind": None},
+        )
+        return majority(self.nodes, lambda witness: answers[witness.call(str, "bears_out", key, served)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
+from math import inf
 from typing import Any
 
 import msgspec
@@ -32,8 +33,9 @@ class Database:
     def is_claimed(self, claim: str) -> bool:
         return self.transactions.find_one({"claim": claim}, ["_id"]) is not None
 
-    def latest(self, asset: str) -> Entry | None:
-        return _entry(self.transactions.find_one({"asset": asset}, sort=[("height", -1), ("slot", -1)]))
+    def latest(self, asset: str, height: float = inf) -> Entry | None:
+        wanted = {"asset": asset, "height": {"$lte": height}}
+        return _entry(self.transactions.find_one(wanted, sort=[("height", -1), ("slot", -1)]))
 
     def block(self, height: int) -> list[Entry]:
         return msgspec.convert(list(self.transactions.find({"height": height})), list[Entry])

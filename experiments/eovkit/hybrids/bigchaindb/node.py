@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from eovkit.hybrids import cometbft
 from eovkit.hybrids.abci import abci_server
-from eovkit.hybrids.bigchaindb.client import BigchainDb
+from eovkit.hybrids.bigchaindb.client import BigchainDb, Evidence
 from eovkit.hybrids.bigchaindb.database import Database, databases
 from eovkit.hybrids.bigchaindb.pipeline import Pipeline
 from eovkit.hybrids.bigchaindb.rules import Entry, judge
@@ -26,18 +26,31 @@ def run_node(layout: Layout, index: int) -> None:
     def get(asset: str) -> Row:
         return Row(entry.operation.data, entry.signed.id) if (entry := database.latest(asset)) else Row()
 
-    def latest(asset: str) -> list[Entry]:
-        return [entry] if (entry := database.latest(asset)) else []
+    def evidence(asset: str) -> Evidence:
+        height, entry = database.last_block()[0], database.latest(asset)
+        return Evidence(max(height, entry.height), entry.signed) if entry else Evidence(height, None)
+
+    def bears_out(asset: str, served: Evidence) -> str:
+        if database.last_block()[0] < served.height:
+            return "behind"
+        entry = database.latest(asset, served.height)
+        return "yes" if (entry.signed if entry else None) == served.latest else "no"
 
     def transaction(tx_id: str) -> Entry:
         if not (entry := database.entry(tx_id)):
             raise Refused("NOT_FOUND")
         return entry
 
-    def height() -> int:
-        return database.last_block()[0]
-
-    methods = submit, get, latest, transaction, height, pipeline.waiters.query, validator.ready, database.digest
+    methods = (
+        submit,
+        get,
+        evidence,
+        bears_out,
+        transaction,
+        pipeline.waiters.query,
+        validator.ready,
+        database.digest,
+    )
     abci_server(layout.ports[f"abci{index}"], pipeline).start()
     server_of(layout.ports[f"node{index}"], *methods).serve_forever()
 

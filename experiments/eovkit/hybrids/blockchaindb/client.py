@@ -96,6 +96,8 @@ class BlockchainDb(Store):
     def bears_out(self, operations: Sequence[Got | Sent]) -> bool:
         for shard, replicas in enumerate(self.chains):
             held = [one for one in operations if contract.shard_of(one.key, len(self.chains)) == shard]
+            if held and len(replicas) < 2:
+                raise Refused("NO_WITNESS", "the shard has one replica, which would vouch for itself")
             for batch in (held[first : first + _BATCH] for first in range(0, len(held), _BATCH)):
                 if not majority(replicas, partial(confirms, batch)):
                     return False

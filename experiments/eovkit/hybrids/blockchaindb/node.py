@@ -1,77 +1,26 @@
 """A BlockchainDB node: the database layer, with a shard manager and a connector to each shard's chain."""
 
-import time
-from contextlib import suppress
-from functools import cached_property
 from threading import Thread
-from typing import Any
 
 from eovkit.hybrids.blockchaindb import contract, geth
-from eovkit.hybrids.blockchaindb.client import BlockchainDb, get_call
+from eovkit.hybrids.blockchaindb.client import BlockchainDb
+from eovkit.hybrids.blockchaindb.connector import Connector
 from eovkit.hybrids.blueprints import Blueprint
-from eovkit.hybrids.json_rpc import JsonRpc
 from eovkit.hybrids.layout import Layout
-from eovkit.hybrids.rpc import Refused, server_of
-from eovkit.hybrids.values import VALID, Row, Status
+from eovkit.hybrids.rpc import server_of
+from eovkit.hybrids.values import Row, Status
 from eovkit.hybrids.waiters import Waiters
-
-_POLL_SECONDS = 0.05
-
-
-def status_of(receipt: Any) -> Status:
-    position = int(receipt["blockNumber"], 16), int(receipt["transactionIndex"], 16)
-    return Status(receipt["transactionHash"], VALID if receipt["status"] == "0x1" else "OUT_OF_GAS", position)
-
-
-class Connector:
-    def __init__(self, port: int, waiters: Waiters) -> None:
-        self.rpc, self.waiters = JsonRpc(port), waiters
-        self.announced = self.height()
-
-    def height(self) -> int:
-        return int(self.rpc.call("eth_blockNumber"), 16)
-
-    @cached_property
-    def account(self) -> str:
-        return str(self.rpc.call("eth_accounts")[0])
-
-    def get(self, key: str) -> Row:
-        height = self.height()
-        return Row(contract.value_in(bytes.fromhex(self.rpc.call(*get_call(key, height))[2:])), height)
-
-    def set(self, key: str, value: str) -> str:
-        call = contract.setting(key, value)
-        fees = {"gas": hex(contract.gas_for(call)), "gasPrice": hex(10**9)}
-        transaction = {"from": self.account, "to": contract.ADDRESS, "data": f"0x{call.hex()}", **fees}
-        try:
-            return str(self.rpc.call("eth_sendTransaction", [transaction]))
-        except Refused as refusal:
-            raise Refused("OUT_OF_GAS", refusal.reason) if "gas limit" in refusal.reason else refusal from None
-
-    def status(self, tx_id: str) -> Status | None:
-        with suppress(Refused):
-            return status_of(receipt) if (receipt := self.rpc.call("eth_getTransactionReceipt", [tx_id])) else None
-        return None
-
-    def follow(self) -> None:
-        while True:
-            time.sleep(_POLL_SECONDS)
-            # Another node's geth may be down for a while.
-            with suppress(Refused):
-                while (receipts := self.rpc.call("eth_getBlockReceipts", [hex(self.announced + 1)])) is not None:
-                    self.waiters.announce(map(status_of, receipts))
-                    self.announced += 1
 
 
 class Node:
     def __init__(self, layout: Layout, index: int) -> None:
         """It uses its own geth for its own shard, and one of the members' for each other."""
         design, self.waiters = layout.design, Waiters(self._status)
-        groups = [design.members(shard) for shard in range(design.shards)]
-        used = [members[index // design.shards % len(members)] for members in groups]
-        self.connectors = [Connector(layout.ports[f"geth{member}"], self.waiters) for member in used]
-        self.own = self.connectors[shard := index % design.shards]
-        self.signer = JsonRpc(layout.ports[f"geth{shard}"])
+        ports = [[layout.ports[f"geth{one}"] for one in design.members(shard)] for shard in range(design.shards)]
+        self.connectors = [
+            Connector(its[index // design.shards % len(its)], its[0], self.waiters) for its in ports
+        ]
+        self.own = self.connectors[index % design.shards]
 
     def _connector(self, key: str) -> Connector:
         return self.connectors[contract.shard_of(key, len(self.connectors))]
@@ -87,7 +36,7 @@ class Node:
 
     def ready(self) -> bool:
         """A geth that is behind would use a nonce again."""
-        return 0 < int(self.signer.call("eth_blockNumber"), 16) <= self.own.height()
+        return 0 < int(self.own.signer.call("eth_blockNumber"), 16) <= self.own.height()
 
     def digest(self) -> str:
         return str(self.own.rpc.call("eth_getBlockByNumber", ["latest", False])["stateRoot"])
@@ -97,6 +46,7 @@ def run_node(layout: Layout, index: int) -> None:
     node = Node(layout, index)
     for connector in node.connectors:
         Thread(target=connector.follow, daemon=True).start()
+    Thread(target=node.own.resend, daemon=True).start()
     methods = node.get, node.set, node.waiters.query, node.ready, node.digest
     server_of(layout.ports[f"node{index}"], *methods).serve_forever()
 

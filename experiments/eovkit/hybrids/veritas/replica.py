@@ -57,6 +57,14 @@ def content_of(row: Row) -> bytes:
     return sha256(json.encode(row)).digest()
 
 
+def row_in(stored: bytes) -> Row:
+    """Whatever else someone has put there is served as it is, and fails its proof."""
+    try:
+        return Row(*json.decode(stored, type=tuple[str, int]))
+    except ValueError:
+        return Row(stored.decode(errors="replace"))
+
+
 class Replica:
     def __init__(self, tables: Tables) -> None:
         """The tree is built from the ledger and never from the table, so it does not vouch for a changed row."""
@@ -75,7 +83,7 @@ class Replica:
 
     def rows(self, keys: Iterable[str]) -> dict[str, Row]:
         stored = zip(wanted := list(keys), self.tables.read("rows", wanted), strict=True)
-        return {key: json.decode(row, type=Row) if row else Row() for key, row in stored}
+        return {key: Row() if row is None else row_in(row) for key, row in stored}
 
     def verify(self, key: str) -> Evidence:
         with self._lock:
@@ -109,7 +117,7 @@ class Replica:
     def commit(self, prepared: Prepared) -> None:
         page, tree, rows, statuses = prepared
         changes = {
-            "rows": {key: json.encode(row) for key, row in rows.items()},
+            "rows": {key: json.encode((row.value, row.version)) for key, row in rows.items()},
             "statuses": {tx_id: json.encode(status) for tx_id, status in statuses.items()},
             "ledger": {str(page.height): json.encode(page)},
         }
