@@ -8,7 +8,7 @@ from eovkit.simulation.policies import out_of, spelt_out
 from eovkit.simulation.setup import Node, Setup
 from eovkit.studies.measured import Live, measured
 from eovkit.studies.simulated import simulated_study
-from eovkit.studies.study import LATENCY, THROUGHPUT, Claim, Figure, Study, mean_ratio, ratio, value
+from eovkit.studies.study import LATENCY, NOISE, THROUGHPUT, Claim, Figure, Study, mean_ratio, ratio, value
 from eovkit.workloads.calls import WORKLOADS
 
 PEERS = 8
@@ -241,7 +241,7 @@ REAL_COUCHDB = Study(
             ratio(("LevelDB", 1), ("CouchDB", 1)),
             "Our peer has bulk I/O already, and spends most of its time endorsing in Python.",
         ),
-        Claim("10: CouchDB, from 1 write to 5", "falls", ratio(("CouchDB", 5), ("CouchDB", 1))),
+        Claim("10: CouchDB, from 1 write to 5", "falls", ratio(("CouchDB", 5), ("CouchDB", 1)), NOISE),
     ],
 )
 

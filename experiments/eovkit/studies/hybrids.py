@@ -9,7 +9,7 @@ from msgspec import structs
 
 from eovkit.hybrids.layout import Design
 from eovkit.studies.hybrid_runs import CLIENTS, KEEPER, YCSB_A, Trial, counted, probed, tried, tried_on_eov
-from eovkit.studies.study import LATENCY, Claim, Data, Figure, Job, Point, Study, ratio, value
+from eovkit.studies.study import LATENCY, NOISE, Claim, Data, Figure, Job, Point, Study, ratio, value
 
 KAFKA, TENDERMINT, BIGCHAIN, PARALLEL, ETHEREUM = NAMES = (
     "Veritas (Kafka)",
@@ -95,7 +95,9 @@ YCSB = hybrid_study(
     [Figure("throughput", CALLS, "", log=True)],
     [
         Claim("From A to C, in the design that gains least", "rises", across(min, "C", "A")),
-        Claim("On C, from Veritas (Kafka) to Veritas (TM)", "rises", ratio((TENDERMINT, "C"), (KAFKA, "C"))),
+        Claim(
+            "On C, from Veritas (Kafka) to Veritas (TM)", "rises", ratio((TENDERMINT, "C"), (KAFKA, "C")), NOISE
+        ),
         Claim(
             "BigchainDB, C over A",
             257 / 175,
@@ -191,7 +193,7 @@ STORAGE = hybrid_study(
             "On A, from Redis to SQL",
             "rises",
             ratio(("SQL", "A"), ("Redis", "A")),
-            "Runs differ by more than the effect.",
+            NOISE,
         ),
         Claim("On C, from Redis to SQL", "falls", ratio(("SQL", "C"), ("Redis", "C")), _IN_PROCESS),
     ],

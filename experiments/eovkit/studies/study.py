@@ -10,6 +10,8 @@ from eovkit.ledger.errors import InputError, ToolError
 TOLERANCE, LEAST_CHANGE = 0.2, 0.01
 THROUGHPUT, LATENCY = "Transactions a second", "Latency, ms"
 
+NOISE = "On two shared cores, runs differ by more than the effect."
+
 Source: TypeAlias = Literal["measured", "simulated"]
 Paper: TypeAlias = Literal["smartfabric", "benchmarking", "tuning", "hybrids", "eovkit"]
 Trend: TypeAlias = Literal["rises", "falls"]

@@ -13,10 +13,8 @@ from eovkit.simulation.setup import Node, Setup
 from eovkit.studies.couchdb import write_documents
 from eovkit.studies.measured import Live, measured
 from eovkit.studies.simulated import simulated
-from eovkit.studies.study import LATENCY, THROUGHPUT, Claim, Figure, Job, Study, ratio
+from eovkit.studies.study import LATENCY, NOISE, THROUGHPUT, Claim, Figure, Job, Study, ratio
 from eovkit.workloads.calls import WORKLOADS
-
-_NOISE = "On two shared cores, runs differ by more than the effect."
 
 
 def network(pool: int = 16, endorsers: int = 2, block_size: int = 100, clients: int | None = None) -> Job:
@@ -95,7 +93,7 @@ DOCUMENTS = Study(
             "The write's time, monotonic ids over random",
             0.54,
             ratio(("monotonic", 250), ("random", 250), "block_write"),
-            "A B-tree of 2,000 documents stays in memory, whatever their order.",
+            "Our B-tree has 2,000 documents and theirs 432,000, and nothing else runs beside our writes.",
         ),
         Claim(
             "The write's time, requests of 250 over 10",
@@ -117,7 +115,7 @@ LEADER = Study(
             "To the leader against a follower (7% more)",
             "rises",
             ratio(("3 orderers", "leader"), ("3 orderers", "follower")),
-            _NOISE,
+            NOISE,
         ),
     ],
 )
@@ -142,10 +140,8 @@ WAITS = Study(
             "Any peer of its organisation against all of them",
             "rises",
             ratio((_FOUR, "org-any"), (_FOUR, "org-all")),
-            _NOISE,
+            NOISE,
         ),
-        Claim(
-            "Any peer against all peers", "rises", ratio((_FOUR, "network-any"), (_FOUR, "network-all")), _NOISE
-        ),
+        Claim("Any peer against all peers", "rises", ratio((_FOUR, "network-any"), (_FOUR, "network-all")), NOISE),
     ],
 )
