@@ -1,6 +1,6 @@
 """Validates a real ledger again from genesis, and compares the result with what it records."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -53,13 +53,15 @@ def audit_ledger(
             source.reader(on_progress),
         )
         run: Validate
+        records: Iterable[Record] = reader
         if engine == "sparse":
             sparse = SparseAudit(source.files, reader.chain.codec, peers, seed or 0, scratch)
             run = partial(stack.enter_context(closing(sparse)).validate, total=store, report=report)
         else:
             store = stack.enter_context(LevelDbStore(scratch / "state")) if store is None else store
             run = partial(validate, store=store, codec=reader.chain.codec, engine=engine, seed=seed)
-        records = stack.enter_context(closing(prechecked(reader)))
+            # Not for sparse peers, which store what they defer, and each check their own share.
+            records = stack.enter_context(closing(prechecked(reader)))
         for record, outcome, unjudged in stack.enter_context(closing(judged(records, run))):
             if not report.block_count:
                 report.channel, report.first_block = reader.channel, record.block.number
