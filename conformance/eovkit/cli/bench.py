@@ -1,17 +1,15 @@
 """`bench`."""
 
-import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import msgspec
-
 from eovkit.bench.commits import Wait
 from eovkit.bench.load import WARM_UP, Load, Measurement
 from eovkit.bench.run import bench_eov
+from eovkit.cli.flags import flag, settings_from
 from eovkit.cli.network import plan_from
 from eovkit.cli.output import AS_EXPECTED, note, print_json, say
 from eovkit.hybrids.layout import Design
@@ -21,12 +19,6 @@ from eovkit.network.plan import Plan
 from eovkit.workloads.calls import MODULE, Workload, workload_named
 
 Bench: TypeAlias = Callable[[Load], Measurement]
-
-_FLAGS = {"engines": "engine", "policies": "policy", "tuning": "set", "block_seconds": "block-timeout"}
-
-
-def flag(name: str) -> str:
-    return f"--{_FLAGS.get(name, name).replace('_', '-')}"
 
 
 def refuse(system: str, strangers: Collection[str]) -> None:
@@ -53,10 +45,7 @@ def of_hybrid(system: str, options: dict[str, Any], workload: Workload, wait: Wa
         raise InputError("a hybrid's client waits for its own node (--wait org-any), or for none")
     if workload.keys * workload.contracts * max(len(workload.value), 100) > MAX_LOADED_BYTES:
         raise InputError(f"a hybrid is loaded with at most {MAX_LOADED_BYTES // 10**6} MB. Give fewer --keys")
-    try:
-        design = msgspec.convert(options | {"system": system}, Design)
-    except msgspec.ValidationError as error:
-        raise InputError(re.sub(r"at `\$\.(\w+)`", lambda at: f"for {flag(at[1])}", str(error))) from None
+    design = settings_from(options | {"system": system}, Design)
     return partial(bench_hybrid, design, workload, wait=wait != "none", folder=folder)
 
 

@@ -7,14 +7,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from eovkit.cli.flags import settings_from
 from eovkit.cli.output import AS_EXPECTED, note, print_json, say
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.network.plan import Plan
 from eovkit.network.supervisor import Network
-
-_FLAGS = {"block_seconds": "block-timeout", "channels": "channel", "engines": "engine", "filters": "filter"}
 
 
 def up(as_json: bool, folder: Path, options: dict[str, Any]) -> int:
@@ -43,13 +40,7 @@ def plan_from(options: dict[str, Any]) -> Plan | None:
         "filters": [text.replace(",", " ").split() for text in given.get("filters", ())],
         "tuning": dict(map(setting, given.get("tuning", ()))),
     }
-    try:
-        return msgspec.convert(fields, Plan) if given else None
-    except msgspec.ValidationError as error:
-        flagged = re.sub(
-            r"at `\$\.(\w+)[^`]*`", lambda at: f"for --{_FLAGS.get(at[1], at[1]).replace('_', '-')}", str(error)
-        )
-        raise InputError(flagged) from None
+    return settings_from(fields, Plan) if given else None
 
 
 def named(text: str) -> tuple[str, str] | None:
