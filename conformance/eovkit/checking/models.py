@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -12,7 +11,7 @@ import msgspec
 from eovkit.checking.locations import SPEC
 from eovkit.checking.values import format_value
 from eovkit.ledger.errors import InputError
-from eovkit.storage.text import read_text
+from eovkit.storage.text import read_text, read_toml
 
 FORMAT = 1
 HOLDS = "holds"
@@ -110,8 +109,8 @@ def load_models(folder: Path | str = SPEC) -> list[Model]:
 def load_table(folder: Path, table: str, kind: type[Listed]) -> list[Listed]:
     path = folder / "models.toml"
     try:
-        manifest = msgspec.convert(tomllib.loads(read_text(path)), _Manifest)
-    except (ValueError, RecursionError) as error:
+        manifest = msgspec.convert(read_toml(path), _Manifest)
+    except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     if manifest.version != FORMAT:
         raise InputError(f"{path}: has format {manifest.version}, and this eovkit reads {FORMAT}")

@@ -1,12 +1,11 @@
 """Differences that an implementation is known to have, each by name. None of them loosens a check."""
 
-import tomllib
 from pathlib import Path
 
 from msgspec import convert, field
 
 from eovkit.ledger.errors import InputError
-from eovkit.storage.text import read_text
+from eovkit.storage.text import read_toml
 from eovkit.suite.profiles import MODULES, profile_named
 from eovkit.suite.protocol import Value
 
@@ -33,8 +32,8 @@ class Known(Value, frozen=True):
 
 def load_known(path: Path) -> Known:
     try:
-        known = convert(tomllib.loads(read_text(path)), Known)
-    except (ValueError, RecursionError) as error:
+        known = convert(read_toml(path), Known)
+    except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     if known.version != FORMAT:
         raise InputError(f"{path}: has format {known.version}, and this eovkit reads {FORMAT}")

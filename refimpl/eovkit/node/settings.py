@@ -1,6 +1,5 @@
 """A node's configuration file. docs/nodes.md explains each field."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -8,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from eovkit.ledger.errors import InputError
-from eovkit.storage.text import read_text
+from eovkit.storage.text import read_toml
 from eovkit.validation.workbench import DEFAULT_WINDOW
 from eovkit.wire.config import IDENTITY_CACHE_SIZE
 
@@ -123,9 +122,9 @@ def converted(path: Path, fields: Any, kind: type[Document]) -> Document:
 
 def load_settings(path: Path, kind: type[Settings]) -> Settings:
     try:
-        fields = tomllib.loads(read_text(path))
+        fields = read_toml(path)
         if fields.get("version") != FORMAT:
             raise ValueError(f"it needs `version = {FORMAT}`, and has {fields.get('version')!r}")
         return converted(path, fields, kind)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InputError(f"{path}: {error}") from None
