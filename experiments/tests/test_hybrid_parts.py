@@ -11,7 +11,7 @@ import pytest
 from eovkit.hybrids.isolation import isolation_of
 from eovkit.hybrids.layout import Design, Layout, Service
 from eovkit.hybrids.processes import Processes
-from eovkit.hybrids.rpc import Refused, Remote
+from eovkit.hybrids.rpc import Refused, Remote, server_of
 from eovkit.hybrids.values import Row
 from eovkit.ledger.errors import ToolError
 from eovkit.network.layout import free_addresses
@@ -39,6 +39,25 @@ def test_a_client_carries_on_after_a_restart(processes):
     assert stamps[0] < stamps[1]
     with pytest.raises(Refused, match="UNAVAILABLE"):
         remote.call(int, "timestamp")
+
+
+def test_a_call_whose_answer_is_lost_on_a_pooled_connection_is_not_sent_again():
+    applied = []
+
+    def add(amount: int) -> int:
+        applied.append(amount)
+        if amount == 2:
+            raise ConnectionError  # the server hangs up, with the call carried out
+        return sum(applied)
+
+    with server_of(0, add) as server:
+        server.start()
+        remote = Remote(server.server_address[1])
+        assert remote.call(int, "add", 1) == 1
+        with pytest.raises(Refused, match="may have taken effect"):
+            remote.call(int, "add", 2)
+        assert remote.call(int, "add", 4) == 7
+        server.shutdown()
 
 
 def test_a_bad_call_is_answered_and_the_next_is_served(processes):

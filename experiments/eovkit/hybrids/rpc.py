@@ -1,10 +1,10 @@
 """Calls between clients and nodes: a line of JSON each way, on loopback."""
 
+import select
 import socket
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from io import BufferedRWPair
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 from threading import Thread
 from typing import Any, TypeVar, get_type_hints
@@ -67,43 +67,43 @@ def parameters_of(function: Callable[..., object]) -> Any:
 
 
 class Remote:
-    """Any number of threads may call at once."""
+    """Any number of threads may call at once. A call is sent at most once."""
 
     def __init__(self, port: int) -> None:
-        self.port, self._idle = port, list[BufferedRWPair]()
+        self.port, self._idle = port, list[socket.socket]()
 
     def call(self, result: type[T], name: str, *arguments: object) -> T:
         if len(request := msgspec.json.encode((name, arguments)) + b"\n") > MAX_LINE_BYTES:
             raise Refused("TOO_LARGE", f"a call has at most {MAX_LINE_BYTES:,} bytes")
         try:
-            try:
-                reply = self._exchange(self._idle.pop(), request)
-            except (IndexError, ConnectionError):
-                # None was idle, or the node has been restarted since.
-                reply = self._exchange(self._connect(), request)
+            connection = self._connection()
         except OSError as error:
             raise Refused("UNAVAILABLE", f"port {self.port}: {error}") from None
+        try:
+            connection.sendall(request)
+            with connection.makefile("rb") as stream:
+                if not (reply := stream.readline()).endswith(b"\n"):
+                    raise ConnectionError("the node hung up")
+        except OSError as error:
+            connection.close()
+            raise Refused("UNAVAILABLE", f"port {self.port}: {error}. The call may have taken effect") from None
+        self._idle.append(connection)
         value, refusal = msgspec.json.decode(reply)
         if refusal:
             raise Refused(*refusal)
         return msgspec.convert(value, result)
 
-    def _connect(self) -> BufferedRWPair:
-        with socket.create_connection((HOST, self.port), _SECONDS) as connection:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return connection.makefile("rwb")
-
-    def _exchange(self, stream: BufferedRWPair, request: bytes) -> bytes:
-        try:
-            stream.write(request)
-            stream.flush()
-            if not (reply := stream.readline()).endswith(b"\n"):
-                raise ConnectionError("the node hung up")
-        except OSError:
-            stream.close()
-            raise
-        self._idle.append(stream)
-        return reply
+    def _connection(self) -> socket.socket:
+        """An idle one that has something to read was closed by the node, as in a restart."""
+        with suppress(IndexError):
+            while True:
+                (poll := select.poll()).register(connection := self._idle.pop(), select.POLLIN)
+                if not poll.poll(0):
+                    return connection
+                connection.close()
+        connection = socket.create_connection((HOST, self.port), _SECONDS)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return connection
 
     def close(self) -> None:
         while self._idle:
