@@ -10,10 +10,13 @@ from threading import Thread
 from urllib.request import ProxyHandler, build_opener
 
 import tomli_w
+from cryptography import x509
 
 from eovkit.ledger.codes import Code
 from eovkit.network.plan import Plan
 from eovkit.network.supervisor import Network
+from eovkit.node.credentials import load_identity
+from eovkit.suite.pki import Authority
 
 
 @contextmanager
@@ -57,6 +60,13 @@ def gauge(network, name, metric):
 def edit_config(network, name, **changes):
     path = network.members[name].config
     path.write_text(tomli_w.dumps(tomllib.loads(path.read_text()) | changes))
+
+
+def authority_of(network, msp_id):
+    authority = Authority(f"{msp_id} CA")
+    root = load_identity(msp_id, network.folder / msp_id / "ca.pem", network.folder / msp_id / "ca.key")
+    authority.key, authority.name = root.key, x509.Name(root.certificate.subject)
+    return authority
 
 
 class Switchboard:

@@ -1,9 +1,12 @@
 """A user's contract, which uses all of the stub."""
 
+import asyncio
 import json
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 
 def fill(stub, count: int):
@@ -78,3 +81,38 @@ def copy_when_told(stub, key, folder):
         return stub.get(key)
     except BaseException:
         return "swallowed"
+
+
+def parse_secret(stub):
+    return int(stub.transient["secret"])
+
+
+def note_caller(stub, folder):
+    Path(folder, str(os.getpid())).touch()
+
+
+def disagree(stub, folder):
+    note_caller(stub, folder)
+    dice(stub)
+
+
+class Speechless(Exception):
+    def __str__(self):
+        raise KeyboardInterrupt
+
+
+def throw(stub, kind):
+    kinds = (BaseException, KeyboardInterrupt, SystemExit, GeneratorExit, asyncio.CancelledError, Speechless)
+    raise {one.__name__: one for one in kinds}[kind]
+
+
+def spin(stub, how, folder):
+    """It leaves a file when it starts, and another when it is stopped."""
+    Path(folder, f"began {(run := uuid4())}").touch()
+    try:
+        while True:
+            with suppress(Exception):
+                if how == "reading":
+                    stub.get("a")
+    finally:
+        Path(folder, f"ended {run}").touch()

@@ -6,15 +6,18 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 
 from couch import couchdb  # noqa: F401
-from eovkit.api import InputError, audit_ledger
+from eovkit.api import Code, InputError, audit_ledger
 from eovkit.network.layout import Layout
 from eovkit.network.plan import Plan
+from eovkit.node.client import Client, load_connection
+from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.settings import PeerSettings, load_settings
 from live import commit, eventually, metrics_of, running
 
@@ -63,6 +66,14 @@ def test_the_default_network_stops_its_children_however_it_ends_and_starts_again
         (["--policy", "nosuch=OR('Org1.peer')"], "there is no contract nosuch"),
         (["--filter", "kv", "--engine", "serial"], "need the sparse engine"),
         (["--contract", "nosuch"], "cannot load the contract nosuch: ModuleNotFoundError"),
+        (["--contract", "basic=../basic.tgz"], "'../basic.tgz'. A contract is a Python module"),
+        (["--contract", "basic=basic.tar.gz"], "No module named 'basic'. A contract is a Python module"),
+        (["--contract", "./cars.py"], "It cannot be a path"),
+        (["--contract", "basic="], "cannot load the contract ''"),
+        (["--contract", "a=kv", "--contract", "a=smallbank"], "gives a both kv and smallbank"),
+        (["--channel", "a", "--channel", "a"], "no two of one name"),
+        (["--couchdb", "http://admin@127.0.0.1:1"], "Set EOVKIT_COUCHDB_PASSWORD"),
+        (["--couchdb", "http://admin@127.0.0.1:1", "--couchdb-password-file", "nosuch"], "nosuch: No such file"),
         (["--set", "pool=2"], "unknown field `pool`"),
         (["--engine", "sparse", "--couchdb", "http://127.0.0.1:1"], "not CouchDB"),
     ],
@@ -70,6 +81,49 @@ def test_the_default_network_stops_its_children_however_it_ends_and_starts_again
 def test_unusable_options_are_named_and_nothing_is_written(eovkit, tmp_path, options, says):
     run = eovkit("net", "up", "--dir", tmp_path / "new", *options)
     assert (run.status, says in run.err, (tmp_path / "new").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("source", ["import sys; sys.exit(0)", "raise KeyboardInterrupt", "def f(:"])
+def test_a_contract_that_ends_its_own_import_is_unusable(eovkit, tmp_path, monkeypatch, source):
+    (tmp_path / "quitter.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    run = eovkit("net", "up", "--dir", tmp_path / "new", "--contract", "quitter")
+    assert (run.status, "cannot load the contract quitter" in run.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "url", ["http://admin:hush[@127.0.0.1:1/?", "http://admin:hush", "admin:hush@127.0.0.1:1", "ftp://a:hush/@b"]
+)
+def test_an_error_in_couchdbs_url_does_not_repeat_the_password(eovkit, tmp_path, url):
+    run = eovkit("net", "up", "--dir", tmp_path / "new", "--couchdb", url, "--json")
+    assert (run.status, "hush" in run.out + run.err, (tmp_path / "new").exists()) == (2, False, False)
+
+
+def test_couchdbs_password_comes_from_the_environment_or_a_file_and_is_not_stored(tmp_path, monkeypatch):
+    monkeypatch.setenv("EOVKIT_COUCHDB_PASSWORD", "hush one")
+    (file := tmp_path / "password").write_text("hush two\n", encoding="utf-8-sig", newline="\r\n")
+    for folder, path, password in ((tmp_path / "a", None, "hush one"), (tmp_path / "b", str(file), "hush two")):
+        Layout(Plan(couchdb="http://admin@127.0.0.1:1", couchdb_password_file=path), folder).write()
+        couch = load_settings(folder / "Org1/peer1.org1/peer.toml", PeerSettings).couchdb
+        assert (couch.user, couch.find_password()) == ("admin", password)
+        assert [path for path in folder.rglob("*.*") if path.is_file() and b"hush " in path.read_bytes()] == []
+
+
+def test_a_call_that_times_out_gives_its_id_and_a_halted_node_fails_net_up(tmp_path, eovkit):
+    with net_up(
+        tmp_path, "--orderers", "1", "--orgs", "1", "--block-size", "2", "--block-timeout", "600"
+    ) as process:
+        run = eovkit("call", tmp_path, "kv", "add", "n", "1", "--timeout", "1", "--json")
+        assert run.status == 2 and f"{run.json['tx_id']} has no status, and may yet commit" in run.err
+        assert eovkit("call", tmp_path, "kv", "put", "second", "1").status == 0
+        with closing(Client(load_connection(tmp_path))) as client:
+            assert client.status(run.json["tx_id"]).code is Code.VALID
+            (peer,) = [one for one in psutil.Process(process.pid).children() if "peer" in one.cmdline()]
+            (tmp_path / "Org1/peer1.org1/data/mychannel/blockfile_000000").unlink()
+            with pytest.raises(Refusal):
+                list(client.blocks())
+            eventually(lambda: not peer.is_running())
+    assert process.returncode == 3
 
 
 def test_a_config_file_as_users_save_and_mistype_it(tmp_path):
@@ -113,9 +167,10 @@ def test_fabrics_own_client(official_client, tmp_path, options):
 
 
 @pytest.mark.live
-def test_peers_on_couchdb(couchdb, tmp_path):  # noqa: F811
-    url = couchdb.url.replace("//", f"//{couchdb.user}:{couchdb.password}@")
-    with running(tmp_path, orderers=1, couchdb=url, engines=("pipelined", "serial")) as network:
+def test_peers_on_couchdb(couchdb, tmp_path, tmp_path_factory):  # noqa: F811
+    (file := tmp_path_factory.mktemp("secret") / "password").write_text(f"{couchdb.password}\n")
+    server = {"couchdb": couchdb.url.replace("//", f"//{couchdb.user}@"), "couchdb_password_file": str(file)}
+    with running(tmp_path, orderers=1, engines=("pipelined", "serial"), **server) as network:
         for key in "abc":
             commit(network.client("peer1.org1"), "kv", "add", key, "1")
         assert 'phase="bulk_read"' in metrics_of(network, "peer1.org1")

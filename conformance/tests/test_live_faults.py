@@ -1,4 +1,4 @@
-"""A network under load, through kills, partitions and a split. The faults are seeded, and timing is not."""
+"""A network under load, through kills, partitions, a split and new orderers. Faults are seeded, timing is not."""
 
 import time
 from collections import Counter
@@ -11,8 +11,9 @@ import pytest
 from eovkit.api import Code, audit_ledger
 from eovkit.node.rpc.refusal import Refusal
 from live import Switchboard, edit_config, eventually, gauge, running
+from rotation import new_orderers, set_consenters
 
-ORDERERS = ["orderer1", "orderer2", "orderer3"]
+ORDERERS, SUCCESSORS = ["orderer1", "orderer2", "orderer3"], ["orderer4", "orderer5", "orderer6"]
 SPARSE, SPARE, FULL = ["peer1.org1", "peer2.org1"], "peer3.org1", ["peer1.org2", "peer2.org2"]
 BANKS, CUSTOMERS, OPENING = ["smallbank", "bank2"], [f"c{number}" for number in range(12)], 1000
 ROUNDS = 11
@@ -92,10 +93,26 @@ def make_trouble(network, links, load, eovkit, seed):
     return kills
 
 
+def replace_the_founders(network, successors, load):
+    """The last newcomer finds no consenter that its genesis block names."""
+    consenters = list(ORDERERS)
+    for name in ["orderer4", "orderer1", "orderer5", "orderer2", "orderer3", "orderer6"]:
+        if name in successors:
+            network.members[name] = successors[name]
+            set_consenters(network, consenters := [*consenters, name], FULL[0])
+            network.start(name)
+            height = gauge(network, FULL[0], "height")
+            eventually(lambda name=name, height=height: gauge(network, name, "height") >= height)
+        else:
+            set_consenters(network, consenters := [one for one in consenters if one != name], FULL[0])
+            network.kill(name)
+        load.goes_on()
+
+
 @pytest.mark.live
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.long)])
 def test_nothing_is_lost_and_all_agree(tmp_path, eovkit, seed):
-    boards = []
+    boards, successors = [], {}
     options = {
         "peers": 2,
         "spares": 1,
@@ -109,9 +126,10 @@ def test_nothing_is_lost_and_all_agree(tmp_path, eovkit, seed):
     }
 
     def prepare(network):
-        boards.append(Switchboard(network))
         for name in ORDERERS:
             edit_config(network, name, snapshot_entries=10)
+        successors.update(new_orderers(network, *SUCCESSORS))
+        boards.append(Switchboard(network))
 
     with running(tmp_path, prepare, **options) as network:
         client = network.client(FULL[0])
@@ -124,9 +142,9 @@ def test_nothing_is_lost_and_all_agree(tmp_path, eovkit, seed):
 
         with Load(network) as load:
             kills = make_trouble(network, boards[0], load, eovkit, seed)
-            load.goes_on()
+            replace_the_founders(network, successors, load)
         time.sleep(1)
-        eventually(lambda: len({gauge(network, name, "height") for name in network.members}) == 1)
+        eventually(lambda: len({gauge(network, name, "height") for name in network.processes}) == 1)
         assert all(process.poll() is None for process in network.processes.values())
         money = [
             [int(reader.evaluate(bank, "balance", name)) for bank in BANKS for name in CUSTOMERS]
@@ -134,11 +152,15 @@ def test_nothing_is_lost_and_all_agree(tmp_path, eovkit, seed):
         ]
 
     chains = {}
-    for folder in ["Org1", *(f"Org2/{name}" for name in FULL), *(f"Orderer/{name}" for name in ORDERERS)]:
+    for folder in ["Org1", *(f"Org2/{name}" for name in FULL), *(f"Orderer/{name}" for name in SUCCESSORS)]:
         chains[folder] = []
         assert audit_ledger(tmp_path / folder, on_block=chains[folder].append).agrees
     assert chains["Org1"] == chains[f"Org2/{FULL[0]}"] == chains[f"Org2/{FULL[1]}"]
     assert len({tuple(block.commit_hash for block in chain) for chain in chains.values()}) == 1
+
+    for name in ORDERERS:
+        assert audit_ledger(tmp_path / "Orderer" / name, on_block=(chain := []).append).agrees
+        assert chain == chains[f"Orderer/{SUCCESSORS[0]}"][: len(chain)]
 
     recorded = {}
     for block in chains["Org1"]:

@@ -4,11 +4,13 @@ import resource
 import subprocess
 import sys
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from threading import Event
 
 import grpc
 import pytest
 from cryptography import x509
+from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from fabric_protos.common import common_pb2, configtx_pb2
 from fabric_protos.gateway import gateway_pb2
@@ -28,7 +30,8 @@ from eovkit.suite.pki import Authority, Org
 from eovkit.wire.config_proposals import signed_update, update_between
 from eovkit.wire.envelopes import CONFIG
 from eovkit.wire.seek import opened_envelope, seek, signed_envelope
-from live import commit, edit_config, eventually, gauge, running
+from eovkit.wire.signing import SigningIdentity
+from live import authority_of, commit, edit_config, eventually, gauge, running
 
 SPARSE, FULL, ORDERER = "peer1.org1", "peer1.org2", "orderer1"
 
@@ -71,7 +74,7 @@ def as_node(network, name, target, method, request, pair=None):
             return error.code().name
 
 
-def assert_shut_out(network, identity):
+def assert_shut_out(network, identity, at_broadcast=common_pb2.FORBIDDEN):
     member, client = network.client(FULL), network.client(FULL)
     endorsed, client.identity = member.endorse("kv", "put", "a", "1"), identity
     envelope = signed_envelope(identity, 3, "mychannel", b"data")
@@ -91,7 +94,7 @@ def assert_shut_out(network, identity):
     ):
         with pytest.raises(Refusal, match=r"access denied|FORBIDDEN"):
             attempt()
-    assert broadcast(network, envelope).status == common_pb2.FORBIDDEN
+    assert broadcast(network, envelope).status == at_broadcast
     with pytest.raises(Refusal, match="access denied"):
         orderer_client(network).call(
             methods.SPARSE_DELIVER, sealed(identity, methods.SPARSE_DELIVER, "mychannel", (0, EVERYTHING))
@@ -101,6 +104,47 @@ def assert_shut_out(network, identity):
 
 def test_a_strangers_certificate_is_refused_everywhere(network):
     assert_shut_out(network, Org("Org1").enrol("client"))
+
+
+def test_an_expired_certificate_is_refused_everywhere(network):
+    expired = authority_of(network, "Org2").enrol("Org2", "client", days=1)
+    assert_shut_out(network, expired, at_broadcast=common_pb2.BAD_REQUEST)
+    admin = network.client(SPARSE, "admin")
+    admin.identity = authority_of(network, "Org1").enrol("Org1", "admin", days=1)
+    proposal = admin._proposal("kv", ["get", "a"], {})["proposed_transaction"]
+    for attempt in (
+        lambda: admin.ask(methods.FILTERS, None, object),
+        lambda: admin.call(methods.PROCESS_PROPOSAL, proposal),
+    ):
+        with pytest.raises(Refusal, match="expired at 2020-01-02"):
+            attempt()
+    request = seek(expired, "mychannel", 0, 0)
+    for client, method in (
+        (orderer_client(network), methods.ORDERER_DELIVER),
+        (admin, methods.DELIVER_FILTERED),
+        (admin, methods.DELIVER_WITH_PRIVATE_DATA),
+    ):
+        reply = next(client.link.unary_stream(method)(request))
+        assert ab_pb2.DeliverResponse.FromString(reply).status == common_pb2.FORBIDDEN
+
+
+def test_expiry_ends_an_open_stream_and_commit_ignores_it(network):
+    authority, client, member = authority_of(network, "Org2"), network.client(FULL), network.client(FULL)
+    key, old = (lasting := authority.enrol("Org2", "client")).key, lasting.certificate
+    end = datetime.now(UTC) + timedelta(seconds=4)
+    builder = x509.CertificateBuilder(old.issuer, old.subject, key.public_key(), 7, old.not_valid_before_utc, end)
+    client.identity = SigningIdentity("Org2", builder.sign(authority.key, SHA256()), key)
+    endorsed = client.endorse("kv", "put", "last words", "1")
+    # This peer validates the transaction only once its creator has expired.
+    network.kill(SPARSE)
+    following = client.blocks(client.commit(endorsed).block, 2**63)
+    next(following)
+    eventually(lambda: datetime.now(UTC) > end)
+    network.start(SPARSE)
+    assert network.client(SPARSE).status(endorsed.tx_id).code is Code.VALID
+    member.commit(eventually(lambda: tried(member.endorse, "kv", "put", "afterwards", "1")))
+    with pytest.raises(Refusal, match="FORBIDDEN"):
+        next(following)
 
 
 def test_a_members_name_over_anothers_signature_is_refused(network):
@@ -280,12 +324,7 @@ def tried(call, *arguments):
 
 
 def test_a_revoked_certificate_is_shut_out_although_it_is_in_the_identity_cache(network):
-    authority, root = (
-        Authority("Org2 CA"),
-        load_identity("Org2", network.folder / "Org2/ca.pem", network.folder / "Org2/ca.key"),
-    )
-    authority.key, authority.name = root.key, x509.Name(root.certificate.subject)
-    client = network.client(FULL)
+    authority, client = authority_of(network, "Org2"), network.client(FULL)
     client.identity = doomed = authority.enrol("Org2", "client")
     endorsed = eventually(lambda: tried(client.endorse, "kv", "put", "mine", "1"))
     following = client.blocks(client.commit(endorsed).block + 1, 2**63)

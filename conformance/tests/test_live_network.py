@@ -106,12 +106,11 @@ def test_the_gateway_asks_no_more_organisations_than_the_policies_need(client):
     assert client.commit(too_few).code is Code.ENDORSEMENT_POLICY_FAILURE
 
 
-def test_transient_data_stays_out_of_the_transaction_and_of_other_organisations(client):
-    endorsed = commit(client, "lone", "whoami", transient={"secret": b"hush"})
-    assert endorsed.result == b"Org1 mychannel hush"
+@pytest.mark.parametrize(("contract", "needed"), [("lone", ["Org1"]), ("probe", ["Org1", "Org2"])])
+def test_transient_data_goes_to_the_endorsers_and_stays_out_of_the_transaction(client, contract, needed):
+    endorsed = commit(client, contract, "whoami", transient={"secret": b"hush"})
+    assert (endorsed.result, endorsers(endorsed)) == (b"Org1 mychannel hush", needed)
     assert b"secret" not in endorsed.envelope.payload
-    with pytest.raises(Refusal, match="must name its endorsing organisations"):
-        client.endorse("probe", "whoami", transient={"secret": b"hush"})
 
 
 def test_endorsers_that_disagree_show_how(network, client):

@@ -48,7 +48,7 @@ def test_a_payment_across_peers_through_either_ones_gateway(network):
         client.endorse("smallbank", "send_payment", "ann", "eve", "1", "bank2")
 
 
-def test_a_transaction_stays_deferred_while_its_other_peer_is_down_and_through_a_crash(network):
+def test_a_transaction_stays_deferred_while_its_other_peer_is_down_and_through_a_crash(network, eovkit):
     client = network.client(FIRST)
     before, endorsed = balances(client), payment(client, 5)
     network.kill(SECOND)
@@ -61,6 +61,8 @@ def test_a_transaction_stays_deferred_while_its_other_peer_is_down_and_through_a
     assert int(client.evaluate("smallbank", "balance", "ann")) == before[0]
     with pytest.raises(Refusal, match="too few organisations can endorse"):
         client.evaluate("bank2", "balance", "bob")
+    listed = eovkit("admin", "filters", network.folder / "Org1", "--json")
+    assert listed.status == 3 and network.members[SECOND].settings.advertise in listed.json["silent"]
     network.start(SECOND)
     assert client.status(endorsed.tx_id).code is Code.VALID
     assert balances(client) == [before[0] - 5, before[1] + 5]

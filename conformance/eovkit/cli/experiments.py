@@ -15,6 +15,7 @@ from eovkit.cli.live import (
     Json,
     Orderers,
     Orgs,
+    PasswordFile,
     Peers,
     Policies,
     Tuning,
@@ -93,6 +94,7 @@ def bench(
     block_size: BlockSize = None,
     block_seconds: BlockSeconds = None,
     couchdb: CouchDb = None,
+    couchdb_password_file: PasswordFile = None,
     tuning: Tuning = None,
     json: Json = False,
 ) -> None:
@@ -115,6 +117,7 @@ def bench(
         "engines": [*map(str, engines or ())] or None,
         "policies": policies,
         "couchdb": couchdb,
+        "couchdb_password_file": couchdb_password_file,
         "tuning": tuning,
         "submit_to": None if submit_to == Route.gateway else submit_to.value,
         "nodes": nodes,

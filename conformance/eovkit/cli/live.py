@@ -40,7 +40,11 @@ Engines = Annotated[
     list[Engine] | None,
     Option("--engine", case_sensitive=False, help="Serial by default. Repeat it per organisation."),
 ]
-CouchDb = Annotated[str | None, Option(metavar="URL", help="Keep state in this CouchDB.")]
+CouchDb = Annotated[
+    str | None,
+    Option(metavar="URL", help="Keep state in CouchDB, at http://USER@HOST:PORT. Set EOVKIT_COUCHDB_PASSWORD."),
+]
+PasswordFile = Annotated[Path | None, Option(metavar="FILE", help="Read CouchDB's password from here instead.")]
 Tuning = Annotated[list[str] | None, Option("--set", metavar="NAME=NUMBER", help="A peer's tuning setting.")]
 
 
@@ -62,11 +66,12 @@ def call(
     contract: str,
     arguments: Annotated[list[str], Argument(metavar="FUNCTION [ARGUMENT]...")],
     query: Annotated[bool, Option("--query", help="Only evaluate it: submit nothing.")] = False,
+    timeout: Annotated[float, Option(min=0.1, max=7200, help="Seconds to wait for each answer.")] = 30,
     channel: Channel = None,
     json: Json = False,
 ) -> None:
     """Call a contract, and wait for the transaction's code. Put -- before an argument such as -3."""
-    run("calls", "call", json, connection, channel, query, contract, arguments)
+    run("calls", "call", json, connection, channel, timeout, query, contract, arguments)
 
 
 @net.command()
@@ -95,6 +100,7 @@ def up(
         bool, Option("--full-blocks", help="Send sparse peers whole blocks, in Fabric's format.")
     ] = False,
     couchdb: CouchDb = None,
+    couchdb_password_file: PasswordFile = None,
     tuning: Tuning = None,
     event_logs: Annotated[
         bool, Option("--event-logs", help="Have each node write events.jsonl, for check-log.")

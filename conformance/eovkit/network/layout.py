@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import msgspec
 import tomli_w
@@ -21,20 +21,21 @@ from eovkit.ledger.errors import InputError
 from eovkit.network.genesis import genesis_block
 from eovkit.network.plan import ORDERER_MSP, Plan
 from eovkit.node.contracts.loading import Contract
-from eovkit.node.settings import FORMAT, OrdererSettings, PeerSettings, converted
+from eovkit.node.settings import FORMAT, PASSWORD_VARIABLE, CouchDb, OrdererSettings, PeerSettings, converted
+from eovkit.storage.couchdb_client import server_at
 from eovkit.storage.text import read_text
 from eovkit.suite.pki import Authority, Org
 from eovkit.wire.blocks import message_of
 from eovkit.wire.signing import SigningIdentity
 
 PLAN_FILE = "network.json"
-_LISTENERS = ("listen", "cluster_listen", "metrics_listen")
+LISTENERS = ("listen", "cluster_listen", "metrics_listen")
 
 
 def load_plan(folder: Path) -> Plan:
     try:
         return msgspec.json.decode(read_text(folder / PLAN_FILE), type=Plan)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{folder / PLAN_FILE}: {error}") from None
 
 
@@ -52,8 +53,8 @@ class Layout:
         self.orderers = [f"orderer{number}" for number in range(1, plan.orderers + 1)]
         self.peers = {name: msp_id for msp_id in plan.msp_ids for name in plan.peers_of(msp_id)}
         names = [*self.orderers, *self.peers]
-        addresses = iter(free_addresses(plan.host, len(_LISTENERS) * len(names)))
-        self.addresses = {name: {listener: next(addresses) for listener in _LISTENERS} for name in names}
+        addresses = iter(free_addresses(plan.host, len(LISTENERS) * len(names)))
+        self.addresses = {name: {listener: next(addresses) for listener in LISTENERS} for name in names}
 
     def write(self) -> None:
         plan = self.plan
@@ -124,9 +125,9 @@ class Layout:
             "engine": plan.engine_of(msp_id),
         }
         tables = {"peers": others, "contracts": plan.modules, "tuning": plan.tuning, **plan.peers_of(msp_id)[name]}
-        self.add_node(
-            name, msp_id, "peer", own | tables | ({"couchdb": couchdb_table(plan.couchdb)} if plan.couchdb else {})
-        )
+        if plan.couchdb:
+            tables["couchdb"] = couchdb_table(plan.couchdb, plan.couchdb_password_file)
+        self.add_node(name, msp_id, "peer", own | tables)
 
     def add_users(self, msp_id: str) -> None:
         first_peer = next((name for name, owner in self.peers.items() if owner == msp_id), next(iter(self.peers)))
@@ -154,10 +155,20 @@ def general_name(host: str) -> x509.GeneralName:
     return x509.IPAddress(ip_address(host)) if host.replace(".", "").isdigit() else x509.DNSName(host)
 
 
-def couchdb_table(url: str) -> dict[str, str]:
-    parts = urlsplit(url)
-    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    return {"url": bare, "user": unquote(parts.username or ""), "password": unquote(parts.password or "")}
+def couchdb_table(url: str, password_file: str | None = None) -> dict[str, str]:
+    """No error repeats the URL, which may hold a password. One from a file or the environment is not stored."""
+    scheme, slashes, rest = url.partition("//")
+    credentials, _, server = rest.rpartition("@")
+    user, _, password = map(unquote, credentials.partition(":"))
+    table = {"url": server_at(scheme + slashes + server), "user": user, "password": password}
+    if password_file and (password or not user):
+        raise InputError("with a password file, CouchDB's URL must have the form http://USER@HOST:PORT")
+    found = CouchDb(table["url"], user, password, Path(password_file) if password_file else None).find_password()
+    if user and not found:
+        raise InputError(f"CouchDB's user has no password. Set {PASSWORD_VARIABLE}, or give a file that holds it")
+    if found and not user:
+        raise InputError("CouchDB's password needs a user, as in http://USER@HOST:PORT")
+    return table | ({"password_file": password_file} if password_file else {})
 
 
 def free_addresses(host: str, count: int) -> Iterator[str]:

@@ -38,12 +38,17 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     host: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9.-]+\Z", max_length=253)] = "127.0.0.1"
     event_logs: bool = False
     couchdb: str | None = None
+    couchdb_password_file: str | None = None
     tuning: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
         for channel in self.channels:
             if not CHANNEL_NAME.fullmatch(channel):
                 raise ValueError(f"{channel!r} is not a channel's name: a-z first, and then a-z, 0-9, . or -")
+        if not self.channels or len(set(self.channels)) < len(self.channels):
+            raise ValueError("a network needs a channel, and no two of one name")
+        if self.couchdb_password_file and not self.couchdb:
+            raise ValueError("a password file needs --couchdb")
         for name in self.contracts:
             if not CONTRACT_NAME.fullmatch(name):
                 raise ValueError(f"{name!r} is not a contract's name: letters and digits, joined by - or _")

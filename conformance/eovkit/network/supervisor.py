@@ -5,8 +5,9 @@ import select
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from eovkit.ledger.errors import InputError, ToolError
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.network.layout import PLAN_FILE, Layout, load_plan
 from eovkit.network.plan import Plan
+from eovkit.network.readings import readings
+from eovkit.network.relocation import relocate
 from eovkit.node.client import Client, load_connection
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.settings import NodeSettings, OrdererSettings, PeerSettings, load_settings
@@ -57,7 +60,20 @@ class Network:
         except BlockingIOError:
             raise InputError(f"{folder}: this network is running already") from None
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
-        self.members = {member.settings.name: member for member in self._read_members()}
+        self.news = relocate(folder)
+        """What was changed because the folder has been moved or copied, if it has."""
+        self.members: dict[str, Member] = {}
+        for member in self._read_members():
+            if (first := self.members.setdefault(member.settings.name, member)) is not member:
+                raise InputError(f"{member.config}: has the same name as {first.config}")
+        served = {one.settings.identity.msp_id for one in self.members.values() if one.is_serving_peer}
+        if lacking := [f"peer of {msp_id}" for msp_id in self.plan.msp_ids if msp_id not in served]:
+            raise InputError(f"{folder}: holds no {lacking[0]}")
+        if not self._orderers():
+            raise InputError(f"{folder}: holds no orderer")
+
+    def _orderers(self) -> list[NodeSettings]:
+        return [one.settings for one in self.members.values() if isinstance(one.settings, OrdererSettings)]
 
     def _read_members(self) -> Iterator[Member]:
         yield from (
@@ -97,6 +113,11 @@ class Network:
             file.seek(max(log.stat().st_size - 4000, 0))
             return "\n  ".join([f"{log} ends:", *file.read().decode(errors="replace").splitlines()[-_LAST_LINES:]])
 
+    def require_running(self) -> None:
+        for name, process in self.processes.items():
+            if process.poll() is not None:
+                raise ToolError(f"{name} has stopped. {self.last_words(name)}")
+
     def kill(self, name: str) -> None:
         with self.processes.pop(name) as process:
             process.kill()
@@ -115,19 +136,36 @@ class Network:
         return Client(load_connection(path, endpoint=settings.listen, channel=channel), seconds)
 
     def up(self) -> None:
-        """Start every node, and return once each peer can run every contract."""
+        """Start every node, and return once each peer can run every contract and each channel has a leader."""
         self.start(*self.members)
         peers = [name for name, member in self.members.items() if member.is_serving_peer]
         deadline = time.monotonic() + _START_SECONDS
+
+        def wait(failure: str, obstacle: Callable[[], str]) -> None:
+            while True:
+                problem = obstacle()
+                self.require_running()
+                if not problem:
+                    return
+                if time.monotonic() > deadline:
+                    raise ToolError(f"{failure}: {problem}")
+                time.sleep(0.1)
+
+        wait("the orderers did not get ready", self._lack_of_leaders)
         for channel in self.plan.channels:
             for peer in peers:
-                while problem := self._define_contracts(peer, channel, act=peer == peers[0]):
-                    for name, process in self.processes.items():
-                        if process.poll() is not None:
-                            raise ToolError(f"{name} has stopped. {self.last_words(name)}")
-                    if time.monotonic() > deadline:
-                        raise ToolError(f"{peer} did not get ready on {channel}: {problem}")
-                    time.sleep(0.1)
+                defining = partial(self._define_contracts, peer, channel, act=peer == peers[0])
+                wait(f"{peer} did not get ready on {channel}", defining)
+
+    def _lack_of_leaders(self) -> str:
+        """Only their metrics tell."""
+        if not all(one.metrics_listen for one in self._orderers()):
+            return ""
+        try:
+            leaders = sum(readings(one)["eovkit_is_leader"] for one in self._orderers())
+        except ToolError as error:
+            return str(error)
+        return "a channel has no leader. Their output.log says why" * (leaders < len(self.plan.channels))
 
     def _define_contracts(self, peer: str, channel: str, act: bool) -> str:
         """What still stands in the way, if anything does."""

@@ -14,6 +14,7 @@ import urllib3
 from eovkit.ledger.errors import ToolError
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.network.layout import couchdb_table
+from eovkit.node.settings import CouchDb
 from eovkit.storage.couchdb import CouchDbStore
 from eovkit.studies.study import Metrics, Unavailable
 from eovkit.workloads.calls import WORKLOADS
@@ -23,13 +24,17 @@ VARIABLE = "EOVKIT_COUCHDB"
 _BLOCK_SIZE = 250
 
 
+def password_of(server: dict[str, str]) -> str:
+    return CouchDb(server["url"], password=server["password"]).find_password()
+
+
 @contextmanager
 def scratch_prefix() -> Iterator[tuple[str, str]]:
     """The server's URL, and a new name. The databases whose names start with it are deleted afterwards."""
     if not (url := os.environ.get(VARIABLE)):
         raise Unavailable(f"it needs a CouchDB. Set {VARIABLE} to its URL, with an admin's user and password")
     server, prefix = couchdb_table(url), f"eovkit-{secrets.token_hex(8)}"
-    headers = urllib3.make_headers(basic_auth=f"{server['user']}:{server['password']}")
+    headers = urllib3.make_headers(basic_auth=f"{server['user']}:{password_of(server)}")
 
     def ask(method: str, path: str) -> urllib3.BaseHTTPResponse:
         try:
@@ -55,7 +60,7 @@ def write_documents(argument: tuple[str, int], scale: float, seed: int) -> Metri
     blocks, times = 2 * max(round(4 * scale), 1), []
     with scratch_prefix() as (url, database), TemporaryDirectory() as folder:
         server = couchdb_table(url)
-        user, password = server["user"], server["password"]
+        user, password = server["user"], password_of(server)
         with CouchDbStore(
             server["url"], database, folder, user=user, password=password, bulk_size=bulk_size
         ) as store:

@@ -26,6 +26,10 @@ from eovkit.wire.envelopes import open_action, open_envelope
 from eovkit.wire.proposals import action_in, signed_proposal
 from eovkit.wire.seek import seek, status_name
 
+_TURNED_AWAY = ("ABORTED", "INVALID_ARGUMENT", "NOT_FOUND", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED")
+_ENDORSING_MARGIN_SECONDS = 2
+"""A peer that gives a contract as long as the client waits must still be heard to say so."""
+
 
 class Connection(Struct, frozen=True):
     """connection.json."""
@@ -61,6 +65,15 @@ class Status(NamedTuple):
     block: int
 
 
+class InDoubt(Refusal):
+    def __init__(self, tx_id: str, cause: Refusal) -> None:
+        message = (
+            f"transaction {tx_id} has no status, and may yet commit. Look for it before calling again. {cause}"
+        )
+        super().__init__(cause.status, message)
+        self.tx_id = tx_id
+
+
 class Client:
     def __init__(self, connection: Connection, seconds: float = 30) -> None:
         """`seconds` is the deadline of each call."""
@@ -93,8 +106,16 @@ class Client:
         )
         return {"transaction_id": tx_id, "channel_id": self.channel, "proposed_transaction": proposal}
 
-    def evaluate(self, contract: str, *arguments: str | bytes) -> bytes:
-        reply = self.call(methods.EVALUATE, gateway_pb2.EvaluateRequest(**self._proposal(contract, arguments, {})))
+    def evaluate(
+        self,
+        contract: str,
+        *arguments: str | bytes,
+        organisations: Sequence[str] = (),
+        transient: Mapping[str, bytes] | None = None,
+    ) -> bytes:
+        fields = self._proposal(contract, arguments, transient or {})
+        request = gateway_pb2.EvaluateRequest(**fields, target_organizations=organisations)
+        reply = self.call(methods.EVALUATE, request, self.seconds + _ENDORSING_MARGIN_SECONDS)
         return bytes(gateway_pb2.EvaluateResponse.FromString(reply).result.payload)
 
     def endorse(
@@ -105,9 +126,8 @@ class Client:
         transient: Mapping[str, bytes] | None = None,
     ) -> Endorsed:
         fields = self._proposal(contract, arguments, transient or {})
-        reply = self.call(
-            methods.ENDORSE, gateway_pb2.EndorseRequest(**fields, endorsing_organizations=organisations)
-        )
+        request = gateway_pb2.EndorseRequest(**fields, endorsing_organizations=organisations)
+        reply = self.call(methods.ENDORSE, request, self.seconds + _ENDORSING_MARGIN_SECONDS)
         envelope = gateway_pb2.EndorseResponse.FromString(reply).prepared_transaction
         envelope.signature = self.identity.sign(envelope.payload)
         action, _ = open_action(open_envelope(envelope.SerializeToString())[1])
@@ -130,8 +150,16 @@ class Client:
         return Status(Code(response.result), response.block_number)
 
     def commit(self, endorsed: Endorsed) -> Status:
-        self.submit(endorsed)
-        return self.status(endorsed.tx_id)
+        """Once the envelope may have left, a failure says nothing of the transaction's fate."""
+        submitted = False
+        try:
+            self.submit(endorsed)
+            submitted = True
+            return self.status(endorsed.tx_id)
+        except Refusal as refusal:
+            if submitted or refusal.status not in _TURNED_AWAY:
+                raise InDoubt(endorsed.tx_id, refusal) from None
+            raise
 
     def blocks(self, first: int = 0, last: int | None = None) -> Iterator[RawBlock]:
         """By default, up to the newest block now."""
@@ -147,6 +175,7 @@ class Client:
                     raise Refusal(
                         status, f"{self.address}: answers {status} to a request for blocks of {self.channel}"
                     )
+        raise Refusal("UNAVAILABLE", f"{self.address}: broke off its blocks of {self.channel}, with no status")
 
     def ask(self, method: str, body: object, kind: Any, seconds: float | None = None) -> Any:
         """Call one of our own methods."""

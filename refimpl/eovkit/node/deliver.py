@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Signature
-from eovkit.node.rpc.access import authorize, require_recent, started_channel
+from eovkit.node.rpc.access import authorize, require_recent, require_unexpired, started_channel
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.rpc.server import HangUp, StreamQuota
 from eovkit.node.watch import Watch
@@ -49,14 +49,16 @@ class Readers:
     async def follow(
         self, channel: Served, signed: Signature, first: int, last: int, wait: bool = True
     ) -> AsyncGenerator[int, None]:
-        """The numbers of the blocks, each once it is there. A new configuration may shut the reader out."""
+        """The numbers of the blocks, each once it is there. A new config or expiry may shut the reader out."""
         config = channel.config
-        with self.quota.held_by(authorize(signed, config, self.policy).fingerprint):
+        reader = authorize(signed, config, self.policy)
+        with self.quota.held_by(reader.fingerprint):
             for number in range(first, last + 1):
                 if not await channel.changes.until(lambda: channel.height > number, None if wait else 0):  # noqa: B023
                     raise Refusal("NOT_FOUND", f"there is no block {number} yet")
                 if channel.config is not config:
                     authorize(signed, config := channel.config, self.policy)
+                require_unexpired(signed, reader)
                 yield number
 
 

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from fabric_protos.orderer import ab_pb2
 from google.protobuf.message import DecodeError
 
+from eovkit.ledger.state import MAX_BLOCK
 from eovkit.node.process import Node
 from eovkit.node.rpc import methods
 from eovkit.node.rpc.access import sealed
@@ -25,10 +26,14 @@ async def blocks_from(
     first: int,
     wanted: Filter | None = None,
     patience: float = PATIENCE_SECONDS,
+    last: int | None = MAX_BLOCK,
 ) -> AsyncGenerator[bytes, None]:
-    """Block messages or, given a filter, sparse blocks where the channel has them. It ends when none comes."""
+    """Block messages or, given a filter, sparse blocks where the channel has them. It ends when none comes.
+
+    Whole blocks also end at `last`, where None is the newest now.
+    """
     if wanted is None:
-        replies = node.links.stream(address, methods.ORDERER_DELIVER, seek(node.identity, channel, first))
+        replies = node.links.stream(address, methods.ORDERER_DELIVER, seek(node.identity, channel, first, last))
     else:
         request = sealed(node.identity, methods.SPARSE_DELIVER, channel, (first, wanted))
         replies = node.links.stream(address, methods.SPARSE_DELIVER, request)
@@ -38,15 +43,19 @@ async def blocks_from(
                 reply = await asyncio.wait_for(anext(replies), patience)
             except (TimeoutError, StopAsyncIteration):
                 return
-            yield block_in(reply) if wanted is None else reply
+            if (message := block_in(reply) if wanted is None else reply) is None:
+                return
+            yield message
 
 
-def block_in(reply: bytes) -> bytes:
-    """The Block message in a DeliverResponse."""
+def block_in(reply: bytes) -> bytes | None:
+    """The Block message in a DeliverResponse, or None after the last that was asked for."""
     try:
         response = ab_pb2.DeliverResponse.FromString(reply)
     except DecodeError:
         raise Refusal("INTERNAL", "its reply does not parse") from None
+    if status_name(response.status) == "SUCCESS":
+        return None
     if not response.HasField("block"):
         raise Refusal("UNAVAILABLE", f"it answers {status_name(response.status)}")
     return bytes(response.block.SerializeToString())

@@ -12,6 +12,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from threading import Thread
 from typing import Any, NoReturn, TypeVar
@@ -19,6 +20,7 @@ from typing import Any, NoReturn, TypeVar
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.node.credentials import load_identity, read_certificates, read_pem
 from eovkit.node.events.log import EventLog
+from eovkit.node.interrupts import interruptible
 from eovkit.node.metrics import Metrics
 from eovkit.node.rpc.links import Links
 from eovkit.node.rpc.refusal import Refusal
@@ -43,6 +45,8 @@ class Node:
         self.log = logging.getLogger(settings.name)
         own, tls = settings.identity, settings.tls
         self.identity = load_identity(own.msp_id, own.certificate, own.private_key)
+        if (end := self.identity.certificate.not_valid_after_utc) < datetime.now(UTC):
+            raise InputError(f"{own.certificate}: expired at {end}, so other nodes would refuse this one")
         load_identity(own.msp_id, tls.certificate, tls.private_key)
         self.tls = TlsFiles(read_pem(tls.private_key), read_pem(tls.certificate), read_certificates(tls.trusted))
         self.genesis_blocks = dict(map(read_genesis, settings.genesis_blocks))
@@ -77,7 +81,8 @@ class Node:
     def storage(self) -> Iterator[None]:
         """Around a use of the disk for a request. Only a refusal may come out of it."""
         try:
-            yield
+            with interruptible(False):
+                yield
         except (Refusal, StepError):
             raise
         except Exception as error:

@@ -1,5 +1,6 @@
 """A node's configuration file. docs/nodes.md explains each field."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -7,11 +8,12 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from eovkit.ledger.errors import InputError
-from eovkit.storage.text import read_toml
+from eovkit.storage.text import read_text, read_toml
 from eovkit.validation.workbench import DEFAULT_WINDOW
 from eovkit.wire.config import IDENTITY_CACHE_SIZE
 
 FORMAT = 1
+PASSWORD_VARIABLE = "EOVKIT_COUCHDB_PASSWORD"
 
 Address: TypeAlias = Annotated[str, Meta(pattern=r"\A([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\]):[0-9]{1,5}\Z")]
 Name: TypeAlias = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.-]*\Z", max_length=200)]
@@ -78,6 +80,14 @@ class CouchDb(Section, frozen=True):
     url: Annotated[str, Meta(pattern=r"\Ahttps?://")]
     user: str = ""
     password: str = ""
+    password_file: Path | None = None
+    suffix: Annotated[str, Meta(pattern=r"\A[a-z0-9]{0,16}\Z")] = ""
+    """Ends the names of its databases, to keep a copy of the peer out of the original's."""
+
+    def find_password(self) -> str:
+        if self.password_file:
+            return read_text(self.password_file).strip("\n")
+        return self.password or os.environ.get(PASSWORD_VARIABLE, "")
 
 
 class Sparse(Section, frozen=True):

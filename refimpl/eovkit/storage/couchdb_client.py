@@ -67,7 +67,7 @@ class CouchDbClient:
     """Ids travel in request bodies only. Proxy variables and redirects are ignored, and nothing is retried."""
 
     def __init__(self, url: str, database: str, user: str, password: str, bulk_size: int, timeout: float) -> None:
-        server = _server_at(url)
+        server = server_at(url)
         if not _DATABASE_NAME.fullmatch(database):
             raise InputError(
                 f"{database!r} cannot name a CouchDB database: "
@@ -78,7 +78,7 @@ class CouchDbClient:
         self.name = f"CouchDB at {server}, database {database}"
         self._url = f"{server}/{quote(database, safe='')}"
         self._bulk_size = bulk_size
-        credentials = b64encode(f"{user}:{password}".encode()).decode()
+        credentials = b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
         headers = {"Authorization": f"Basic {credentials}", "Content-Type": "application/json"}
         self._pool = urllib3.PoolManager(headers=headers, maxsize=_CONNECTIONS, timeout=timeout, retries=False)
 
@@ -161,7 +161,7 @@ class CouchDbClient:
         return response
 
 
-def _server_at(url: str) -> str:
+def server_at(url: str) -> str:
     """Its errors do not repeat the URL, which may hold a password."""
     if "@" in url:
         raise InputError("CouchDB's URL must not hold a user or password: give them separately")

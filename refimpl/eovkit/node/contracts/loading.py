@@ -10,6 +10,10 @@ from eovkit.ledger.errors import InputError
 from eovkit.node.contracts.stub import ContractError, Stub, as_bytes
 
 SHIPPED = {"kv": "eovkit.node.contracts.kv", "smallbank": "eovkit.node.contracts.smallbank"}
+_WHAT_A_CONTRACT_IS = (
+    "A contract is a Python module in the current folder or on PYTHONPATH, given by its name: "
+    "cars for cars.py. It cannot be a path, or a chaincode package of Fabric's"
+)
 
 
 class Contract:
@@ -17,8 +21,11 @@ class Contract:
         """The module may be in the current folder."""
         if str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
+        wanted = SHIPPED.get(module_name, module_name.removesuffix(".py"))
+        if "/" in wanted or "\\" in wanted or "" in wanted.split("."):
+            raise InputError(f"cannot load the contract {module_name!r}. {_WHAT_A_CONTRACT_IS}")
         try:
-            module = importlib.import_module(SHIPPED.get(module_name, module_name.removesuffix(".py")))
+            module = importlib.import_module(wanted)
             own = inspect.getmembers(
                 module, lambda one: inspect.isfunction(one) and one.__module__ == module.__name__
             )
@@ -27,8 +34,10 @@ class Contract:
                 for name, function in own
                 if name[0] != "_"
             }
-        except Exception as error:  # the user's module may raise anything
-            raise InputError(f"cannot load the contract {module_name}: {type(error).__name__}: {error}") from None
+        except BaseException as error:  # the user's module may raise anything, or exit
+            is_absent = isinstance(error, ModuleNotFoundError) and f"{wanted}.".startswith(f"{error.name}.")
+            cause = f"{type(error).__name__}: {error}" + f". {_WHAT_A_CONTRACT_IS}" * is_absent
+            raise InputError(f"cannot load the contract {module_name}: {cause}") from None
         local = Path(f"{module.__name__}.py")
         if local.exists() and not local.samefile(getattr(module, "__file__", None) or Path.cwd()):
             raise InputError(f"{local}: Python has another module of this name, so give the file another")

@@ -22,6 +22,7 @@ from eovkit.wire.ordering import block_hash, tree_root
 from eovkit.wire.seek import opened_envelope
 
 _HEARTBEATS_PER_ELECTION = 10
+_HANDOVER_ELECTIONS = 10
 _SUBMIT_SECONDS = 5
 
 
@@ -88,7 +89,7 @@ class Chain:
             core.lead()
         while core.committable():
             core.advance_commit()
-        while core.can_write_block():
+        while core.can_write_block() and not self._awaits_successor():
             with self.node.metrics.timing(self.name, "block_write"):
                 core.write_block()
         if self.disk.lineage.last_config != self._last_config:
@@ -99,6 +100,15 @@ class Chain:
             core.compact()
         self.node.metrics.height.labels(self.name).set(self.height)
 
+    def _awaits_successor(self) -> bool:
+        """A leader that has removed itself holds that block back, for a while, until another leads.
+
+        Whoever sees the block may stop this node, and the others may still need its vote.
+        """
+        core, patience = self.core, _HANDOVER_ELECTIONS * self.settings.election_seconds
+        is_leaving = core.name not in core.members and core.name in self.rules.tls_certificates
+        return is_leaving and not core.leader and time.monotonic() < self._quiet_since + patience
+
     # Timers
 
     async def _keep_time(self) -> None:
@@ -108,6 +118,8 @@ class Chain:
             now = time.monotonic()
             if core.timer_runs() and now >= self._batch_since + self.rules.batch_seconds:
                 self.step(core.cut_on_timeout)
+            if core.can_write_block():
+                self.step(lambda: None)
             if core.role == "leader":
                 self._quiet_since = now
             elif core.name in core.members and now >= self._quiet_since + patience:
@@ -124,7 +136,7 @@ class Chain:
     def receive(self, message: Message) -> Message | None:
         """While a leader is heard, a pre-vote is dropped, so that a node that returns does not unseat it."""
         core = self.core
-        if message.kind == "PreVote" and (self._has_quorum() or core.leader in self._heard_lately()):
+        if message.kind == "PreVote" and self.is_led():
             return None
         reply = self.step(lambda: core.receive(message))
         if message.term == core.log.term and message.kind in ("Append", "Snapshot", "Accepted", "Rejected"):
@@ -133,6 +145,9 @@ class Chain:
             self._quiet_since = time.monotonic()
         return reply
 
+    def is_led(self) -> bool:
+        return self._has_quorum() or self.core.leader in self._heard_lately()
+
     def _has_quorum(self) -> bool:
         return self.core.role == "leader" and self.core.is_quorum({self.core.name, *self._heard_lately()})
 
@@ -140,6 +155,7 @@ class Chain:
         """One message at a time. Its reply comes back in the same call."""
         core, heartbeat = self.core, self.settings.election_seconds / _HEARTBEATS_PER_ELECTION
         told: object = None
+        complaint = ""
 
         def news() -> object:
             return core.role, core.log.term, core.log.last_index, core.log.commit, core.progress.get(partner)
@@ -160,7 +176,11 @@ class Chain:
                 )
                 if reply and (reply.sender, reply.receiver) == (partner, core.name):
                     self.receive(reply)
-            except Refusal:
+                complaint = ""
+            except Refusal as refusal:
+                if refusal.status != complaint:
+                    self.node.log.warning("no answer on %s from %s: %s", self.name, partner, refusal)
+                complaint = refusal.status
                 await asyncio.sleep(heartbeat)
         self._partners.remove(partner)
 
@@ -170,9 +190,13 @@ class Chain:
         """Returns once a leader has the envelope. That is no promise that it will be ordered."""
         await self._until_willing(envelope)
         if forward := self.step(lambda: self.core.submit(envelope)):
-            await self.node.links.ask(
-                forward.receiver, methods.RAFT_FORWARD, self.name, forward, None, _SUBMIT_SECONDS + 1
-            )
+            try:
+                await self.node.links.ask(
+                    forward.receiver, methods.RAFT_FORWARD, self.name, forward, None, _SUBMIT_SECONDS + 1
+                )
+            except Refusal as refusal:
+                # It is this node that is refused, as once it is removed, so the client may try another.
+                raise Refusal("UNAVAILABLE", str(refusal)) from None
 
     async def take_forwarded(self, message: Message) -> None:
         if message.kind != "Forward" or not message.envelope:

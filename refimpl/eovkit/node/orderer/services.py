@@ -15,9 +15,10 @@ from eovkit.ledger.state import MAX_BLOCK
 from eovkit.node.deliver import Deliver, Readers, status_of
 from eovkit.node.orderer.chain import Chain
 from eovkit.node.orderer.channel_rules import ChannelRules
+from eovkit.node.orderer.consenters import Consenters
 from eovkit.node.process import Node
 from eovkit.node.rpc import methods
-from eovkit.node.rpc.access import ORDERERS, READERS, WRITERS, authorize, channel_named, unsealed
+from eovkit.node.rpc.access import ORDERERS, READERS, WRITERS, Expired, authorize, channel_named, unsealed
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.rpc.server import Dialogue, HangUp, Method, Stream, StreamQuota, Unary
 from eovkit.ordering.values import Message
@@ -34,6 +35,7 @@ from eovkit.wire.sparse_blocks import filter_block
 class OrdererServices:
     def __init__(self, node: Node, chains: Mapping[str, Chain]) -> None:
         self.node, self.chains = node, chains
+        self.consenters = {name: Consenters(chain) for name, chain in chains.items()}
         self.readers = Readers(READERS, StreamQuota(node.settings.limits.streams_per_client))
         self.public: dict[str, Method] = {
             methods.BROADCAST: Dialogue(self.broadcast),
@@ -57,8 +59,9 @@ class OrdererServices:
                 data = self.config_after(chain, request) if header.type == CONFIG_UPDATE else request
                 await chain.submit(submitted_envelope(data))
         except (Refusal, InputError) as error:
-            forbidden = isinstance(error, Unauthorized)
-            response.status, response.info = common_pb2.FORBIDDEN if forbidden else status_of(error), str(error)
+            special = {Unauthorized: common_pb2.FORBIDDEN, Expired: common_pb2.BAD_REQUEST}
+            status = next((special[kind] for kind in special if isinstance(error, kind)), status_of(error))
+            response.status, response.info = status, str(error)
         yield response.SerializeToString()
         if response.status != common_pb2.SUCCESS:
             raise HangUp
@@ -89,7 +92,7 @@ class OrdererServices:
         chain = channel_named(self.chains, channel)
         authorize(signed, chain.config, ORDERERS)
         shown = x509.load_pem_x509_certificate(context.auth_context()["x509_pem_cert"][0])
-        if shown != chain.rules.tls_certificates.get(message.sender) or message.receiver != chain.core.name:
+        if message.receiver != chain.core.name or not self.consenters[channel].admits(message.sender, shown):
             raise Refusal("PERMISSION_DENIED", f"access denied: the caller is not the consenter {message.sender}")
         return chain, message
 

@@ -34,11 +34,11 @@ class Committing:
         signed, header, _ = opened_envelope(envelope)
         ledger = started_channel(self.ledgers, header.channel_id)
         authorize(signed, ledger.config, WRITERS)
-        orderers, loop, failures = ledger.settings.orderers, ledger.node.loop, dict[str, Detail]()
+        loop, failures = ledger.node.loop, dict[str, Detail]()
         deadline = loop.time() + _SUBMIT_SECONDS
         with ledger.timing("submit"):
             while loop.time() < deadline:
-                shuffled = random.sample(orderers, len(orderers))
+                shuffled = random.sample(orderers := ledger.orderers, len(orderers))
                 for address in sorted(shuffled, key=lambda one: one != self._last_good.get(ledger.name)):
                     response = await broadcast(ledger, address, envelope)
                     if response.status == common_pb2.SUCCESS:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -12,6 +11,7 @@ from msgspec import msgpack
 from eovkit.ledger.state import LIFECYCLE, StateReader
 from eovkit.node.contracts import lifecycle
 from eovkit.node.contracts.loading import Contract
+from eovkit.node.interrupts import ContractThreads
 from eovkit.node.peer.execution import MAX_CALL_DEPTH, Call, Effects, Execution
 from eovkit.node.peer.ledger import Ledger
 from eovkit.node.peer.sparse_ledger import SparseLedger
@@ -23,7 +23,7 @@ from eovkit.node.settings import PeerSettings
 from eovkit.wire.proposals import Proposal, endorsed_response, failed_response, open_proposal
 from eovkit.wire.rwset_encoding import encode_rwset
 
-_THREADS = 16
+_MARGIN_SECONDS = 2
 
 
 class Endorser:
@@ -32,7 +32,9 @@ class Endorser:
         modules = settings.contracts | {LIFECYCLE: lifecycle.__name__}
         self.contracts = {name: Contract(module) for name, module in modules.items()}
         # With one pool, two peers could fill each other's threads with callers that wait for a callee.
-        self._pools = [ThreadPoolExecutor(_THREADS) for _ in range(MAX_CALL_DEPTH)]
+        self._pools = [ContractThreads() for _ in range(MAX_CALL_DEPTH)]
+        self.patience = settings.tuning.contract_seconds + _MARGIN_SECONDS
+        """For another peer, which must have the time to say that a contract is overdue."""
 
     def admit(self, message: bytes) -> tuple[Ledger, Proposal]:
         proposal = open_proposal(message)
@@ -48,7 +50,7 @@ class Endorser:
 
     async def respond(self, ledger: Ledger, proposal: Proposal) -> bytes:
         if isinstance(ledger, SparseLedger) and not (ledger.holds(proposal.contract) and self.settings.endorses):
-            body, seconds = (proposal.message, ledger.height), self.settings.tuning.contract_seconds
+            body, seconds = (proposal.message, ledger.height), self.patience
             return bytes(
                 await ledger.colleagues.ask_holder(proposal.contract, methods.ENDORSE_HERE, body, bytes, seconds)
             )
@@ -78,15 +80,18 @@ class Endorser:
     async def _in_time(self, depth: int, work: Callable[[], bytes]) -> bytes:
         seconds = self.settings.tuning.contract_seconds
         try:
-            return await asyncio.wait_for(self.node.loop.run_in_executor(self._pools[depth], work), seconds)
+            async with asyncio.timeout(seconds):
+                return await self._pools[depth].run(work)
         except TimeoutError:
-            raise Refusal("DEADLINE_EXCEEDED", f"the contract took more than {seconds:g} s") from None
+            # This status is final: each further endorser would take as long.
+            raise Refusal("ABORTED", f"the contract took more than {seconds:g} s") from None
 
     def _execution(self, ledger: Ledger, proposal: Proposal, state: StateReader, depth: int) -> Execution:
         def call_elsewhere(call: Call) -> Effects:
             assert isinstance(ledger, SparseLedger), "a full peer holds every contract"
-            seconds = self.settings.tuning.contract_seconds
-            asking = ledger.colleagues.ask_holder(call.contract, methods.CALL_CONTRACT, call, Effects, seconds)
+            asking = ledger.colleagues.ask_holder(
+                call.contract, methods.CALL_CONTRACT, call, Effects, self.patience
+            )
             effects: Effects = self.node.wait_for(asking)
             return effects
 

@@ -46,7 +46,8 @@ class Endorsing:
     async def evaluate(self, data: bytes, context: object) -> bytes:
         request = gateway_pb2.EvaluateRequest.FromString(data)
         ledger, proposal = self.endorser.admit(request.proposed_transaction.SerializeToString())
-        answer = await self.first_answer(ledger, proposal, self.candidates(ledger, request.target_organizations))
+        named = request.target_organizations
+        answer = await self.first_answer(ledger, proposal, self.candidates(ledger, named), bool(named))
         if failure := answer.failure():
             raise Refusal("UNKNOWN", f"evaluate call to endorser returned error: {failure.message}", [failure])
         return bytes(gateway_pb2.EvaluateResponse(result=answer.response.response).SerializeToString())
@@ -54,11 +55,13 @@ class Endorsing:
     async def endorse(self, data: bytes, context: object) -> bytes:
         request = gateway_pb2.EndorseRequest.FromString(data)
         ledger, proposal = self.endorser.admit(request.proposed_transaction.SerializeToString())
-        pauses = iter(_RETRY_SECONDS)
+        named, pauses = request.endorsing_organizations, iter(_RETRY_SECONDS)
+        # One order for all the tries, or each would show the proposal to further organisations.
+        candidates = self.candidates(ledger, named)
         with ledger.timing("collect"):
             while True:
                 try:
-                    answers = await self.collect(ledger, proposal, request.endorsing_organizations)
+                    answers = await self.collect(ledger, proposal, candidates, bool(named))
                     break
                 except Disagreement:
                     if (pause := next(pauses, None)) is None:
@@ -72,13 +75,11 @@ class Endorsing:
         known = list(dict.fromkeys(named or ledger.config.organizations))
         return sorted(random.sample(known, len(known)), key=lambda msp_id: msp_id != self.own)
 
-    async def collect(self, ledger: Ledger, proposal: Proposal, named: Sequence[str]) -> list[Answer]:
+    async def collect(
+        self, ledger: Ledger, proposal: Proposal, candidates: Sequence[str], named: bool
+    ) -> list[Answer]:
         """Organisations that the client names all endorse. Otherwise, enough do to meet the policies."""
-        candidates = self.candidates(ledger, named)
-        # As in Fabric, transient data goes to no other organisation unless the client says so.
-        if proposal.transient and not named:
-            candidates = [self.own]
-        first = await self.first_answer(ledger, proposal, candidates)
+        first = await self.first_answer(ledger, proposal, candidates, named)
         if failure := first.failure():
             raise Refusal("ABORTED", f"failed to endorse transaction: {failure.message}", [failure])
 
@@ -91,7 +92,7 @@ class Endorsing:
                 else fewest(policies_in(first.response.interest, ledger), up, ledger.config)
             )
             if plan is None:
-                raise no_plan(down, bool(proposal.transient and not named))
+                raise no_plan(down)
             if not (lacking := [one for one in plan if one not in answers]):
                 return agreed([answers[one] for one in plan], first)
             for outcome in await asyncio.gather(*(self.answer_from(ledger, proposal, one) for one in lacking)):
@@ -100,13 +101,22 @@ class Endorsing:
                 else:
                     down += outcome
 
-    async def first_answer(self, ledger: Ledger, proposal: Proposal, candidates: Sequence[str]) -> Answer:
+    async def first_answer(
+        self, ledger: Ledger, proposal: Proposal, candidates: Sequence[str], named: bool
+    ) -> Answer:
+        """As in Fabric, transient data stays in this organisation until a first run shows who else is needed."""
         down: list[Detail] = []
-        for msp_id in candidates:
+        protected = bool(proposal.transient) and not named
+        for msp_id in [self.own] if protected else candidates:
             if isinstance(outcome := await self.answer_from(ledger, proposal, msp_id), Answer):
                 return outcome
             down += outcome
-        raise no_plan(down, False)
+        if protected:
+            advice = "To send the transient data to other organisations, name them in the request"
+            raise Refusal(
+                "FAILED_PRECONDITION", f"no endorser of {self.own} answers: {down[0].message}. {advice}", down
+            )
+        raise no_plan(down)
 
     async def answer_from(self, ledger: Ledger, proposal: Proposal, msp_id: str) -> Answer | list[Detail]:
         """From this peer if it can, or else from any other of that organisation."""
@@ -118,7 +128,7 @@ class Endorsing:
                 if address == here:
                     reply = await self.endorser.respond(ledger, proposal)
                 else:
-                    seconds = self.settings.tuning.contract_seconds
+                    seconds = self.endorser.patience
                     reply = await self.node.links.call(
                         address, methods.PROCESS_PROPOSAL, proposal.message, seconds
                     )
@@ -130,12 +140,11 @@ class Endorsing:
         return failures or [Detail("", msp_id, "the gateway knows no peer of this organisation")]
 
 
-def no_plan(down: Sequence[Detail], has_transient: bool) -> Refusal:
+def no_plan(down: Sequence[Detail]) -> Refusal:
     if down:
         reasons = "; ".join(f"{detail.msp_id}: {detail.message}" for detail in down)
         return Refusal("UNAVAILABLE", f"too few organisations can endorse. {reasons}", down)
-    hint = ". A proposal with transient data must name its endorsing organisations" * has_transient
-    return Refusal("FAILED_PRECONDITION", f"no combination of peers can meet the endorsement policy{hint}")
+    return Refusal("FAILED_PRECONDITION", "no combination of peers can meet the endorsement policy")
 
 
 def agreed(answers: list[Answer], first: Answer) -> list[Answer]:

@@ -1,5 +1,6 @@
 """Runs the contracts of one proposal on one state, here or on the peer that holds them."""
 
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
@@ -9,6 +10,8 @@ from eovkit.ledger.state import LIFECYCLE, Key, StateReader
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.node.contracts.loading import Contract
 from eovkit.node.contracts.stub import ContractError, Modification, Stub
+from eovkit.node.interrupts import Overdue, interruptible
+from eovkit.node.peer.isolation import Overtaken
 from eovkit.node.peer.ledger import Ledger
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.validation.simulation import Simulation
@@ -63,7 +66,7 @@ class Execution:
         try:
             result = self.call(contract, arguments)
         except ContractError as refusal:
-            error = str(refusal).encode(errors="replace").decode()
+            error = text_of(refusal).encode(errors="replace").decode()
         # Whatever the contract made of a peer that it could not reach, its reads are incomplete.
         if self._fault:
             raise self._fault
@@ -81,7 +84,8 @@ class Execution:
             raise ContractError(f"the contract {contract[:100]!r} is not defined on {self.ledger.name}")
         self._depth += 1
         try:
-            return (self._call_here if self.ledger.holds(contract) else self._call_there)(contract, arguments)
+            with interruptible(False):
+                return (self._call_here if self.ledger.holds(contract) else self._call_there)(contract, arguments)
         except (Refusal, StepError) as fault:
             self._fault = fault
             raise
@@ -93,16 +97,26 @@ class Execution:
             raise ContractError(f"{self.ledger.settings.name} does not have the code of {contract}")
         stub = Stub(self, contract)
         try:
-            result = self.contracts[contract].run(stub, arguments)
-        except (ContractError, Refusal, StepError):
+            with interruptible(True):
+                result = self.contracts[contract].run(stub, arguments)
+        except (ContractError, Refusal, StepError, Overtaken, Overdue):
             raise
         except InputError as error:
             raise ContractError(str(error)) from None
-        except (Exception, SystemExit) as error:  # the user's code may raise anything
-            self.ledger.node.log.warning("the contract %s failed", contract, exc_info=True)
-            raise ContractError(f"{contract} raised {type(error).__name__}: {error}") from None
+        except BaseException as error:  # the user's code may raise anything
+            self._log_failure(contract, error)
+            raise ContractError(f"{contract} raised {type(error).__name__}: {text_of(error)}") from None
         self.event = stub.event
         return result
+
+    def _log_failure(self, contract: str, error: BaseException) -> None:
+        """An exception's text may quote transient data, so then only the client gets it."""
+        log = self.ledger.node.log
+        if self.proposal.transient:
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            log.warning("the contract %s failed\n%s%s", contract, frames, type(error).__name__)
+        else:
+            log.warning("the contract %s failed", contract, exc_info=error)
 
     def _call_there(self, contract: str, arguments: Sequence[bytes]) -> bytes:
         height = self.simulation.state.height
@@ -119,3 +133,12 @@ class Execution:
 
     def history(self, key: Key) -> Iterator[Modification]:
         return self.ledger.modifications(key, self.simulation.state.height)
+
+
+def text_of(error: BaseException) -> str:
+    """An exception's own __str__ is the user's code too."""
+    try:
+        with interruptible(True):
+            return str(error)
+    except BaseException:
+        return "(it has no text)"

@@ -2,9 +2,8 @@
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
 
 from eovkit.ledger.errors import InputError
 from eovkit.node.fetching import blocks_from
@@ -28,14 +27,17 @@ class Fetcher:
         self._thread = ThreadPoolExecutor(1)
 
     async def run(self) -> None:
-        orderers = self.ledger.settings.orderers
-        for address in cycle(random.sample(orderers, len(orderers))):
+        for address in self._orderers_in_turn():
             await self.ledger.changes.until(self.ledger.wants)
             if address not in self._listening:
                 first, wanted = self.ledger.wants() or (0, None)
                 self._listen(address, blocks_from(self.node, address, self.ledger.name, first, wanted))
             while await self._take_next():
                 pass
+
+    def _orderers_in_turn(self) -> Iterator[str]:
+        while True:
+            yield from random.sample(orderers := self.ledger.orderers, len(orderers))
 
     def _listen(self, address: str, stream: AsyncGenerator[bytes, None]) -> None:
         self._listening[address] = stream, asyncio.ensure_future(anext(stream, None))

@@ -78,10 +78,10 @@ class FullLedger(Ledger):
         bulk_size = self.settings.tuning.bulk_size
         return CouchDbStore(
             couch.url,
-            database,
+            f"{database}${couch.suffix}" if couch.suffix else database,
             self.folder / "state",
             user=couch.user,
-            password=couch.password,
+            password=couch.find_password(),
             bulk_size=bulk_size,
         )
 

@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 
+from google.protobuf.message import DecodeError
+
 from eovkit.ledger.codes import Code
+from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Key, Position, StateReader
 from eovkit.node.contracts.stub import ContractError, Modification, time_of
 from eovkit.node.peer.summaries import Summaries
@@ -19,6 +22,7 @@ from eovkit.wire.blocks import RawBlock
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig, decode_config
 from eovkit.wire.envelopes import decode_transaction
+from eovkit.wire.ordering import settings_in
 from eovkit.wire.seek import opened_envelope
 
 
@@ -36,6 +40,12 @@ class Ledger(ABC):
         """The blocks that clients may see: stored, wholly decided, and visible to queries."""
         self._config_value = opened_envelope(self.genesis.envelopes[0]).data
         self.config: FabricConfig = decode_config(self._config_value, settings.tuning.identity_cache_size)
+        self._founders, self._joined = consenters_in(self._config_value), list[str]()
+
+    @property
+    def orderers(self) -> list[str]:
+        """Those of its settings, and the consenters that have joined since genesis, which may outlast them all."""
+        return list(dict.fromkeys([*self.settings.orderers, *self._joined]))
 
     def timing(self, phase: str) -> AbstractContextManager[object]:
         return self.node.metrics.timing(self.name, phase)
@@ -44,6 +54,7 @@ class Ledger(ABC):
         """Call it from any thread."""
         if (value := self.store.get(CONFIG_KEY).value) and value != self._config_value:
             self._config_value, self.config = value, self.codec.config(value)
+            self._joined = [name for name in consenters_in(value) if name not in self._founders]
         self.height = height
         self.node.metrics.height.labels(self.name).set(height)
         for code, count in Counter(codes).items():
@@ -95,3 +106,11 @@ class Ledger(ABC):
 
     @abstractmethod
     async def code(self, position: Position) -> int: ...
+
+
+def consenters_in(config: bytes) -> tuple[str, ...]:
+    """None on a channel that Raft does not order."""
+    try:
+        return settings_in(config).consenters
+    except (InputError, DecodeError):
+        return ()

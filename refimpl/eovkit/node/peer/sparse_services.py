@@ -38,6 +38,12 @@ class Moved(Struct, frozen=True):
     height: int
 
 
+class Directory(Struct, frozen=True):
+    listings: list[Listing]
+    silent: list[str]
+    """The addresses of the peers that did not answer."""
+
+
 class SparseServices:
     def __init__(self, ledgers: Mapping[str, SparseLedger], endorser: Endorser) -> None:
         self.ledgers, self.endorser, self.node = ledgers, endorser, endorser.node
@@ -116,15 +122,16 @@ class SparseServices:
 
     # Admins
 
-    async def directory(self, ledger: SparseLedger, _: None) -> list[Listing]:
+    async def directory(self, ledger: SparseLedger, _: None) -> Directory:
         colleagues = ledger.colleagues
-        return sorted([colleagues.own_listing(), *await colleagues.survey()], key=lambda listing: listing.name)
+        listings = sorted([colleagues.own_listing(), *await colleagues.survey()], key=lambda listing: listing.name)
+        return Directory(listings, sorted(colleagues.addresses - {listing.address for listing in listings}))
 
     async def move(self, ledger: SparseLedger, move: Move) -> Moved:
         """If it is cut short, both peers hold the contracts, which is safe. The same request then finishes it."""
         for pause in RETRY_SECONDS:
             await asyncio.sleep(pause)
-            listed = {listing.name.lower(): listing for listing in await self.directory(ledger, None)}
+            listed = {listing.name.lower(): listing for listing in (await self.directory(ledger, None)).listings}
             if not (unknown := [name for name in (move.donor, move.heir) if name.lower() not in listed]):
                 break
         else:

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from fabric_protos.msp import identities_pb2
@@ -14,6 +16,7 @@ from eovkit.ledger.transaction import Signature
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.validation.policies import is_met
 from eovkit.validation.signatures import accept_signers
+from eovkit.wire.certificates import Certificate
 from eovkit.wire.signing import SigningIdentity
 
 READERS, WRITERS = "/Channel/Readers", "/Channel/Writers"
@@ -34,6 +37,10 @@ class Chained(Protocol):
 Channel = TypeVar("Channel", bound=Chained)
 
 
+class Expired(Refusal):
+    pass
+
+
 def authorize(signed: Signature, config: ChannelConfig, policy: str) -> Identity:
     credentials = accept_signers([signed], config)
     if not credentials.endorsers:
@@ -44,7 +51,20 @@ def authorize(signed: Signature, config: ChannelConfig, policy: str) -> Identity
         raise Refusal(
             "PERMISSION_DENIED", f"access denied: {signer.name} {signer.problem or f'is not in {policy}'}"
         )
+    require_unexpired(signed, signer)
     return signer
+
+
+def require_unexpired(signed: Signature, signer: Identity) -> None:
+    """Only requests are held to the clock. Validation must give the same code on every peer, at any time."""
+    if (end := expiry_of(signed.signer)) < datetime.now(UTC):
+        raise Expired("PERMISSION_DENIED", f"access denied: the certificate of {signer.name} expired at {end}")
+
+
+@lru_cache(maxsize=256)
+def expiry_of(identity: bytes) -> datetime:
+    end: datetime = Certificate(identities_pb2.SerializedIdentity.FromString(identity).id_bytes).not_after
+    return end
 
 
 def authorize_admin(signed: Signature, config: ChannelConfig, msp_id: str | None = None) -> None:
