@@ -1,18 +1,26 @@
 """`eovkit bench`: the ways of waiting, the counting, and a run on a live network."""
 
 import json
+import math
 import subprocess
 import sys
-from itertools import repeat
+from dataclasses import replace
+from itertools import cycle, repeat
 from threading import Event, Timer
 
 import pytest
+from typer.testing import CliRunner
 
 from eovkit.api import audit_ledger
 from eovkit.bench.commits import Commits
 from eovkit.bench.load import Load, Sample, distribution, measure, summarize
+from eovkit.bench.run import bench_eov
 from eovkit.bench.system import Receipt
-from eovkit.workloads.calls import Call
+from eovkit.cli.main import app
+from eovkit.ledger.errors import ToolError
+from eovkit.network.plan import Plan
+from eovkit.studies.hybrid_runs import metrics_of
+from eovkit.workloads.calls import WORKLOADS, Call
 
 PEERS = {"b1": "B", "a1": "A", "a2": "A", "b2": "B"}
 
@@ -45,7 +53,7 @@ def test_a_refusal_is_no_throughput_and_a_conflict_no_goodput():
         "REFUSED_X": {},
     }
     samples = [Sample(0, 2, Receipt.of(code, phases)) for code, phases in codes.items()]
-    result = summarize(samples, seconds=2, arrivals=5, shed=1)
+    result = summarize(samples, seconds=2, arrivals=5, shed=1, unanswered=0)
     assert (result.offered, result.throughput, result.goodput) == (2.5, 1.5, 1)
     assert result.codes == dict.fromkeys(codes, 1)
     assert {phase: one["mean"] for phase, one in result.latency.items()} == {
@@ -53,6 +61,48 @@ def test_a_refusal_is_no_throughput_and_a_conflict_no_goodput():
         "query": 250,
         "total": 2000,
     }
+
+
+def test_peers_that_give_different_codes_are_noticed():
+    hub = Commits(PEERS)
+    hub.watch("id", "none", "A")
+    hub.hear("a1", "id", "VALID")
+    hub.hear("b1", "id", "VALID")
+    assert not hub.fork
+    hub.hear("b2", "id", "MVCC_READ_CONFLICT")
+    assert hub.fork == "transaction id is MVCC_READ_CONFLICT on b2, and VALID on another peer"
+
+
+def test_a_run_whose_writes_all_time_out_fails_although_its_queries_are_answered(monkeypatch):
+    class Halted:
+        def perform(self, call):
+            if call.query:
+                return Receipt.of("ANSWERED", {"query": 0})
+            Event().wait(0.6)
+            return Receipt.of("NO_STATUS", {})
+
+    calls = cycle([Call("c", (), query=True), Call("c", ())])
+    monkeypatch.setattr("eovkit.bench.load.WARM_UP", 0)
+    monkeypatch.setattr("eovkit.cli.bench.of_eov", lambda *_: lambda load: measure(Halted(), calls, load))
+    run = CliRunner().invoke(app, ["bench", "--seconds", "0.5", "--json"])
+    result = json.loads(run.stdout)
+    assert (run.exit_code, [*result["codes"]], result["unanswered"] > 0) == (3, ["ANSWERED"], True)
+
+
+def test_a_run_in_which_nothing_succeeds_gives_a_study_no_figure():
+    result = summarize([Sample(0, 1, Receipt.of("REFUSED_X", {}))], seconds=1, arrivals=1, shed=0, unanswered=0)
+    assert all(map(math.isnan, metrics_of(result).values()))
+
+
+@pytest.mark.live
+def test_a_measurement_fails_if_a_node_stops_during_it(monkeypatch):
+    def measure_without_a_committer(system, calls, load):
+        system.network.processes["peer2.org1"].kill()
+        return measure(system, calls, load)
+
+    monkeypatch.setattr("eovkit.bench.run.measure", measure_without_a_committer)
+    with pytest.raises(ToolError, match=r"peer2\.org1 has stopped"):
+        bench_eov(Plan(orderers=1, orgs=1, committers=1), replace(WORKLOADS["write-1"], keys=10), Load(0.2, 20))
 
 
 def test_percentiles_are_by_nearest_rank():

@@ -5,14 +5,17 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
 import pytest
 from distributed import LocalCluster
 from nbclient import NotebookClient
+from typer.testing import CliRunner
 
 from couch import couchdb  # noqa: F401
+from eovkit.cli.main import app
 from eovkit.hybrids.engines import home
 from eovkit.ledger.errors import ToolError
 from eovkit.studies.catalog import STUDIES
@@ -52,8 +55,11 @@ def test_a_figure_agrees_within_a_fifth_and_a_direction_under_every_seed(paper, 
     assert Claim("", paper, None).agrees(values) is agrees
 
 
-def test_it_writes_data_plots_and_claims_and_reports_a_skip(tmp_path):
-    result = json.loads(reproduce(tmp_path, "Endorsers", "documents", "--json", "--jobs", "1").stdout)
+def test_it_writes_data_plots_and_claims_and_fails_on_a_study_that_cannot_run(tmp_path):
+    run = reproduce(tmp_path, "Endorsers", "documents", "--json", "--jobs", "1")
+    result = json.loads(run.stdout)
+    assert (run.returncode, "These could not run: documents" in run.stderr) == (3, True)
+    assert "Skipped documents" in (tmp_path / "claims.md").read_text()
     assert [skip["study"] for skip in result["skipped"]] == ["documents"]
     assert {path.name for path in tmp_path.iterdir()} == {"claims.md", "endorsers.json", "endorsers.png"}
     data = json.loads((tmp_path / "endorsers.json").read_text())
@@ -75,6 +81,14 @@ def test_it_writes_data_plots_and_claims_and_reports_a_skip(tmp_path):
 def test_a_run_of_nothing_fails(tmp_path, options, status, says):
     run = reproduce(tmp_path, *options)
     assert (run.returncode, says in run.stderr, "Traceback" in run.stderr) == (status, True, False)
+
+
+@pytest.mark.parametrize(("figure", "status"), [(1.0, 0), (float("nan"), 3)])
+def test_a_refuted_claim_is_a_result_and_a_claim_with_no_figure_is_none(tmp_path, monkeypatch, figure, status):
+    study = replace(STUDIES["endorsers"], claims=[Claim("it doubles", 2, lambda data: figure)])
+    monkeypatch.setitem(STUDIES, "endorsers", study)
+    options = ["endorsers", "--size", "tiny", "--jobs", "1", "--out", str(tmp_path)]
+    assert CliRunner().invoke(app, ["reproduce", *options]).exit_code == status
 
 
 def test_a_worker_that_dies_is_reported():

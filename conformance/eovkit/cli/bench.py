@@ -11,7 +11,7 @@ from eovkit.bench.load import WARM_UP, Load, Measurement
 from eovkit.bench.run import bench_eov
 from eovkit.cli.flags import flag, settings_from
 from eovkit.cli.network import plan_from
-from eovkit.cli.output import AS_EXPECTED, note, print_json, say
+from eovkit.cli.output import AS_EXPECTED, TOOL_FAILED, note, print_json, say
 from eovkit.hybrids.layout import Design
 from eovkit.hybrids.system import MAX_LOADED_BYTES, bench_hybrid
 from eovkit.ledger.errors import InputError, ToolError
@@ -78,7 +78,11 @@ def bench(
         print_json(measurement)
     else:
         tell(measurement)
-    return AS_EXPECTED
+    if measurement.unanswered:
+        note(f"{measurement.unanswered:,} calls got no status, or no answer. The figures leave their outcome out.")
+    elif not measurement.goodput:
+        note("No call succeeded.")
+    return TOOL_FAILED if measurement.unanswered or not measurement.goodput else AS_EXPECTED
 
 
 def tell(measurement: Measurement) -> None:

@@ -1,12 +1,13 @@
 """`reproduce`."""
 
+import math
 import time
 from collections import Counter
 from itertools import chain
 from pathlib import Path
 
 from eovkit.checking.check import cores
-from eovkit.cli.output import AS_EXPECTED, note, print_json, progress, say
+from eovkit.cli.output import AS_EXPECTED, TOOL_FAILED, note, print_json, progress, say
 from eovkit.ledger.errors import ToolError
 from eovkit.suite.executors import workers_for
 
@@ -37,10 +38,10 @@ def list_studies(as_json: bool, names: list[str]) -> int:
 def reproduce(
     as_json: bool, names: list[str], out: Path, size: str, seed: int, jobs: int | None, scheduler: str | None
 ) -> int:
-    """A claim that does not reproduce is a result, and no failure."""
+    """A claim that does not reproduce is a result. A study that cannot run, or a claim with no figure, is none."""
     studies, wanted, started = studies_named(names), size_named(size), time.monotonic()
     out.mkdir(parents=True, exist_ok=True)
-    findings, skipped = list[Finding](), []
+    findings, skipped = list[Finding](), list[dict[str, str]]()
     due = [study for study in studies if names or not study.on_request]
     left = [
         Outcome(one, [], f"it is long. Run: eovkit reproduce {one.paper}") for one in studies if one not in due
@@ -52,7 +53,8 @@ def reproduce(
             else:
                 save_study(outcome, size.lower(), seed, out)
                 findings += outcome.findings
-                save_claims(findings, out)
+            if findings:
+                save_claims(findings, skipped, out)
             if not as_json:
                 tell(outcome)
     if not findings:
@@ -65,7 +67,13 @@ def reproduce(
         f"{len(skipped)} of {len(studies)} studies were skipped. It took {time.monotonic() - started:.0f} s. "
         f"Data, plots and claims.md are in {out}"
     )
-    return AS_EXPECTED
+    unavailable = [skip["study"] for skip in skipped if any(study.name == skip["study"] for study in due)]
+    if unavailable:
+        note(f"These could not run: {', '.join(unavailable)}")
+    empty = [finding for finding in findings if math.isnan(finding.ours)]
+    for finding in empty:
+        note(f"{finding.study} gave no figure for: {finding.claim}")
+    return TOOL_FAILED if unavailable or empty else AS_EXPECTED
 
 
 def tell(outcome: Outcome) -> None:

@@ -36,6 +36,8 @@ class Commits:
         self.organisations = organisations
         self._watches: dict[str, Watch] = {}
         self._lock = Lock()
+        self.fork = ""
+        """How two peers disagreed on a code, if any did."""
 
     def watch(self, tx_id: str, wait: Wait, organisation: str) -> Watch:
         """Call it before the transaction is submitted. `organisation` is the client's."""
@@ -54,6 +56,8 @@ class Commits:
                 return
             if not watch.code.done():
                 watch.code.set_result(code)
+            elif code != watch.code.result():
+                self.fork = f"transaction {tx_id} is {code} on {peer}, and {watch.code.result()} on another peer"
             watch.needed -= peer in watch.peers
             watch.unheard -= 1
             if not watch.needed:

@@ -1,5 +1,6 @@
 """Makes calls at a given rate whatever the system does, or from clients that each wait for their last."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ WARM_UP = 1.0
 
 _PERCENTILES = (50, 90, 99)
 _LATE_CODE_SECONDS = 30
+_UNANSWERED = ("NO_STATUS", "REFUSED_UNAVAILABLE", "REFUSED_SERVICE_UNAVAILABLE", "REFUSED_DEADLINE_EXCEEDED")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,12 @@ class Measurement(Struct, frozen=True):
     shed: int
     latency: dict[str, dict[str, float]]
     """For each phase, milliseconds: the mean and percentiles."""
+    unanswered: int
+    """Calls of the whole run, however late they returned, that got no status or found the system unreachable."""
+
+    def figures(self, metrics: dict[str, float]) -> dict[str, float]:
+        """A run in which nothing succeeded has none. Its zeros would bear out any claim that something falls."""
+        return metrics if self.goodput else dict.fromkeys(metrics, math.nan)
 
 
 class Sample(NamedTuple):
@@ -90,15 +98,21 @@ def measure(system: System, calls: Iterator[Call], load: Load) -> Measurement:
                 samples.append(clients.submit(perform, next(calls), due))
             else:
                 shed += due >= start
-        counted = [sample for sample in map(Future.result, samples) if start <= sample.returned < end]
-    return summarize(counted, load.seconds, arrivals, shed)
+        returned = list(map(Future.result, samples))
+    wait([sample.receipt.code for sample in returned], _LATE_CODE_SECONDS)
+    unanswered = sum(code_of(sample.receipt.code) in _UNANSWERED for sample in returned)
+    counted = [sample for sample in returned if start <= sample.returned < end]
+    return summarize(counted, load.seconds, arrivals, shed, unanswered)
 
 
-def summarize(samples: list[Sample], seconds: float, arrivals: int, shed: int) -> Measurement:
-    wait([sample.receipt.code for sample in samples], _LATE_CODE_SECONDS)
+def code_of(code: Future[str]) -> str:
+    return code.result() if code.done() else "NO_STATUS"
+
+
+def summarize(samples: list[Sample], seconds: float, arrivals: int, shed: int, unanswered: int) -> Measurement:
     codes, phases = Counter[str](), defaultdict[str, list[float]](list)
     for due, returned, (code, times) in samples:
-        codes[code.result() if code.done() else "NO_STATUS"] += 1
+        codes[code_of(code)] += 1
         # A call that failed has no phases, and its speed would flatter the system.
         for phase, taken in {**times, "total": returned - due}.items() if times else ():
             phases[phase].append(1000 * taken)
@@ -110,6 +124,7 @@ def summarize(samples: list[Sample], seconds: float, arrivals: int, shed: int) -
         codes=dict(codes.most_common()),
         shed=shed,
         latency={phase: distribution(phases[phase]) for phase in sorted(phases, key="total".__eq__)},
+        unanswered=unanswered,
     )
 
 

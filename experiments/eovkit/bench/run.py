@@ -7,6 +7,7 @@ from random import Random
 from eovkit.bench.commits import Wait
 from eovkit.bench.eov import Eov, Route, running
 from eovkit.bench.load import Load, Measurement, measure
+from eovkit.ledger.errors import ToolError
 from eovkit.network.plan import Plan
 from eovkit.workloads.calls import Workload
 
@@ -21,4 +22,8 @@ def bench_eov(
 ) -> Measurement:
     with running(plan, workload, folder) as network, closing(Eov(network, wait, route)) as system:
         system.load(workload)
-        return measure(system, workload.calls(Random(f"{load.seed} calls")), load)
+        measurement = measure(system, workload.calls(Random(f"{load.seed} calls")), load)
+        network.require_running()
+        if system.commits.fork:
+            raise ToolError(system.commits.fork)
+        return measurement

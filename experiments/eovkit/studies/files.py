@@ -1,6 +1,6 @@
 """What `eovkit reproduce` writes. docs/studies.md describes the files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -24,5 +24,6 @@ def save_study(outcome: Outcome, size: str, first_seed: int, folder: Path) -> No
     draw(outcome).savefig(folder / f"{study.name}.png", dpi=130)
 
 
-def save_claims(findings: Iterable[Finding], folder: Path) -> None:
-    (folder / "claims.md").write_text(markdown(findings), encoding="utf-8")
+def save_claims(findings: Iterable[Finding], skipped: Iterable[Mapping[str, str]], folder: Path) -> None:
+    notes = "".join("\nSkipped {study}: {why}\n".format_map(skip) for skip in skipped)
+    (folder / "claims.md").write_text(markdown(findings) + notes, encoding="utf-8")

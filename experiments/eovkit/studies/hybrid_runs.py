@@ -59,7 +59,7 @@ def load_of(clients: int, scale: float, seed: int) -> Load:
 def metrics_of(result: Measurement) -> Metrics:
     """The paper counts only the calls that succeed."""
     writes, latency = result.codes.get("VALID", 0) / result.seconds, result.latency.get("total", {"mean": 0})
-    return {"throughput": result.goodput, "writes": writes, "latency": latency["mean"]}
+    return result.figures({"throughput": result.goodput, "writes": writes, "latency": latency["mean"]})
 
 
 def tried(trial: Trial, scale: float, seed: int) -> Metrics:

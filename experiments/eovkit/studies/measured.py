@@ -44,9 +44,5 @@ def metrics_of(live: Live, scale: float, seed: int) -> Metrics:
         result = bench_eov(plan, replace(WORKLOADS[live.workload], keys=KEYS), load, live.wait, live.route)
     means = {phase: figures["mean"] for phase, figures in result.latency.items()}
     latencies = {f"{phase}_latency": means.get(phase, 0) for phase in ("endorse", "submit", "commit")}
-    return {
-        "throughput": result.throughput,
-        "goodput": result.goodput,
-        "latency": means.get("total", 0),
-        **latencies,
-    }
+    rates = {"throughput": result.throughput, "goodput": result.goodput}
+    return result.figures({**rates, "latency": means.get("total", 0), **latencies})
