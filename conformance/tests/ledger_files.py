@@ -1,31 +1,57 @@
 """Ledgers on disk, as operators have them: cut, tampered with, fetched, or made up."""
 
-from fabric_protos.common import common_pb2
+import io
+import tarfile
+import zipfile
+
 from msgspec.structs import replace
 
+from eovkit.forensics.sources import opened_ledger
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Read
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
-from eovkit.wire.blocks import record_of
+from eovkit.wire.blocks import message_of, record_of
 
 HOSTILE = '</script><img src=x onerror=alert(1)>\x1b[2J\u202e"\n'
 
 
+def stored(blocks):
+    return b"".join(map(record_of, blocks))
+
+
+def tar_of(files, compress=bytes):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in files.items():
+            (entry := tarfile.TarInfo(name)).size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return compress(buffer.getvalue())
+
+
+def zip_of(files, method=zipfile.ZIP_DEFLATED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
+    return buffer.getvalue()
+
+
 def save(path, blocks):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(b"".join(map(record_of, blocks)))
+    path.write_bytes(stored(blocks))
     return path
 
 
 def save_fetched(path, block):
-    header = {"number": block.number, "previous_hash": block.previous_hash, "data_hash": block.data_hash}
-    message = common_pb2.Block(
-        header=header, data={"data": block.envelopes}, metadata={"metadata": block.metadata}
-    )
-    path.write_bytes(message.SerializeToString())
+    path.write_bytes(message_of(block))
     return path
+
+
+def records_in(ledger):
+    with opened_ledger(ledger) as source:
+        return list(source.reader())
 
 
 def with_slot(block, index, value):
@@ -55,3 +81,14 @@ def contended_blocks(forge, count, size):
         keys = [Key("cc", "", b"account-%d" % ((number * size + slot) // 2)) for slot in range(size)]
         envelopes = [forge.invoke("cc", [Read(key, None)], {key: b"v"}, endorsers=[]) for key in keys]
         yield forge.block(*envelopes, codes=[Code.VALID, Code.MVCC_READ_CONFLICT] * (size // 2))
+
+
+def commands_on(ledger, tx):
+    """The five commands that read a ledger."""
+    return [
+        ["audit", ledger],
+        ["explain", ledger, tx],
+        ["diff", ledger, ledger],
+        ["advise", ledger],
+        ["view", ledger],
+    ]

@@ -1,11 +1,13 @@
 """`eovkit audit` on what operators really have: other layouts, tampered blocks, and rules that it lacks."""
 
+import tarfile
 from hashlib import sha256
 from itertools import islice
 
 import pytest
 from msgspec.structs import replace
 
+from eovkit.api import audit_ledger
 from eovkit.checking.locations import LEDGER
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key
@@ -16,6 +18,7 @@ from eovkit.wire.blocks import record_of
 from ledger_files import save, save_fetched, with_slot
 
 ENGINES = pytest.mark.parametrize("engine", ["serial", "pipelined", "sparse"])
+RESERVED = {Key("cc", "", b"_reserved"): b"v"}
 
 
 @pytest.fixture
@@ -188,7 +191,7 @@ def test_a_ledger_that_starts_after_genesis(eovkit, tmp_path, blocks):
 def test_rules_that_it_lacks_are_named(eovkit, tmp_path, engine, capability, plugin, code, judged, reason):
     forge = Forge([Org("Org1")], capability=capability)
     ledger = [forge.block(forge.config()), forge.block(forge.define("cc", all_of("Org1.peer"), plugin))]
-    ledger += [forge.block(forge.invoke("cc"), codes=[code]) for _ in range(10)]
+    ledger += [forge.block(forge.invoke("cc", writes=RESERVED), codes=[code]) for _ in range(10)]
     run = eovkit("audit", save(tmp_path / "ledger", ledger), "--json", "--engine", engine)
     assert reason in run.json["unjudged"]
     assert (run.status, run.json["judged_blocks"], run.json["signed_blocks"]) == (2, judged, 11)
@@ -206,6 +209,25 @@ def test_either_code_is_accepted_where_fabric_may_give_either(eovkit, tmp_path, 
     run = eovkit("audit", save(tmp_path / "ledger", ledger), "--json")
     assert run.status == status
     assert run.json["blocks"][2]["txs"][0]["code"] == ("ENDORSEMENT_POLICY_FAILURE" if status else recorded.name)
+
+
+@ENGINES
+def test_invalid_writeset_is_wrong_where_couchdb_would_take_the_writes(eovkit, tmp_path, blocks, engine):
+    blocks[8:] = [with_slot(blocks[8], 2, bytes([Code.INVALID_WRITESET])), *blocks[9:]]
+    run = eovkit("audit", save(tmp_path / "ledger", blocks), "--engine", engine, "--json")
+    assert (run.status, run.json["judged_blocks"], run.json["findings"][0]["block"]) == (1, 20, 8)
+
+
+def test_invalid_writeset_is_wrong_where_the_commit_hash_shows_the_writes(more_ledgers, tmp_path):
+    """Transaction 8:0 writes a key that CouchDB refuses, and p1o1 runs LevelDB."""
+    with tarfile.open(more_ledgers / "operations/writeset-1.tar.xz") as archive:
+        for node in ("p0o1", "p1o1"):
+            (tmp_path / node).write_bytes(archive.extractfile(f"writeset-1/{node}/blocks/blockfile_000000").read())
+    couchdb = audit_ledger(tmp_path / "p0o1")
+    assert (couchdb.findings, "only CouchDB gives" in couchdb.unjudged) == ([], True)
+    leveldb = list(read_blocks(tmp_path / "p1o1"))
+    leveldb[8] = with_slot(leveldb[8], 2, bytes([Code.INVALID_WRITESET]))
+    assert [finding.block for finding in audit_ledger(save(tmp_path / "altered", leveldb)).findings] == [8]
 
 
 def test_a_ledger_cannot_steer_the_terminal(eovkit, tmp_path):

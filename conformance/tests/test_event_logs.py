@@ -11,7 +11,6 @@ import pytest
 
 from eovkit.checking.locations import LEDGER
 from eovkit.checking.logs.check import check_logs
-from eovkit.forensics.reading import LedgerReader
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.nominal import GOOD
 from eovkit.ledger.state import Key
@@ -26,6 +25,7 @@ from eovkit.storage.tables import MemoryTable
 from eovkit.suite.symbolic import CONFIG, SymbolicCodec
 from eovkit.validation.pipeline import Pipeline
 from eovkit.wire.codec import FabricCodec
+from ledger_files import records_in
 from logged_runs import (
     Logs,
     block_zero,
@@ -95,7 +95,7 @@ def test_sparse_peers_through_kills_splits_and_merges(seed, blocks, tmp_path):
 
 
 def real_blocks(path):
-    return [record.block for record in LedgerReader([path], FabricCodec(), lambda size: None)]
+    return [record.block for record in records_in(path)]
 
 
 REAL = [LEDGER, *sorted(Path(__file__).with_name("ledgers").glob("*.xz"))]

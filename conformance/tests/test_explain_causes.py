@@ -18,10 +18,10 @@ from eovkit.forensics.judging import judged_serially
 from eovkit.forensics.reasons import explanation_of
 from eovkit.forensics.sources import opened_ledger
 from eovkit.ledger.transaction import RangeSummary, Read
-from eovkit.wire.block_files import find_ledger, read_blocks
+from eovkit.wire.block_files import read_blocks
 from eovkit.wire.codec import summarize
 from eovkit.wire.envelopes import channel_of, decode_block
-from ledger_files import save
+from ledger_files import records_in, save
 
 VALID, DUPLICATE, UNENDORSED, STALE, PHANTOM = 0, 9, 10, 11, 12
 
@@ -137,7 +137,7 @@ def leaves_checked(node):
 def checked_codes(path):
     search, codes = Search(), Counter()
     taken_effect = {one.tx_id for one in explanations(path).values() if one.recorded == "VALID"}
-    for raw in read_blocks(find_ledger(path)[0]):
+    for raw in (record.raw for record in records_in(path)):
         search.begin_block()
         for slot, (tx, code) in enumerate(
             zip(decode_block(raw, channel_of(raw)).transactions, raw.recorded_codes(), strict=True)
@@ -165,7 +165,7 @@ def test_random(more_ledgers):
 
 
 def test_without_genesis_it_names_no_write_that_did_not_happen(tmp_path, more_ledgers):
-    blocks, search, named_winners = list(read_blocks(find_ledger(more_ledgers / "random")[0])), Search(), 0
+    blocks, search, named_winners = list(read_blocks(more_ledgers / "random/blockfile_000000.xz")), Search(), 0
     partial = explanations(save(tmp_path / "later", blocks[12:]))
     for raw in blocks:
         for slot, tx in enumerate(decode_block(raw, channel_of(raw)).transactions):

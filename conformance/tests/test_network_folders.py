@@ -1,84 +1,56 @@
-"""A network's folder starts wherever it is moved or copied to, and only if its nodes are there."""
+"""`audit` on the whole folder of a network that has run, with full and sparse peers."""
 
-import json
 import shutil
-from contextlib import closing
-from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
-from couch import couchdb  # noqa: F401
-from eovkit.api import InputError
-from eovkit.network.layout import Layout
-from eovkit.network.plan import Plan
-from eovkit.network.supervisor import Network
-from live import commit, edit_config, running
-
-SMALL = {"orderers": 1, "orgs": 1}
+from eovkit.api import audit_ledger
+from eovkit.wire.block_files import read_blocks
+from ledger_files import save
+from live import commit, eventually, gauge, running
 
 
-def assert_copy_is_a_network_of_its_own(tmp_path, eovkit, **options):
-    first, moved, copy = (tmp_path / name for name in ("first", "moved here", "copy"))
-    with running(first, **options) as network:
-        commit(network.client("peer1.org1"), "kv", "put", "kept", "yes")
-        port = network.members["peer1.org1"].settings.listen
-    first.rename(moved)
-    with running(moved, **options) as network:
-        assert network.members["peer1.org1"].settings.listen == port
-    shutil.copytree(moved, copy)
-    with running(moved, **options):
-        early = eovkit("call", copy, "kv", "put", "kept", "no")
-        assert (early.status, f"copied from {moved}" in early.err) == (2, True)
-        with running(copy, **options):
-            for folder in (moved, copy):
-                assert eovkit("call", folder, "kv", "put", folder.name, "1").status == 0
-            for folder in (moved, copy):
-                state = json.loads(eovkit("call", folder, "--query", "kv", "scan").out)
-                assert state == {"kept": "yes", folder.name: "1"}
-    for path in [*copy.glob("*.json"), *copy.glob("*/*.json")]:
-        assert str(moved) not in path.read_text()
-    assert Path(json.loads((copy / "connection.json").read_text())["private_key"]) == copy / "Org1/client.key"
+@pytest.fixture(scope="module")
+def stopped(tmp_path_factory):
+    options = {"orderers": 1, "engines": ("sparse", "serial"), "filters": (("kv",), ("smallbank",))}
+    with running(tmp_path_factory.mktemp("network"), **options) as network:
+        client = network.client("peer1.org2")
+        commit(client, "kv", "put", "a", "1")
+        commit(client, "smallbank", "create_account", "ann", "100", "0")
+        commit(client, "kv", "put", "b", "2")
+        height = gauge(network, "orderer1", "height")
+        eventually(lambda: all(gauge(network, name, "height") == height for name in network.members))
+    return network.folder, height
 
 
-def test_a_moved_network_keeps_its_ports_and_a_copy_runs_beside_it(tmp_path, eovkit):
-    assert_copy_is_a_network_of_its_own(tmp_path, eovkit, **SMALL)
+@pytest.fixture
+def folder(stopped, tmp_path):
+    return shutil.copytree(stopped[0], tmp_path / "net")
 
 
-@pytest.mark.live
-@pytest.mark.long
-def test_a_copy_with_sparse_peers_and_several_orderers_runs_beside_the_original(tmp_path, eovkit):
-    assert_copy_is_a_network_of_its_own(tmp_path, eovkit, orgs=1, filters=(("smallbank",), ("kv",)))
+def test_every_nodes_ledger_is_read_in_the_folder_and_in_its_archive(stopped, tmp_path):
+    folder, height = stopped
+    for ledger in (folder, shutil.make_archive(tmp_path / "net", "gztar", folder)):
+        report = audit_ledger(ledger)
+        assert (report.agrees, report.judged_blocks, report.compared_hashes) == (True, height, height - 1)
+        whole = [copy.path for copy in report.copies if copy.last_block == height - 1]
+        nodes = ("orderer1", "peer1.org1", "peer2.org1", "peer1.org2")
+        assert all(any(node in path for path in whole) for node in nodes)
 
 
-@pytest.mark.live
-def test_a_copy_on_couchdb_gets_its_own_databases(tmp_path, eovkit, couchdb, monkeypatch):  # noqa: F811
-    monkeypatch.setenv("EOVKIT_COUCHDB_PASSWORD", couchdb.password)
-    url = couchdb.url.replace("//", f"//{couchdb.user}@")
-    assert_copy_is_a_network_of_its_own(tmp_path, eovkit, couchdb=url, **SMALL)
-    files = [path for path in tmp_path.rglob("*") if path.is_file()]
-    assert [path for path in files if couchdb.password.encode() in path.read_bytes()] == []
+@pytest.mark.parametrize("node", ["Orderer/orderer1", "Org2/peer1.org2"])
+def test_an_altered_block_in_one_node_is_a_finding(eovkit, folder, node):
+    (file,) = (folder / node).rglob("blockfile_*")
+    *blocks, last = read_blocks(file)
+    save(file, [*blocks, replace(last, envelopes=(last.envelopes[0][:-1] + b"\xff",))])
+    run = eovkit("audit", folder)
+    assert (run.status, str(file) in run.out) == (1, True)
 
 
-def test_a_copy_never_writes_to_the_data_of_the_original(tmp_path):
-    with closing(Network(original := tmp_path / "original", Plan(**SMALL))) as network:
-        edit_config(network, "orderer1", data=str(original / "Orderer/orderer1/data"))
-        with closing(Network(shutil.copytree(original, tmp_path / "copy"))) as copy:
-            assert copy.members["orderer1"].settings.data == tmp_path / "copy/Orderer/orderer1/data"
-        edit_config(network, "orderer1", data=str(tmp_path / "elsewhere"))
-    with pytest.raises(InputError, match="elsewhere, which this copy would share with the original"):
-        Network(shutil.copytree(original, tmp_path / "second copy"))
-
-
-@pytest.mark.parametrize(
-    ("damage", "says"),
-    [
-        (lambda folder: shutil.rmtree(folder / "Org1/peer1.org1"), "holds no peer of Org1"),
-        (lambda folder: shutil.rmtree(folder / "Orderer/orderer1"), "holds no orderer"),
-        (lambda folder: shutil.copytree(folder / "Org1/peer1.org1", folder / "Org1/old"), "has the same name as"),
-    ],
-)
-def test_a_folder_that_lacks_nodes_is_not_reported_ready(tmp_path, damage, says):
-    Layout(Plan(**SMALL), tmp_path).write()
-    damage(tmp_path)
-    with pytest.raises(InputError, match=says):
-        Network(tmp_path)
+@pytest.mark.parametrize(("name", "status"), [("codes", 2), ("parts", 1)])
+def test_a_sparse_peers_shortened_file_does_not_hide_the_later_blocks(eovkit, folder, name, status):
+    (file,) = (folder / "Org1/peer1.org1").rglob(name)
+    file.write_bytes(file.read_bytes()[:-5])
+    run = eovkit("audit", folder / "Org1")
+    assert (run.status, str(file.parent) in run.out) == (status, True)

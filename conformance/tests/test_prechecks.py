@@ -8,10 +8,8 @@ from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 
 from eovkit.api import audit_ledger
 from eovkit.forensics.prechecks import Checkers, prechecked, signatures_of
-from eovkit.forensics.reading import LedgerReader
-from eovkit.wire.codec import FabricCodec
 from eovkit.wire.membership import Verified
-from ledger_files import founded, save
+from ledger_files import founded, records_in, save
 
 
 def spoilt(identity, how):
@@ -44,7 +42,7 @@ def ledger(tmp_path_factory):
 
 
 def last_record(ledger):
-    return list(prechecked(LedgerReader([ledger], FabricCodec(), lambda size: None)))[-1]
+    return list(prechecked(records_in(ledger)))[-1]
 
 
 def test_only_good_signatures_are_marked(ledger):

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from msgspec import msgpack
 
 from eovkit.checking.locations import LEDGER
-from eovkit.forensics.reading import LedgerReader
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.ledger.nominal import GOOD
@@ -34,6 +33,7 @@ from eovkit.suite.symbolic import CONFIG, SymbolicCodec
 from eovkit.validation.policy_stage import Failure
 from eovkit.validation.simulation import Simulation
 from eovkit.wire.codec import FabricCodec
+from ledger_files import records_in
 from turbulence import organisation_of
 
 A, D, E = Key("cc", "", b"a"), Key("dd", "", b"d"), Key("ee", "", b"e")
@@ -313,7 +313,7 @@ def test_disks_of_format_1_open_and_finish_the_ledger():
     assert any(disk.open_blocks() for disk in disks.values())
 
     codec = FabricCodec()
-    records = list(LedgerReader([LEDGER], codec, lambda size: None))
+    records = records_in(LEDGER)
     organisation = Organisation(disks, partial(SparsePeer, codec=codec))
     run(organisation, *(record.block for record in records[organisation.decided :]))
     assert all(bytes(organisation.assemble(record.block).codes) == record.codes for record in records)

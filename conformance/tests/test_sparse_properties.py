@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from eovkit.checking.locations import LEDGER
 from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.variant import REFERENCE
-from eovkit.forensics.reading import LedgerReader
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
 from eovkit.replay.symbols import to_store
@@ -20,6 +19,7 @@ from eovkit.storage.memory import MemoryStore
 from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.wire.codec import FabricCodec
 from histories import histories
+from ledger_files import records_in
 from turbulence import MISHAPS, Turbulence, organisation_of, serial_run
 
 CONTRACTS = ["cc", "dd", "ee"]
@@ -111,7 +111,7 @@ REAL = [
 @pytest.mark.parametrize("path", REAL, ids=lambda path: path.stem)
 def test_so_they_do_on_ledgers_that_fabric_wrote(path, seed):
     codec = FabricCodec()
-    blocks = [record.block for record in LedgerReader([path], codec, lambda size: None)]
+    blocks = [record.block for record in records_in(path)]
     contracts = sorted({name for block in blocks for tx in block.transactions for name in contracts_of(tx)})
     listed = {"p1": contracts[-1::-2], "p2": contracts[-2::-2]}
     check(blocks, codec, None, listed, contracts, seed, odds=0.04)

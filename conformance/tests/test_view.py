@@ -205,7 +205,13 @@ def test_it_prints_or_writes(command, tmp_path):
     assert command(FORK, out=page) == (0, f"Wrote {page}. It opens at step 13 of 13.\n", "")
     assert page.read_text() == view(FORK).html()
     _, out, _ = command(FORK, out=page, as_json=True)
-    assert json.loads(out) == {"file": str(page), "kind": "counterexample", "steps": 13, "step": 13}
+    assert json.loads(out) == {
+        "file": str(page),
+        "kind": "counterexample",
+        "steps": 13,
+        "step": 13,
+        "left_out": [],
+    }
 
 
 def test_a_model_shows_its_counterexample():

@@ -17,11 +17,11 @@ from tempfile import TemporaryDirectory
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from eovkit.forensics.sources import opened_ledger
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Read
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
-from eovkit.wire.block_files import find_ledger, read_blocks
 from eovkit.wire.blocks import record_of
 from eovkit.wire.envelopes import channel_of, decode_block
 
@@ -71,7 +71,8 @@ def ceiling_seconds(signatures: int) -> float:
 
 
 def speed(ledger: Path, rounds: int) -> None:
-    raws = [raw for file in find_ledger(ledger) for raw in read_blocks(file)]
+    with opened_ledger(ledger) as source:
+        raws = list(source.blocks())
     transactions = [tx for raw in raws for tx in decode_block(raw, channel_of(raw)).transactions]
     signatures = sum(1 + len(tx.endorsements) for tx in transactions)
     ceilings, times = [], {engine: list[float]() for engine in ENGINES}

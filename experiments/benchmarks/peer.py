@@ -22,10 +22,10 @@ from audit import ceiling_seconds, forge_ledger
 from msgspec.structs import replace
 
 from eovkit.forensics.audit import audit_ledger
+from eovkit.forensics.sources import opened_ledger
 from eovkit.network.plan import Plan
 from eovkit.network.supervisor import Network
 from eovkit.node.settings import PeerEngine
-from eovkit.wire.block_files import find_ledger, read_blocks
 from eovkit.wire.blocks import RawBlock, message_of
 from eovkit.wire.encoding import bytes_field
 from eovkit.wire.envelopes import channel_of, decode_block
@@ -89,7 +89,8 @@ def main() -> None:
     arguments = parser.parse_args()
     with TemporaryDirectory(dir=arguments.dir) as name:
         ledger = arguments.ledger or forge_ledger(Path(name) / "ledger", 6000, hot=False)
-        chain = [raw for file in find_ledger(ledger) for raw in read_blocks(file)]
+        with opened_ledger(ledger) as source:
+            chain = list(source.blocks())
         transactions = [tx for raw in chain[1:] for tx in decode_block(raw, channel_of(raw)).transactions]
         ceilings, times = [], {engine: list[float]() for engine in ENGINES}
         for number in range(arguments.rounds):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from textwrap import shorten
 
-from eovkit.cli.output import AS_EXPECTED, FINDING, print_json, progress, say
+from eovkit.cli.output import ledger_status, print_json, progress, say, unread_lines
 from eovkit.forensics.advise import Advice, Parallelism, Period, advise
 from eovkit.forensics.contention import HotSpot
 from eovkit.forensics.placement import Split
@@ -21,8 +21,9 @@ def give_advice(as_json: bool, ledger: Path, peers: int, top: int, channel: str 
     else:
         hot = [hot_spots("keys", advice.hot_keys), hot_spots("ranges", advice.hot_ranges)]
         sections = [overview(advice), *hot, over_time(advice.periods), side_by_side(advice.parallelism)]
-        say("\n\n".join("\n".join(lines) for lines in [*sections, sharing(advice.split)] if lines))
-    return FINDING if advice.damage else AS_EXPECTED
+        sections += [sharing(advice.split), unread_lines(advice.unread)]
+        say("\n\n".join("\n".join(lines) for lines in sections if lines))
+    return ledger_status(finding=advice.damage, unchecked=advice.unread)
 
 
 def overview(advice: Advice) -> list[str]:

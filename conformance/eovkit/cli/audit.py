@@ -7,15 +7,15 @@ from textwrap import shorten
 
 from msgspec.structs import asdict, replace
 
-from eovkit.cli.output import AS_EXPECTED, FINDING, UNUSABLE_INPUT, JsonStream, note, progress, say
+from eovkit.cli.output import JsonStream, ledger_status, note, progress, say, unread_lines
 from eovkit.forensics.audit import AuditEngine, audit_ledger
 from eovkit.forensics.report import AuditReport
-from eovkit.forensics.sources import copy_blocks
 from eovkit.forensics.sparse_audit import DEFAULT_PEERS
 from eovkit.forensics.wording import plural, printable
 from eovkit.ledger.errors import InputError
+from eovkit.wire.blocks import record_of
 
-_FINDINGS_SHOWN = 5
+_FINDINGS_SHOWN, _COPIES_SHOWN = 5, 20
 
 
 def audit(
@@ -50,15 +50,21 @@ def audit(
         for line in conclusion(report) if not report.agrees else []:
             note(line)
     else:
-        say("\n".join([*overview(report), *division_of_work(report), "", *conclusion(report)]))
-    return FINDING if report.findings else UNUSABLE_INPUT if report.unjudged else AS_EXPECTED
+        say(
+            "\n".join(
+                [*overview(report), *copies_read(report), *division_of_work(report), "", *conclusion(report)]
+            )
+        )
+    return ledger_status(finding=report.findings, unchecked=not report.agrees)
 
 
 def download(peer: str | None, connection: Path, channel: str | None, folder: Path) -> Path:
     from eovkit.node.client import Client, load_connection  # gRPC is slow to import
 
-    with closing(Client(load_connection(connection, endpoint=peer, channel=channel))) as client:
-        return copy_blocks(client.blocks(), folder / "blockfile_000000")
+    settings, path = load_connection(connection, endpoint=peer, channel=channel), folder / "blockfile_000000"
+    with closing(Client(settings)) as client, path.open("wb") as file:
+        file.writelines(map(record_of, client.blocks()))
+    return path
 
 
 def audit_fields(report: AuditReport) -> dict[str, object]:
@@ -73,6 +79,7 @@ def overview(report: AuditReport) -> list[str]:
         lines.append(f"  {code:<30} {count:>9,} {count / report.counts.total():>7.1%}")
     if report.goodput is not None:
         lines += [f"  Goodput: {report.goodput:.1%} of the judged transactions are valid.", ""]
+    ends = {report.first_block: report.first_hash, report.last_block: report.last_hash}
     skipped = report.unchecked_signatures
     unchecked = f", not checked on {skipped:,} for want of a configuration" if skipped else ""
     return [
@@ -81,7 +88,18 @@ def overview(report: AuditReport) -> list[str]:
         f"  Orderers' signatures   good on {plural(report.signed_blocks, 'block')}{unchecked}",
         f"  Codes                  {report.counts.total():,} computed, {report.compared_codes:,} compared",
         f"  Commit hashes          {report.compared_hashes:,} compared",
+        *(f"  {f'Hash of block {number}':<22} {digest}" for number, digest in ends.items()),
     ]
+
+
+def copies_read(report: AuditReport) -> list[str]:
+    if len(report.copies) < 2:
+        return []
+    lines = ["", f"  Read, and compared where they overlap: {len(report.copies):,} stretches of the chain"]
+    for copy in report.copies[:_COPIES_SHOWN]:
+        files = f", {copy.files:,} files" if copy.files > 1 else ""
+        lines.append(f"  {f'{copy.first_block} to {copy.last_block}':>22} {copy.path}{files}")
+    return lines
 
 
 def division_of_work(report: AuditReport) -> list[str]:
@@ -115,10 +133,13 @@ def conclusion(report: AuditReport) -> list[str]:
     if report.unjudged:
         skipped = plural(report.block_count - report.judged_blocks, "block")
         lines.append(f"Not judged: the codes and commit hashes of {skipped}, because {report.unjudged}.")
-        if not report.findings:
-            lines.append("All that could be checked is sound.")
-    elif report.agrees and report.compared_codes:
+    lines += unread_lines(report.unread)
+    if not report.agrees:
+        lines += [] if report.findings else ["All that could be checked is sound."]
+    elif not report.last_block:
+        lines.append("There is only the genesis block, and it is sound. No transaction was there to judge.")
+    elif report.compared_codes:
         lines.append("The ledger agrees with the rules.")
-    elif report.agrees:
+    else:
         lines.append("The chain is sound. It records no codes to compare with, as is usual for an orderer's.")
     return lines

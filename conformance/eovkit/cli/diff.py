@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from eovkit.cli.explain import columns
-from eovkit.cli.output import AS_EXPECTED, FINDING, print_json, progress, say
+from eovkit.cli.output import ledger_status, print_json, progress, say, unread_lines
 from eovkit.forensics.diff import Comparison, diff
 from eovkit.forensics.forks import SIDES, Fork
 from eovkit.forensics.telling import Line, details_of
@@ -28,6 +28,7 @@ def compare(as_json: bool, a: Path, b: Path, channel: str | None) -> int:
     with progress("Comparing") as on_progress:
         comparison = diff(a, b, channel=channel, on_progress=on_progress)
     extents = (comparison.a, comparison.b)
+    unread = [*comparison.a.unread, *comparison.b.unread]
     if as_json:
         print_json(comparison)
     else:
@@ -35,14 +36,17 @@ def compare(as_json: bool, a: Path, b: Path, channel: str | None) -> int:
             say(f"{side}: {path}, blocks {extent.first_block} to {extent.last_block}")
             if extent.damage:
                 say(f"   Damaged: {extent.damage}")
-        say("\n".join(["", *(fork_lines(comparison.fork) if comparison.fork else agreement(comparison))]))
-    return FINDING if comparison.fork or any(extent.damage for extent in extents) else AS_EXPECTED
+        verdict = fork_lines(comparison.fork) if comparison.fork else agreement(comparison)
+        say("\n".join(["", *verdict, *unread_lines(unread)]))
+    return ledger_status(finding=comparison.fork or any(extent.damage for extent in extents), unchecked=unread)
 
 
 def agreement(comparison: Comparison) -> list[str]:
     count = plural(comparison.compared_blocks, "block")
     if comparison.a.damage or comparison.b.damage:
         return [f"No fork shows in the {count} that could be compared, but the damage may hide one."]
+    if comparison.a.unread or comparison.b.unread:
+        return [f"No fork shows in the {count} that could be compared, but what was not read may hide one."]
     lines = [f"They agree on the {count} that both hold."]
     if comparison.behind:
         lag = plural(abs(comparison.a.last_block - comparison.b.last_block), "block")

@@ -1,13 +1,14 @@
 """`explain`."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from textwrap import wrap
 
 from msgspec.structs import asdict
 
-from eovkit.cli.output import AS_EXPECTED, FINDING, print_json, progress, say
-from eovkit.forensics.explain import explain
+from eovkit.cli.output import AS_EXPECTED, ledger_status, print_json, progress, say, unread_lines
+from eovkit.forensics.explain import HOW_TO_FETCH, explain
 from eovkit.forensics.explanation import Explanation
 from eovkit.forensics.glossary import GLOSSARY, code_named
 from eovkit.forensics.telling import Line, call_text, headline, labelled, lines_of, retry_line
@@ -24,8 +25,8 @@ def explain_transaction(as_json: bool, ledger: Path, tx: str, channel: str | Non
     if as_json:
         print_json(asdict(first) | {"copies": copies})
     else:
-        say("\n\n".join(map(told, explanations)))
-    return FINDING if any(one.disagrees or one.damage for one in explanations) else AS_EXPECTED
+        say("\n".join(["\n\n".join(map(told, explanations)), *unread_lines(first.unread)]))
+    return ledger_status(finding=any(one.disagrees or one.damage for one in explanations), unchecked=first.unread)
 
 
 def told(explanation: Explanation) -> str:
@@ -43,8 +44,11 @@ def columns(lines: Iterable[Line]) -> list[str]:
 
 
 def describe_code(as_json: bool, text: str) -> int:
-    if text.upper() not in GLOSSARY and ("/" in text or Path(text).is_file()):
+    if text.upper() not in GLOSSARY and ("/" in text or Path(text[:255]).exists()):
         raise InputError(f"name a transaction in that ledger too: eovkit explain {text} BLOCK:INDEX")
+    if re.fullmatch(r"[0-9a-fA-F]{6,}|\d+ *: *\d+", text.strip()):
+        how = "To get a block by its number, run `peer channel fetch`" if ":" in text else HOW_TO_FETCH
+        raise InputError(f"name the ledger or the block that holds it too: eovkit explain LEDGER {text}. {how}.")
     meaning = GLOSSARY[name := code_named(text)]
     example = example_of(name, meaning.example) if meaning.example else []
     if as_json:

@@ -112,7 +112,7 @@ def replay(
 def audit(
     ledger: Annotated[
         Path | None,
-        Argument(help="A block file, a folder of them or of .block files, or a node's or sparse peers' folder."),
+        Argument(help="A block file or a fetched block, or a folder or archive that holds any."),
     ] = None,
     peer: Annotated[
         str | None, Option(metavar="ADDRESS", help="Read a running peer instead, through Deliver.")

@@ -4,11 +4,12 @@ import importlib
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
 
+from eovkit.forensics.report import Unread
 from eovkit.forensics.wording import printable
 from eovkit.ledger.errors import EovkitError, ToolError
 
@@ -16,6 +17,7 @@ AS_EXPECTED, FINDING, UNUSABLE_INPUT, TOOL_FAILED = range(4)
 PIPE_CLOSED = 141  # as for a program that SIGPIPE ends
 
 _BAR_DELAY, _LOG_INTERVAL = 0.5, 10.0
+_UNREAD_SHOWN = 20
 
 
 def run(module: str, command: str, as_json: bool, *arguments: object) -> None:
@@ -46,6 +48,15 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def unread_lines(unread: Sequence[Unread]) -> list[str]:
+    lines = [f"Not read: {one.file}: {one.reason}." for one in unread[:_UNREAD_SHOWN]]
+    return [*lines, f"Not read in all: {len(unread):,} files."] if unread[_UNREAD_SHOWN:] else lines
+
+
+def ledger_status(*, finding: object, unchecked: object) -> int:
+    return FINDING if finding else UNUSABLE_INPUT if unchecked else AS_EXPECTED
 
 
 def print_json(value: object) -> None:

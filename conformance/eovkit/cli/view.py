@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from eovkit.cli.output import AS_EXPECTED, print_json, progress, say
+from eovkit.cli.output import AS_EXPECTED, UNUSABLE_INPUT, note, print_json, progress, say
 from eovkit.forensics.wording import printable
 from eovkit.ledger.errors import InputError
 from eovkit.viewer import inputs as viewer
@@ -28,14 +28,15 @@ def view(
         except OSError as error:
             raise InputError(f"{out}: cannot write there: {error.strerror}") from None
     if as_json:
-        print_json(
-            {"file": out and printable(str(out)), "kind": drawn.kind, "steps": drawn.steps, "step": drawn.step}
-        )
+        fields = {"file": out and printable(str(out)), "kind": drawn.kind, "steps": drawn.steps}
+        print_json(fields | {"step": drawn.step, "left_out": list(map(printable, drawn.left_out))})
     elif out:
         say(f"Wrote {out}." + ("" if drawn.step is None else f" It opens at step {drawn.step} of {drawn.steps}."))
     else:
         say(drawn.text())
-    return AS_EXPECTED
+    for line in drawn.left_out if as_json or out else ():
+        note(line)
+    return UNUSABLE_INPUT if drawn.left_out else AS_EXPECTED
 
 
 def require_no_input(out: Path, inputs: Iterable[Path]) -> None:

@@ -14,6 +14,7 @@ from eovkit.forensics.judging import judged_serially
 from eovkit.forensics.parallelism import CriticalPath, Rounds
 from eovkit.forensics.placement import Split, best_split
 from eovkit.forensics.reasons import explanation_of, party_of
+from eovkit.forensics.report import Unread
 from eovkit.forensics.sources import Progress, no_progress, opened_ledger
 from eovkit.forensics.sparse_audit import DEFAULT_PEERS, MAX_PEERS
 from eovkit.forensics.wording import key_text, one_line, time_text
@@ -60,6 +61,7 @@ class Advice(Struct, frozen=True):
     split: Split
     unjudged: str | None
     damage: str | None
+    unread: list[Unread]
 
 
 class Tally(Struct):
@@ -123,7 +125,8 @@ def advise(
         parallelism=parallelism_of(whole.transactions, path, pipelined.drain(), per_block.drain()),
         split=best_split(groups, peers),
         unjudged=unjudged or None,
-        damage=source.damage_in(reader) or misrecorded or None,
+        damage=reader.damage or misrecorded or None,
+        unread=reader.copies.unread,
     )
 
 

@@ -37,7 +37,7 @@ def audit_ledger(
     on_block: Callable[[BlockReport], None] = lambda block: None,
     on_progress: Progress = no_progress,
 ) -> AuditReport:
-    """Audit a block file, a folder of block files or fetched blocks, a node's data directory, or sparse peers'.
+    """Audit every copy of a channel's blocks that a file, a folder or an archive holds.
 
     State goes to `store`, which must be empty, or else to a LevelDB that is deleted afterwards.
     The sparse engine spreads the contracts over that many `peers`, and gives `store` the sum of their states.
@@ -55,7 +55,7 @@ def audit_ledger(
         run: Validate
         records: Iterable[Record] = reader
         if engine == "sparse":
-            sparse = SparseAudit(source.files, reader.chain.codec, peers, seed or 0, scratch)
+            sparse = SparseAudit(source, reader.chain.codec, peers, seed or 0, scratch)
             run = partial(stack.enter_context(closing(sparse)).validate, total=store, report=report)
         else:
             store = stack.enter_context(LevelDbStore(scratch / "state")) if store is None else store
@@ -63,22 +63,17 @@ def audit_ledger(
             # Not for sparse peers, which store what they defer, and each check their own share.
             records = stack.enter_context(closing(prechecked(reader)))
         for record, outcome, unjudged in stack.enter_context(closing(judged(records, run))):
-            if not report.block_count:
-                report.channel, report.first_block = reader.channel, record.block.number
             if outcome:
                 auditor.compare(record, outcome)
             else:
                 report.unjudged = unjudged
                 auditor.emit(record, None, None)
 
+    report.channel, report.copies, report.unread = reader.channel, reader.copies.extents, reader.copies.unread
     report.signed_blocks = reader.chain.signed_blocks
     report.unchecked_signatures = reader.chain.unchecked_signatures
-    if reader.damage:
-        message = f"{reader.damage}. The last good block is {report.last_block}."
-        report.note(Finding("damage", report.last_block + 1, message))
-    if source.joined.problem:
-        report.note(Finding("chain", report.last_block + 1, source.joined.problem))
-    report.unjudged = report.unjudged or source.joined.lacking or None
+    for message, last_good in reader.copies.damage:
+        report.note(Finding("damage", last_good + 1, f"{message}. The last good block is {last_good}."))
     return report
 
 
@@ -102,7 +97,7 @@ class Auditor:
                     f"transaction {number}:{slot} ({record.block.transactions[slot].tx_id}) is recorded as "
                     f"{CODE_NAMES[recorded]}, but the rules give {verdict.code.name}{why}"
                 )
-                findings.append(Finding("code", number, message))
+                findings.append(Finding("code", number, message + record.origin))
         if number:
             self.commit_hash = commit_hash(codes, outcome.updates, self.commit_hash)
         if record.commit_hash:
@@ -113,7 +108,7 @@ class Auditor:
                 message = (
                     f"its commit hash is recorded as {record.commit_hash.hex()}, but is {self.commit_hash.hex()}"
                 )
-                findings.append(Finding("commit-hash", number, message))
+                findings.append(Finding("commit-hash", number, message + record.origin))
             self.diverged = differs
         report.judged_blocks += 1
         report.counts.update([CODE_NAMES[code] for code in codes])
@@ -125,7 +120,9 @@ class Auditor:
         report, block = self.report, record.block
         for finding in [*(Finding("chain", block.number, problem) for problem in record.problems), *findings]:
             report.note(finding)
-        report.last_block = block.number
+        report.last_block, report.last_hash = block.number, record.raw.header_hash().hex()
+        if not report.block_count:
+            report.first_block, report.first_hash = report.last_block, report.last_hash
         report.block_count += 1
         report.transaction_count += len(block.transactions)
         txs = [

@@ -18,7 +18,6 @@ class ChainChecker:
         self.config: FabricConfig | None = None
         self.last_number: int | None = None
         self.last_hash = b""
-        self.recorded: set[str] = set()
         self.signed_blocks = 0
         self.unchecked_signatures = 0
 
@@ -30,7 +29,7 @@ class ChainChecker:
         if not self.follows(raw):
             self.config = None
         problems = [*self._check_hashes(raw, block), *self._check_envelopes(raw, block)]
-        problems += [*self._check_signatures(raw), *self._check_records(raw)]
+        problems += self._check_signatures(raw)
         self.last_number, self.last_hash = raw.number, raw.header_hash()
         for transaction in block.transactions:
             if transaction.is_config:
@@ -62,15 +61,6 @@ class ChainChecker:
         if (codes := len(raw.recorded_codes())) and codes != len(raw.envelopes):
             yield f"it records {codes} codes for {len(raw.envelopes)} transactions"
 
-    def _check_records(self, raw: RawBlock) -> Iterator[str]:
-        """A peer that has begun to record codes or commit hashes never stops. No hash covers them."""
-        held = {"codes": raw.recorded_codes(), "commit hash": raw.recorded_commit_hash()}
-        recorded = {name for name, value in held.items() if value and raw.number}
-        if lacking := sorted(self.recorded - recorded):
-            what = " and no ".join(lacking)
-            yield f"it records no {what}, unlike the block before: that is erased, or this is an orderer's copy"
-        self.recorded = recorded
-
     def _check_signatures(self, raw: RawBlock) -> Iterator[str]:
         if self.config is None or not self.config.policies:
             self.unchecked_signatures += raw.number > 0
@@ -79,3 +69,15 @@ class ChainChecker:
             yield problem
         else:
             self.signed_blocks += 1
+
+
+def record_problems(raw: RawBlock, before: RawBlock | None) -> Iterator[str]:
+    """`before` is what the same node stored last. A peer that has begun to record codes or hashes never stops."""
+
+    def recorded(block: RawBlock | None) -> set[str]:
+        held = {"codes": block.recorded_codes(), "commit hash": block.recorded_commit_hash()} if block else {}
+        return {name for name, value in held.items() if value and block and block.number}
+
+    if lacking := sorted(recorded(before) - recorded(raw)):
+        what = " and no ".join(lacking)
+        yield f"it records no {what}, unlike the block before: that is erased, or this is an orderer's copy"

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from eovkit.forensics.forks import SIDES, Fork, Side, adjudged, fork_between
 from eovkit.forensics.reading import LedgerReader, Record
+from eovkit.forensics.report import Unread
 from eovkit.forensics.sources import Progress, no_progress, opened_ledger
 from eovkit.ledger.errors import InputError
 
@@ -19,6 +20,7 @@ class Extent(Struct):
     first_block: int
     last_block: int
     damage: str | None = None
+    unread: list[Unread] = field(default_factory=list)
 
 
 class Comparison(Struct, frozen=True):
@@ -40,10 +42,10 @@ def diff(
     with opened_ledger(a, channel) as first, opened_ledger(b, channel) as second:
         readers = first.reader(on_progress), second.reader()
         extents, fork, count, with_codes = (Extent(-1, -1), Extent(-1, -1)), None, 0, False
+        if readers[0].channel != readers[1].channel:
+            raise InputError(f"{a} holds the channel {readers[0].channel}, and {b} holds {readers[1].channel}")
         agreed = -1
         for ours, theirs in side_by_side(*map(measured, readers, extents)):
-            if readers[0].channel != readers[1].channel:
-                raise InputError(f"{a} holds the channel {readers[0].channel}, and {b} holds {readers[1].channel}")
             if ours and theirs and not fork:
                 count += 1
                 with_codes |= bool(ours.block.number and ours.codes and theirs.codes)
@@ -51,8 +53,8 @@ def diff(
                     fork = replace(fork, may_be_earlier=fork.block != agreed + 1)
                     fork = adjudged(fork, (ours, theirs), (first, second))
                 agreed = ours.block.number
-        for extent, source, reader in zip(extents, (first, second), readers, strict=True):
-            extent.damage = source.damage_in(reader)
+        for extent, reader in zip(extents, readers, strict=True):
+            extent.damage, extent.unread = reader.damage, reader.copies.unread
     if not count:
         held = [
             f"{path} has blocks {one.first_block} to {one.last_block}"

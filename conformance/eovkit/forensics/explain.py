@@ -1,7 +1,6 @@
 """Finds a transaction in a ledger, and explains its code."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -16,9 +15,18 @@ from eovkit.forensics.wording import one_line, plural
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Read, Transaction
-from eovkit.wire.envelopes import channel_of, decode_transaction
+from eovkit.wire.envelopes import decode_transaction
 
 SHORTEST_PREFIX, MAX_COPIES = 6, 100
+
+HOW_TO_FETCH = (
+    "To get the block that holds an id, run `peer chaincode query -C CHANNEL -n qscc --hex "
+    """-c '{"Args":["GetBlockByTxID","CHANNEL","ID"]}' | xxd -r -p > found.block`"""
+)
+_NEVER_ORDERED = (
+    "The transaction may be in another block or channel. Or it may never have been ordered: "
+    "one that fails at endorsement, is only evaluated or is lost on its way to the orderers is in no block"
+)
 
 
 def explain(
@@ -32,10 +40,13 @@ def explain(
         with judged_serially(reader) as chapters:
             for moment in (moment for chapter in chapters for moment in past.moments(chapter)):
                 if moment.actor.position in wanted:
-                    explanations.append(replace(explanation_of(moment, past), damage=source.damage_in(reader)))
+                    explanations.append(explanation_of(moment, past))
                     if len(explanations) == len(wanted):
                         break
-    return explanations
+        reader.read_to_end()
+    if not explanations:
+        raise InputError(f"{ledger}: {one_line(tx)} cannot be explained, since {reader.damage}")
+    return [replace(one, damage=reader.damage, unread=tuple(reader.copies.unread)) for one in explanations]
 
 
 def find(source: Source, tx: str, ledger: str) -> dict[Position, Transaction]:
@@ -43,14 +54,14 @@ def find(source: Source, tx: str, ledger: str) -> dict[Position, Transaction]:
     place = re.fullmatch(r"(\d{1,20}) *: *(\d{1,10})", tx)
     if not place and len(tx) < SHORTEST_PREFIX:
         raise InputError(f"{tx!r} is neither BLOCK:INDEX nor {SHORTEST_PREFIX} or more characters of an id")
-    found, numbers = dict[Position, Transaction](), range(0)
+    found, numbers = dict[Position, Transaction](), list[int]()
     for raw in source.blocks():
-        numbers = range(numbers.start if numbers else raw.number, raw.number + 1)
+        numbers = [min([raw.number, *numbers]), max([raw.number, *numbers])]
         if place and raw.number == int(place[1]):
             if (slot := int(place[2])) >= len(raw.envelopes):
                 held = plural(len(raw.envelopes), "transaction")
                 raise InputError(f"{ledger}: block {raw.number} has {held}, counted from 0")
-            return {Position(raw.number, slot): decode_transaction(raw.envelopes[slot], channel_of(raw))}
+            return {Position(raw.number, slot): decode_transaction(raw.envelopes[slot], source.found.channel)}
         for slot, envelope in enumerate(() if place else raw.envelopes):
             transaction = decode_transaction(envelope, "")
             if transaction.tx_id.lower().startswith(tx.lower()) and len(found) < MAX_COPIES:
@@ -58,10 +69,12 @@ def find(source: Source, tx: str, ledger: str) -> dict[Position, Transaction]:
     if len(ids := {transaction.tx_id.lower() for transaction in found.values()}) > 1:
         raise InputError(f"{ledger}: {tx} starts {len(ids)} ids. Give more of it, or BLOCK:INDEX")
     if not found:
-        deque(reader := source.reader(), maxlen=0)  # for its account of any damage
-        held = f"Its blocks go from {numbers[0]} to {numbers[-1]}."
-        damage = f" Reading stopped in {reader.damage}." if reader.damage else ""
-        raise InputError(f"{ledger}: has no transaction {one_line(tx)}. {held}{damage}")
+        (reader := source.reader()).read_to_end()  # for its account of any damage
+        notes = [f"has no transaction {one_line(tx)}", f"Its blocks go from {numbers[0]} to {numbers[-1]}"]
+        notes += [f"It is damaged: {reader.damage}"] if reader.damage else []
+        notes += [f"{one.file} was not read: {one.reason}" for one in reader.copies.unread[:1]]
+        notes += [] if place else [_NEVER_ORDERED]
+        raise InputError(f"{ledger}: {'. '.join(notes)}.")
     return found
 
 

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from eovkit.forensics.report import Unread
+
 
 class Party(Struct, frozen=True, gc=False):
     position: str
@@ -90,7 +92,8 @@ class Explanation(Struct, frozen=True):
     unknown: tuple[str, ...] = ()
     """What these blocks cannot show."""
     damage: str | None = None
-    """The first flaw in the ledger, among the blocks that were read."""
+    """The first flaw in the ledger's chain."""
+    unread: tuple[Unread, ...] = ()
 
     @property
     def disagrees(self) -> bool:

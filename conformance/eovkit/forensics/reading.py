@@ -1,17 +1,21 @@
-"""Reads a ledger's files as one stream of decoded blocks, each with what is wrong in the chain there."""
+"""Reads a ledger as one stream of decoded blocks, each with what is wrong in the chain there, in any copy."""
 
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections import deque
+from collections.abc import Iterator
+from copy import copy as shallow_copy
+from itertools import zip_longest
 from typing import NamedTuple
 
-from eovkit.forensics.chain import ChainChecker
+from eovkit.forensics.chain import ChainChecker, record_problems
+from eovkit.forensics.copies import Copies, Copy
+from eovkit.forensics.wording import CODE_NAMES
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Block
-from eovkit.wire.block_files import DamagedFile, read_blocks
-from eovkit.wire.blocks import RawBlock
+from eovkit.wire.block_checks import signature_problem
+from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig
-from eovkit.wire.envelopes import channel_of, decode_block
+from eovkit.wire.envelopes import decode_block
 
 
 class Record(NamedTuple):
@@ -24,50 +28,102 @@ class Record(NamedTuple):
     """Why no validator can go on to this block from those before it, if none can."""
     config: FabricConfig | None
     """What its orderers' signatures were checked by, if they were."""
+    origin: str
+    """Which file it is from, to end a message with. Empty while the ledger has only one copy."""
 
 
 class LedgerReader:
-    def __init__(
-        self, files: Sequence[Path], codec: FabricCodec, advance: Callable[[int], None], wanted: str | None = None
-    ) -> None:
-        """Given a `wanted` channel, it refuses any other."""
-        self.wanted = wanted
-        self.files = files
-        self.advance = advance
-        self.chain = ChainChecker(codec)
-        self.channel = ""
-        self.damage = ""
-        """Where reading stopped, if it stopped early."""
+    def __init__(self, copies: Copies, channel: str) -> None:
+        self.copies, self.channel = copies, channel
+        self.chain = ChainChecker(FabricCodec())
         self.first_problem = ""
+        self.has_rivals = False
+        """Whether a block has had copies that differ, or has stood after itself or a later one."""
+        self._records = self._read()
+
+    @property
+    def damage(self) -> str | None:
+        """The first flaw in what has been read so far."""
+        damaged = [*(damage.message for damage in self.copies.damage), *self.copies.found.damaged]
+        return self.first_problem or next(iter(damaged), None)
 
     def __iter__(self) -> Iterator[Record]:
-        try:
-            for file in self.files:
-                for index, raw in enumerate(read_blocks(file, self.advance)):
-                    yield self._record(raw, starts_file=index == 0)
-        except DamagedFile as error:
-            self.damage = str(error)
-        if self.chain.last_number is None:
-            reason = self.damage or f"{self.files[0]}: the file is empty"
-            raise InputError(f"{reason}. There is no good block: is this a Fabric block file?")
+        """It goes on from where the last loop over it stopped."""
+        return self._records
 
-    def _record(self, raw: RawBlock, starts_file: bool) -> Record:
-        self.channel = self.channel or channel_of(raw)
-        if self.wanted is not None and self.channel != self.wanted.lower():
-            raise InputError(f"{self.files[0]}: holds the channel {self.channel}, not {self.wanted}")
-        block, last = decode_block(raw, self.channel), self.chain.last_number
-        problems, obstacle = [], ""
+    def read_to_end(self) -> None:
+        deque(self, maxlen=0)
+
+    def _read(self) -> Iterator[Record]:
+        yield from map(self._record, self.copies)
+        if self.chain.last_number is None:
+            unread = (f"{one.file}: {one.reason}" for one in self.copies.unread)
+            raise InputError(self.damage or next(unread, f"{self.copies.found.files[0].name}: holds no block"))
+
+    def _record(self, copies: list[Copy]) -> Record:
+        """Of copies that differ in what was ordered, it goes on with the soundest."""
+        is_uniform = all(ordered(copy.raw) == ordered(copies[0].raw) for copy in copies[1:])
+        chosen = copies[0] if is_uniform else min(copies, key=lambda copy: len(self._flaws_of(copy.raw)))
+        raw, last = chosen.raw, self.chain.last_number
+        block, obstacle = decode_block(raw, self.channel), ""
         if last is None and raw.number:
             obstacle = f"the ledger starts at block {raw.number}, after genesis, so the state before it is unknown"
-        elif last is not None and starts_file and raw.number > last + 1:
+        elif last is not None and chosen.starts_file and raw.number > last + 1:
             obstacle = f"no file holds block {last + 1}"
         elif last is not None and not self.chain.follows(raw):
-            problems.append(f"it stands after block {last}")
             obstacle = "the blocks are out of order"
+            self.has_rivals |= raw.number <= last
         elif not raw.envelopes:
             obstacle = "a block is empty"
         config = self.chain.config if self.chain.follows(raw) else None
-        problems += self.chain.check(raw, block)
+
+        of_others = [problem for one in copies if one is not chosen for problem in self._compare(one, chosen)]
+        problems = [*place_problems(chosen), *self.chain.check(raw, block), *record_problems(raw, chosen.before)]
+        origin = f" ({chosen.file})" if len(self.copies.extents) > 1 else ""
+        problems = [*(problem + origin for problem in problems), *of_others]
         if problems and not self.first_problem:
             self.first_problem = f"in block {raw.number}, {problems[0]}"
-        return Record(raw, block, raw.recorded_codes(), raw.recorded_commit_hash(), problems, obstacle, config)
+        recorded = raw.recorded_codes(), raw.recorded_commit_hash()
+        return Record(raw, block, *recorded, problems, obstacle, config, origin)
+
+    def _flaws_of(self, raw: RawBlock) -> list[str]:
+        return shallow_copy(self.chain).check(raw, decode_block(raw, self.channel))
+
+    def _compare(self, other: Copy, chosen: Copy) -> list[str]:
+        """What is wrong with a further copy. Orderers sign separately, so only its signatures may differ."""
+        raw, config = other.raw, self.chain.config if self.chain.follows(other.raw) else None
+        problems = [*place_problems(other), *record_problems(raw, other.before)]
+        if ordered(raw) != ordered(chosen.raw):
+            self.has_rivals = True
+            flaw = "".join(f": in the second, {flaw}" for flaw in self._flaws_of(raw)[:1])
+            return [f"{chosen.file} and {other.file} hold different blocks{flaw}"]
+        if config and config.policies and raw.slot(SIGNATURES_SLOT) != chosen.raw.slot(SIGNATURES_SLOT):
+            problems += filter(None, [signature_problem(raw, config)])
+        problems = [f"{problem} ({other.file})" for problem in problems]
+        if difference := recorded_difference(chosen, other):
+            self.has_rivals = True
+            problems.append(difference)
+        return problems
+
+
+def ordered(raw: RawBlock) -> tuple[object, ...]:
+    """All that the orderers fixed."""
+    return raw.previous_hash, raw.data_hash, raw.envelopes
+
+
+def place_problems(copy: Copy) -> Iterator[str]:
+    if copy.before and copy.raw.number != copy.before.number + 1:
+        yield f"it stands after block {copy.before.number}"
+
+
+def recorded_difference(one: Copy, other: Copy) -> str:
+    codes = one.raw.recorded_codes(), other.raw.recorded_codes()
+    hashes = one.raw.recorded_commit_hash(), other.raw.recorded_commit_hash()
+    if all(codes) and codes[0] != codes[1]:
+        slot, pair = next((slot, pair) for slot, pair in enumerate(zip_longest(*codes)) if pair[0] != pair[1])
+        first, second = ("nothing" if code is None else CODE_NAMES[code] for code in pair)
+        records = f"{first} in {one.file}, and {second} in {other.file}"
+        return f"transaction {one.raw.number}:{slot} is recorded as {records}"
+    if all(hashes) and hashes[0] != hashes[1]:
+        return f"{one.file} and {other.file} record different commit hashes"
+    return ""

@@ -29,6 +29,22 @@ class Finding(Struct, frozen=True):
     message: str
 
 
+class Unread(Struct, frozen=True):
+    """A file that holds blocks of the channel, or may, and was not read in whole."""
+
+    file: str
+    reason: str
+
+
+class CopyReport(Struct):
+    """One stretch of the chain that was read: a file, or the files of a folder that continue each other."""
+
+    path: str
+    files: int
+    first_block: int
+    last_block: int
+
+
 class PeerReport(Struct, frozen=True):
     """One sparse peer's part in an audit."""
 
@@ -48,6 +64,11 @@ class AuditReport(Struct):
     channel: str = ""
     first_block: int = 0
     last_block: int = 0
+    first_hash: str = ""
+    last_hash: str = ""
+    """Of those two blocks' headers, in hex, to compare with another node's."""
+    copies: list[CopyReport] = field(default_factory=list)
+    unread: list[Unread] = field(default_factory=list)
     block_count: int = 0
     transaction_count: int = 0
     signed_blocks: int = 0
@@ -76,8 +97,8 @@ class AuditReport(Struct):
 
     @property
     def agrees(self) -> bool:
-        """Whether every block was judged, and nothing was found."""
-        return not self.findings and self.unjudged is None
+        """Whether every file was read, every block was judged, and nothing was found."""
+        return not self.findings and not self.unread and self.unjudged is None
 
     def note(self, finding: Finding) -> None:
         self.finding_counts[finding.kind] += 1

@@ -1,12 +1,12 @@
 """Audits a ledger on an organisation of sparse peers, each with a database of its own."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable
 from functools import partial
 from pathlib import Path
 
-from eovkit.forensics.reading import LedgerReader
 from eovkit.forensics.report import AuditReport, PeerReport
+from eovkit.forensics.sources import Source
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import LIFECYCLE, StateStore
 from eovkit.ledger.transaction import Block
@@ -20,16 +20,17 @@ from eovkit.sparse.peer import SparsePeer
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import LevelDbTable
 from eovkit.wire.codec import FabricCodec
+from eovkit.wire.envelopes import decode_block
 
 DEFAULT_PEERS = 3
 MAX_PEERS = 32
 
 
 class SparseAudit:
-    def __init__(self, files: Sequence[Path], codec: FabricCodec, peers: int, seed: int, scratch: Path) -> None:
+    def __init__(self, source: Source, codec: FabricCodec, peers: int, seed: int, scratch: Path) -> None:
         if not 1 <= peers <= MAX_PEERS:
             raise InputError(f"an audit takes from 1 to {MAX_PEERS} sparse peers, not {peers}")
-        directory = balanced(loads_in(files, codec), peers)
+        directory = balanced(loads_in(source), peers)
         self.tables = {name: LevelDbTable(scratch / name, sync=False) for name in directory}
         disks = {name: SparseStore(table) for name, table in self.tables.items()}
         for name, disk in disks.items():
@@ -61,8 +62,8 @@ class SparseAudit:
             table.close()
 
 
-def loads_in(files: Sequence[Path], codec: FabricCodec) -> Counter[str]:
+def loads_in(source: Source) -> Counter[str]:
     """How many transactions name each contract. This reads the ledger once more."""
-    blocks = (record.block for record in LedgerReader(files, codec, lambda size: None))
+    blocks = (decode_block(raw, source.found.channel) for raw in source.blocks())
     named = (contracts_of(tx) - {LIFECYCLE, UNREADABLE} for block in blocks for tx in block.transactions)
     return Counter(contract for contracts in named for contract in contracts)

@@ -10,6 +10,7 @@ from eovkit.checking.locations import SPEC
 from eovkit.checking.models import HOLDS, Model, load_models, pick
 from eovkit.checking.proofs import Proof, check_proof, load_proofs
 from eovkit.checking.traces import walks_of
+from eovkit.forensics.contents import HEAD_BYTES, content_of, is_text, why_unreadable
 from eovkit.ledger.errors import InputError
 from eovkit.viewer.ledger import ledger_view
 from eovkit.viewer.logs.walkthrough import log_walkthrough
@@ -60,7 +61,7 @@ def view(
         # The shipped models are known to hold where they say so, and some take many minutes to show it.
         known_to_hold = model.expected == HOLDS and spec is None
         return model_view(model, None if known_to_hold else check_model(model).counterexample, variant, step)
-    if path.suffix.lower() == ".json" and not path.is_dir():
+    if path.is_file() and not may_hold_blocks(path):
         return view(read_trace(path), variant=variant, spec=spec, channel=channel, step=step)
     if path.is_dir() and (traces := sorted(path.glob("*.itf.json"))):
         raise InputError(f"{path}: is a folder of traces. Name one, such as {traces[0]}")
@@ -71,6 +72,13 @@ def view(
 def holds_logs(path: Path) -> bool:
     files = path.rglob("*") if path.is_dir() else [path]
     return any(file.suffix.lower() == ".jsonl" for file in files)
+
+
+def may_hold_blocks(path: Path) -> bool:
+    """Any other text is taken for a trace, whose reader then says what is wrong with it."""
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    return bool(content_of(head) or why_unreadable(head)) or not (is_text(head) or path.suffix.lower() == ".json")
 
 
 def model_named(name: str, spec: Path) -> Model:

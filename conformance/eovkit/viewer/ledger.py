@@ -11,13 +11,13 @@ from eovkit.forensics.judging import judged_serially
 from eovkit.forensics.reasons import explanation_of, party_of
 from eovkit.forensics.sources import Progress, opened_ledger
 from eovkit.forensics.telling import Line, lines_of
-from eovkit.forensics.wording import function_text, key_text, one_line, plural, range_text, time_text
+from eovkit.forensics.wording import function_text, key_text, one_line, plural, printable, range_text, time_text
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Read, Transaction
 from eovkit.viewer.page import View
 
 MAX_TRANSACTIONS, MAX_OPERATIONS = 500_000, 50
-_FAILURES_PRINTED, _PROBLEMS_NOTED = 20, 3
+_FAILURES_PRINTED, _PROBLEMS_NOTED, _LEFT_OUT_NOTED = 20, 3, 20
 _NO_CODE = "no recorded code"
 
 
@@ -100,9 +100,11 @@ def ledger_view(path: Path, channel: str | None, on_progress: Progress) -> View:
                     unjudged = f"From block {number} on, codes are as recorded, because {chapter.unjudged}."
     if not table.rows:
         raise InputError(f"{path}: its blocks hold no transaction")
-    notes = list(map(one_line, filter(None, [unjudged, *notes[:_PROBLEMS_NOTED]]))) + [
-        f"Damaged: {reader.damage}"
-    ] * bool(reader.damage)
+    left_out = [f"Damaged: {damage.message}." for damage in reader.copies.damage]
+    left_out += [f"Not read: {one.file}: {one.reason}." for one in reader.copies.unread]
+    if reader.has_rivals:
+        left_out.append("Some block is there twice, or out of order, and only one is shown. `audit` says which.")
+    notes = [printable(note) for note in [unjudged, *notes[:_PROBLEMS_NOTED], *left_out[:_LEFT_OUT_NOTED]] if note]
 
     title = f"Channel {one_line(reader.channel)}"
     extent = f"Blocks {table.blocks[0][0]} to {table.blocks[-1][0]}, {plural(len(table.rows), 'transaction')}"
@@ -115,4 +117,5 @@ def ledger_view(path: Path, channel: str | None, on_progress: Progress) -> View:
         data | {"texts": list(table.texts), "rows": table.rows},
         ["ledger.css", "timeline.js", "ledger.js"],
         lines,
+        left_out=left_out,
     )

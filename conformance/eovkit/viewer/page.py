@@ -43,6 +43,8 @@ class View:
     steps: int = 0
     step: int | None = None
     """The step that it opens at. A ledger has none."""
+    left_out: Sequence[str] = ()
+    """What the input holds, and the view does not show."""
 
     def text(self) -> str:
         return printable("\n".join(self.lines))

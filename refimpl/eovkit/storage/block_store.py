@@ -5,7 +5,7 @@ from pathlib import Path
 
 from eovkit.ledger.errors import InputError
 from eovkit.storage.files import DurableFiles
-from eovkit.wire.block_files import CutOffFile, DamagedFile, block_files_in, read_blocks, read_record
+from eovkit.wire.block_files import CutOffFile, DamagedFile, read_blocks, read_record
 from eovkit.wire.blocks import RawBlock, record_of
 from eovkit.wire.data_hash import data_hash_of, sparse_after
 from eovkit.wire.encoding import varint
@@ -19,7 +19,7 @@ class BlockStore:
         self.folder, self.files = folder, files
         self._places: list[tuple[int, int]] = []
         self._file_number = self._end = 0
-        last_hash, sparse, paths = b"", False, block_files_in(folder)
+        last_hash, sparse, paths = b"", False, sorted(folder.glob("blockfile_" + "[0-9]" * 6))
         for self._file_number, path in enumerate(paths):
             self._end = 0
             if path != self._path(self._file_number):

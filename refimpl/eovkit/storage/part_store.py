@@ -6,10 +6,12 @@ number of its slots, and the code of each that this peer judged. Both are Messag
 """
 
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from pathlib import Path
 
 from msgspec import msgpack
 
+from eovkit.ledger.errors import InputError
 from eovkit.sparse.blocks import Tip
 from eovkit.storage.files import DurableFiles
 from eovkit.storage.records import RecordFile, read_records
@@ -17,7 +19,7 @@ from eovkit.wire.parts import Part, opened, part_of
 from eovkit.wire.verifier import bare_block
 
 PARTS, CODES = "parts", "codes"
-_FORMATS = {
+FORMATS = {
     PARTS: (b"eovkit sparse parts 1\n", "a sparse peer's blocks of format 1"),
     CODES: (b"eovkit sparse codes 1\n", "a sparse peer's codes of format 1"),
 }
@@ -26,9 +28,7 @@ _codes = msgpack.Decoder(tuple[dict[int, int], int]).decode
 
 class PartStore:
     def __init__(self, folder: Path) -> None:
-        self._parts, self._codes = (
-            RecordFile(folder / name, *_FORMATS[name], DurableFiles()) for name in _FORMATS
-        )
+        self._parts, self._codes = (RecordFile(folder / name, *FORMATS[name], DurableFiles()) for name in FORMATS)
         self.start = msgpack.decode(self._parts[0], type=Tip) if len(self._parts) else Tip(0, b"")
 
     def begin_at(self, start: Tip) -> None:
@@ -65,8 +65,11 @@ class PartStore:
         return part_of(self._parts[index + 1], *_codes(self._codes[index]))
 
 
-def read_parts(folder: Path) -> Iterator[Part]:
-    """The wholly decided blocks in a peer's folder, which is only read."""
-    messages, codes = (read_records(folder / name, *_FORMATS[name]) for name in _FORMATS)
+def read_parts(parts: Path, codes: Path) -> Iterator[Part | None]:
+    """A peer's blocks from its two files, which are only read. None stands for one that is not wholly decided."""
+    messages, records = read_records(parts, *FORMATS[PARTS]), read_records(codes, *FORMATS[CODES])
     next(messages, None)
-    return (part_of(message, *_codes(record)) for record, message in zip(codes, messages, strict=False))
+    for message, record in zip_longest(messages, records):
+        if message is None:
+            raise InputError(f"{parts}: ends before the last block that {codes} has codes for")
+        yield None if record is None else part_of(message, *_codes(record))

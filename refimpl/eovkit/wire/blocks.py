@@ -1,7 +1,8 @@
 """A block as Fabric stores and sends it: its hashes, metadata and orderers' signatures."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
+from itertools import chain, islice
 
 from fabric_protos.common import common_pb2
 from google.protobuf.message import DecodeError
@@ -11,6 +12,20 @@ from eovkit.ledger.transaction import Signature
 from eovkit.wire.encoding import OCTET_STRING, SEQUENCE, der, der_integer, read_varint, varint
 
 SIGNATURES_SLOT, CODES_SLOT, COMMIT_HASH_SLOT = 0, 2, 4
+
+MAX_TRANSACTIONS = 100_000
+"""In one block. Fabric's largest message holds a third as many."""
+
+_VARINT, _FIXED_SIZES = 0, {1: 8, 5: 4}
+"""Protobuf's wire types, but for the one with a length."""
+
+
+class PastLimit(ValueError):
+    """Input that may be sound, and is too large to take on."""
+
+    @staticmethod
+    def of_transactions() -> "PastLimit":
+        return PastLimit(f"a block has more than the limit of {MAX_TRANSACTIONS:,} transactions")
 
 
 class RawBlock(Struct, frozen=True):
@@ -66,14 +81,35 @@ class RawBlock(Struct, frozen=True):
 def block_from_message(data: bytes) -> RawBlock:
     """Read a Block message, as `peer channel fetch` writes it."""
     try:
+        if len(data) > 2 * MAX_TRANSACTIONS and has_too_many_fields(data):
+            raise PastLimit.of_transactions()
         block = common_pb2.Block.FromString(data)
-    except DecodeError:
+    except (DecodeError, EOFError):
         raise ValueError("it does not parse as a block") from None
     if not (block.HasField("header") and block.HasField("data") and block.HasField("metadata")):
         raise ValueError("the block lacks its header, data or metadata")
     header = block.header
     envelopes, metadata = tuple(block.data.data), tuple(block.metadata.metadata)
     return RawBlock(header.number, header.previous_hash, header.data_hash, envelopes, metadata)
+
+
+def has_too_many_fields(data: bytes) -> bool:
+    """Counts before protobuf parses, since that spends many bytes of memory on each empty envelope."""
+
+    def fields(offset: int, end: int) -> Iterator[tuple[int, int]]:
+        while offset < end:
+            tag, start = read_varint(data, offset)
+            if tag & 7 in _FIXED_SIZES:
+                start = offset = start + _FIXED_SIZES[tag & 7]
+            else:
+                number, start = read_varint(data, start)
+                offset = start if tag & 7 == _VARINT else start + number
+                if offset > end:
+                    raise EOFError
+            yield start, offset
+
+    every_field = (field for part in fields(0, len(data)) for field in chain([part], fields(*part)))
+    return any(islice(every_field, MAX_TRANSACTIONS + 20, None))  # the header and the metadata have some too
 
 
 def message_of(block: RawBlock) -> bytes:
@@ -102,11 +138,17 @@ def block_from_record(record: bytes) -> RawBlock:
             raise EOFError("a field runs past the end of its block")
         return record[offset - size : offset]
 
+    def chunks() -> tuple[bytes, ...]:
+        count = number()
+        listed = tuple([chunk() for _ in range(min(count, MAX_TRANSACTIONS + 1))])
+        if count > MAX_TRANSACTIONS:
+            raise PastLimit.of_transactions()
+        return listed
+
     block_number, data_hash, previous_hash = number(), chunk(), chunk()
     if len(data_hash) != sha256().digest_size:
         raise ValueError("what stands there is no block header")
-    envelopes = tuple([chunk() for _ in range(number())])
-    metadata = tuple([chunk() for _ in range(number())])
+    envelopes, metadata = chunks(), chunks()
     if offset != len(record):
         raise ValueError(f"{len(record) - offset} stray bytes follow the block's metadata")
     return RawBlock(block_number, previous_hash, data_hash, envelopes, metadata)

@@ -1,0 +1,102 @@
+"""Tells from its first bytes what a file holds. Its name counts only when those make no sense."""
+
+import re
+from base64 import b64decode
+from enum import Enum, auto
+from pathlib import PurePath
+
+from eovkit.storage.part_store import CODES, FORMATS, PARTS
+from eovkit.wire.compression import is_compressed
+from eovkit.wire.sparse_blocks import MAGIC as SPARSE_BLOCK_MAGIC
+
+HEAD_BYTES = 4096
+
+
+class Content(Enum):
+    BLOCKS = auto()
+    SPARSE_PARTS = auto()
+    SPARSE_CODES = auto()
+    COMPRESSED = auto()
+    TAR = auto()
+    ZIP = auto()
+    JSON_BLOCK = auto()
+
+
+_NUMBER = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+_HASH = rb"\x20.{32}"
+_STORED_HEADER = _NUMBER * 2 + _HASH + rb"(\x00|" + _HASH + rb")"
+_FETCHED_HEADER = rb"\x0a.(\x08" + _NUMBER + rb")?(\x12" + _HASH + rb")?\x1a" + _HASH
+_BLOCK_HEADER = re.compile(_STORED_HEADER + b"|" + _FETCHED_HEADER, re.DOTALL)
+# An envelope's payload, its header, its channel header, and the type of a config or of an endorsed transaction.
+_ENVELOPE_START = re.compile((rb"\x0a" + _NUMBER) * 3 + rb"\x08[\x01\x03]")
+_JSON_BLOCK = re.compile(rb'\{"(data":\{"data":\[|header":\{[^{}]*"data_?hash")', re.IGNORECASE)
+_ENCODED = re.compile(rb"[A-Za-z0-9+/]{240}")
+_NOT_PRINTED = bytes([*range(0x21), *range(0x7F, 0x100)])
+
+_FOREIGN_PACKING = {
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x04\x22\x4d\x18": "lz4",
+    b"7z\xbc\xaf\x27\x1c": "7-Zip",
+    b"Rar!\x1a\x07": "RAR",
+    b"\x5d\x00\x00\x80\x00": "lzma",
+    b"\x1f\x9d\x90": "compress",
+}
+_PACKED_SUFFIX = r"\.(t?gz|t?bz2?|t?xz|tar|zip)"
+_FABRICS_NAME = re.compile(rf"(blockfile_\d+|[^.].*\.block)({_PACKED_SUFFIX})?", re.IGNORECASE)
+
+JSON_ADVICE = (
+    "it is a block as JSON, which lacks the bytes that were hashed and signed. "
+    "Give the file that it was decoded from, or fetch the block again with `peer channel fetch`"
+)
+
+
+def content_of(head: bytes) -> Content | None:
+    if head[257:262] == b"ustar":
+        return Content.TAR
+    if is_compressed(head):
+        return Content.COMPRESSED
+    if head.startswith(b"PK\x03\x04"):
+        return Content.ZIP
+    for name, content in ((PARTS, Content.SPARSE_PARTS), (CODES, Content.SPARSE_CODES)):
+        if head.startswith(FORMATS[name][0].rstrip(b"1\n")):  # of any version, which its reader then checks
+            return content
+    if _JSON_BLOCK.match(head.translate(None, _NOT_PRINTED)):
+        return Content.JSON_BLOCK
+    # Text often has spaces where a header has the lengths of its hashes.
+    return Content.BLOCKS if _BLOCK_HEADER.match(head) and not is_text(head) else None
+
+
+def is_text(head: bytes) -> bool:
+    return not re.search(rb"[\x00-\x08]", head)
+
+
+def has_first_envelope(head: bytes) -> bool:
+    """Whether a transaction starts where a block's first one would, whatever became of the header."""
+    return bool(_ENVELOPE_START.search(head, 36, 120))
+
+
+def why_unreadable(head: bytes) -> str:
+    """For a file that holds blocks, or may, in a form that cannot be checked. Empty for any other."""
+    for magic, tool in _FOREIGN_PACKING.items():
+        if head.startswith(magic):
+            return f"it is packed with {tool}, and may hold blocks. Unpack it first"
+    if head.startswith(SPARSE_BLOCK_MAGIC):
+        return "it is one sparse block, which lacks the other peers' transactions. Give the peers' folders"
+    if text := _ENCODED.match(head.translate(None, _NOT_PRINTED)):
+        is_hex = re.fullmatch(rb"[0-9A-Fa-f]+", text[0])
+        if content_of(bytes.fromhex(text[0].decode()) if is_hex else b64decode(text[0])) is Content.BLOCKS:
+            return f"it is a block written in {'hex' if is_hex else 'base64'}. Decode it first"
+    return ""
+
+
+def has_fabrics_name(name: str) -> bool:
+    return bool(_FABRICS_NAME.fullmatch(name))
+
+
+def has_packed_name(name: str) -> bool:
+    return not name.startswith(".") and bool(re.fullmatch(_PACKED_SUFFIX, PurePath(name).suffix, re.IGNORECASE))
+
+
+def series_of(name: str) -> str:
+    """What the names of numbered files, such as b1.pb and b12.pb.gz, have in common."""
+    return re.sub(r"\d+", "#", re.sub(_PACKED_SUFFIX + "$", "", name.lower()))
