@@ -1,6 +1,6 @@
 """Runs of the three cores that leave event logs behind, with kills at any point."""
 
-import dataclasses
+import copy
 from contextlib import ExitStack, closing, suppress
 from random import Random
 
@@ -18,7 +18,8 @@ from eovkit.node.scheduler import run_scheduled
 from eovkit.node.workers import run_threaded
 from eovkit.ordering.orderer import Orderer
 from eovkit.ordering.values import BatchSize
-from eovkit.replay.player import driver_for, variant_named_in
+from eovkit.replay.areas import AREAS, area_of
+from eovkit.replay.player import variant_named_in
 from eovkit.replay.symbols import to_key
 from eovkit.sparse.directory import directory_of
 from eovkit.sparse.filters import contracts_of, excerpt_of
@@ -238,8 +239,9 @@ def replay_logged(name, folder):
                 work_alone(early, [block_zero(first["genesis"])])
             return logged_sparse_peer(variant.sparse_peer, logs.open(names[disk]), name, "Org1")(disk, **options)
 
-        logged = dataclasses.replace(variant, orderer=orderer, pipeline=pipeline, sparse_peer=sparse_peer)
-        driver = driver_for(first)(first, trace.origin.constants, logged)
+        logged = copy.copy(variant)  # these are factories, which a Variant's constructor would refuse
+        vars(logged).update(orderer=orderer, pipeline=pipeline, sparse_peer=sparse_peer)
+        driver = AREAS[area_of(trace)].driver(first, trace.origin.constants, logged)
         for state in trace.states[1:]:
             driver.perform(state["action"])
     return folder

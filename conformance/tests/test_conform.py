@@ -15,6 +15,7 @@ from eovkit.suite.chain.values import Validate
 from eovkit.suite.profiles import MODULES, profile_named
 from eovkit.suite.reference.server import Server, Setup
 from eovkit.suite.shrinking import Shrinker
+from eovkit.suite.vectors import VECTORS
 
 REFERENCE = [sys.executable, "-m", "eovkit.cli", "adapter"]
 
@@ -26,6 +27,14 @@ server = Server(Setup(profiles=["mvcc"]))
 for line in sys.stdin.buffer:
     reply = server.answer(line.replace(b'"value":""', b'"value":"EMPTY"')).replace(b"EMPTY", b"")
     print(reply.decode().replace(*sys.argv[1:] or ["", ""]), end="", flush=True)
+"""
+
+ONLY_MVCC = """
+import sys
+from eovkit.suite.reference.server import Server, Setup
+server = Server(Setup(profiles=["mvcc"]))
+for line in sys.stdin.buffer:
+    print(server.answer(line).decode(), end="", flush=True)
 """
 
 
@@ -140,6 +149,20 @@ def test_a_vector_is_not_excused_by_its_trait_alone(tmp_path, with_empty_values)
     known = known_file(tmp_path, with_empty_values[1:])
     report = conform([sys.executable, "-c", KEEPS_EMPTY_VALUES], known=known, cases=0)
     assert [(one.name, one.kind) for one in report.failed] == [(with_empty_values[0], "unlisted")]
+
+
+def test_vectors_that_the_adapter_does_not_claim_are_no_pass(eovkit):
+    given = [VECTORS / profile / "rules.json" for profile in ("mvcc", "ranges")]
+    adapter = shlex.join([sys.executable, "-c", ONLY_MVCC])
+    run = eovkit("conform", "--adapter", adapter, *given, "--jobs", 1, "--json")
+    assert (run.status, run.json["conforms"], run.json["unchecked"]) == (2, False, ["ranges"])
+
+
+def test_a_claimed_profile_with_no_case_is_no_pass(eovkit):
+    only = VECTORS / "mvcc" / "paper.json"
+    run = eovkit("conform", "--adapter", shlex.join(REFERENCE), only, "--profile", "mvcc", "--profile", "ranges")
+    assert run.status == 2
+    assert "Nothing was checked of ranges" in run.out
 
 
 def test_a_known_difference_that_is_mended_must_be_struck_out(tmp_path, with_empty_values):

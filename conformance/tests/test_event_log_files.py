@@ -1,5 +1,6 @@
 """Event logs as files: how they are written and resumed, and which are refused before TLC starts."""
 
+import gzip
 import json
 import re
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 from eovkit.checking.logs import limits
 from eovkit.checking.logs.check import check_logs
-from eovkit.checking.logs.reading import read_streams
+from eovkit.checking.logs.reading import log_files, read_streams
 from eovkit.ledger.errors import InputError
 from eovkit.node.events import EventLog, ordering_events, peer_events
 from eovkit.node.events.peer_events import Extract, PipelineStart
@@ -83,7 +84,7 @@ def test_a_torn_last_line_is_left_out_and_noted(tmp_path):
         (HEADER + START + b"\n" + EXTRACT.replace(b"[0,", b"[-1,"), r":4: .*>= 0.*\$.at\[0\]"),
         (HEADER + START + EXTRACT.replace(b"[0,", b"[4294967296,"), ":3: .*<= 1073741823"),
         (HEADER + START.replace(b":0", b":5") + EXTRACT, ":2: the log must begin when the peer's store is empty"),
-        (HEADER + START[:-2] + b',"note":' + b"[" * 100_000 + b"\n", ":2: .*recursion"),
+        (HEADER + START[:-2] + b',"note":' + b"[" * 100_000 + b"\n", ":2: .*nested more than 200 deep"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -102,7 +103,23 @@ def test_so_are_missing_logs_and_two_of_one_node(tmp_path, eovkit):
     assert "the node peer has a log in" in eovkit("check-log", tmp_path).err
 
 
-def test_so_is_what_is_past_a_limit(tmp_path):
+@pytest.mark.parametrize("name", ["peer.log", "peer.jsonl.1", "deep/down/peer"])
+def test_a_log_in_a_folder_is_known_by_its_content(name, tmp_path):
+    (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(HEADER + START + EXTRACT)
+    (tmp_path / "notes.txt").write_text("not a log")
+    assert log_files([tmp_path]) == [path]
+
+
+def test_a_packed_log_is_not_passed_over(tmp_path, eovkit):
+    (tmp_path / "peer.jsonl").write_bytes(HEADER + START + EXTRACT)
+    (tmp_path / "older.gz").write_bytes(gzip.compress(HEADER.replace(b"peer", b"other") + START + EXTRACT))
+    run = eovkit("check-log", tmp_path)
+    assert run.status == 2
+    assert "older.gz: is packed" in run.err
+
+
+def test_a_log_past_a_limit_is_refused(tmp_path):
     block = {"event": "pipeline.deliver", "channel": "ch", "block": 0, "definitions": {}}
     block["transactions"] = [{"id": str(n), "contract": "_lifecycle"} for n in range(limits.OPEN_TRANSACTIONS + 1)]
     (path := tmp_path / "peer.jsonl").write_bytes(HEADER + START + json.dumps(block).encode())

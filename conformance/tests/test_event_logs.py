@@ -1,6 +1,7 @@
 """`check-log` accepts what the reference does through faults, and names where anything else goes wrong."""
 
 import json
+import re
 import shutil
 from contextlib import closing
 from itertools import islice
@@ -8,6 +9,7 @@ from pathlib import Path
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from eovkit.checking.locations import LEDGER
 from eovkit.checking.logs.check import check_logs
@@ -253,6 +255,28 @@ def test_one_edited_field_is_rejected_at_its_line(node, event, path, change, rea
     rejection = only_rejection(tmp_path)
     assert (rejection.file, rejection.line, rejection.event) == (str(file), number, event)
     assert reason in str(rejection)
+
+
+# Peers that fork
+
+
+@pytest.mark.parametrize("other", ["pipeline", "sparse"])
+def test_peers_that_give_one_transaction_different_codes_are_rejected(other, blocks, tmp_path, eovkit):
+    """One peer finds a signature bad. No log shows signatures, so each log is within its spec."""
+    first, *rest = blocks[2].transactions
+    first = replace(first, creator=replace(first.creator, signature=b"bad"))
+    altered = [*blocks[:2], replace(blocks[2], transactions=(first, *rest))]
+    with Logs(tmp_path) as logs:
+        run_pipeline(logs, blocks[:3], FabricCodec(), seed=0, name="a")
+        if other == "pipeline":
+            run_pipeline(logs, altered, FabricCodec(), seed=0, name="p1")
+        else:
+            run_organisation(logs, altered, FabricCodec(), LISTED, seed=0, odds=0)
+    assert check_logs(tmp_path.glob("p*")).rejections == []
+    run = eovkit("check-log", tmp_path, "--json")
+    assert (run.status, run.json["accepted"]) == (1, False)
+    condition = run.json["rejections"][0]["condition"]
+    assert re.search(r"the code of transaction 2:0 \(BAD_CREATOR_SIGNATURE on p\d, and VALID on a at", condition)
 
 
 # Restarts, snapshots and missing logs

@@ -1,6 +1,7 @@
 """Traces against the reference: enough of them, able to expose every wrong variant, and clear when they fail."""
 
 import dataclasses
+import gzip
 import json
 import re
 from typing import get_args
@@ -175,6 +176,57 @@ def test_no_trace_is_no_success(eovkit, tmp_path):
     assert eovkit("replay", tmp_path / "absent.itf.json").status == 2
     (tmp_path / "deep.itf.json").write_text('{"vars": ["x"], "states": [{"x": ' + "[" * 100_000 + "}]}")
     assert eovkit("replay", tmp_path).status == 2
+
+
+def test_a_trace_in_a_folder_is_known_by_its_content_and_a_packed_one_is_refused(eovkit, tmp_path):
+    trace = (SHIPPED / "h4c-idle-delete.itf.json").read_bytes()
+    for name in ("one.itf.json", "two.json", "three"):
+        (tmp_path / name).write_bytes(trace)
+    (tmp_path / "settings.json").write_text('{"depth": 3}')
+    assert eovkit("replay", tmp_path, "--json").json["traces"] == 3
+    (tmp_path / "four.gz").write_bytes(gzip.compress(trace))
+    run = eovkit("replay", tmp_path)
+    assert run.status == 2
+    assert "four.gz: is packed" in run.err
+
+
+@pytest.mark.parametrize("command", ["replay", "view", "audit"])
+def test_a_trace_as_tlc_prints_it_is_named_with_the_way_to_get_itf(eovkit, tmp_path, command):
+    printed = "Error: The behavior up to this point is:\nState 1: <Initial predicate>\n/\\ x = 0\n"
+    (path := tmp_path / "MC.out").write_text(f"Error: Invariant Small is violated.\n{printed}")
+    run = eovkit(command, path)
+    assert run.status == 2
+    assert "a trace as TLC prints it" in run.err
+    assert "eovkit traces" in run.err
+
+
+@pytest.mark.parametrize("name", ["accepted", "nodes", "peers"])
+def test_a_trace_is_of_the_area_that_it_names_whatever_its_variables(eovkit, tmp_path, name):
+    def add_variable(trace):
+        trace["vars"].append(name)
+        trace["states"] = [state | {name: 0} for state in trace["states"]]
+
+    run = eovkit("replay", path := edited(tmp_path, add_variable), "--json")
+    assert (run.status, run.json["not_compared"]) == (0, [name])
+    assert eovkit("view", path).out == eovkit("view", SHIPPED / "pipeline-cases-0000.itf.json").out.replace(
+        "pipeline-cases-0000", "edited"
+    )
+
+
+def test_a_fork_in_the_state_alone_names_the_key(eovkit, tmp_path):
+    eovkit("specs", spec := tmp_path / "spec")
+    (spec / "Mine.tla").write_text(
+        "---- MODULE Mine ----\nEXTENDS WrongPipeline\nDeleteThenGuard ==\n"
+        '  Case({A}, << <<Writes(Delete(A)), At(0, Setting(A, "Org2", Invoke(<<>>, Empty)))>> >>)\n====\n'
+    )
+    with (spec / "models.toml").open("a") as file:
+        file.write('[models.mine]\nlike = "without-ww"\nmodule = "Mine"\nexpected = "RefinesValidation"\n')
+        file.write('replace = { Starts = "DeleteThenGuard" }\n')
+    assert "the key cc/a is" in eovkit("check", "mine", "--spec", spec).out
+    assert eovkit("traces", "mine", "--spec", spec, "--out", tmp_path / "out").status == 0
+    run = eovkit("replay", tmp_path / "out", "--json")
+    assert (run.status, run.json["mismatches"]) == (0, [])
+    assert "the key cc/a is" in run.json["forks"][0]["symptom"]
 
 
 def test_a_trace_saved_by_an_editor_on_windows(eovkit, tmp_path):

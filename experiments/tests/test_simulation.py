@@ -4,7 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from eovkit.faults.catalog import VARIANTS
+from eovkit.faults.variant import Variant
 from eovkit.ledger.codes import Code
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.verdict import Verdict
 from eovkit.simulation.costs import Costs
 from eovkit.simulation.hybrids import Deployment, simulate_hybrid
 from eovkit.simulation.policies import identity_checks, out_of, spelt_out
@@ -79,6 +83,21 @@ def test_fate_by_key_forks_a_peer_that_lags():
     setup = Setup(SOME, replace(HOT, keys=200), nodes, block_size=10, rate=1500, transactions=900)
     _, ours, wrong = simulate(setup).disagreeing
     assert ours == 0 < wrong
+
+
+@pytest.mark.parametrize("engine", ["serial", "pipelined"])
+def test_a_variants_functions_are_in_force(engine, monkeypatch):
+    refuse_all = {"eovkit.validation.rules.judge": lambda *_: Verdict(Code.MVCC_READ_CONFLICT)}
+    monkeypatch.setitem(VARIANTS, "mine", Variant(functions=refuse_all))
+    assert peak(Node(2, engine=engine), transaction=0.001).goodput > 0
+    assert peak(Node(2, engine=engine, variant="mine"), transaction=0.001).goodput == 0
+    with pytest.raises(InputError, match="Give it to every node"):
+        simulate(Setup(SOME, HOT, (Node(1), Node(1, engine=engine, variant="mine"))))
+
+
+def test_a_variant_that_no_node_would_run_is_refused():
+    with pytest.raises(InputError, match="changes the pipeline, which none of its nodes runs"):
+        peak(Node(1, engine="serial", variant="fate-by-key"))
 
 
 def test_a_seed_decides_a_run():

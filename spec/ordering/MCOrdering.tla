@@ -82,11 +82,11 @@ MCInit ==
                  Compact |-> Compactions, Lose |-> Losses, ReceiveCopy |-> Copies]
 
 -----------------------------------------------------------------------------
-\* Only the node that acted last can have bookkeeping to do.
-Chores ==
-    IF action.node = "" THEN {}
-    ELSE {Step(name, action.node) : name \in {"Campaign", "Lead", "AdvanceCommit", "WriteBlock", "StartCutting"}}
-Chore == \E step \in Chores : Free(step)
+\* A node's bookkeeping comes before all else.
+HasChore(n) == ENABLED (Campaign(n) \/ Lead(n) \/ AdvanceCommit(n) \/ WriteBlock(n) \/ StartCutting(n))
+Chore(n) ==
+    \E step \in {Step(name, n) : name \in {"Campaign", "Lead", "AdvanceCommit", "WriteBlock", "StartCutting"}} :
+        Free(step)
 
 \* A script's messages arrive at once. A step of it that is not enabled is passed over.
 Script == Scripts[cue[1]]
@@ -132,7 +132,7 @@ Rescue ==
         \/ n \in Leaders /\ \E envelope \in submitted : ~InChainOf(n, envelope) /\ Free(Submitting(n, envelope))
 
 MCNext ==
-    IF ENABLED Chore THEN Chore
+    IF \E n \in Nodes : HasChore(n) THEN \E n \in Nodes : Chore(n)
     ELSE IF cue[2] <= Len(Script) THEN Scripted
     ELSE Routine \/ Budgeted \/ Rescue
 

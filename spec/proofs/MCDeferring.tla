@@ -124,7 +124,7 @@ WindowInit ==
     /\ flat = Mapped
 
 Beside(RealNext) ==
-    /\ IF Advanced # history THEN history' = Advanced /\ UNCHANGED <<allVars, judged>>
+    /\ IF Advanced # history THEN history' = Advanced /\ action' = Named("Advance") /\ UNCHANGED <<View, serial, judged>>
        ELSE /\ RealNext /\ \A name \in Names : peers'[name].received <= history.cut
             /\ history' = Noted(action') /\ judged' = IF chain' = chain THEN judged ELSE Judged'
     /\ flat' = Mapped'
@@ -133,8 +133,7 @@ WindowSpec == WindowInit /\ [][Beside(MCNext)]_<<allVars, judged, history, flat>
 WindowView == <<View, history>>
 
 -----------------------------------------------------------------------------
-StartsAsDeferring == Flat!Init
-RefinesDeferring == [][Flat!Work \/ \E t \in flat'.window : Flat!Order(t)]_<<flat, history>>
+RefinesDeferring == Flat!Init /\ [][Flat!Work \/ \E t \in flat'.window : Flat!Order(t)]_<<flat, history>>
 
 \* InFlight's serial peer is that of Rules.
 SameSerialViews ==

@@ -22,6 +22,7 @@ _VIOLATED = 12
 # A failed evaluation, a type error, and a spec that does not parse.
 _SPEC_AT_FAULT = (75, 120, 150)
 _ROUTINE = re.compile(r"^(#|Output directory|Parsing file|EXITCODE|\s*$)| I@[\d:.]+$")
+_WARNING = re.compile(r"^(.*?) *W@[\d:.]+$", re.MULTILINE)
 _BAD_INPUT = re.compile(r"Configuration error|Input error|Parsing error|Error by TLA\+ parser")
 
 
@@ -70,10 +71,11 @@ def labelled(invariant: str) -> str:
     return f"Label_{invariant}:: {invariant}"
 
 
-def run_apalache(folder: Path, subject: str, *arguments: str) -> Violation | None:
-    """`subject` names what is checked, for errors."""
+def run_apalache(folder: Path, subject: str, warnings: list[str], *arguments: str) -> Violation | None:
+    """`subject` names what is checked, for errors. What Apalache warns of is added to `warnings`."""
     process = launch(folder, arguments[0], "--run-dir=run", *arguments[1:])
     output, status = process.stdout, process.returncode
+    warnings += _WARNING.findall(output)
     if status == _VIOLATED and (found := re.search(r"invariant \d+ \[.*?\bLabel_(\w+).*\] violated", output)):
         return Violation(found[1], folder / "run" / "violation1.itf.json")
     if status == 0 and re.search(r"The outcome is: NoError|Type checker \[OK\]", output):

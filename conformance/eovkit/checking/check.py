@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from eovkit.checking.itf import Trace
 from eovkit.checking.models import HOLDS, Model
+from eovkit.checking.searches import Search, plan_for
 from eovkit.checking.states import StateReader
 from eovkit.checking.tlc import run_tlc, workspace
 from eovkit.checking.tlc_output import Output
@@ -28,6 +30,8 @@ class CheckResult:
     seconds: float
     tool: str
     counterexample: Trace | None
+    warnings: tuple[str, ...] = ()
+    """All that the checker warned of."""
 
     @property
     def as_expected(self) -> bool:
@@ -35,21 +39,56 @@ class CheckResult:
 
 
 def check_model(model: Model) -> CheckResult:
-    started = time.monotonic()
+    started, plan = time.monotonic(), plan_for(model)
+    outputs, trace = [], None
+    for search in plan.searches:
+        outputs.append(output := explore(model, search))
+        if trace := counterexample_in(output, model, search):
+            break
+        require_full_search(model, output)
+    if not trace and plan.any_behaviour and explore(model, plan.any_behaviour).violated is None:
+        raise InputError(
+            f"{model.folder}: no behaviour of model {model.name} meets the fairness in {model.specification}, "
+            "so its liveness would hold of nothing"
+        )
+    outcome = trace.origin.violates if trace and trace.origin else HOLDS
+    warnings = tuple(dict.fromkeys(warning for output in outputs for warning in output.warnings))
+    first, seconds = outputs[0], time.monotonic() - started
+    return CheckResult(model, outcome, first.distinct_states, seconds, first.version, trace, warnings)
+
+
+def explore(model: Model, search: Search) -> Output:
     with workspace(model) as folder:
         if model.walks:
             options = ("-simulate", f"num={model.walks}", "-depth", str(model.depth), "-seed", "0")
-            output = run_tlc(model, folder, model.configuration(exhaustive=False), *options)
-        else:
-            workers = str(cores() if wants_all_cores(model) else 1)
-            # By default TLC also looks for cycles now and then, and what it finds first depends on the clock.
-            search = ("-workers", workers, "-lncheck", "final")
-            output = run_tlc(model, folder, model.configuration(), *search, brief=is_small(model))
-            if output.violated is None and not output.distinct_states:
-                raise InputError(f"{model.folder}: model {model.name} has no state, so it checks nothing")
-    trace = counterexample_in(output, model)
-    outcome = trace.origin.violates if trace and trace.origin else HOLDS
-    return CheckResult(model, outcome, output.distinct_states, time.monotonic() - started, output.version, trace)
+            return run_search(search, folder, *options, exhaustive=False)
+        workers = str(cores() if wants_all_cores(model) and not search.model.liveness else 1)
+        # By default TLC also looks for cycles now and then, and what it finds first depends on the clock.
+        return run_search(search, folder, "-workers", workers, "-lncheck", "final", brief=is_small(model))
+
+
+def run_search(
+    search: Search, folder: Path, *options: str, exhaustive: bool = True, brief: bool = False
+) -> Output:
+    if search.wrapper:
+        (folder / f"{search.model.module}.tla").write_text(search.wrapper, encoding="utf-8")
+    return run_tlc(search.model, folder, search.model.configuration(exhaustive), *options, brief=brief)
+
+
+def require_full_search(model: Model, output: Output) -> None:
+    """TLC reports success after each of these."""
+    if output.left_unchecked:
+        cause = "is not checked in full"
+    elif not output.initial_states:
+        cause = "has no state, so it checks nothing"
+    elif (output.generated_states or 0) <= output.initial_states:
+        cause = "takes no step, so it checks nothing past its first states"
+    elif output.unexplored_states:
+        cause = f"stopped TLC with {output.unexplored_states:,} of its states still to explore"
+    else:
+        return
+    warnings = "".join(f"\n  TLC warns: {warning}" for warning in output.warnings)
+    raise InputError(f"{model.folder}: model {model.name} {cause}{warnings}")
 
 
 def check_models(models: Sequence[Model]) -> Iterator[CheckResult]:
@@ -67,12 +106,12 @@ def side_by_side(run: Callable[[Model], Result], models: Sequence[Model]) -> Ite
         pool.shutdown(cancel_futures=True)
 
 
-def counterexample_in(output: Output, model: Model) -> Trace | None:
+def counterexample_in(output: Output, model: Model, search: Search) -> Trace | None:
     if output.violated is None:
         return None
-    reader = StateReader(model)
-    violates = output.violated or model.liveness or "a temporal property"
-    return reader.trace(model.name, [reader.read(text) for text in output.states], violates, output.loop)
+    reader = StateReader(model, output.warnings)
+    states = [reader.read(text) for text in output.states]
+    return reader.trace(model.name, states, search.violated(output.violated), output.loop)
 
 
 def cores() -> int:

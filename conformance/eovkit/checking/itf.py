@@ -1,17 +1,22 @@
 """Traces in the Informal Trace Format (Apalache's ADR 015). docs/traces.md gives our `#meta`."""
 
 import codecs
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from eovkit.checking.files import HEAD_BYTES, MAX_NESTING, TOO_DEEP
 from eovkit.checking.values import Map, Record, State, Tup, Value
 from eovkit.ledger.errors import InputError
+from eovkit.storage.text import TLC_TRACE_ADVICE, is_tlc_trace
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**20
+
+_ITF = re.compile(rb'\{.*"(#meta|vars|states)"\s*:', re.DOTALL)
 
 
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -32,6 +37,8 @@ class Trace:
     origin: Origin | None
     types: dict[str, str]
     loop: int | None = None
+    warnings: tuple[str, ...] = ()
+    """Those of the checker's run that gave it. They are not stored."""
 
 
 class _Meta(msgspec.Struct, rename={"types": "varTypes"}):
@@ -79,19 +86,35 @@ def to_json(value: Value) -> Any:
     return {"#tup": items} if isinstance(value, Tup) else items
 
 
+def is_trace(head: bytes) -> bool:
+    return bool(_ITF.match(head)) or is_tlc_trace(head)
+
+
 def read_trace(path: Path) -> Trace:
+    too_large = InputError(f"{path}: larger than the {MAX_BYTES // 2**20} MiB that a trace may have")
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: larger than the {MAX_BYTES // 2**20} MiB that a trace may have")
-        return decode_trace(str(path), path.read_bytes().removeprefix(codecs.BOM_UTF8))
+            raise too_large
+        with path.open("rb") as file:
+            data = bytearray(head := file.read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8))
+            if is_tlc_trace(head):
+                raise InputError(f"{path}: {TLC_TRACE_ADVICE}")
+            # A device or a pipe has no size, and what does not start as JSON is not worth reading on.
+            while head.lstrip()[:1] in b"{" and (more := file.read(2**20)):
+                data += more
+                if len(data) > MAX_BYTES:
+                    raise too_large
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    return decode_trace(str(path), data)
 
 
-def decode_trace(name: str, data: bytes) -> Trace:
+def decode_trace(name: str, data: bytes | bytearray) -> Trace:
     try:
         document = msgspec.json.decode(data, type=_Document)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{name}: {TOO_DEEP}") from None
+    except ValueError as error:
         raise InputError(f"{name}: not an ITF trace in UTF-8: {error}") from None
     origin = document.meta.eovkit
     if origin and origin.version != FORMAT:
@@ -114,19 +137,22 @@ def decode_trace(name: str, data: bytes) -> Trace:
     return Trace(name, states, origin, document.meta.types, document.loop)
 
 
-def from_json(value: Any) -> Value:
+def from_json(value: Any, room: int = MAX_NESTING) -> Value:
+    """`room` is for so many more levels of values."""
     if isinstance(value, str | int):
         return value  # older tools write small integers bare
-    if isinstance(value, list):
-        return tuple(map(from_json, value))
-    if not isinstance(value, dict):
+    if not isinstance(value, list | dict):
         raise ValueError(f"ITF has no value {msgspec.json.encode(value).decode()}")
-    if "#bigint" in value:
+    if isinstance(value, dict) and "#bigint" in value:
         return int(value["#bigint"])
+    if (room := room - 1) < 0:
+        raise ValueError(TOO_DEEP)
+    if isinstance(value, list):
+        return tuple([from_json(item, room) for item in value])
     if "#tup" in value:
-        return Tup(map(from_json, value["#tup"]))
+        return Tup([from_json(item, room) for item in value["#tup"]])
     if "#set" in value:
-        return frozenset(map(from_json, value["#set"]))
+        return frozenset([from_json(item, room) for item in value["#set"]])
     if "#map" in value:
-        return Map((from_json(key), from_json(image)) for key, image in value["#map"])
-    return Record((name, from_json(field)) for name, field in value.items())
+        return Map([(from_json(key, room), from_json(image, room)) for key, image in value["#map"]])
+    return Record([(name, from_json(field, room)) for name, field in value.items()])

@@ -52,6 +52,8 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         checked = [*self.invariants, *self.properties, *filter(None, [self.liveness])]
         if not checked:
             raise ValueError("it checks no invariant or property")
+        if HOLDS in checked:
+            raise ValueError(f"no property may be named {HOLDS}, which is the outcome when none fails")
         if self.walks and self.liveness:
             raise ValueError("random walks cannot check liveness")
         if self.expected not in (HOLDS, *checked):

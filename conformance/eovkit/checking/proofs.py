@@ -15,10 +15,28 @@ from eovkit.checking.check import CheckResult, check_models, cores
 from eovkit.checking.itf import FORMAT, Origin, Trace, read_trace
 from eovkit.checking.locations import SPEC
 from eovkit.checking.models import HOLDS, Identifier, Model, load_table
+from eovkit.checking.searches import require_state_predicate
+from eovkit.checking.syntax import Syntax
 from eovkit.checking.tlc import require_constants, scratch_folder
 from eovkit.ledger.errors import InputError
 
 _MOST_AT_ONCE = 4  # each may take 4 GB
+
+# Enough of Apalache's own modules for SANY to tell the level of a formula that uses them.
+_SIGNATURES = {
+    "Apalache": """---- MODULE Apalache ----
+a := b == a = b
+Gen(a) == a  Guess(a) == a  Skolem(a) == a  Expand(a) == a  ConstCardinality(a) == a  SetAsFun(a) == a
+FunAsSeq(a, b, c) == <<a, b, c>>  MkSeq(a, F(_)) == F(a)  Repeat(F(_, _), a, b) == F(a, b)
+ApaFoldSet(F(_, _), a, b) == F(a, b)  ApaFoldSeqLeft(F(_, _), a, b) == F(a, b)
+====
+""",
+    "Variants": """---- MODULE Variants ----
+UNIT == 0  VariantTag(a) == a  Variant(a, b) == <<a, b>>  VariantFilter(a, b) == <<a, b>>
+VariantGetUnsafe(a, b) == <<a, b>>  VariantGetOrElse(a, b, c) == <<a, b, c>>
+====
+""",
+}
 
 
 class Proof(Model, frozen=True):
@@ -32,6 +50,12 @@ class Proof(Model, frozen=True):
     length: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
     def __post_init__(self) -> None:
+        if self.liveness or self.walks:
+            raise ValueError("Apalache checks no liveness, and takes no random walks")
+        if HOLDS in (*self.conjuncts, *self.invariants, *self.properties):
+            raise ValueError(f"no property may be named {HOLDS}, which is the outcome when none fails")
+        if self.properties and self.length == 0:
+            raise ValueError("a length of 0 has no step on which to check its properties")
         if self.conjuncts and (self.length is not None or self.properties):
             raise ValueError("an induction has no length, and no properties")
         if (self.kind == "types") == bool(self.invariants or self.properties):
@@ -65,13 +89,25 @@ def check_all(models: Sequence[Model]) -> Iterator[CheckResult]:
 def check_proof(proof: Proof) -> CheckResult:
     tool, started = version_of(program()), time.monotonic()
     require_constants(proof)
+    require_levels(proof)
+    warnings: list[str] = []
     # Apalache has its own module of that name, whose operators ours only imitates.
     modules = {name: text for name, text in proof.modules().items() if name != "Apalache"}
     modules["Obligations"] = obligations_of(proof)
     with scratch_folder(modules) as folder:
-        trace = next(filter(None, counterexamples(proof, folder)), None)
-    outcome = trace[0] if trace else HOLDS
-    return CheckResult(proof, outcome, None, time.monotonic() - started, tool, trace[1] if trace else None)
+        trace = next(filter(None, counterexamples(proof, folder, warnings)), None)
+    said = tuple(dict.fromkeys(warnings))
+    outcome, counterexample = (trace[0], replace(trace[1], warnings=said)) if trace else (HOLDS, None)
+    return CheckResult(proof, outcome, None, time.monotonic() - started, tool, counterexample, said)
+
+
+def require_levels(proof: Proof) -> None:
+    """Apalache takes an action for an invariant too, and then passes it in a run that has no step."""
+    if proof.kind != "types" and not proof.length:
+        syntax = Syntax(proof, proof.modules() | _SIGNATURES)
+        for field in ("conjuncts", "invariants"):
+            for name in getattr(proof, field):
+                require_state_predicate(syntax, field, name)
 
 
 def obligations_of(proof: Proof) -> str:
@@ -95,23 +131,26 @@ def overridden(proof: Proof) -> dict[str, int]:
     return {name: heads[name].count(",") + 1 for name in proof.replace if name in heads}
 
 
-def counterexamples(proof: Proof, folder: Path) -> Iterator[tuple[str, Trace] | None]:
+def counterexamples(proof: Proof, folder: Path, warnings: list[str]) -> Iterator[tuple[str, Trace] | None]:
+    def tried(init: str, length: int, invariants: Sequence[str]) -> tuple[str, Trace] | None:
+        return attempt(proof, folder, Obligation(init, length, invariants), warnings)
+
     if proof.kind == "types":
-        run_apalache(folder, f"{proof.folder}: {proof.name}", "typecheck", f"{proof.module}.tla")
+        run_apalache(folder, f"{proof.folder}: {proof.name}", warnings, "typecheck", f"{proof.module}.tla")
     elif proof.length is not None:
         # In one run with both kinds, Apalache reports an action's violation under a state invariant's label.
         for names in filter(None, (proof.invariants, proof.properties)):
-            yield attempt(proof, folder, Obligation(proof.init, proof.length, names))
+            yield tried(proof.init, proof.length, names)
     else:
         # The step comes first, since that is where a wrong rule shows.
-        yield attempt(proof, folder, Obligation("AnyInductiveState", 1, proof.conjuncts))
-        yield attempt(proof, folder, Obligation(proof.init, 0, proof.conjuncts))
-        yield attempt(proof, folder, Obligation("AnyInductiveState", 0, proof.invariants))
-        if not attempt(proof, folder, Obligation("AnyInductiveState", 0, ["NothingInteresting"])):
+        yield tried("AnyInductiveState", 1, proof.conjuncts)
+        yield tried(proof.init, 0, proof.conjuncts)
+        yield tried("AnyInductiveState", 0, proof.invariants)
+        if not tried("AnyInductiveState", 0, ["NothingInteresting"]):
             raise InputError(f"{proof.folder}: {proof.name} is vacuous: no starting state is {proof.witness}")
 
 
-def attempt(proof: Proof, folder: Path, obligation: Obligation) -> tuple[str, Trace] | None:
+def attempt(proof: Proof, folder: Path, obligation: Obligation, warnings: list[str]) -> tuple[str, Trace] | None:
     """The first invariant that fails, and how."""
     plain = {name: proof.replace[name] for name in sorted(proof.replace.keys() - overridden(proof))}
     lines = [
@@ -125,7 +164,7 @@ def attempt(proof: Proof, folder: Path, obligation: Obligation) -> tuple[str, Tr
     if proof.conjuncts and obligation.length:
         options.append("--tuning-options=search.invariantFilter=1->.*")  # they hold before the step by choice
     violation = run_apalache(
-        folder, f"{proof.folder}: {proof.name}", "check", "--no-deadlock", *options, "Obligations.tla"
+        folder, f"{proof.folder}: {proof.name}", warnings, "check", "--no-deadlock", *options, "Obligations.tla"
     )
     if not violation:
         return None

@@ -11,8 +11,8 @@ from eovkit.ledger.errors import ToolError
 
 
 class StateReader:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, warnings: Sequence[str]) -> None:
+        self.model, self.warnings = model, tuple(warnings)
         self._types: dict[str, Type] | None = None
         # A step changes few variables, so most of a state has been parsed before.
         self._value = lru_cache(maxsize=4096)(self._parse)
@@ -33,4 +33,4 @@ class StateReader:
         model = self.model
         origin = Origin(FORMAT, model.name, model.area, model.constants, violates, model.variant)
         types = {variable: str(declared) for variable, declared in (self._types or {}).items()}
-        return Trace(name, list(states), origin, types, loop)
+        return Trace(name, list(states), origin, types, loop, self.warnings)

@@ -15,11 +15,13 @@ from eovkit.ledger.errors import InputError, ToolError
 # A false ASSUME or Assert, a failed evaluation, and a spec or configuration that does not parse.
 _SPEC_AT_FAULT = (10, 14, 75, 76, 77, 150, 151)
 
+QUICK_START = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+
 
 def require_constants(model: Model) -> None:
     """A checker passes over a setting for a name that the spec lacks, so a misspelt bound would go unnoticed."""
     text = re.sub(r"\(\*.*?\*\)|\\\*[^\n]*", " ", "\n".join(model.sources()), flags=re.DOTALL)
-    if unknown := sorted(model.constants.keys() - set(re.findall(r"\w+", text))):
+    if unknown := sorted({*model.constants, *model.replace} - set(re.findall(r"\w+", text))):
         raise InputError(
             f"{model.folder}: model {model.name} sets {unknown[0]}, which {model.module} does not have"
         )
@@ -45,20 +47,24 @@ def scratch_folder(modules: Mapping[str, str]) -> Iterator[Path]:
         yield folder
 
 
-def tlc_command(folder: Path, module: str, tuning: Sequence[str], options: Sequence[str] = ()) -> list[str]:
-    """To be run in the folder, whose model.cfg it reads. `tuning` is for Java, and `options` for TLC."""
+def java_command(folder: Path, tuning: Sequence[str]) -> list[str]:
     return [
         *(str(java()), "-Xss16m", *tuning, "-Dfile.encoding=UTF-8", "-Duser.language=en"),
         *(f"-Duser.home={folder}", f"-Djava.io.tmpdir={folder / 'tmp'}", "-cp", str(tlc_jar())),
-        # A finished run has no next state, so deadlock is left to the models' own invariants.
-        *("tlc2.TLC", "-tool", "-deadlock", "-fp", "0", "-config", "model.cfg", *options, module),
     ]
+
+
+def tlc_command(folder: Path, module: str, tuning: Sequence[str], options: Sequence[str] = ()) -> list[str]:
+    """To be run in the folder, whose model.cfg it reads. `tuning` is for Java, and `options` for TLC."""
+    # A finished run has no next state, so deadlock is left to the models' own invariants.
+    fixed = ("-tool", "-deadlock", "-fp", "0", "-config", "model.cfg")
+    return [*java_command(folder, tuning), "tlc2.TLC", *fixed, *options, module]
 
 
 def run_tlc(model: Model, folder: Path, configuration: str, *options: str, brief: bool = False) -> Output:
     """Run to the end. A `brief` run favours a quick start over top speed."""
     (folder / "model.cfg").write_text(configuration, encoding="utf-8")
-    tuning = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"] if brief else ["-XX:+UseParallelGC"]
+    tuning = QUICK_START if brief else ["-XX:+UseParallelGC"]
     command = tlc_command(folder, model.module, tuning, options)
     try:
         process = subprocess.run(
@@ -86,6 +92,6 @@ def run_tlc(model: Model, folder: Path, configuration: str, *options: str, brief
 def complaint_in(output: Output) -> str:
     """What went wrong, without the parser's list of files or its repeats."""
     routine = ("Parsing file", "Semantic processing", "Linting of")
-    lines = [*output.unframed.splitlines(), *"\n".join(output.errors).splitlines()]
+    lines = [*output.unframed.splitlines(), *"\n".join([*output.errors, *output.warnings]).splitlines()]
     kept = [line.rstrip() for line in dict.fromkeys(lines) if line.strip() and not line.startswith(routine)]
     return "\n".join(f"  {line[:300]}" for line in kept[:20])

@@ -4,17 +4,27 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from eovkit.checking.check import check_model, counterexample_in, side_by_side
+from eovkit.checking.check import check_model, counterexample_in, require_full_search, run_search, side_by_side
 from eovkit.checking.itf import Trace, encode_trace
 from eovkit.checking.models import HOLDS, Model
 from eovkit.checking.proofs import Proof, check_proof
+from eovkit.checking.searches import plan_for
 from eovkit.checking.states import StateReader
-from eovkit.checking.tlc import run_tlc, workspace
+from eovkit.checking.tlc import workspace
 from eovkit.checking.tour import covering_paths, read_graph
 from eovkit.ledger.errors import InputError
 
 DEFAULT_WALKS = 20
+
+
+class Written(NamedTuple):
+    model: Model
+    files: list[Path]
+    outcome: str
+    """Either "holds" or the property that one of the traces breaks."""
+    warnings: tuple[str, ...]
 
 
 def has_own_traces(model: Model) -> bool:
@@ -40,22 +50,31 @@ def generate_traces(model: Model, seed: int = 0, count: int | None = None) -> It
 
 def write_traces(
     models: Sequence[Model], folder: Path, seed: int = 0, count: int | None = None
-) -> Iterator[tuple[Model, list[Path]]]:
+) -> Iterator[Written]:
     """Write each model's traces as NAME.itf.json, or NAME-0000.itf.json and so on."""
 
-    def write(model: Model) -> tuple[Model, list[Path]]:
-        return model, [write_trace(trace, folder) for trace in generate_traces(model, seed, count)]
+    def write(model: Model) -> Written:
+        files = []
+        for trace in generate_traces(model, seed, count):
+            files.append(write_trace(trace, folder))
+        if not files:
+            raise InputError(f"{model.folder}: model {model.name} gives no trace")
+        # An induction's counterexample has no origin.
+        outcome = (trace.origin.violates or HOLDS) if trace.origin else model.expected
+        return Written(model, files, outcome, trace.warnings)
 
     return side_by_side(write, models)
 
 
 def tour_of(model: Model) -> Iterator[Trace]:
-    reader = StateReader(model)
+    search = plan_for(model).searches[0]
     with workspace(model) as folder:
-        output = run_tlc(model, folder, model.configuration(exhaustive=False), "-dump", "dot", "graph.dot")
-        if trace := counterexample_in(output, model):
+        output = run_search(search, folder, "-dump", "dot", "graph.dot", exhaustive=False)
+        if trace := counterexample_in(output, model, search):
             yield trace
             return
+        require_full_search(model, output)
+        reader = StateReader(model, output.warnings)
         with (folder / "graph.dot").open(encoding="utf-8") as lines:
             graph = read_graph(lines, reader)
     for number, path in enumerate(covering_paths(graph)):
@@ -63,13 +82,15 @@ def tour_of(model: Model) -> Iterator[Trace]:
 
 
 def walks_of(model: Model, seed: int, count: int) -> Iterator[Trace]:
-    reader = StateReader(model)
+    search = plan_for(model).searches[0]
     with workspace(model) as folder:
         options = ("-simulate", f"file=walk,num={count}", "-depth", str(model.depth), "-seed", str(seed))
-        output = run_tlc(model, folder, model.configuration(exhaustive=False), *options)
-        if trace := counterexample_in(output, model):
+        output = run_search(search, folder, *options, exhaustive=False)
+        if trace := counterexample_in(output, model, search):
             yield trace
             return
+        require_full_search(model, output)
+        reader = StateReader(model, output.warnings)
         files = sorted(folder.glob("walk_*"), key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)])
         for number, path in enumerate(files):
             text = re.sub(r"^(\\\*|====).*", "", path.read_text(encoding="utf-8"), flags=re.MULTILINE)

@@ -5,7 +5,7 @@ from textwrap import indent
 from typing import Any
 
 from eovkit.cli.junit import Case, require_place, write_junit
-from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, progress, say
+from eovkit.cli.output import AS_EXPECTED, FINDING, UNUSABLE_INPUT, note, print_json, progress, say
 from eovkit.forensics.wording import plural
 from eovkit.suite.conform import conform
 from eovkit.suite.report import ConformReport, Failure, ProfileReport
@@ -20,18 +20,28 @@ def run_suite(as_json: bool, adapter: str, junit: Path | None, options: dict[str
     if junit:
         write_junit(junit, report.implementation, junit_cases(report))
     if as_json:
-        fields = ("implementation", "conforms", "cases", "failed", "skipped", "known", "profiles", "stopped")
+        fields = (
+            "implementation",
+            "conforms",
+            "cases",
+            "failed",
+            "skipped",
+            "known",
+            "profiles",
+            "stopped",
+            "unchecked",
+        )
         print_json({field: getattr(report, field) for field in fields})
     show = note if as_json else say
     show("\n".join([*table(report), *findings(report), "", conclusion(report)]))
-    return AS_EXPECTED if report.conforms else FINDING
+    return AS_EXPECTED if report.conforms else FINDING if report.failed else UNUSABLE_INPUT
 
 
 def table(report: ConformReport) -> list[str]:
     lines = [report.implementation[:200], "", f"        {'Profile':<16} {'Vectors':>8} {'Random':>8}"]
     for profile in (profile for profile in report.profiles if profile.claimed):
         counts = f"{profile.vectors:>8,} {profile.random:>8,}"
-        mark = "FAIL" if profile.failed else "-" if profile.skipped else "ok"
+        mark = "FAIL" if profile.failed else "-" if profile.skipped or profile.name in report.unchecked else "ok"
         lines.append(f"  {mark:<5} {profile.name:<16} {counts}   {remarks(profile)}".rstrip())
     if unclaimed := [profile.name for profile in report.profiles if not profile.claimed]:
         lines += ["", f"Not claimed, and so skipped: {', '.join(unclaimed)}."]
@@ -73,6 +83,12 @@ def conclusion(report: ConformReport) -> str:
         return f"Stopped after {plural(report.cases, 'case')}: {report.stopped}."
     if report.failed:
         return f"{len(report.failed):,} of {plural(report.cases, 'case')} failed."
+    if report.unchecked:
+        reasons = {
+            one.name: "not claimed" if not one.claimed else "all cases known to differ" if one.known else "no case"
+            for one in report.profiles
+        }
+        return f"Nothing was checked of {', '.join(f'{name} ({reasons[name]})' for name in report.unchecked)}."
     return (
         f"It conforms on {plural(report.cases, 'case')}{', but for its known differences' * bool(report.known)}."
     )
@@ -89,6 +105,8 @@ def junit_cases(report: ConformReport) -> list[Case]:
                 problem="skipped", message=f"known difference {result.difference}", details=result.message
             )
         cases.append(case)
+    if not report.failed:
+        cases += [Case(name, name, 0, "failure", "nothing of it was checked") for name in report.unchecked]
     for profile in (profile for profile in report.profiles if profile.skipped):
         why = report.stopped if profile.claimed else "not claimed"
         cases.append(

@@ -8,6 +8,7 @@ from eovkit.cli.junit import Case, require_place, write_junit
 from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, say
 from eovkit.faults.catalog import load_variant
 from eovkit.faults.seeded import seeded_faults
+from eovkit.faults.variant import Variant
 from eovkit.forensics.wording import plural
 from eovkit.ledger.errors import InputError
 from eovkit.node.engines import Engine
@@ -30,6 +31,8 @@ def score(
     require_place(junit)
     wanted = {profile_named(name).name for name in profiles}
     names = [name for name, fault in seeded_faults().items() if not wanted or wanted & set(fault.profiles)]
+    if bare := sorted(wanted - {profile for name in names for profile in seeded_faults()[name].profiles}):
+        raise InputError(f"no seeded fault is for the profile {bare[0]}, so there is nothing to score")
     show, scores = note if as_json else say, []
     with workers_for(jobs, scheduler) as workers:
         for one in score_faults(workers, names, DEFAULT_CASES if cases is None else cases, seed):
@@ -55,11 +58,21 @@ def outcome(one: Score) -> str:
     return f"{plural(one.size, one.unit):<16} {one.caught_by}{too_large}"
 
 
+def engine_for(variant: Variant, asked: Engine | None) -> Engine:
+    """An engine whose class the variant changes, if it changes one."""
+    fields: dict[Engine, str] = {"serial": "serial", "pipelined": "pipeline"}
+    fitting = [engine for engine, field in fields.items() if field in variant.parts] or list(fields)
+    if asked and asked not in fitting:
+        raise InputError(f"the variant changes the {fitting[0]} engine, so --engine {asked} would run without it")
+    return asked or fitting[0]
+
+
 def serve_adapter(as_json: bool, engine: Engine | None, fault: str | None, variant: str | None) -> int:
     if fault and (variant or engine):
         raise InputError("a --fault has its own engine and variant")
     if not fault:
-        setup = Setup(load_variant(variant or "reference"), engine or "serial")
+        own = load_variant(variant or "reference")
+        setup = Setup(own, engine_for(own, engine))
     elif chosen := seeded_faults().get(fault.lower()):
         setup = Setup(chosen.variant, chosen.engine, chosen.profiles)
     else:

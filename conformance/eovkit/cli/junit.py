@@ -17,6 +17,7 @@ class Case(NamedTuple):
     problem: Literal["failure", "skipped"] | None = None
     message: str = ""
     details: str = ""
+    warnings: str = ""
 
 
 def require_place(path: Path | None) -> None:
@@ -39,6 +40,8 @@ def write_junit(path: Path, title: str, cases: Sequence[Case]) -> None:
             )
             if case.problem:
                 SubElement(test, case.problem, message=printable(case.message)).text = printable(case.details)
+            if case.warnings:
+                SubElement(test, "system-err").text = printable(case.warnings)
     indent(root)
     ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
 

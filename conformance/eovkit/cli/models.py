@@ -37,14 +37,17 @@ def check(as_json: bool, names: list[str], checker: str, deep: bool, spec: Path 
 
     if junit:
         write_junit(junit, "models", list(map(junit_case, results)))
+    left_out = [] if names else [model.name for model in known if model not in chosen]
     surprises = [result.model.name for result in results if not result.as_expected]
     if as_json:
         results.sort(key=lambda result: chosen.index(result.model))
-        print_json({"models": list(map(result_fields, results)), "checker": results[0].tool})
+        print_json({"models": list(map(result_fields, results)), "checker": results[0].tool, "not_run": left_out})
     elif surprises:
         say(f"\nNot as expected: {', '.join(surprises)}.")
     else:
         say(f"\n{plural(len(results), 'model')} checked, with the expected outcome.")
+    if left_out and not as_json:
+        say(f"Not run without --deep: {plural(len(left_out), 'model')}, which `eovkit models` marks.")
     return FINDING if surprises else AS_EXPECTED
 
 
@@ -59,7 +62,12 @@ def describe_result(result: CheckResult) -> str:
     elif result.outcome != HOLDS:
         outcome += ", as it should"
     mark = "ok" if result.as_expected else "FAIL"
-    return f"  {mark:<5} {model.name:<34} {size:>16} {result.seconds:5.0f} s  {outcome}"
+    line = f"  {mark:<5} {model.name:<34} {size:>16} {result.seconds:5.0f} s  {outcome}"
+    return "\n".join([line, *warning_lines(result.warnings)])
+
+
+def warning_lines(warnings: Sequence[str]) -> list[str]:
+    return [f"        warning: {warning}" for warning in warnings]
 
 
 def junit_case(result: CheckResult) -> Case:
@@ -72,6 +80,7 @@ def junit_case(result: CheckResult) -> Case:
         None if result.as_expected else "failure",
         problem,
         "\n".join(story),
+        "\n".join(result.warnings),
     )
 
 
@@ -88,7 +97,7 @@ def result_fields(result: CheckResult) -> dict[str, object]:
         "outcome": result.outcome,
         "distinct_states": result.distinct_states,
         "seconds": round(result.seconds, 2),
-    }
+    } | ({"warnings": result.warnings} if result.warnings else {})
 
 
 def list_models(as_json: bool, spec: Path | None) -> int:

@@ -60,7 +60,8 @@ def conform(
 @commands.command("adapter")
 def serve_adapter(
     engine: Annotated[
-        FullEngine | None, Option(case_sensitive=False, help="The validator: serial by default.")
+        FullEngine | None,
+        Option(case_sensitive=False, help="The validator: serial, or the one that the variant changes."),
     ] = None,
     fault: Annotated[str | None, Option(metavar="NAME", help="Be this seeded wrong implementation.")] = None,
     variant: Annotated[

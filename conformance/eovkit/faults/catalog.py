@@ -36,7 +36,7 @@ VARIANTS = {
         functions={"eovkit.validation.read_stage.check_range": serial_rules.check_range_ignoring_inserts}
     ),
     "unseen-block": Variant(
-        functions={"eovkit.validation.rules.check_reads": serial_rules.check_reads_ignoring_the_block}
+        functions={"eovkit.validation.read_stage.check_reads": serial_rules.check_reads_ignoring_the_block}
     ),
     "commit-by-counting": Variant(orderer=orderers.CommitByCounting),
     "forgotten-vote": Variant(orderer=orderers.ForgottenVote),

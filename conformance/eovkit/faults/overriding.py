@@ -15,7 +15,7 @@ Right: TypeAlias = Callable[..., Result]
 def overriding(
     target: str, *profiles: str, origin: Origin = "misreading", engine: Engine = "serial"
 ) -> Callable[[Callable[..., object]], Fault]:
-    """`target` is the name that callers look up. The function gets what it replaces as its first argument."""
+    """`target` is a name of the rule. The function gets what it replaces as its first argument."""
 
     def fault_of(wrong: Callable[..., object]) -> Fault:
         right = resolve_name(f"eovkit.{target}")

@@ -16,6 +16,7 @@ from eovkit.forensics.contents import HEAD_BYTES, Content, content_of
 from eovkit.forensics.report import Unread
 from eovkit.ledger.errors import InputError
 from eovkit.storage.part_store import read_parts
+from eovkit.storage.text import TLC_TRACE_ADVICE, is_tlc_trace
 from eovkit.wire.block_files import MESSAGE_START, DamagedFile, read_blocks
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.compression import MAX_RATIO, SPARE_BYTES, most_unpacked, unpacked
@@ -118,7 +119,7 @@ def why_no_block(path: Path, search: "Search") -> str:
         return f"{reasons[0]}." + (f" {len(reasons) - 1:,} more cannot be read either." if reasons[1:] else "")
     if path.is_dir() or search.file_count > 1:
         return f"{path}: holds no blockfile and no fetched block, in any folder or archive"
-    return f"{path}: {search.last_seen}: is this a Fabric block file?"
+    return f"{path}: {search.last_seen}"
 
 
 class Allowance:
@@ -268,7 +269,8 @@ class Search:
             self.leave_unread(name, reason)
             return
         kind = "it is text" if head and contents.is_text(head) else "no block starts there"
-        self.last_seen = why = why or f"at byte 0: {kind if head else 'the file is empty'}"
+        why = why or f"at byte 0: {kind if head else 'the file is empty'}"
+        self.last_seen = TLC_TRACE_ADVICE if is_tlc_trace(head or b"") else f"{why}: is this a Fabric block file?"
         if head == b"" and name.name.lower().startswith("blockfile_"):
             self._empty.append(name)
         elif contents.has_fabrics_name(name.name):

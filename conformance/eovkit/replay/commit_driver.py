@@ -31,6 +31,7 @@ class CommitDriver(ValidationDriver):
         disks = {name: self.genesis_disk(peer["filter"]) for name, peer in first["peers"].items()}
         start = partial(variant.sparse_peer, codec=SymbolicCodec(), window=constants.get("Window", DEFAULT_WINDOW))
         self.organisation = Organisation(disks, start)
+        self.parts.add("sparse_peer")
         self.network: dict[Value, Vote] = {}
 
     def genesis_disk(self, contracts: Value) -> SparseStore:
@@ -121,7 +122,7 @@ class CommitDriver(ValidationDriver):
         in_flight = {message["to"] for message in self.network}
         symptoms = Symptoms(self.organisation, self.blocks, self.run_serially, in_flight)
         with self.variant.in_force():
-            return symptoms.of(violated)
+            return symptoms.of(violated) or super().symptom(violated)
 
 
 def message_of(recipient: str, vote: Vote) -> Value:

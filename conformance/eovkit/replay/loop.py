@@ -8,11 +8,12 @@ from tempfile import TemporaryDirectory
 from typing import get_args
 
 from eovkit.checking.check import CheckResult, check_models
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.locations import LEDGER, SPEC
 from eovkit.checking.models import HOLDS, load_models
 from eovkit.checking.traces import has_own_traces, write_trace, write_traces
 from eovkit.forensics.audit import AuditEngine, audit_ledger
 from eovkit.forensics.report import AuditReport
+from eovkit.ledger.errors import InputError
 from eovkit.replay.player import ReplayReport, replay_paths
 
 
@@ -32,6 +33,7 @@ class Verification:
                 problems.append(f"model {model.name}: expected {model.expected}, found {result.outcome}")
             elif model.states is not None and result.distinct_states != model.states:
                 problems.append(f"model {model.name}: has {result.distinct_states} states, not {model.states}")
+            problems += [f"model {model.name}: TLC warns: {warning}" for warning in result.warnings]
         for mismatch in self.replay.mismatches:
             problems.append(
                 f"trace {Path(mismatch.trace).name}, step {mismatch.step} ({mismatch.action}): "
@@ -39,7 +41,10 @@ class Verification:
             )
         for engine, audit in self.audits.items():
             reasons = [f"block {finding.block}: {finding.message}" for finding in audit.findings[:1]]
-            problems += [f"{engine} audit: {reason}" for reason in [*reasons, audit.unjudged] if reason]
+            reasons = list(filter(None, [*reasons, audit.unjudged]))
+            if not reasons and not (audit.agrees and audit.compared_codes):
+                reasons = ["it did not compare the whole ledger"]
+            problems += [f"{engine} audit: {reason}" for reason in reasons]
         return problems
 
 
@@ -49,6 +54,8 @@ def verify(
     """Check one passing and one failing model of each area, or every quick model."""
     started, models = time.monotonic(), load_models()
     chosen = [model for model in models if (not model.deep if every_model else model.showcase)]
+    if not chosen:
+        raise InputError(f"{SPEC}: models.toml lists no model to verify")
     on_stage(f"Checking {len(chosen)} models with TLC")
     checks = []
     for result in check_models(chosen):
@@ -60,8 +67,8 @@ def verify(
     with TemporaryDirectory(prefix="eovkit-") as name:
         folder = Path(name)
         files = [write_trace(result.counterexample, folder) for result in checks if result.counterexample]
-        for _, written in write_traces([model for model in sources if model.expected == HOLDS], folder):
-            files += written
+        for written in write_traces([model for model in sources if model.expected == HOLDS], folder):
+            files += written.files
         replay = replay_paths(files)
 
     on_stage("Auditing a ledger that real Fabric wrote")

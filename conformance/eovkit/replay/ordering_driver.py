@@ -35,6 +35,7 @@ class OrderingDriver:
             disk = MemoryDisk(symbols.genesis_block(node["snapshot"]["members"], self.limits))
             self.nodes[name] = variant.orderer(name, disk, symbols.symbolic_hash, *bounds)
         self.network: dict[Value, Message] = {}
+        self.parts = {"orderer"}
         self.submitted: set[Value] = set()
         self.longest = dict.fromkeys(self.nodes, 0)
 

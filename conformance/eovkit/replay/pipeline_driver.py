@@ -31,6 +31,7 @@ class PipelineDriver(ValidationDriver):
             if position != self.peer.cursor:
                 raise StepError(f"the next transaction to extract is {self.peer.cursor}")
             self.peer.extract()
+            self.parts.add("pipeline")
         elif name == "Claim":
             self.peer.claim(position)
         elif name in JOB_STEPS:

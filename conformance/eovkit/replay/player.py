@@ -5,35 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
 
-from eovkit.checking.itf import Trace, read_trace
+from eovkit.checking.files import files_under
+from eovkit.checking.itf import Trace, is_trace, read_trace
 from eovkit.checking.values import State, Value, format_value
 from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.replay.commit_driver import CommitDriver
-from eovkit.replay.ordering_driver import OrderingDriver
-from eovkit.replay.pipeline_driver import PipelineDriver
-from eovkit.replay.relay_driver import RelayDriver
-from eovkit.replay.snapshot_driver import SnapshotDriver
+from eovkit.replay.areas import AREAS, area_of
 from eovkit.replay.story import describe_action
-from eovkit.replay.system_driver import SystemDriver
-from eovkit.replay.validation_driver import ValidationDriver
-
-Driver: TypeAlias = type[OrderingDriver] | type[RelayDriver] | type[ValidationDriver]
 
 _MISSING = object()
-
-# By the first of these variables that a spec has.
-_DRIVERS: dict[str, Driver] = {
-    "nodes": OrderingDriver,
-    "accepted": RelayDriver,
-    "served": SystemDriver,
-    "transfer": SnapshotDriver,
-    "peers": CommitDriver,
-    "waiting": PipelineDriver,
-}
+# These only steer a model, or are compared by way of what follows from them.
+_STEERING = {"action", "cue", "budget", "serial", "extracted"}
 
 
 @dataclass(frozen=True)
@@ -65,6 +49,10 @@ class ReplayReport:
     forks: list[Fork] = field(default_factory=list)
     actions: Counter[str] = field(default_factory=Counter)
     edge_kinds: set[str] = field(default_factory=set)
+    not_compared: set[str] = field(default_factory=set)
+    """The variables that an edited spec adds, and the reference does not have."""
+    not_in_force: set[str] = field(default_factory=set)
+    """The parts of the variant given that no step ran. Of those, the replay says nothing."""
     _transitions: set[int] = field(default_factory=set, repr=False)
 
     @property
@@ -74,7 +62,7 @@ class ReplayReport:
 
 
 def replay_paths(paths: Iterable[Path | str], variant: Variant | None = None) -> ReplayReport:
-    """Replay trace files, and the *.itf.json anywhere under folders.
+    """Replay trace files, and the traces anywhere under folders.
 
     Without a `variant`, each plays on the wrong variant that it names, or else on the reference.
     """
@@ -85,14 +73,14 @@ def trace_files(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
         if not path.is_dir():
             yield path
-        elif files := [file for file in sorted(path.rglob("*")) if file.name.lower().endswith(".itf.json")]:
+        elif files := files_under(path, ".itf.json", is_trace):
             yield from files
         else:
             raise InputError(f"{path}: holds no *.itf.json trace")
 
 
 def replay_traces(traces: Iterable[Trace], variant: Variant | None = None) -> ReplayReport:
-    report = ReplayReport()
+    report = ReplayReport(not_in_force=variant.parts if variant else set())
     for trace in traces:
         if len(trace.states) < 2:
             raise InputError(f"{trace.name}: has no step to replay")
@@ -101,6 +89,8 @@ def replay_traces(traces: Iterable[Trace], variant: Variant | None = None) -> Re
             report.mismatches.append(mismatch)
     if not report.traces:
         raise InputError("there is no trace to replay")
+    if report.mismatches:
+        report.not_in_force.clear()  # a trace that is cut short does not show what it would have run
     return report
 
 
@@ -112,26 +102,22 @@ def variant_named_in(trace: Trace) -> Variant:
     return VARIANTS[trace.origin.variant]
 
 
-def driver_for(state: State) -> Driver:
-    return next((driver for variable, driver in _DRIVERS.items() if variable in state), ValidationDriver)
-
-
 def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | None:
-    step, action = 0, "Init"
+    step, action, kind = 0, "Init", AREAS[area_of(trace)].driver
     try:
-        with variant.in_force():
-            kind = driver_for(trace.states[0])
+        with variant.in_force() as called:
             driver = kind(trace.states[0], trace.origin.constants if trace.origin else {}, variant)
             for step, state in enumerate(trace.states):
                 if step:
                     action = describe_action(state["action"])
                     driver.perform(state["action"])
                     report.steps += 1
-                expected = state | driver.derive(state)
-                for name, actual in driver.project().items():
+                expected, projected = state | driver.derive(state), driver.project()
+                for name, actual in projected.items():
                     if actual != expected[name]:
                         return Mismatch(trace.name, step, action, *first_difference(name, expected[name], actual))
-        count_coverage(trace.states, report)
+        report.not_compared |= trace.states[0].keys() - projected.keys() - _STEERING
+        count_coverage(trace.states, "edges" in projected, report)
     except StepError as refusal:
         return Mismatch(trace.name, step, action, "action", "enabled", f"refused: {refusal}")
     except Exception as error:
@@ -149,7 +135,16 @@ def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | Non
         if variant is REFERENCE:
             return Mismatch(trace.name, step, action, violates, "kept by the reference", symptom)
         report.forks.append(Fork(trace.name, violates, symptom))
+    report.not_in_force -= driver.parts | called
     return None
+
+
+def require_in_force(report: ReplayReport) -> None:
+    if report.not_in_force:
+        raise InputError(
+            f"no step of what was replayed runs the variant's {' or '.join(sorted(report.not_in_force))}, so that "
+            "is not checked. Replay traces that reach it."
+        )
 
 
 def first_difference(path: str, expected: Value, actual: Value) -> tuple[str, str, str]:
@@ -168,13 +163,13 @@ def first_difference(path: str, expected: Value, actual: Value) -> tuple[str, st
     return path, left, right
 
 
-def count_coverage(states: list[State], report: ReplayReport) -> None:
+def count_coverage(states: list[State], has_edges: bool, report: ReplayReport) -> None:
     hashes: dict[str, int] = {}
     for index, state in enumerate(states):
         if index:
             report.actions[state["action"]["name"]] += 1
             report._transitions.add(hash((*hashes.values(), state["action"])))
-        report.edge_kinds.update(edge["kind"] for edge in state.get("edges", ()))
+        report.edge_kinds.update(edge["kind"] for edge in (state["edges"] if has_edges else ()))
         for name in sorted(state.keys() - {"action"}):
             if not index or state[name] is not states[index - 1][name]:
                 hashes[name] = hash(state[name])

@@ -30,6 +30,7 @@ class Accepted(NamedTuple):
 class RelayDriver:
     def __init__(self, first: State, constants: Mapping[str, Value], variant: Variant) -> None:
         self.variant = variant
+        self.parts: set[str] = set()
         self.ordered = first["ordered"]
         self.wanted = Filter(first["wanted"])
         self.in_flight: SparseBlock | None = None

@@ -38,6 +38,7 @@ class SnapshotDriver(CommitDriver):
                     organisation.peers[name].store, contracts, action["height"] + 1
                 )
                 self.donor = name
+                self.parts.add("snapshot")
             case "Copy":
                 self.entries.update(self.under_way().sources()[self.copied]())
                 self.copied += 1

@@ -31,11 +31,15 @@ class Symptoms:
             "NeverStuck": self.waits_for_ever,
             "EveryTransactionIsDecided": self.waits_for_ever,
             "NothingLeftBehind": self.leaks,
-        }.get(violated, self.wrong_codes)
+        }.get(violated, self.fork)
         found = (
             f"on {name}, {what}" for name, peer in self.organisation.peers.items() for what in check(name, peer)
         )
         return "; ".join(found)
+
+    def fork(self, name: str, peer: SparsePeer) -> Iterator[str]:
+        """A wrong code explains the wrong state that follows from it."""
+        yield from [*self.wrong_codes(name, peer)] or self.wrong_state(name, peer)
 
     def wrong_codes(self, name: str, peer: SparsePeer) -> Iterator[str]:
         _, serial = self.run_serially(SerialValidator, len(self.blocks))

@@ -9,11 +9,12 @@ from eovkit.checking.values import State, Value, format_value
 from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.replay.areas import area_of, as_told
 from eovkit.replay.ordering_story import describe_ordering_action, tell_ordering
 from eovkit.replay.relay_story import describe_relay_action, tell_relay
 from eovkit.replay.sparse_story import describe_codes, describe_filters, describe_sparse_action
-from eovkit.replay.symbols import NO_VERSION
-from eovkit.replay.validation_driver import ValidationDriver
+from eovkit.replay.symbols import NO_VERSION, from_entries
+from eovkit.replay.validation_driver import ValidationDriver, names_of, state_forks
 from eovkit.suite.symbolic import CONFIG
 from eovkit.validation.serial import SerialValidator
 
@@ -35,21 +36,21 @@ def describe_action(action: Value) -> str:
 
 
 def tell(trace: Trace) -> list[str]:
-    last = trace.states[-1]
     try:
-        if "nodes" in last:
+        if (area := area_of(trace)) == "ordering":
             return tell_ordering(trace)
-        if "accepted" in last:
+        if area == "sparse-block":
             return tell_relay(trace)
+        last = as_told(area, trace.states[-1])
         present = [describe_key(key) for key in sorted(last["genesis"]) if key != CONFIG and key[0] != LIFECYCLE]
         genesis = [f"genesis   {', '.join(present)}"] if present else []
         steps = ", ".join(describe_action(state["action"]) for state in trace.states[1:])
         steps = _WHOLE_JOB.sub(r"Claim..Remove \1", steps)
         schedule = wrap(steps, 100, initial_indent="schedule  ", subsequent_indent=" " * 10)
-        return [*genesis, *describe_filters(last), *describe_chain(last), *schedule]
+        return [*genesis, *describe_filters(last), *describe_chain(last), *describe_state(last), *schedule]
     except (LookupError, TypeError, ValueError, AttributeError, StepError):
         # An edited spec may have other variables.
-        return [f"{name} = {format_value(value)}" for name, value in last.items()]
+        return [f"{name} = {format_value(value)}" for name, value in trace.states[-1].items()]
 
 
 def describe_chain(state: State) -> Iterator[str]:
@@ -66,6 +67,24 @@ def describe_chain(state: State) -> Iterator[str]:
                 code, given = describe_codes(state["peers"], (number, slot))
             remark = f", where Fabric gives {serial}" if given - {serial} else ""
             yield f"{number}:{slot:<7} {', '.join(describe_operations(tx, blocks, usual))}  ->  {code}{remark}"
+
+
+def describe_state(state: State) -> Iterator[str]:
+    """The keys that differ from a serial peer's, unless a wrong code accounts for that."""
+    driver = ValidationDriver(state, {}, REFERENCE)
+    holders = [("", state["state"], len(state["codes"]), None)] + [
+        (f"on {name}, ", peer["state"], peer["height"], peer["filter"])
+        for name, peer in sorted(state.get("peers", {}).items())
+        if all(number > peer["height"] for number in peer["blocks"])
+    ]
+    for where, held, height, contracts in holders:
+        store, outcomes = driver.run_serially(SerialValidator, height)
+        if any(names_of(outcome) != codes for outcome, codes in zip(outcomes, state["codes"], strict=False)):
+            return
+        serial = from_entries(dict(store.entries()))
+        if contracts is not None:
+            serial = {key: entry for key, entry in serial.items() if key[0] in contracts or key in held}
+        yield from (f"state     {where}{fork}" for fork in state_forks(held, serial, height))
 
 
 def usual_endorsers(state: State) -> set[str]:

@@ -18,6 +18,8 @@ from eovkit.validation.simulation import Simulation
 class ValidationDriver:
     def __init__(self, first: State, constants: Mapping[str, Value], variant: Variant) -> None:
         self.variant = variant
+        self.parts: set[str] = set()
+        """The variant's classes that have run."""
         self.genesis = first["genesis"]
         self.store = symbols.to_store(self.genesis)
         self.peer = self.make_peer(constants)
@@ -40,6 +42,7 @@ class ValidationDriver:
                 self.cut()
             case "Commit":
                 self.codes += (names_of(self.peer.commit()),)
+                self.parts.add("serial" if isinstance(self.peer, SerialValidator) else "pipeline")
             case unknown:
                 raise StepError(f"the reference has no action {unknown}")
 
@@ -74,6 +77,8 @@ class ValidationDriver:
     ) -> tuple[MemoryStore, list[BlockOutcome]]:
         store = symbols.to_store(self.genesis)
         peer, outcomes = validator(store, SymbolicCodec()), []
+        if height and validator is self.variant.serial:
+            self.parts.add("serial")
         for block in self.blocks[:height]:
             peer.deliver(block)
             outcomes.append(peer.commit())
@@ -99,14 +104,32 @@ class ValidationDriver:
 
     def symptom(self, violated: str) -> str:
         """How the peer has gone wrong, in the reference's own terms. Empty if it has not."""
-        _, outcomes = self.run_serially(self.honest_validator(), len(self.codes))
+        store, outcomes = self.run_serially(self.honest_validator(), len(self.codes))
         forks = [
             f"transaction {outcome.block.number}:{slot} is {ours}, but {serial} on a serial peer"
             for outcome, codes in zip(outcomes, self.codes, strict=True)
             for slot, (ours, serial) in enumerate(zip(codes, names_of(outcome), strict=True))
             if ours != serial
         ]
-        return "; ".join(forks)
+        ours, serial = (symbols.from_entries(dict(one.entries())) for one in (self.store, store))
+        return "; ".join(forks or state_forks(ours, serial, len(self.codes)))
+
+
+def state_forks(ours: Value, serial: Value, height: int) -> list[str]:
+    """Each key in which two states differ. They are in the spec's terms."""
+
+    def describe(entry: Value) -> str:
+        if not entry:
+            return "absent"
+        policy = f" with the policy {entry['policy']}" if entry["policy"] else ""
+        return f'"{entry["value"]}" at {entry["version"][0]}:{entry["version"][1]}{policy}'
+
+    return [
+        f"the key {key[0]}/{key[1]} is {describe(ours.get(key))}, "
+        f"but {describe(serial.get(key))} on a serial peer after block {height}"
+        for key in sorted({*ours, *serial})
+        if ours.get(key) != serial.get(key)
+    ]
 
 
 def names_of(outcome: BlockOutcome) -> tuple[str, ...]:

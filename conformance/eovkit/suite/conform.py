@@ -59,6 +59,7 @@ def conform(
         if not batches:
             raise InputError("there is no vector and no random case to run, so nothing would be checked")
         report = ConformReport(greeting.name, [ProfileReport(name, name in claimed) for name in wanted])
+        report.vectors_given = bool(vectors)
         for profile in report.profiles:
             profile.skipped = sum(vector.profile == profile.name for vector in loaded) + count * profile.claimed
         run_batches(workers, subject, batches, report, on_progress)

@@ -45,6 +45,8 @@ class ConformReport(Struct):
     results: list[Result] = field(default_factory=list)
     stopped: str | None = None
     """Why some cases of a claimed profile were not run."""
+    vectors_given: bool = False
+    """Whether the vectors were the user's own choice."""
 
     @property
     def cases(self) -> int:
@@ -60,5 +62,13 @@ class ConformReport(Struct):
         return dict(Counter(result.difference for result in self.results if result.difference))
 
     @property
+    def unchecked(self) -> list[str]:
+        """The claimed profiles of which no case passed or failed, and those whose vectors were given in vain."""
+        judged = {result.profile for result in self.results if result.status != "known"}
+        return [
+            one.name for one in self.profiles if one.name not in judged and (one.claimed or self.vectors_given)
+        ]
+
+    @property
     def conforms(self) -> bool:
-        return bool(self.results) and not self.failed
+        return bool(self.results) and not self.failed and not self.unchecked

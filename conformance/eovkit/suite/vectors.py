@@ -1,20 +1,24 @@
 """Vector files: cases with their expected results, as JSON. docs/vectors.md gives the format."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from eovkit.checking.files import TOO_DEEP, files_under, head_of, require_shallow
 from eovkit.checking.locations import TRACES
 from eovkit.ledger.errors import InputError
-from eovkit.storage.text import read_text
+from eovkit.storage.text import as_ascii, read_text
 from eovkit.suite.profiles import MODULES, profile_named
 from eovkit.suite.protocol import Asked, Value
 
 FORMAT = 1
 VECTORS = TRACES / "vectors"
 MAX_BYTES = 64 * 2**20
+
+_VECTORS = re.compile(rb'\{[^{\[]*"profile"\s*:\s*"|\{[^{]*"vectors"\s*:\s*\[\s*\{[^{]*"(rule|given)"')
 
 Authority = Literal["spec", "fabric", "paper", "reference"]
 
@@ -67,8 +71,12 @@ def load_vectors(*paths: Path | str, profiles: Iterable[str] = MODULES) -> list[
 def files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    found = sorted(file for file in path.rglob("*") if file.suffix.lower() == ".json")
-    if not (files := [file for file in found if not file.name.endswith(("index.json", "schema.json"))]):
+    files = [
+        file
+        for file in files_under(path, ".json", _VECTORS.match)
+        if not file.name.endswith(("index.json", "schema.json")) or _VECTORS.match(as_ascii(head_of(file)))
+    ]
+    if not files:
         raise InputError(f"{path}: holds no vector file (*.json)")
     # The first failure is the one that is shown, and a case written for one rule says most.
     return sorted(files, key=lambda file: (file.stem != "rules", file.stem in ("random", "walks")))
@@ -81,7 +89,12 @@ def read_vectors(path: Path) -> list[Vector]:
             raise InputError(f"has vector format {version}, and this eovkit reads {FORMAT}")
         file = msgspec.json.decode(text, type=VectorFile)
         profile, vectors = profile_named(file.profile), []
+        if not file.vectors:
+            raise InputError("holds no vector")
+        require_shallow(file.shared)
         for one in file.vectors:
+            place = f"vector {one.name}"
+            require_shallow([one.given, one.expected])
             place = f"vector {one.name}, in `given`"
             given = msgspec.convert(file.shared | one.given, profile.given)
             place = f"vector {one.name}, in `expected`"
@@ -92,7 +105,9 @@ def read_vectors(path: Path) -> list[Vector]:
             vectors.append(Vector(profile.name, one.name, one.rule, one.source, one.decided_by, given, expected))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{path}: {place}: {TOO_DEEP}") from None
+    except ValueError as error:
         raise InputError(f"{path}: {place}: {error}") from None
     return vectors
 

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from eovkit.checking.check import CheckResult, check_model
+from eovkit.checking.files import head_of
 from eovkit.checking.itf import Trace, read_trace
 from eovkit.checking.locations import SPEC
+from eovkit.checking.logs.reading import is_log
 from eovkit.checking.models import HOLDS, Model, load_models, pick
 from eovkit.checking.proofs import Proof, check_proof, load_proofs
 from eovkit.checking.traces import walks_of
@@ -70,6 +72,8 @@ def view(
 
 
 def holds_logs(path: Path) -> bool:
+    if path.is_file() and is_log(head_of(path)):
+        return True
     files = path.rglob("*") if path.is_dir() else [path]
     return any(file.suffix.lower() == ".jsonl" for file in files)
 

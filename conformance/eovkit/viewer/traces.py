@@ -10,7 +10,8 @@ from eovkit.checking.values import State
 from eovkit.faults.catalog import VARIANTS, load_variant
 from eovkit.forensics.wording import plural
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.replay.player import ReplayReport, play, variant_named_in
+from eovkit.replay.areas import area_of, as_told
+from eovkit.replay.player import ReplayReport, play, require_in_force, variant_named_in
 from eovkit.replay.story import describe_action
 from eovkit.viewer.areas.chain import ValidationArea
 from eovkit.viewer.areas.generic import generic_title, variables_table
@@ -28,12 +29,12 @@ class Area(Protocol):
     def panels(self, step: int, state: State) -> Iterator[Panel]: ...
 
 
-# By the first of these variables that a spec has, as replay picks its driver.
 _AREAS: dict[str, Callable[[Trace], Area]] = {
-    "nodes": OrderingArea,
-    "accepted": RelayArea,
-    "peers": SparseArea,
-    "waiting": PipelineArea,
+    "ordering": OrderingArea,
+    "sparse-block": RelayArea,
+    **dict.fromkeys(("commit", "snapshot", "system"), SparseArea),
+    "pipeline": PipelineArea,
+    "validation": ValidationArea,
 }
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError, StepError)
 
@@ -78,6 +79,7 @@ def replayed(run: Walkthrough, trace: Trace, variant: str | None) -> Walkthrough
         headline = run.verdict.headline if trace.origin.violates else "Not replayed"
         return replace(run, verdict=Verdict(run.verdict.tone, headline, [fact]))
     chosen = load_variant(variant) if variant else variant_named_in(trace)
+    report.not_in_force = chosen.parts if variant else set()
     try:
         mismatch = play(trace, chosen, report)
     except InputError as error:
@@ -88,6 +90,7 @@ def replayed(run: Walkthrough, trace: Trace, variant: str | None) -> Walkthrough
         facts += [("trace", f"breaks {trace.origin.violates} in the spec")] if trace.origin.violates else []
         verdict, flags = Verdict("bad", headline, facts), run.flags | {mismatch.step: "mismatch"}
         return replace(run, kind="mismatch", verdict=verdict, telling_step=mismatch.step, flags=flags)
+    require_in_force(report)
     if report.forks:
         facts = [("how", report.forks[0].symptom), ("replay", f"{player} goes wrong in the same way")]
         return replace(run, verdict=Verdict("bad", run.verdict.headline, facts))
@@ -122,9 +125,9 @@ def protocol_frames(trace: Trace) -> Iterator[Frame]:
 
 
 def frames_of(trace: Trace) -> Iterator[Frame]:
-    area = next((area for name, area in _AREAS.items() if name in trace.states[0]), ValidationArea)(trace)
+    area = _AREAS[name := area_of(trace)](trace)
     for step, state in enumerate(trace.states):
-        yield Frame(describe_action(state["action"]), tuple(area.panels(step, state)))
+        yield Frame(describe_action(state["action"]), tuple(area.panels(step, as_told(name, state))))
 
 
 def fault_in(trace: Trace) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
-from eovkit.faults.catalog import load_variant
 from eovkit.ledger.state import LIFECYCLE, Position
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome
@@ -16,7 +15,6 @@ from eovkit.sparse.votes import Vote
 from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.validation.job import Job
 from eovkit.validation.pipeline import Pipeline
-from eovkit.validation.serial import SerialValidator
 
 LOOKAHEAD = 6
 """The blocks that a pipeline holds at once, as in the live peer."""
@@ -33,7 +31,7 @@ class Serial(Peer):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.core = SerialValidator(LoadedState(self.setup.workload.value), SymbolicCodec())
+        self.core = self.node.rules.serial(LoadedState(self.setup.workload.value), SymbolicCodec())
         self.followers: list[Peer] = []
         self.busy = False
 
@@ -129,7 +127,7 @@ class Pipelined(Overlapping):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        pipeline = load_variant(self.node.variant or "reference").pipeline
+        pipeline = self.node.rules.pipeline
         self.core = pipeline(LoadedState(self.setup.workload.value), SymbolicCodec(), self.setup.window)
 
     def has_room(self) -> bool:
@@ -160,7 +158,7 @@ class Sparse(Overlapping):
         super().__init__(*arguments)
         self.filter = Filter.of(*self.node.contracts)
         disk = cast(PeerDisk, LoadedDisk(self.setup.workload.value, self.filter))
-        self.core = SparsePeer(disk, SymbolicCodec(), self.setup.window)
+        self.core = self.node.rules.sparse_peer(disk, SymbolicCodec(), self.setup.window)
         self.colleagues: list[Sparse] = []
         self.sizes: dict[int, int] = {}
         self.deferred_at: dict[Position, float] = {}

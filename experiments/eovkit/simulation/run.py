@@ -4,6 +4,8 @@ from random import Random
 
 from simpy import Environment
 
+from eovkit.faults.variant import REFERENCE, Variant
+from eovkit.ledger.errors import InputError
 from eovkit.simulation.channel import Channel
 from eovkit.simulation.engines import ENGINES
 from eovkit.simulation.machine import Machine
@@ -15,14 +17,31 @@ from eovkit.simulation.setup import Setup
 # Without the rest they would all come back at once, and a peer would never endorse while it commits.
 _CLIENT_BLOCKS, _RESTING_BLOCKS = 8, 3
 
+_CLASS_OF = {"serial": "serial", "pipelined": "pipeline", "sparse": "sparse_peer"}
+
 
 def simulate(setup: Setup) -> Result:
     return Run(setup).finish()
 
 
+def common_functions(setup: Setup) -> Variant:
+    """The variant whose functions every node runs. A variant that would not be wholly in force is refused."""
+    for node in setup.nodes:
+        rules = node.rules
+        alike = [other for other in setup.nodes if other.rules == rules]
+        if unused := rules.parts - rules.functions.keys() - {_CLASS_OF[other.engine] for other in alike}:
+            raise InputError(f"the variant {node.variant} changes the {min(unused)}, which none of its nodes runs")
+        if rules.functions and len(alike) < len(setup.nodes):
+            raise InputError(
+                f"the variant {node.variant} replaces functions, which all nodes share. Give it to every node."
+            )
+    return next((node.rules for node in setup.nodes if node.rules.functions), REFERENCE)
+
+
 class Run:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.clock, self.random = setup, Environment(), Random(setup.seed)
+        self.variant = common_functions(setup)
         self.calls = setup.workload.calls(Random(f"{setup.seed} calls"))
         self.picks = Random(f"{setup.seed} channels")
         self.machines = [Machine(self.clock, node.vcpus) for node in setup.nodes]
@@ -39,6 +58,10 @@ class Run:
         return [ENGINES[node.engine](self.clock, self.setup, node, *rest) for node, *rest in parts]
 
     def finish(self) -> Result:
+        with self.variant.in_force():
+            return self.measure()
+
+    def measure(self) -> Result:
         if self.setup.rate:
             self.clock.process(self.arrive(self.setup.rate))
         else:

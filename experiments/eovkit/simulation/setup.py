@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from eovkit.faults.catalog import load_variant
+from eovkit.faults.variant import Variant
 from eovkit.ledger.policy import OutOf
 from eovkit.simulation.costs import Costs
 from eovkit.validation.workbench import DEFAULT_WINDOW
@@ -27,9 +29,13 @@ class Node:
     watched: bool = True
     """Clients wait for its commits."""
     variant: str = ""
-    """A wrong pipeline, by name."""
+    """A wrong variant, by name."""
     upgrade: tuple[int, int] | None = None
     """Once so many blocks are queued, it gets so many vCPUs."""
+
+    @property
+    def rules(self) -> Variant:
+        return load_variant(self.variant or "reference")
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,26 @@ _TOML_TOKEN = re.compile(
     re.DOTALL,
 )
 
+_TLC_TRACE = re.compile(
+    rb"^(TLC2 Version |@!@!@STARTMSG |Error: The (behavior up to|following behavior)|STATE_\d+ =="
+    rb"|\s*_TEAction \|->|(State |STATE )?\d+: *(<Initial predicate>|<\w+.* line \d+, col |\r?\n/\\ \w+ = ))",
+    re.MULTILINE,
+)
+TLC_TRACE_ADVICE = (
+    "it is a trace as TLC prints it, and `eovkit replay` and `eovkit view` read traces in ITF, which is JSON. "
+    "List the model in DIR/models.toml, and `eovkit traces MODEL --spec DIR --out FOLDER` writes its trace as ITF."
+)
+
+
+def as_ascii(head: bytes) -> bytes:
+    """Enough to know a file by, even if it is in UTF-16 and its reader will refuse it."""
+    return head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+
+
+def is_tlc_trace(head: bytes) -> bool:
+    text = as_ascii(head)
+    return not text.startswith(b"{") and bool(_TLC_TRACE.search(text))
+
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """A device or a pipe has no size, so the limit is on what is read."""

@@ -1,13 +1,14 @@
-"""Checks some event logs: a channel's orderers together, and each peer on its own."""
+"""Checks some event logs: a channel's orderers together, each peer on its own, and then that they agree."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Lock
 
 from eovkit.checking.locations import SPEC
+from eovkit.checking.logs.agreement import disagreements
 from eovkit.checking.logs.deferral import deferral_script
 from eovkit.checking.logs.following import follow
 from eovkit.checking.logs.ordering import ordering_script
@@ -37,7 +38,7 @@ class Check:
 class LogReport:
     checks: list[Check]
     notes: list[str]
-    """What was left out, or taken on trust for want of a log."""
+    """What was left out, or taken on trust for want of a log, and what TLC warned of."""
 
     @property
     def events(self) -> int:
@@ -57,18 +58,35 @@ def check_logs(
     progress: Callable[[int, int], None] = lambda done, total: None,
     segment_bytes: int = SEGMENT_BYTES,
 ) -> LogReport:
-    """Check log files, and the *.jsonl anywhere under folders."""
+    """Check log files, and the logs anywhere under folders."""
     notes: list[str] = []
     streams = read_streams(log_files(map(Path, paths)), notes)
     if all(line.name.endswith(".start") for stream in streams for line in stream.lines):
         raise InputError(f"{streams[0].lines[0].path}: the logs have no events but starts")
     scripts, testimonies = scripts_for(streams)
-    rejections = follow_all(scripts, progress, segment_bytes)
+    rejections = follow_all(scripts, progress, segment_bytes, notes)
     for name, testimony in testimonies.items():
         if count := len(testimony.unmatched):
             notes.append(f"{name}: votes from peers whose logs are not given were taken on trust: {count:,}")
-    pairs = zip(scripts, rejections, strict=True)
-    return LogReport([Check(one.area, one.channel, one.nodes, one.events, result) for one, result in pairs], notes)
+    idle = (stream for stream in streams if all(line.name.endswith(".start") for line in stream.lines))
+    notes += [f"{stream.node} on {stream.channel}: its log has no events but starts" for stream in idle]
+    return LogReport(list(checks_of(scripts, rejections, streams)), list(dict.fromkeys(notes)))
+
+
+def checks_of(
+    scripts: Sequence[Script], rejections: Sequence[Rejection | None], streams: Sequence[Stream]
+) -> Iterator[Check]:
+    """A log that its spec rejects is no witness against another."""
+    rejected = {
+        (one.channel, node) for one, no in zip(scripts, rejections, strict=True) if no for node in one.nodes
+    }
+    witnesses = (stream for stream in streams if (stream.channel, stream.node) not in rejected)
+    found = {group[0].channel: disagreements(group) for group in grouped(witnesses, lambda one: one.channel)}
+    for script, rejection in zip(scripts, rejections, strict=True):
+        area = "sparse" if script.area == "commit" else script.area
+        own = (found.get(script.channel, {}).get((node, area)) for node in script.nodes)
+        first = rejection or next(filter(None, own), None)
+        yield Check(script.area, script.channel, script.nodes, script.events, first)
 
 
 def scripts_for(streams: Sequence[Stream]) -> tuple[list[Script], dict[str, Testimony]]:
@@ -94,7 +112,7 @@ def grouped(streams: Iterable[Stream], by: Callable[[Stream], Hashable]) -> list
 
 
 def follow_all(
-    scripts: Sequence[Script], progress: Callable[[int, int], None], segment_bytes: int
+    scripts: Sequence[Script], progress: Callable[[int, int], None], segment_bytes: int, notes: list[str]
 ) -> list[Rejection | None]:
     tlc_jar()  # fetched once, and not by each thread
     modules = {path.stem: read_text(path) for path in SPEC.rglob("*.tla")}
@@ -109,7 +127,9 @@ def follow_all(
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_RUNS_AT_ONCE))
     try:
         longest_first = sorted(range(len(scripts)), key=lambda index: -scripts[index].events)
-        runs = {i: pool.submit(follow, scripts[i], modules, advance, stop, segment_bytes) for i in longest_first}
+        runs = {
+            i: pool.submit(follow, scripts[i], modules, advance, stop, segment_bytes, notes) for i in longest_first
+        }
         for run in wait(runs.values(), return_when=FIRST_EXCEPTION).done:
             run.result()
         return [runs[index].result() for index in range(len(scripts))]

@@ -24,7 +24,12 @@ class Cancelled(Exception):
 
 
 def follow(
-    script: Script, modules: Mapping[str, str], advance: Callable[[int], None], stop: Event, segment_bytes: int
+    script: Script,
+    modules: Mapping[str, str],
+    advance: Callable[[int], None],
+    stop: Event,
+    segment_bytes: int,
+    notes: list[str],
 ) -> Rejection | None:
     """`advance` hears how many more events are accepted."""
     carried: State | None = None
@@ -35,6 +40,7 @@ def follow(
                 steps = segment.steps
                 (folder / "Segment.tla").write_text(segment.module(carried), encoding="ascii")
                 output = _run(folder, stop)
+                notes += [f"TLC warns: {warning}" for warning in output.warnings]
                 said = _PRINTED.search(output.unframed)
                 remark: Value = parse_value(said[0]) if said else ("unmet", "the action is enabled")
                 taken = (output.distinct_states or 0) - 1
@@ -69,7 +75,13 @@ def _run(folder: Path, stop: Event) -> Output:
             process.kill()
             raise Cancelled
     output = parse_output(printed.decode(errors="replace"))
-    if process.returncode or output.errors or not output.finished or not output.distinct_states:
+    if (
+        process.returncode
+        or output.errors
+        or output.left_unchecked
+        or not output.finished
+        or not output.distinct_states
+    ):
         raise ToolError(f"TLC failed on the log, with status {process.returncode}:\n{complaint_in(output)}")
     return output
 

@@ -1,5 +1,6 @@
 """Reads event logs into streams: one node's events, for one area of one channel."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -7,17 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from msgspec import DecodeError, ValidationError, json
+from msgspec import DecodeError, Raw, ValidationError, json
 
+from eovkit.checking.files import TOO_DEEP, files_under, require_shallow
 from eovkit.checking.logs import limits
 from eovkit.ledger.errors import InputError
 from eovkit.node.events.lines import FORMAT, Event, Header
 from eovkit.node.events.ordering_events import OrderingEvent
 from eovkit.node.events.peer_events import PipelineEvent, SparseEvent
+from eovkit.storage.text import as_ascii
 
 Kind = TypeVar("Kind", bound=Event, covariant=True)
 
 _decode = json.Decoder(OrderingEvent | PipelineEvent | SparseEvent).decode
+_LOG = re.compile(rb'\{(?=[^{}]*"format"\s*:)[^{}]*"node"\s*:|\{[^{}]*"event"\s*:\s*"(ordering|pipeline|sparse)\.')
 
 
 class Line(NamedTuple, Generic[Kind]):
@@ -41,12 +45,16 @@ class Stream:
     lines: list[Line[Any]] = field(default_factory=list)
 
 
+def is_log(head: bytes) -> bool:
+    return bool(_LOG.match(as_ascii(head)))
+
+
 def log_files(paths: Iterable[Path]) -> list[Path]:
     files: dict[Path, Path] = {}
     for path in paths:
         found = [path]
         if path.is_dir():
-            found = [one for one in sorted(path.rglob("*")) if one.suffix.lower() == ".jsonl" and one.is_file()]
+            found = files_under(path, ".jsonl", is_log)
         elif not path.exists():
             raise InputError(f"{path}: there is no such file or folder")
         if not found:
@@ -83,10 +91,13 @@ def read_streams(files: Iterable[Path], notes: list[str]) -> list[Stream]:
 
 
 def _texts(path: Path, notes: list[str]) -> Iterator[tuple[int, bytes]]:
+    size = 0
     with path.open("rb") as file:
         for number, raw in enumerate(iter(partial(file.readline, limits.LINE_BYTES + 1), b""), start=1):
             if len(raw) > limits.LINE_BYTES:
                 raise InputError(f"{path}:{number}: check-log takes lines of at most {limits.LINE_BYTES:,} bytes")
+            size += len(raw)  # a pipe has no size to check beforehand
+            limits.within(limits.BYTES, size, "bytes in the log", path)
             if number == 1 and raw.startswith((b"\xff\xfe", b"\xfe\xff")):
                 raise InputError(f"{path}:1: the log is in UTF-16. Save it as UTF-8.")
             text = raw.removeprefix(BOM_UTF8).strip()
@@ -98,9 +109,9 @@ def _texts(path: Path, notes: list[str]) -> Iterator[tuple[int, bytes]]:
 
 def _is_torn(text: bytes) -> bool:
     try:
-        json.decode(text)
-    except (DecodeError, UnicodeDecodeError, RecursionError):
-        return text.startswith(b"{")
+        json.decode(text.rstrip(b"\0"), type=Raw)
+    except (DecodeError, RecursionError) as error:
+        return text.startswith(b"{") and "truncated" in str(error)
     return False
 
 
@@ -121,10 +132,14 @@ def _node_of(path: Path, first: tuple[int, bytes] | None) -> str:
 def _event(text: bytes, where: str) -> Event:
     try:
         event: Event = _decode(text.decode())
+        if event.note:
+            require_shallow(event.note)
     except ValidationError as error:
         raise InputError(f"{where}: not an event of format {FORMAT}: {error}") from None
     except UnicodeDecodeError:
         raise InputError(f"{where}: not UTF-8 text") from None
-    except (DecodeError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{where}: {TOO_DEEP}") from None
+    except ValueError as error:
         raise InputError(f"{where}: {error}") from None
     return event
