@@ -5,17 +5,21 @@ from hashlib import sha256
 from itertools import islice
 
 import pytest
+from fabric_protos.ledger.rwset import rwset_pb2
+from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
+from google.protobuf.wrappers_pb2 import BytesValue
 from msgspec.structs import replace
 
-from eovkit.api import audit_ledger
+from eovkit.api import audit_ledger, explain
 from eovkit.checking.locations import LEDGER
 from eovkit.ledger.codes import Code
-from eovkit.ledger.state import Key
+from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
 from eovkit.wire.block_files import read_blocks
 from eovkit.wire.blocks import record_of
-from ledger_files import save, save_fetched, with_slot
+from eovkit.wire.codec import definition_rows
+from ledger_files import founded, save, save_fetched, with_slot
 
 ENGINES = pytest.mark.parametrize("engine", ["serial", "pipelined", "sparse"])
 RESERVED = {Key("cc", "", b"_reserved"): b"v"}
@@ -183,7 +187,6 @@ def test_a_ledger_that_starts_after_genesis(eovkit, tmp_path, blocks):
     ("capability", "plugin", "code", "judged", "reason"),
     [
         ("V1_4_2", "vscc", Code.VALID, 1, "Fabric 1.x's rules (application capability V1_4_2)"),
-        ("V9_0", "vscc", Code.VALID, 1, "unknown application capability V9_0"),
         ("V2_0", "mine", Code.VALID, 2, "contract cc uses the custom validation plugin 'mine'"),
         ("V2_5", "vscc", Code.INVALID_WRITESET, 2, "which only CouchDB gives"),
     ],
@@ -243,6 +246,58 @@ def test_erased_records_are_a_finding(eovkit, tmp_path, blocks, slots, lacks):
     run = eovkit("audit", save(tmp_path / "ledger", blocks))
     assert run.status == 1
     assert f"in block 10, it records {lacks}," in run.out
+
+
+@pytest.mark.parametrize("slots", [(2,), (4,), (2, 4)])
+@pytest.mark.parametrize("erased", [slice(10), slice(20)], ids=["the first", "all"])
+def test_records_erased_from_the_start_are_a_finding_or_leave_an_orderers_copy(tmp_path, blocks, slots, erased):
+    for slot in slots:
+        blocks[erased] = [with_slot(block, slot, b"") for block in blocks[erased]]
+    report = audit_ledger(save(tmp_path / "ledger", blocks))
+    if (slots, erased) == ((2, 4), slice(20)):
+        assert (report.findings, report.compared_codes) == ([], 0)
+    else:
+        assert "erased" in report.findings[0].message
+
+
+def nested(policy, gates):
+    """The same policy under that many gates of one out of one. Protobuf's library stops at a depth of 100."""
+    rule = policy.rule.SerializeToString()
+    for _ in range(gates):
+        rule = delimited(2, b"\x08\x01" + delimited(2, rule))
+    return delimited(2, rule) + b"".join(delimited(3, one.SerializeToString()) for one in policy.identities)
+
+
+def delimited(number, data):
+    return bytes([number << 3 | 2]) + BytesValue(value=data).SerializeToString()[1:]
+
+
+@ENGINES
+@pytest.mark.parametrize("gates", [50, 4000])
+def test_a_policy_of_many_gates_is_evaluated(tmp_path, engine, gates):
+    forge = Forge([Org("Org1")])
+    rows = definition_rows("cc", 1, delimited(1, nested(all_of("Org1.peer"), gates)), "vscc")
+    ledger = [forge.block(forge.config()), forge.block(forge.invoke(LIFECYCLE, writes=rows))]
+    calls = forge.invoke("cc"), forge.invoke("cc", endorsers=[forge.client])
+    ledger.append(forge.block(*calls, codes=[Code.VALID, Code.ENDORSEMENT_POLICY_FAILURE]))
+    report = audit_ledger(path := save(tmp_path / "ledger", ledger), engine=engine)
+    assert (report.agrees, report.compared_codes) == (True, 2)
+    assert explain(path, "2:1")[0].code == "ENDORSEMENT_POLICY_FAILURE"
+
+
+@ENGINES
+def test_an_unendorsed_write_of_one_key_twice_fails_its_policy_and_the_audit_goes_on(
+    tmp_path, engine, monkeypatch
+):
+    forge, ledger = founded("cc")
+    twice = kv_rwset_pb2.KVRWSet(writes=[{"key": b"k", "value": b"1"}, {"key": b"k", "value": b"2"}])
+    results = rwset_pb2.TxReadWriteSet(ns_rwset=[{"namespace": "cc", "rwset": twice.SerializeToString()}])
+    with monkeypatch.context() as patched:
+        patched.setattr("eovkit.suite.forge.encode_rwset", lambda *_: results.SerializeToString())
+        ledger.append(forge.block(forge.invoke("cc", endorsers=[]), codes=[Code.ENDORSEMENT_POLICY_FAILURE]))
+    ledger.append(forge.block(forge.invoke("cc"), codes=[Code.VALID]))
+    report = audit_ledger(save(tmp_path / "ledger", ledger), engine=engine)
+    assert (report.agrees, report.compared_codes) == (True, 2)
 
 
 @pytest.mark.parametrize("size", [0, 500])

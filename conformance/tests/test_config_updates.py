@@ -16,7 +16,7 @@ from eovkit.suite.pki import Org
 from eovkit.wire.block_files import read_blocks
 from eovkit.wire.config import decode_config
 from eovkit.wire.config_proposals import signed_update, update_between
-from eovkit.wire.config_updates import Unauthorized, apply_update, next_config
+from eovkit.wire.config_updates import Unauthorized, apply_update, check_replay
 from eovkit.wire.envelopes import CONFIG, CONFIG_UPDATE, channel_of, open_envelope
 
 decode = configtx_pb2.ConfigEnvelope.FromString
@@ -55,7 +55,7 @@ def test_the_real_ledgers_hold_updates():
 @pytest.mark.parametrize(("ledger", "channel", "before", "after"), REAL)
 def test_a_real_update_gives_the_config_that_fabric_computed(ledger, channel, before, after):
     envelope = decode(after).last_update.SerializeToString()
-    assert decode(next_config(before, envelope, channel)) == decode(after)
+    check_replay(decode_config(before), after, channel)
     if ledger in ("bft", "v142"):
         with pytest.raises(InputError, match=r"no Raft consenter|Fabric 1\.x's rules"):
             apply_update(before, envelope, channel)
@@ -73,10 +73,14 @@ def test_the_difference_is_the_update_that_the_ledger_records(ledger, channel, b
 def test_a_real_update_fails_unsigned_or_a_second_time(ledger, channel, before, after):
     envelope = decode(after).last_update
     unsigned = configtx_pb2.ConfigUpdateEnvelope(config_update=signed_part(envelope).config_update)
+    forged = decode(after)
+    forged.last_update.ParseFromString(with_part(envelope, unsigned))
     with pytest.raises(Unauthorized):
-        next_config(before, with_part(envelope, unsigned), channel)
+        check_replay(decode_config(before), forged.SerializeToString(), channel)
+    again = decode(after)
+    again.config.sequence += 1
     with pytest.raises(InputError, match="version"):
-        next_config(after, envelope.SerializeToString(), channel)
+        check_replay(decode_config(after), again.SerializeToString(), channel)
 
 
 ORGS = {name: Org(name) for name in ("A", "B", "C")}
@@ -100,13 +104,7 @@ def govern(group, name=""):
         govern(child, child_name)
 
 
-def genesis():
-    envelope = decode(open_envelope(FORGE.config())[1].data)
-    govern(envelope.config.channel_group)
-    return envelope.SerializeToString()
-
-
-GENESIS = genesis()
+GENESIS = open_envelope(FORGE.config())[1].data
 
 
 def at(root, path):
@@ -115,7 +113,7 @@ def at(root, path):
     return root
 
 
-def setting(path, name, value=b"new", mod_policy="Admins"):
+def setting(path, name, value=b"", mod_policy="Admins"):
     def edit(root):
         element = at(root, path).values[name]
         element.value = value if isinstance(value, bytes) else value.SerializeToString()
@@ -206,8 +204,8 @@ def test_an_element_whose_mod_policy_is_missing_is_frozen():
 def test_an_empty_mod_policy_is_repaired_as_fabric_does(has_capabilities, mod_policy):
     old = decode(GENESIS)
     setting("", "Old", mod_policy="")(old.config.channel_group)
-    if has_capabilities:
-        setting("Orderer", "Capabilities", b"")(old.config.channel_group)
+    if not has_capabilities:
+        del at(old.config.channel_group, "Orderer").values["Capabilities"]
     result = decode(applied(RESIZE, [ORDERER], old.SerializeToString()))
     assert result.config.channel_group.values["Old"].mod_policy == mod_policy
 
@@ -276,15 +274,15 @@ def rewriting_policy(**fields):
     [
         *((setting("", "New", mod_policy=name), "illegal mod_policy") for name in ("", "/", "a//b", "../Admins")),
         (setting("Orderer", "BatchSize", batch_size(0)), "batch size has a zero"),
-        (setting("Orderer", "BatchSize", b"\xff"), "/Channel/Orderer does not parse"),
-        (setting("Application/A", "MSP", b"\xff"), "cannot be read"),
+        (setting("Orderer", "BatchSize", b"\xff"), "/Channel/Orderer/BatchSize does not parse"),
+        (setting("Application/A", "MSP", b"\xff"), "/Channel/Application/A/MSP does not parse"),
         (setting("Application/A", "MSP", Org("B").msp_config()), "cannot change its MSP id from 'A' to 'B'"),
-        (adding_org("D", Org("A")), "give the MSP 'A' a second, different definition"),
-        (adding_org("D", Org("")), "/Channel/Application/D would have no MSP id"),
+        (adding_org("D", Org("A")), "gives the MSP 'A' a second, different definition"),
+        (adding_org("D", Org("")), "/Channel/Application/D has no MSP id"),
         (setting("Application", "Capabilities", FUTURE), "V9"),
-        (lambda root: root.groups.pop("Orderer"), "no Raft consenter"),
+        (lambda root: root.groups.pop("Orderer"), "/Channel/Orderer is removed"),
         (lambda root: root.groups.pop("Application"), "unusable"),
-        (rewriting_policy(type=1, value=b"\xff"), "the policy /Channel/Admins would be unusable"),
+        (rewriting_policy(type=1, value=b"\xff"), "the policy /Channel/Admins is unusable"),
         (rewriting_policy(type=2), "unknown type 2"),
         (setting("", "Large", bytes(11 * 2**20)), "the config update has 115\\d+ bytes"),
         (setting("", "Large", bytes(6 * 2**20)), "the new configuration has 125\\d+ bytes"),

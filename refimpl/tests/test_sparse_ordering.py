@@ -14,7 +14,7 @@ from eovkit.sparse.filters import Filter
 from eovkit.storage.block_store import BlockStore
 from eovkit.storage.memory import MemoryStore
 from eovkit.storage.orderer_disk import FolderDisk
-from eovkit.suite import forge as forge_module
+from eovkit.suite import configs
 from eovkit.suite.forge import Forge, seal
 from eovkit.suite.pki import Org
 from eovkit.wire.blocks import record_of
@@ -124,13 +124,12 @@ def test_a_config_that_peers_would_skip_is_refused():
 def test_an_unknown_width_is_refused_by_orderers_and_stops_a_peer(monkeypatch):
     forge = Forge([Org("Org1")])
     peer = BlockVerifier.from_genesis(forge.block(forge.config()), A)
-    monkeypatch.setattr(forge_module, "TREE_WIDTH", 3)
+    monkeypatch.setattr(configs, "TREE_WIDTH", 3)
     forge.sparse_blocks = True
     with pytest.raises(InputError, match="has width 3"):
         submitted_envelope(config := forge.config())
-    peer.accept_full(forge.block(config))
-    with pytest.raises(InputError, match=r"block 2 cannot be verified: .* has width 3"):
-        peer.accept_full(forge.block(forge.invoke("a")))
+    with pytest.raises(InputError, match=r"block 1 is rejected: .* has width 3"):
+        peer.accept_full(forge.block(config))
 
 
 FORGE = Forge([Org("Org1")], sparse_blocks=True)

@@ -81,11 +81,12 @@ def overview(report: AuditReport) -> list[str]:
         lines += [f"  Goodput: {report.goodput:.1%} of the judged transactions are valid.", ""]
     ends = {report.first_block: report.first_hash, report.last_block: report.last_hash}
     skipped = report.unchecked_signatures
-    unchecked = f", not checked on {skipped:,} for want of a configuration" if skipped else ""
+    unchecked = f", not checked on {skipped:,}" if skipped else ""
     return [
         *lines,
         f"  Hash chain             checked for {plural(report.block_count, 'block')}",
         f"  Orderers' signatures   good on {plural(report.signed_blocks, 'block')}{unchecked}",
+        f"  Config updates         {report.checked_updates:,} applied again, and authorised",
         f"  Codes                  {report.counts.total():,} computed, {report.compared_codes:,} compared",
         f"  Commit hashes          {report.compared_hashes:,} compared",
         *(f"  {f'Hash of block {number}':<22} {digest}" for number, digest in ends.items()),
@@ -133,6 +134,12 @@ def conclusion(report: AuditReport) -> list[str]:
     if report.unjudged:
         skipped = plural(report.block_count - report.judged_blocks, "block")
         lines.append(f"Not judged: the codes and commit hashes of {skipped}, because {report.unjudged}.")
+    if report.unchecked_signatures:
+        blocks = plural(report.unchecked_signatures, "block")
+        lines.append(f"Not checked: the signatures on {blocks}, for want of a configuration that asks for one.")
+    if updates := report.unchecked_updates:
+        more = f" Nor can {len(updates) - 1:,} more." if updates[1:] else ""
+        lines.append(f"Not checked: {updates[0]}.{more}")
     lines += unread_lines(report.unread)
     if not report.agrees:
         lines += [] if report.findings else ["All that could be checked is sound."]

@@ -72,6 +72,8 @@ def audit_ledger(
     report.channel, report.copies, report.unread = reader.channel, reader.copies.extents, reader.copies.unread
     report.signed_blocks = reader.chain.signed_blocks
     report.unchecked_signatures = reader.chain.unchecked_signatures
+    report.checked_updates = reader.chain.checked_updates
+    report.unchecked_updates = list(reader.chain.unchecked_updates)
     for message, last_good in reader.copies.damage:
         report.note(Finding("damage", last_good + 1, f"{message}. The last good block is {last_good}."))
     return report

@@ -1,15 +1,25 @@
-"""Checks what needs no state: each block's hashes, its envelopes' form, and its orderers' signatures."""
+"""Checks what needs no state: each block's hashes, envelopes, orderers' signatures and configuration."""
 
 from collections.abc import Iterator
 
-from eovkit.ledger.state import CONFIG_KEY
-from eovkit.ledger.transaction import Block
-from eovkit.sparse.blocks import data_hash
-from eovkit.sparse.filters import label_of
-from eovkit.wire.block_checks import envelope_problems, signature_problem
+from fabric_protos.common import configtx_pb2
+from google.protobuf.message import DecodeError
+
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE
+from eovkit.ledger.transaction import Block, Transaction
+from eovkit.ledger.verdict import Malformed
+from eovkit.validation.signatures import check_creator
+from eovkit.wire.block_checks import envelope_problems, needs_no_signature, signature_problem
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.codec import FabricCodec
-from eovkit.wire.config import FabricConfig
+from eovkit.wire.config import FabricConfig, capabilities_of
+from eovkit.wire.config_updates import Uncheckable, check_replay, ordering_faults, peer_faults
+from eovkit.wire.data_hash import due_data_hash
+from eovkit.wire.envelopes import channel_of, is_broken_config
+
+MAX_FAULTS = 5
+"""Of one configuration, which may have thousands."""
 
 
 class ChainChecker:
@@ -20,6 +30,11 @@ class ChainChecker:
         self.last_hash = b""
         self.signed_blocks = 0
         self.unchecked_signatures = 0
+        self.checked_updates = 0
+        """Config updates that were applied again, and found authorised."""
+        self.unchecked_updates: tuple[str, ...] = ()
+        """For each that could not be checked, a sentence that says why."""
+        self._calls_seen = self._hashes_due = False
 
     def follows(self, raw: RawBlock) -> bool:
         return self.last_number is not None and raw.number == self.last_number + 1
@@ -28,24 +43,51 @@ class ChainChecker:
         """What is wrong with the next block. After a gap, it is checked on its own."""
         if not self.follows(raw):
             self.config = None
-        problems = [*self._check_hashes(raw, block), *self._check_envelopes(raw, block)]
-        problems += self._check_signatures(raw)
+        problems = [*self._check_hashes(raw, block), *envelope_problems(raw, block)]
+        problems += [*self._check_signatures(raw), *self._follow_configs(raw, block)]
         self.last_number, self.last_hash = raw.number, raw.header_hash()
-        for transaction in block.transactions:
-            if transaction.is_config:
-                self.config = self.codec.config(transaction.writes[CONFIG_KEY])
+        if not raw.number:
+            self._hashes_due = any(needs_commit_hashes(one) for one in block.transactions if one.is_config)
+        self._calls_seen = self._calls_seen or any(
+            one.contract != LIFECYCLE and not one.is_config for one in block.transactions
+        )
         return problems
+
+    def record_problems(self, raw: RawBlock, before: RawBlock | None) -> Iterator[str]:
+        """No hash covers a peer's codes and commit hashes. But a peer records each in every block, or in none.
+
+        `raw` is a copy of the block to check next, and `before` is what the same node stored last.
+        """
+        if (codes := len(raw.recorded_codes())) and codes != len(raw.envelopes):
+            yield f"it records {codes} codes for {len(raw.envelopes)} transactions"
+        # The genesis block may be anyone's copy.
+        recorded, earlier = records_of(raw), records_of(before) if before and before.number else None
+        if not raw.number or recorded == earlier:
+            return
+        lacking = " and no ".join(sorted((earlier or set()) - recorded))
+        gained = "" if earlier is None else " and no ".join(sorted(recorded - earlier))
+        if lacking:
+            yield f"it records no {lacking}, unlike the block before: that is erased, or this is an orderer's copy"
+        elif recorded == {"commit hash"}:
+            yield "it records a commit hash and no codes, as no node does: the codes are erased"
+        # A forged ledger gives codes only from its first call of a contract.
+        elif gained and (self._calls_seen or recorded != {"codes"}):
+            yield f"the block before records no {gained}, unlike this: that is erased, or it is an orderer's copy"
+        elif recorded == {"codes"} and self._hashes_due:
+            yield (
+                "it records codes and no commit hash, as no Fabric peer on this channel does: "
+                "the hash is erased, or this is a sparse peer's copy"
+            )
 
     def _data_hash(self, raw: RawBlock, block: Block) -> bytes:
         """By the configuration in force. Where that is unknown, a block may have either kind of hash."""
-
-        def root() -> bytes:
-            return data_hash([label_of(transaction) for transaction in block.transactions], raw.envelopes)
-
-        if self.config and self.config.policies:
-            return root() if self.config.sparse_blocks else raw.computed_data_hash()
+        if self.config and not self.config.unreadable:
+            return due_data_hash(raw, self.config.sparse_blocks, block.transactions)
         flat = raw.computed_data_hash()
-        return raw.data_hash if raw.number and flat != raw.data_hash and root() == raw.data_hash else flat
+        has_trees = (
+            raw.number and flat != raw.data_hash and due_data_hash(raw, True, block.transactions) == raw.data_hash
+        )
+        return raw.data_hash if has_trees else flat
 
     def _check_hashes(self, raw: RawBlock, block: Block) -> Iterator[str]:
         if (computed := self._data_hash(raw, block)) != raw.data_hash:
@@ -56,28 +98,66 @@ class ChainChecker:
                 f"but the header of block {self.last_number} hashes to {self.last_hash.hex()}"
             )
 
-    def _check_envelopes(self, raw: RawBlock, block: Block) -> Iterator[str]:
-        yield from envelope_problems(raw, block)
-        if (codes := len(raw.recorded_codes())) and codes != len(raw.envelopes):
-            yield f"it records {codes} codes for {len(raw.envelopes)} transactions"
-
     def _check_signatures(self, raw: RawBlock) -> Iterator[str]:
-        if self.config is None or not self.config.policies:
+        if self.config is None or self.config.unreadable:
             self.unchecked_signatures += raw.number > 0
-            return
-        if problem := signature_problem(raw, self.config):
+        elif problem := signature_problem(raw, self.config):
             yield problem
+        elif needs_no_signature(self.config):
+            self.unchecked_signatures += 1
         else:
             self.signed_blocks += 1
 
+    def _follow_configs(self, raw: RawBlock, block: Block) -> Iterator[str]:
+        """A configuration with a finding is still followed, so that the blocks after it can be checked."""
+        in_force = self.config
+        if not raw.number and [one.is_config for one in block.transactions] != [True]:
+            yield "it is the genesis block, and holds something other than one configuration"
+        for transaction in (one for one in block.transactions if one.is_config or is_broken_config(one)):
+            objection = in_force and check_creator(transaction.creator, in_force)
+            if isinstance(objection, Malformed):
+                # A peer gives it a code for that, and goes on. An orderer's copy has no code to show it.
+                if not raw.recorded_codes():
+                    yield f"peers would not apply its configuration: {objection.reason}"
+            elif transaction.defect:
+                yield f"Fabric halts on its config transaction: {transaction.defect.reason}"
+            else:
+                before, self.config = self.config, self.codec.config(transaction.writes[CONFIG_KEY])
+                if raw.number:
+                    yield from self._check_update(raw, before, self.config)
+                faults = peer_faults(before.envelope if before else None, self.config.envelope, channel_of(raw))
+                yield from (f"Fabric halts on its configuration: {fault}" for fault in faults[:MAX_FAULTS])
+                faults = ordering_faults(before, self.config)
+                yield from (f"its configuration is unsound: {fault}" for fault in faults[:MAX_FAULTS])
 
-def record_problems(raw: RawBlock, before: RawBlock | None) -> Iterator[str]:
-    """`before` is what the same node stored last. A peer that has begun to record codes or hashes never stops."""
+    def _check_update(self, raw: RawBlock, before: FabricConfig | None, after: FabricConfig) -> Iterator[str]:
+        try:
+            if before is None:
+                raise Uncheckable("the configuration before it is unknown")
+            check_replay(before, after.envelope, channel_of(raw))
+            self.checked_updates += 1
+        except Uncheckable as reason:
+            self.unchecked_updates += (f"the config update in block {raw.number} cannot be checked: {reason}",)
+        except InputError as refusal:
+            yield f"Fabric halts on its configuration: {refusal}"
 
-    def recorded(block: RawBlock | None) -> set[str]:
-        held = {"codes": block.recorded_codes(), "commit hash": block.recorded_commit_hash()} if block else {}
-        return {name for name, value in held.items() if value and block and block.number}
 
-    if lacking := sorted(recorded(before) - recorded(raw)):
-        what = " and no ".join(lacking)
-        yield f"it records no {what}, unlike the block before: that is erased, or this is an orderer's copy"
+def records_of(raw: RawBlock) -> set[str]:
+    held = {"codes": raw.recorded_codes(), "commit hash": raw.recorded_commit_hash()}
+    return {name for name, value in held.items() if value}
+
+
+def needs_commit_hashes(genesis: Transaction) -> bool:
+    """Whether Fabric's tools founded the channel, for peers since 1.4.2, which all record commit hashes.
+
+    Those tools leave the transaction unsigned, or make it from an update. On our own networks it is neither,
+    and a peer may be a sparse one, which records none.
+    """
+    envelope = configtx_pb2.ConfigEnvelope.FromString(genesis.writes[CONFIG_KEY])
+    if genesis.creator and genesis.creator.signature and not envelope.HasField("last_update"):
+        return False
+    try:
+        capabilities = capabilities_of(envelope.config.channel_group.groups["Application"])
+    except DecodeError:
+        return False
+    return not {"V1_4_2", "V2_0", "V2_5"}.isdisjoint(capabilities)

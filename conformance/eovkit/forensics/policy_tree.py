@@ -8,6 +8,7 @@ from eovkit.ledger.channel import ChannelConfig, Identity, Stranger
 from eovkit.ledger.policy import (
     Anyone,
     Combined,
+    DeepPolicy,
     Individual,
     OutOf,
     Policy,
@@ -57,6 +58,8 @@ class PolicyTree:
                 return PolicyNode(principal_text(principal), met, self.note_on(principal, unused))
             case Unusable(reason):
                 return PolicyNode(one_line(reason), False)
+            case DeepPolicy(steps):
+                return PolicyNode(f"a policy of {len(steps):,} rules, nested too deep to show", met)
             case Reference(path):
                 target = self.config and self.config.policies.get(path)
                 return PolicyNode(one_line(path), met, parts=(self.node_of(target),) if target else ())

@@ -6,7 +6,7 @@ from copy import copy as shallow_copy
 from itertools import zip_longest
 from typing import NamedTuple
 
-from eovkit.forensics.chain import ChainChecker, record_problems
+from eovkit.forensics.chain import ChainChecker
 from eovkit.forensics.copies import Copies, Copy
 from eovkit.forensics.wording import CODE_NAMES
 from eovkit.ledger.errors import InputError
@@ -78,7 +78,8 @@ class LedgerReader:
         config = self.chain.config if self.chain.follows(raw) else None
 
         of_others = [problem for one in copies if one is not chosen for problem in self._compare(one, chosen)]
-        problems = [*place_problems(chosen), *self.chain.check(raw, block), *record_problems(raw, chosen.before)]
+        of_records = [*self.chain.record_problems(raw, chosen.before)]
+        problems = [*place_problems(chosen), *self.chain.check(raw, block), *of_records]
         origin = f" ({chosen.file})" if len(self.copies.extents) > 1 else ""
         problems = [*(problem + origin for problem in problems), *of_others]
         if problems and not self.first_problem:
@@ -92,7 +93,7 @@ class LedgerReader:
     def _compare(self, other: Copy, chosen: Copy) -> list[str]:
         """What is wrong with a further copy. Orderers sign separately, so only its signatures may differ."""
         raw, config = other.raw, self.chain.config if self.chain.follows(other.raw) else None
-        problems = [*place_problems(other), *record_problems(raw, other.before)]
+        problems = [*place_problems(other), *self.chain.record_problems(raw, other.before)]
         if ordered(raw) != ordered(chosen.raw):
             self.has_rivals = True
             flaw = "".join(f": in the second, {flaw}" for flaw in self._flaws_of(raw)[:1])

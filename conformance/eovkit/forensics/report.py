@@ -74,7 +74,11 @@ class AuditReport(Struct):
     signed_blocks: int = 0
     """Blocks whose orderers' signatures were checked and are good."""
     unchecked_signatures: int = 0
-    """Blocks after genesis that no readable configuration comes before."""
+    """Blocks after genesis that no readable configuration comes before, or only one that needs no signature."""
+    checked_updates: int = 0
+    """Config updates that were applied again, and found authorised."""
+    unchecked_updates: list[str] = field(default_factory=list)
+    """For each that could not be, a sentence that says why."""
     judged_blocks: int = 0
     compared_codes: int = 0
     compared_hashes: int = 0
@@ -97,8 +101,9 @@ class AuditReport(Struct):
 
     @property
     def agrees(self) -> bool:
-        """Whether every file was read, every block was judged, and nothing was found."""
-        return not self.findings and not self.unread and self.unjudged is None
+        """Whether every file was read, every block was checked and judged, and nothing was found."""
+        unchecked = self.unread or self.unchecked_signatures or self.unchecked_updates or self.unjudged
+        return not self.findings and not unchecked
 
     def note(self, finding: Finding) -> None:
         self.finding_counts[finding.kind] += 1

@@ -7,10 +7,10 @@ from msgspec import Meta, Struct
 
 from eovkit.node.contracts.lifecycle import CONTRACT_NAME, DEFAULT_POLICY
 from eovkit.node.contracts.loading import SHIPPED
-from eovkit.node.process import CHANNEL_NAME
 from eovkit.node.settings import PeerEngine, Sparse
 from eovkit.sparse.directory import balanced, directory_of
 from eovkit.sparse.filters import Filter
+from eovkit.wire.config_loading import CHANNEL_NAME
 from eovkit.wire.policy_text import application_policy_from, signature_policy_from
 
 MAX_NODES = 64

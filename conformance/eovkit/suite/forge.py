@@ -3,24 +3,27 @@
 It gives no verdicts: a forged block records only the codes that its caller says Fabric would give.
 """
 
+import dataclasses
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
-from fabric_protos.common import common_pb2, configtx_pb2, configuration_pb2
-from fabric_protos.orderer import configuration_pb2 as orderer_pb2
-from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configuration_pb2
+from cryptography.hazmat.primitives.serialization import Encoding
+from fabric_protos.common import common_pb2, configtx_pb2
 from fabric_protos.peer import chaincode_pb2, policy_pb2, proposal_pb2, proposal_response_pb2, transaction_pb2
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.ordering.values import BatchSize, Settings
-from eovkit.suite.pki import Org
+from eovkit.suite.configs import application_group, channel_config, orderer_group
+from eovkit.suite.pki import Authority, Org
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.codec import BUILT_IN_PLUGIN, definition_keys, encode_definition
-from eovkit.wire.config import TREE_WIDTH
+from eovkit.wire.codec import BUILT_IN_PLUGIN, definition_rows
+from eovkit.wire.config_proposals import difference, signed_update, update_between
+from eovkit.wire.config_updates import config_after, read_update
 from eovkit.wire.data_hash import data_hash_of, sparse_after
 from eovkit.wire.envelopes import CONFIG, ENDORSER_TRANSACTION
 from eovkit.wire.policy_text import signature_policy_from
@@ -33,8 +36,19 @@ def all_of(*principals: str) -> Any:
     return signature_policy_from(f"AND({', '.join(map(repr, principals))})")
 
 
+class Epoch(NamedTuple):
+    """A configuration, and those whose signatures can change all of it."""
+
+    sequence: int
+    envelope: bytes
+    admins: list[SigningIdentity]
+
+
 class Forge:
-    """A channel in which a majority of the organisations' members may define contracts."""
+    """A channel in which a majority of the organisations' members may define contracts.
+
+    Fabric could load its configurations, unless the caller asks for what Fabric refuses, such as sparse blocks.
+    """
 
     def __init__(
         self, orgs: Sequence[Org], channel: str = "forged", capability: str = "V2_5", sparse_blocks: bool = False
@@ -49,44 +63,73 @@ class Forge:
         self.settings = Settings(("orderer:7050",), BatchSize(10, 2**21, 10 * 2**20))
         self._last: RawBlock | None = None
         self._sparse_in_force = False
+        self._tls, self._tls_certificates = Authority("TLS"), dict[str, bytes]()
+        self._epochs: dict[bytes, Epoch] = {}
+        """By the transaction that `config()` returned."""
+        self._in_force: Epoch | None = None
+        self._definitions = Counter[str]()
 
     def block(self, *envelopes: bytes, codes: Sequence[Code] = ()) -> RawBlock:
         """The next block of the chain. The first must hold `config()`."""
         number, previous = (self._last.number + 1, self._last.header_hash()) if self._last else (0, b"")
         block = RawBlock(number, previous, data_hash_of(envelopes, self._sparse_in_force), envelopes, ())
         self._sparse_in_force = sparse_after(number, envelopes, self._sparse_in_force)
+        for envelope in envelopes:
+            self._in_force = self._epochs.get(envelope, self._in_force)
         self._last = replace(
             block, metadata=(self.orderer.block_signature(block, b""), b"", bytes(codes), b"", b"")
         )
         return self._last
 
     def config(self) -> bytes:
-        """A config transaction, with the organisations and the ordering settings as they are now."""
-        envelope = configtx_pb2.ConfigEnvelope()
-        envelope.config.sequence = self.settings.sequence
-        channel = envelope.config.channel_group
-        application, orderer = channel.groups["Application"], channel.groups["Orderer"]
-        for group, capability in ((channel, "V2_0"), (application, self.capability)):
-            group.values["Capabilities"].value = configuration_pb2.Capabilities(
-                capabilities={capability: configuration_pb2.Capability()}
-            ).SerializeToString()
-        if self.sparse_blocks:
-            structure = configuration_pb2.BlockDataHashingStructure(width=TREE_WIDTH)
-            channel.values["BlockDataHashingStructure"].value = structure.SerializeToString()
-        for group, orgs in ((application, self.orgs), (orderer, [self.orderer_org])):
-            for org in orgs:
-                group.groups[org.msp_id].values["MSP"].value = org.msp_config().SerializeToString()
-        for name, value in ordering_values(self.settings).items():
-            orderer.values[name].value = value.SerializeToString()
-        signers = orderer.policies["BlockValidation"].policy
-        signers.type, signers.value = signers.SIGNATURE, all_of("Orderer.orderer").SerializeToString()
+        """A config transaction, with the organisations and the ordering settings as they are now.
+
+        Once a block holds one, the next carries the update from it, signed by every organisation's admin.
+        Where orderers cut the blocks, `settings.sequence` says which configuration it is to follow.
+        """
+        wanted, sequence = self._wanted(), self.settings.sequence
+        if before := self._in_force:
+            proposed = (one for one in reversed(self._epochs.values()) if one.sequence == sequence - 1)
+            before = next(proposed, before) if sequence > before.sequence + 1 else before
+            update = signed_update(self._update(before.envelope, wanted), self.channel, before.admins)
+            following = config_after(before.envelope, read_update(before.envelope, update, self.channel))
+            envelope = configtx_pb2.ConfigEnvelope.FromString(following)
+        else:
+            envelope = configtx_pb2.ConfigEnvelope(config=wanted)
+        envelope.config.sequence = max(envelope.config.sequence, sequence)
+        transaction = self.config_transaction(data := envelope.SerializeToString())
+        admins = [org.administrator() for org in (*self.orgs, self.orderer_org)]
+        self._epochs[transaction] = Epoch(envelope.config.sequence, data, admins)
+        return transaction
+
+    def config_transaction(self, config: bytes) -> bytes:
+        """Any ConfigEnvelope, as the orderer puts it in a block."""
         signature_header, tx_id = self.orderer.new_header()
         header = common_pb2.ChannelHeader(type=CONFIG, channel_id=self.channel, tx_id=tx_id)
-        return seal(self.orderer, header.SerializeToString(), signature_header, envelope.SerializeToString())
+        return seal(self.orderer, header.SerializeToString(), signature_header, config)
+
+    def _wanted(self) -> Any:
+        names, size = self.settings.consenters, self.settings.batch_size
+        for name in set(names) - self._tls_certificates.keys():
+            self._tls_certificates[name] = self._tls.enrol("", name=name).certificate.public_bytes(Encoding.PEM)
+        org = dataclasses.replace(self.orderer_org, tls_roots=[*self.orderer_org.tls_roots, self._tls.pem])
+        consenters = {name: self._tls_certificates[name] for name in names}
+        ordering = orderer_group(org, consenters, names, size, 2, f"AND('{org.msp_id}.orderer')")
+        application = application_group(self.orgs, self.capability, endorsement_policies=False)
+        return channel_config(application, ordering, self.sparse_blocks)
+
+    def _update(self, current: bytes, wanted: Any) -> bytes:
+        """An update must write something, so where nothing changes it writes the batch size again."""
+        old = configtx_pb2.ConfigEnvelope.FromString(current)
+        if not difference(old.config.channel_group, wanted.channel_group):
+            old.config.channel_group.groups["Orderer"].values["BatchSize"].value = b""
+        return update_between(old.SerializeToString(), wanted, self.channel)
 
     def define(self, contract: str, policy: Any, plugin: str = BUILT_IN_PLUGIN) -> bytes:
         parameter = policy_pb2.ApplicationPolicy(signature_policy=policy).SerializeToString()
-        return self.invoke(LIFECYCLE, writes={definition_keys(contract)[0]: encode_definition(parameter, plugin)})
+        self._definitions[contract] += 1
+        rows = definition_rows(contract, self._definitions[contract], parameter, plugin)
+        return self.invoke(LIFECYCLE, writes=rows)
 
     def invoke(
         self,
@@ -120,19 +163,6 @@ class Forge:
         transaction = transaction_pb2.Transaction()
         transaction.actions.add(header=signature_header, payload=body.SerializeToString())
         return seal(creator, header, signature_header, transaction.SerializeToString())
-
-
-def ordering_values(settings: Settings) -> dict[str, Any]:
-    raft = raft_configuration_pb2.ConfigMetadata()
-    for host, port in (name.split(":") for name in settings.consenters):
-        raft.consenters.add(host=host, port=int(port))
-    count, preferred, absolute = astuple(settings.batch_size)
-    return {
-        "ConsensusType": orderer_pb2.ConsensusType(type="etcdraft", metadata=raft.SerializeToString()),
-        "BatchSize": orderer_pb2.BatchSize(
-            max_message_count=count, preferred_max_bytes=preferred, absolute_max_bytes=absolute
-        ),
-    }
 
 
 def seal(creator: SigningIdentity, channel_header: bytes, signature_header: bytes, data: bytes) -> bytes:

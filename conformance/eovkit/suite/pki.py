@@ -57,7 +57,7 @@ class Authority:
         )
         return SigningIdentity(msp_id, self.certify(subject, key, extensions, days), key)
 
-    def revoke(self, identity: SigningIdentity) -> bytes:
+    def revoke(self, identity: "SigningIdentity | Authority") -> bytes:
         """A revocation list that names the identity's certificate."""
         entry = x509.RevokedCertificateBuilder(identity.certificate.serial_number, _START).build()
         builder = x509.CertificateRevocationListBuilder(self.name, _START, _START + timedelta(_LIFETIME_DAYS))
@@ -79,6 +79,10 @@ class Org:
     def enrol(self, *units: str) -> SigningIdentity:
         """A new member, from the last intermediate CA or else the root."""
         return [self.root, *self.intermediates][-1].enrol(self.msp_id, *units)
+
+    def administrator(self) -> SigningIdentity:
+        """A listed admin, or else a new member in that role."""
+        return self.admins[0] if self.admins else self.enrol("admin")
 
     def msp_config(self) -> Any:
         config = msp_config_pb2.FabricMSPConfig(

@@ -54,6 +54,19 @@ class OutOf(Struct, frozen=True, tag=True):
     rules: tuple["SignedBy | OutOf", ...]
 
 
+class Gate(Struct, frozen=True, tag=True):
+    """An OutOf within a DeepPolicy. Its `size` rules follow it."""
+
+    needed: int
+    size: int
+
+
+class DeepPolicy(Struct, frozen=True, tag=True):
+    """A signature policy that is too deep to walk by recursion, as a list: each gate, and then its rules."""
+
+    steps: tuple[SignedBy | Gate, ...]
+
+
 class Quorum(Struct, frozen=True, tag=True):
     """A channel's ANY, ALL or MAJORITY. Each of its policies sees all the endorsers."""
 
@@ -73,4 +86,4 @@ class Unusable(Struct, frozen=True, tag=True):
     reason: str
 
 
-Policy: TypeAlias = SignedBy | OutOf | Quorum | Reference | Unusable
+Policy: TypeAlias = SignedBy | OutOf | DeepPolicy | Quorum | Reference | Unusable

@@ -92,6 +92,8 @@ class Transaction(Struct, frozen=True):
     defect: Defect | None = None
     id_omitted: bool = False
     """The header's id was empty, so `tx_id` is the computed one, which Fabric counts as used."""
+    oddity: str = ""
+    """Something forged in its writes, such as one key twice. It matters only once every check is passed."""
 
     @property
     def is_config(self) -> bool:

@@ -6,7 +6,6 @@ A node has no orderly shutdown. All that it acknowledges is on disk, so every en
 import asyncio
 import logging
 import os
-import re
 import resource
 import signal
 import sys
@@ -29,11 +28,12 @@ from eovkit.node.settings import NodeSettings
 from eovkit.storage.data_folder import claim_folder
 from eovkit.wire.block_files import read_blocks
 from eovkit.wire.blocks import RawBlock
+from eovkit.wire.config_loading import CHANNEL_NAME
 from eovkit.wire.envelopes import channel_of
+from eovkit.wire.verifier import genesis_config
 
 HALTED = 3
 _DESCRIPTORS = 10_240
-CHANNEL_NAME = re.compile(r"[a-z][a-z0-9.-]{0,248}")
 
 Item = TypeVar("Item")
 
@@ -57,7 +57,13 @@ class Node:
         self._running: set[object] = set()
 
     def folder(self, channel: str) -> Path:
-        (path := self.settings.data / channel).mkdir(exist_ok=True)
+        """Only on joining is the genesis block checked, so that a channel which is stored always opens."""
+        if not (path := self.settings.data / channel).exists():
+            try:
+                genesis_config(self.genesis_blocks[channel])
+            except InputError as error:
+                raise InputError(f"cannot join the channel {channel}: {error}") from None
+            path.mkdir()
         return path
 
     async def listen(self, public: Mapping[str, Method], internal: Mapping[str, Method]) -> None:

@@ -50,7 +50,7 @@ class Reader(Protocol):
 
 
 class RejectedBlock(InputError):
-    def __init__(self, number: int, check: Check, reason: str) -> None:
+    def __init__(self, number: int, check: Check | Literal["config"], reason: str) -> None:
         super().__init__(f"block {number} is rejected: {reason}")
         self.number, self.check, self.reason = number, check, reason
 

@@ -29,7 +29,7 @@ from eovkit.sparse.tally import Tally
 from eovkit.sparse.votes import Ballot, Vote, share_of, verdict_from, vote_on
 from eovkit.validation.footprint import footprint_of
 from eovkit.validation.job import Job
-from eovkit.validation.rules import updates_of
+from eovkit.validation.rules import check_writes, updates_of
 from eovkit.validation.signatures import check_signatures
 from eovkit.validation.view import View
 from eovkit.validation.workbench import DEFAULT_WINDOW, Notes, Workbench
@@ -137,7 +137,9 @@ class SparsePeer(Workbench):
         vote = vote_on(block.transactions[position.slot], blank, self.filter, credentials, view)
         updates = updates_of(share, position, view) if vote.admits and not vote.read else {}
         repolicied = [key for key in share.policies if not vote.form and key.namespace not in vote.policies]
-        return Ballot(vote, updates, {key: job.found(key) for key in updates}, tuple(repolicied))
+        return Ballot(
+            vote, updates, {key: job.found(key) for key in updates}, tuple(repolicied), check_writes(share)
+        )
 
     def view_of(self, job: Job) -> View:
         view, tombstones = super().view_of(job), self.tombstones[job.position.block]

@@ -49,6 +49,8 @@ class Ballot(Struct, frozen=True):
     updates: Mapping[Key, Entry]
     found: Mapping[Key, Entry]
     repolicied: tuple[Key, ...]
+    writes: Failure | None = None
+    """Why its writes cannot be applied, should all the votes pass it."""
 
 
 def share_of(transaction: Transaction, own: Filter) -> Transaction:
@@ -119,6 +121,7 @@ def verdict_from(votes: Collection[Vote], ballot: Ballot, first_use: Position | 
     if unmet := {namespace: failure for vote in votes for namespace, failure in vote.policies.items()}:
         return policy_verdict(unmet, ballot.repolicied)
     duplicate = first_use and Failure(Code.DUPLICATE_TXID, Duplicate(first_use))
-    if failure := duplicate or min((vote.read for vote in votes if vote.read), key=place_of, default=None):
+    stale = min((vote.read for vote in votes if vote.read), key=place_of, default=None)
+    if failure := duplicate or stale or ballot.writes:
         return Verdict(*failure, admitted=True, repolicied=ballot.repolicied)
     return Verdict(Code.VALID, None, ballot.updates, True, ballot.repolicied)

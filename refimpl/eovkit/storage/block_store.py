@@ -7,7 +7,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.storage.files import DurableFiles
 from eovkit.wire.block_files import CutOffFile, DamagedFile, read_blocks, read_record
 from eovkit.wire.blocks import RawBlock, record_of
-from eovkit.wire.data_hash import data_hash_of, sparse_after
+from eovkit.wire.data_hash import due_data_hash, sparse_after
 from eovkit.wire.encoding import varint
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -28,7 +28,7 @@ class BlockStore:
                 sizes: list[int] = []
                 for block in read_blocks(path, sizes.append):
                     found = (block.number, block.previous_hash, block.data_hash)
-                    if found != (len(self), last_hash, data_hash_of(block.envelopes, sparse)):
+                    if found != (len(self), last_hash, due_data_hash(block, sparse)):
                         raise InputError(f"{path}: at byte {self._end}: block {len(self)} is damaged")
                     on_block(block)
                     last_hash, sparse = block.header_hash(), sparse_after(block.number, block.envelopes, sparse)

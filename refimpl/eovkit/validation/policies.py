@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from eovkit.ledger.channel import ChannelConfig, Identity
-from eovkit.ledger.policy import OutOf, Policy, Principal, Quorum, Reference, SignedBy, Unusable
+from eovkit.ledger.policy import DeepPolicy, Gate, OutOf, Policy, Principal, Quorum, Reference, SignedBy, Unusable
 
 
 def is_met(policy: Policy, signers: Sequence[Identity], config: ChannelConfig, missing: list[Principal]) -> bool:
@@ -15,6 +15,8 @@ def is_met(policy: Policy, signers: Sequence[Identity], config: ChannelConfig, m
         return sum(is_met(part, signers, config, missing) for part in policy.policies) >= policy.needed
     if isinstance(policy, Unusable):
         return False
+    if isinstance(policy, DeepPolicy):
+        return meets_deep_policy(policy, tuple(signers), missing)
     return take_signers(policy, tuple(signers), missing) is not None
 
 
@@ -39,3 +41,20 @@ def take_signers(
             met += 1
             unused = left
     return unused if met >= rule.needed else None
+
+
+def meets_deep_policy(policy: DeepPolicy, unused: tuple[Identity, ...], missing: list[Principal]) -> bool:
+    """The same evaluation, with a stack of the open gates in place of recursion."""
+    gate, outer = Gate(needed=1, size=1), []
+    for step in policy.steps:
+        if isinstance(step, Gate):
+            outer.append((gate, unused))
+            gate = step
+        else:
+            left = take_signers(step, unused, missing)
+            gate, unused = Gate(gate.needed - (left is not None), gate.size - 1), unused if left is None else left
+        # The open gate counts down what it still needs, and the rules still to come.
+        while outer and not gate.size:
+            met, (gate, found) = gate.needed <= 0, outer.pop()
+            gate, unused = Gate(gate.needed - met, gate.size - 1), unused if met else found
+    return gate.needed <= 0

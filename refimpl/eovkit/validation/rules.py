@@ -3,7 +3,7 @@
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, MAX_BLOCK, Entry, Key, Position
 from eovkit.ledger.transaction import Transaction
-from eovkit.ledger.verdict import Duplicate, Verdict
+from eovkit.ledger.verdict import Duplicate, Unsupported, Verdict
 from eovkit.validation.policy_stage import Failure, check_form, check_namespace, checked_namespaces
 from eovkit.validation.read_stage import check_reads
 from eovkit.validation.signatures import Credentials
@@ -28,10 +28,15 @@ def judge(transaction: Transaction, position: Position, credentials: Credentials
     if first_use := view.admitted.get(transaction.tx_id):
         failure = Failure(Code.DUPLICATE_TXID, Duplicate(first_use))
     else:
-        failure = check_reads(transaction, view)
+        failure = check_reads(transaction, view) or check_writes(transaction)
     if failure:
         return Verdict(*failure, admitted=True, repolicied=repolicied)
     return Verdict(Code.VALID, None, updates_of(transaction, position, view), True, repolicied)
+
+
+def check_writes(transaction: Transaction) -> Failure | None:
+    """Fabric finds an odd write set valid. What it then writes is an accident of its code, which we lack."""
+    return Failure(Code.NOT_VALIDATED, Unsupported(transaction.oddity)) if transaction.oddity else None
 
 
 def policy_verdict(failures: dict[str, Failure], repolicied: tuple[Key, ...]) -> Verdict:

@@ -7,7 +7,7 @@ lazily and without locks, so they keep plain values and none of its objects.
 
 import re
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from asn1crypto import crl, x509
@@ -32,8 +32,11 @@ UNREADABLE = (
 
 Plain = TypeVar("Plain")
 
-_PEM = re.compile(rb"^-----BEGIN ([^\n]*?)-----[ \t\r]*\n([A-Za-z0-9+/=\s]*)^-----END \1-----", re.MULTILINE)
+_PEM = re.compile(
+    rb"^-----BEGIN ([^\n]*?)-----[ \t\r]*\n(?:[^\n:]*:[^\n]*\n)*([A-Za-z0-9+/=\s]*)^-----END \1-----", re.MULTILINE
+)
 _HASHES = {"sha256": hashes.SHA256(), "sha384": hashes.SHA384(), "sha512": hashes.SHA512()}
+_REVOCATION_HASHES = {**_HASHES, "sha1": hashes.SHA1()}
 _MAY_BE_CRITICAL = {
     *("basic_constraints", "key_usage", "extended_key_usage", "subject_alt_name", "name_constraints"),
     *("certificate_policies", "policy_mappings", "policy_constraints", "inhibit_any_policy"),
@@ -85,6 +88,8 @@ class Certificate:
         parsed = x509.Certificate.load(encoded, strict=True)
         body = parsed["tbs_certificate"]
         self.encoded, self.seal = encoded, seal_of(parsed)
+        if body["signature"].dump() != self.seal.algorithm:
+            raise ValueError("it names two different signature algorithms")
         self.serial: int = body["serial_number"].native
         self.subject: bytes = body["subject"].dump()
         self.issuer: bytes = body["issuer"].dump()
@@ -124,9 +129,9 @@ class Certificate:
     def __hash__(self) -> int:
         return hash(self.encoded)
 
-    def has_signed(self, seal: Seal) -> bool:
-        """Whether this certificate's key made the seal. SHA-1 does not count."""
-        key, digest = self.public_key, _HASHES.get(seal.hash_name)
+    def has_signed(self, seal: Seal, allowed: Mapping[str, hashes.HashAlgorithm] = _HASHES) -> bool:
+        """Whether this certificate's key made the seal. SHA-1 counts only on a revocation list."""
+        key, digest = self.public_key, allowed.get(seal.hash_name)
         try:
             if seal.scheme == "ed25519" and isinstance(key, ed25519.Ed25519PublicKey):
                 key.verify(seal.signature, seal.message)
@@ -147,16 +152,21 @@ class RevocationList:
     def __init__(self, data: bytes) -> None:
         parsed = crl.CertificateList.load(first_pem_block(data) or data)
         self.seal = seal_of(parsed)
-        self.authority_id: bytes | None = parsed.authority_key_identifier
-        entries = parsed["tbs_cert_list"]["revoked_certificates"] or ()
+        names_authority = parsed.authority_key_identifier_value is not None
+        self.authority_id: bytes | None = (parsed.authority_key_identifier or b"") if names_authority else None
+        body = parsed["tbs_cert_list"]
+        entries = body["revoked_certificates"] or ()
         self.serials = {entry["user_certificate"].native for entry in entries}
+        # Go refuses a list whose dates do not parse, though they decide nothing.
+        dates = (body["this_update"], body["next_update"], *(entry["revocation_date"] for entry in entries))
+        self.dates = [date.native for date in dates]
 
     def revokes(self, certificate: Certificate, issuer: Certificate) -> bool:
         """Only a list that the certificate's own issuer signed counts."""
         return (
             certificate.serial in self.serials
             and issuer.key_id == self.authority_id
-            and issuer.has_signed(self.seal)
+            and issuer.has_signed(self.seal, _REVOCATION_HASHES)
         )
 
 

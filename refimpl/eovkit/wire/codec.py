@@ -5,7 +5,6 @@ from functools import lru_cache, partial
 from hashlib import sha256
 
 from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
-from fabric_protos.peer import collection_pb2
 from fabric_protos.peer.lifecycle import chaincode_definition_pb2, db_pb2
 from google.protobuf.message import DecodeError
 
@@ -14,9 +13,16 @@ from eovkit.ledger.policy import Unusable
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.ledger.transaction import RangeSummary, Read
 from eovkit.wire.config import IDENTITY_CACHE_SIZE, decode_config
-from eovkit.wire.policies import application_policy, decode_application_policy, decode_signature_policy
+from eovkit.wire.policies import (
+    CollectionPackage,
+    application_policy,
+    decode_application_policy,
+    decode_signature_policy,
+)
 
 BUILT_IN_PLUGIN = "vscc"
+_COLLECTION_POLICY_DEPTH = 4
+"""The package, a collection, its static part, and the policy."""
 
 
 class FabricCodec:
@@ -38,27 +44,39 @@ def definition_keys(contract: str) -> tuple[Key, ...]:
     return definition_field(contract, "ValidationInfo"), definition_field(contract, "Collections")
 
 
-def encode_definition(policy: bytes, plugin: str = BUILT_IN_PLUGIN) -> bytes:
-    """The value of the first of those keys, given an ApplicationPolicy."""
-    info = chaincode_definition_pb2.ChaincodeValidationInfo(validation_plugin=plugin, validation_parameter=policy)
-    return bytes(db_pb2.StateData(Bytes=info.SerializeToString()).SerializeToString())
+def definition_rows(
+    contract: str, sequence: int, policy: bytes, plugin: str = BUILT_IN_PLUGIN
+) -> dict[Key, bytes]:
+    """All that Fabric's `_lifecycle` writes for a contract without collections, given an ApplicationPolicy."""
+    endorsement = chaincode_definition_pb2.ChaincodeEndorsementInfo(version="1", endorsement_plugin="escc")
+    validation = chaincode_definition_pb2.ChaincodeValidationInfo(
+        validation_plugin=plugin, validation_parameter=policy
+    )
+    fields = {
+        "Sequence": db_pb2.StateData(Int64=sequence),
+        "EndorsementInfo": db_pb2.StateData(Bytes=endorsement.SerializeToString()),
+        "ValidationInfo": db_pb2.StateData(Bytes=validation.SerializeToString()),
+        "Collections": db_pb2.StateData(Bytes=b""),
+    }
+    rows = {definition_field(contract, name): value.SerializeToString() for name, value in fields.items()}
+    listing = db_pb2.StateMetadata(datatype="ChaincodeDefinition", fields=fields)
+    return rows | {Key(LIFECYCLE, "", f"namespaces/metadata/{contract}".encode()): listing.SerializeToString()}
 
 
 def decode_definition(values: tuple[bytes, ...]) -> Definition | None:
+    collections: dict[str, Collection] = {}
     try:
         validation_bytes, collection_bytes = (db_pb2.StateData.FromString(value).Bytes for value in values)
         validation = chaincode_definition_pb2.ChaincodeValidationInfo.FromString(validation_bytes)
-        package = collection_pb2.CollectionConfigPackage.FromString(collection_bytes)
+        for entry in CollectionPackage.FromString(collection_bytes).config:
+            config = entry.static_collection_config
+            policy = application_policy(config.endorsement_policy, _COLLECTION_POLICY_DEPTH)
+            collections.setdefault(config.name, Collection(policy, config.block_to_live))
     except DecodeError:
         return Definition(Unusable("it does not parse"), unsupported="has a definition that does not parse")
     plugin = validation.validation_plugin
     if not plugin or not validation.validation_parameter:
         return None
-
-    collections: dict[str, Collection] = {}
-    for config in (entry.static_collection_config for entry in package.config):
-        collection = Collection(application_policy(config.endorsement_policy), config.block_to_live)
-        collections.setdefault(config.name, collection)
     unsupported = "" if plugin == BUILT_IN_PLUGIN else f"uses the custom validation plugin {plugin!r}"
     return Definition(decode_application_policy(validation.validation_parameter), collections, unsupported)
 

@@ -12,11 +12,11 @@ from msgspec import field
 from eovkit.ledger.channel import ChannelConfig, Identity, Stranger
 from eovkit.ledger.policy import Policy, Quorum, Unusable
 from eovkit.wire.certificates import UNREADABLE
-from eovkit.wire.membership import Organization
-from eovkit.wire.policies import decode_signature_policy
+from eovkit.wire.chains import UncheckedConstraint
+from eovkit.wire.membership import X509_MSP, Organization
+from eovkit.wire.policies import decode_config_policy, policy_path
 
 IDENTITY_CACHE_SIZE = 4096
-_X509_MSP = 0
 
 FLAT_WIDTH, TREE_WIDTH = 2**32 - 1, 2
 """Values of the channel's BlockDataHashingStructure. Fabric allows only the first."""
@@ -27,6 +27,11 @@ class FabricConfig(ChannelConfig, frozen=True):
     """The serialized identity of each BFT orderer, by its number."""
     sparse_blocks: bool = False
     """Whether the blocks after this configuration have trees."""
+    orderers: tuple[str, ...] = ()
+    """The MSP ids of the orderers' organisations."""
+    envelope: bytes = b""
+    """The ConfigEnvelope that all this was read from."""
+    unreadable: bool = False
 
 
 def decode_config(data: bytes, identity_cache_size: int = IDENTITY_CACHE_SIZE) -> FabricConfig:
@@ -37,11 +42,13 @@ def decode_config(data: bytes, identity_cache_size: int = IDENTITY_CACHE_SIZE) -
         has_application = "Application" in channel.groups
         application, orderer = channel.groups["Application"], channel.groups["Orderer"]
         capabilities = capabilities_of(channel)
-        members = dict(organization_in(group, capabilities) for group in orderer.groups.values())
-        names = {}
-        for name, group in application.groups.items():
+        members, names, orderers = {}, {}, []
+        for path, group in organization_groups(channel).items():
             msp_id, members[msp_id] = organization_in(group, capabilities)
-            names[msp_id] = name
+            if path.startswith("/Channel/Application/"):
+                names[msp_id] = path.removeprefix("/Channel/Application/")
+            elif path.startswith("/Channel/Orderer/"):
+                orderers.append(msp_id)
         unsupported = capability_problem(application) if has_application else "this is a system channel"
         sparse_blocks = hashes_by_tree(channel)
         return FabricConfig(
@@ -51,10 +58,26 @@ def decode_config(data: bytes, identity_cache_size: int = IDENTITY_CACHE_SIZE) -
             unsupported,
             consenters_of(orderer),
             sparse_blocks,
+            tuple(orderers),
+            data,
         )
-    except (DecodeError, *UNREADABLE) as error:
+    except (DecodeError, UncheckedConstraint, *UNREADABLE) as error:
         reason = f"the channel's configuration cannot be read: {error}"
-        return FabricConfig(lambda _: Stranger(f"is unknown, as {reason}", unsupported=True), {}, {}, reason)
+        stranger = Stranger(f"is unknown, as {reason}", unsupported=True)
+        return FabricConfig(lambda _: stranger, {}, {}, reason, envelope=data, unreadable=True)
+
+
+def organization_groups(channel: Any) -> dict[str, Any]:
+    """Each organisation's group, by its path. Only a system channel has consortiums."""
+    parents = {
+        f"/Channel/{name}": channel.groups[name] for name in ("Orderer", "Application") if name in channel.groups
+    }
+    if "Consortiums" in channel.groups:
+        consortiums = channel.groups["Consortiums"].groups
+        parents |= {f"/Channel/Consortiums/{name}": consortiums[name] for name in sorted(consortiums)}
+    return {
+        f"{path}/{name}": group.groups[name] for path, group in parents.items() for name in sorted(group.groups)
+    }
 
 
 def hashes_by_tree(channel: Any) -> bool:
@@ -75,7 +98,8 @@ def has_sparse_blocks(data: bytes) -> bool:
 
 
 def capabilities_of(group: Any) -> list[str]:
-    return sorted(configuration_pb2.Capabilities.FromString(group.values["Capabilities"].value).capabilities)
+    value = group.values["Capabilities"].value if "Capabilities" in group.values else b""
+    return sorted(configuration_pb2.Capabilities.FromString(value).capabilities)
 
 
 def capability_problem(application: Any) -> str:
@@ -90,7 +114,7 @@ def capability_problem(application: Any) -> str:
 def organization_in(group: Any, capabilities: Collection[str]) -> tuple[str, Organization | None]:
     """An MSP's id, and the MSP itself if it uses X.509."""
     wrapper = msp_config_pb2.MSPConfig.FromString(group.values["MSP"].value)
-    if wrapper.type != _X509_MSP:
+    if wrapper.type != X509_MSP:
         return msp_config_pb2.IdemixMSPConfig.FromString(wrapper.config).name, None
     organization = Organization(msp_config_pb2.FabricMSPConfig.FromString(wrapper.config), capabilities)
     return organization.msp_id, organization
@@ -124,11 +148,13 @@ def policies_under(group: Any, path: str) -> dict[str, Policy]:
     for name, entry in group.policies.items():
         if entry.policy.type == policies_pb2.Policy.IMPLICIT_META:
             meta = policies_pb2.ImplicitMetaPolicy.FromString(entry.policy.value)
-            paths = [f"{path}/{child}/{meta.sub_policy}" for child in sorted(group.groups)]
-            parts = tuple(policies.get(part, Unusable(f"there is no policy {part}")) for part in paths)
+            paths = [policy_path(f"{path}/{child}", meta.sub_policy) for child in sorted(group.groups)]
+            parts = tuple(
+                policies.get(part, Unusable(f"there is no policy {part or meta.sub_policy}")) for part in paths
+            )
             policies[f"{path}/{name}"] = quorum_of(meta.rule, parts)
         else:
-            policies[f"{path}/{name}"] = decode_signature_policy(entry.policy.value)
+            policies[f"{path}/{name}"] = decode_config_policy(entry.policy.value)
     return policies
 
 

@@ -5,21 +5,31 @@ versions that it read, and what it writes. Whatever it writes at another version
 change, which needs the consent of the policy that the element names now, its mod_policy.
 """
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fabric_protos.common import common_pb2, configtx_pb2, policies_pb2
+from fabric_protos.common import common_pb2, configtx_pb2
 from google.protobuf.message import DecodeError
 
+from eovkit.ledger.channel import Stranger
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.policy import Unusable
 from eovkit.ledger.transaction import Signature
 from eovkit.validation.policies import is_met
-from eovkit.validation.signatures import Credentials, accept_signers
-from eovkit.wire.config import FabricConfig, capabilities_of, decode_config, organization_in
+from eovkit.validation.signatures import accept_signers
+from eovkit.wire.block_checks import block_policy_fault
+from eovkit.wire.config import FabricConfig, decode_config
+from eovkit.wire.config_loading import (
+    CHANNEL_NAME,
+    ELEMENT_NAME,
+    channel_group_of,
+    loading_faults,
+    new_faults,
+    orderer_capability_faults,
+    succession_faults,
+)
 from eovkit.wire.envelopes import CONFIG_UPDATE, Defective, open_envelope
 from eovkit.wire.ordering import settings_in
+from eovkit.wire.policies import policy_path
 
 MAX_DEPTH = 16
 """Fabric's own groups nest three or four deep."""
@@ -30,12 +40,19 @@ MAX_SIGNED_BYTES = 2**28
 MEMBERS = {"group": "groups", "value": "values", "policy": "policies"}
 """The field in which a group keeps its members of each kind."""
 
-_NAME = re.compile(r"(?!\.\.?$)[a-zA-Z0-9.-]{1,249}")
-_POLICY_TYPES = (policies_pb2.Policy.SIGNATURE, policies_pb2.Policy.IMPLICIT_META)
-
 
 class Unauthorized(InputError):
     """The update's signatures do not meet a mod_policy."""
+
+
+class Uncheckable(InputError):
+    """Fabric may or may not accept the update: it is past our limits, or rests on an Idemix signature."""
+
+
+class Update(NamedTuple):
+    envelope: bytes
+    changes: "dict[Place, Any]"
+    signatures: list[Signature]
 
 
 class Place(NamedTuple):
@@ -58,18 +75,47 @@ def apply_update(current: bytes, envelope: bytes, channel: str) -> bytes:
     limit = settings_in(current).batch_size.absolute_bytes
     if len(envelope) > limit:
         raise InputError(f"the config update has {len(envelope)} bytes, and the channel allows {limit}")
-    following = next_config(current, envelope, channel)
+    update = read_update(current, envelope, channel)
+    check_tidy(current, update, channel)
+    check_consent(decode_config(current), update)
+    following = config_after(current, update)
     if len(following) > limit:
         raise InputError(f"the new configuration has {len(following)} bytes, and the channel allows {limit}")
-    check_usable(current, following)
+    check_usable(current, following, channel)
     return following
 
 
-def next_config(current: bytes, envelope: bytes, channel: str) -> bytes:
-    """The rules of versions and consent alone, whatever the new configuration says."""
+def check_replay(before: FabricConfig, after: bytes, channel: str) -> None:
+    """A peer does not trust its orderers with a configuration: it applies the update in it again."""
+    given = configtx_pb2.ConfigEnvelope.FromString(after)
+    due = configtx_pb2.ConfigEnvelope.FromString(before.envelope).config.sequence + 1
+    if given.config.sequence != due:
+        raise InputError(f"the configuration has the sequence number {given.config.sequence}, not {due}")
+    if not given.HasField("last_update"):
+        raise InputError("the configuration carries no config update")
+    update = read_update(before.envelope, given.last_update.SerializeToString(), channel)
+    computed = channel_group_of(config_after(before.envelope, update))
+    if computed != given.config.channel_group:
+        ours, theirs = elements_of(computed), elements_of(given.config.channel_group)
+        differing = [place for place in ours | theirs if ours.get(place) != theirs.get(place)]
+        place = max(differing, key=lambda place: (place.path.count("/"), place.kind != "group"))
+        raise InputError(f"the config update gives another configuration, which differs in {place}")
+    check_consent(before, update)
+
+
+def peer_faults(before: bytes | None, after: bytes, channel: str) -> list[str]:
+    """Why Fabric's peer could not go on to a configuration, whoever signed for it."""
+    if before:
+        changed = succession_faults(channel_group_of(before), channel_group_of(after))
+        return [*changed, *new_faults(before, after, loading_faults)]
+    misnamed = [] if CHANNEL_NAME.fullmatch(channel) else [f"the channel has the illegal name {channel!r:.260}"]
+    return [*new_faults(None, after, loading_faults), *misnamed]
+
+
+def read_update(current: bytes, envelope: bytes, channel: str) -> Update:
+    """The rules of versions alone, whoever signed and whatever the new configuration says."""
     update, signatures = open_update(envelope, channel)
-    config = configtx_pb2.ConfigEnvelope.FromString(current).config
-    existing = elements_of(config.channel_group)
+    existing = elements_of(channel_group_of(current))
     read, written = (
         elements_of(getattr(update, part)) if update.HasField(part) else {} for part in ("read_set", "write_set")
     )
@@ -80,16 +126,14 @@ def next_config(current: bytes, envelope: bytes, channel: str) -> bytes:
         if place not in read or read[place].version != element.version
     }
     check_changes(changes, existing)
+    return Update(envelope, changes, signatures)
 
-    in_force = decode_config(current)
-    signers = accept_signers(signatures, in_force)
-    for place in changes:
-        if place in existing:
-            check_consent(place, existing[place].mod_policy, signers, in_force)
 
-    following = configtx_pb2.ConfigEnvelope(last_update=common_pb2.Envelope.FromString(envelope))
-    following.config.sequence = config.sequence + 1
-    assemble(following.config.channel_group, _ROOT, existing | changes)
+def config_after(current: bytes, update: Update) -> bytes:
+    config = configtx_pb2.ConfigEnvelope.FromString(current).config
+    following = configtx_pb2.ConfigEnvelope(last_update=common_pb2.Envelope.FromString(update.envelope))
+    following.config.sequence = (config.sequence + 1) % 2**64
+    assemble(following.config.channel_group, _ROOT, elements_of(config.channel_group) | update.changes)
     return bytes(following.SerializeToString(deterministic=True))
 
 
@@ -103,12 +147,10 @@ def open_update(envelope: bytes, channel: str) -> tuple[Any, list[Signature]]:
     signed = _parse(configtx_pb2.ConfigUpdateEnvelope, payload.data)
     body = signed.config_update
     update = _parse(configtx_pb2.ConfigUpdate, body)
-    for named in (header.channel_id, update.channel_id):
-        if named != channel:
-            raise InputError(f"the config update is for the channel {named!r:.260}, not {channel!r}")
+    check_channel(update.channel_id, channel)
     count = len(signed.signatures)
     if count > MAX_SIGNATURES or count * len(body) > MAX_SIGNED_BYTES:
-        raise InputError(f"the config update has {count} signatures over {len(body)} bytes, which is too many")
+        raise Uncheckable(f"the config update has {count} signatures over {len(body)} bytes, which is too many")
     return update, [
         Signature(
             _parse(common_pb2.SignatureHeader, one.signature_header).creator,
@@ -117,6 +159,11 @@ def open_update(envelope: bytes, channel: str) -> tuple[Any, list[Signature]]:
         )
         for one in signed.signatures
     ]
+
+
+def check_channel(named: str, channel: str) -> None:
+    if named != channel:
+        raise InputError(f"the config update is for the channel {named!r:.260}, not {channel!r}")
 
 
 def _parse(message: Any, data: bytes) -> Any:
@@ -129,12 +176,12 @@ def _parse(message: Any, data: bytes) -> Any:
 def elements_of(group: Any, path: str = _ROOT.path) -> dict[Place, Any]:
     """A group and all that is in it, each group before its members."""
     if path.count("/") > MAX_DEPTH:
-        raise InputError(f"the group {path} is nested more than {MAX_DEPTH} deep")
+        raise Uncheckable(f"the group {path} is nested more than {MAX_DEPTH} deep")
     elements = {Place("group", path): group}
     for kind, field in MEMBERS.items():
         members = getattr(group, field)
         for name in sorted(members):
-            if not _NAME.fullmatch(name):
+            if not ELEMENT_NAME.fullmatch(name):
                 raise InputError(f"the group {path} has a {kind} with the illegal name {name!r:.260}")
             if kind == "group":
                 elements |= elements_of(members[name], f"{path}/{name}")
@@ -157,79 +204,75 @@ def check_changes(changes: Mapping[Place, Any], existing: Mapping[Place, Any]) -
     if not changes:
         raise InputError("the config update changes nothing")
     for place, element in changes.items():
-        if not all(map(_NAME.fullmatch, element.mod_policy.removeprefix("/").split("/"))):
+        if not all(map(ELEMENT_NAME.fullmatch, element.mod_policy.removeprefix("/").split("/"))):
             raise InputError(f"the config update gives {place} the illegal mod_policy {element.mod_policy!r:.260}")
         due = existing[place].version + 1 if place in existing else 0
         if element.version != due:
             raise InputError(f"the config update writes {place} at version {element.version}, not {due}")
-        # Fabric drops such an element, and so lets an update that nobody signed use up a sequence number.
-        if place not in existing and Place("group", place.path.rpartition("/")[0]) not in changes:
+
+
+def check_tidy(current: bytes, update: Update, channel: str) -> None:
+    """What our orderers refuse, though Fabric's peers let it pass."""
+    check_channel(open_envelope(update.envelope)[2].channel_id, channel)
+    # Fabric drops such an element, and so lets an update that nobody signed use up a sequence number.
+    for place in sorted(update.changes.keys() - elements_of(channel_group_of(current))):
+        if Place("group", place.path.rpartition("/")[0]) not in update.changes:
             raise InputError(f"the config update adds {place} without raising the version of its group")
 
 
-def check_consent(place: Place, mod_policy: str, signers: Credentials, config: FabricConfig) -> None:
-    """A relative name is looked up in a group itself, and beside a value or a policy."""
-    group = place.path if place.kind == "group" else place.path.rpartition("/")[0]
-    path = mod_policy if mod_policy.startswith("/") else f"{group}/{mod_policy}"
-    if path not in config.policies:
-        raise InputError(f"nobody may change {place}: its mod_policy {path} does not exist")
-    if not is_met(config.policies[path], signers.endorsers, config, []):
-        faults = [fault.reason for fault in (signers.objection, *signers.dropped) if fault]
-        reasons = "".join(f"; {reason:.300}" for reason in list(dict.fromkeys(faults))[:5])
-        raise Unauthorized(f"the config update changes {place}, and its signatures do not meet {path}{reasons}")
+def check_consent(config: FabricConfig, update: Update) -> None:
+    """Each element that exists, and changes, needs signatures that meet its mod_policy."""
+    if config.unreadable:
+        raise Uncheckable(config.unsupported)
+    unknown = [*unsupported_signers(update.signatures, config)]
+    signers = accept_signers([one for one in update.signatures if one not in unknown], config)
+    existing = elements_of(channel_group_of(config.envelope))
+    for place in (place for place in update.changes if place in existing):
+        # A relative name is looked up in a group itself, and beside a value or a policy.
+        name, group = (
+            existing[place].mod_policy,
+            place.path if place.kind == "group" else place.path.rpartition("/")[0],
+        )
+        path = policy_path(_ROOT.path if name.startswith("/") else group, name) or name
+        if path not in config.policies:
+            raise InputError(f"nobody may change {place}: its mod_policy {path:.600} does not exist")
+        if is_met(config.policies[path], signers.endorsers, config, []):
+            continue
+        unmet = f"the config update changes {place}, and its signatures do not meet {path}"
+        if unknown:
+            raise Uncheckable(f"{unmet} without one that eovkit cannot check")
+        reasons = list(dict.fromkeys(dropped.reason for dropped in signers.dropped))
+        raise Unauthorized(unmet + "".join(f"; {reason:.300}" for reason in reasons[:5]))
+
+
+def unsupported_signers(signatures: Sequence[Signature], config: FabricConfig) -> Iterator[Signature]:
+    for signed in signatures:
+        if isinstance(signer := config.identify(signed.signer), Stranger) and signer.unsupported:
+            yield signed
 
 
 def assemble(target: Any, place: Place, elements: Mapping[Place, Any]) -> None:
     """A group has the members that its newest version lists, so an element is deleted by leaving it out."""
     source = elements[place]
-    if place.kind == "group":
-        target.version, target.mod_policy = source.version, source.mod_policy
-        for kind, field in MEMBERS.items():
-            for name in getattr(source, field):
-                assemble(getattr(target, field)[name], Place(kind, f"{place.path}/{name}"), elements)
-    else:
-        target.CopyFrom(source)
+    target.CopyFrom(source)
+    for kind, field in MEMBERS.items() if place.kind == "group" else ():
+        for name in getattr(source, field):
+            assemble(getattr(target, field)[name], Place(kind, f"{place.path}/{name}"), elements)
     # Fabric's repair of channels from 1.0, some of whose elements could never be changed.
     if not target.mod_policy and _ORDERER_CAPABILITIES in elements:
         target.mod_policy = "Admins"
 
 
-def check_usable(current: bytes, following: bytes) -> None:
+def ordering_faults(before: FabricConfig | None, after: FabricConfig) -> list[str]:
+    """What Fabric's peers load, though no sound ordering service runs on it."""
+    faults = new_faults(before.envelope if before else None, after.envelope, orderer_capability_faults)
+    fault = block_policy_fault(after)
+    return [*faults, fault] if fault and not (before and fault == block_policy_fault(before)) else faults
+
+
+def check_usable(current: bytes, following: bytes, channel: str) -> None:
     config = decode_config(following)
-    if config.unsupported:
-        raise InputError(f"the new configuration is unusable: {config.unsupported}")
-    try:
-        settings_in(following)
-    except DecodeError:
-        raise InputError("the new configuration is unusable: a value of /Channel/Orderer does not parse") from None
-    before, after = (
-        configtx_pb2.ConfigEnvelope.FromString(one).config.channel_group for one in (current, following)
-    )
-    for place, element in elements_of(after).items():
-        if place.kind == "policy" and element.policy.type not in _POLICY_TYPES:
-            raise InputError(f"{place} would have the unknown type {element.policy.type}")
-        if place.kind == "policy" and isinstance(policy := config.policies[place.path], Unusable):
-            raise InputError(f"{place} would be unusable: {policy.reason}")
-    check_organizations(organizations_of(before), organizations_of(after))
-
-
-def organizations_of(channel: Any) -> dict[str, tuple[str, bytes]]:
-    """The MSP id and the definition of each organisation, by its group's path."""
-    capabilities = capabilities_of(channel)
-    return {
-        f"/Channel/{section}/{name}": (organization_in(group, capabilities)[0], group.values["MSP"].value)
-        for section in ("Orderer", "Application")
-        for name, group in sorted(channel.groups[section].groups.items())
-    }
-
-
-def check_organizations(before: Mapping[str, tuple[str, bytes]], after: Mapping[str, tuple[str, bytes]]) -> None:
-    """An organisation's own admins may change its MSP, and must not take over another's by its id."""
-    definitions: dict[str, bytes] = {}
-    for path, (msp_id, definition) in after.items():
-        if path in before and before[path][0] != msp_id:
-            raise InputError(f"the group {path} cannot change its MSP id from {before[path][0]!r} to {msp_id!r}")
-        if not msp_id:
-            raise InputError(f"the group {path} would have no MSP id")
-        if definitions.setdefault(msp_id, definition) != definition:
-            raise InputError(f"the group {path} would give the MSP {msp_id!r} a second, different definition")
+    faults = peer_faults(current, following, channel) or ordering_faults(decode_config(current), config)
+    if faults or config.unsupported:
+        raise InputError(f"the new configuration is unusable: {faults[0] if faults else config.unsupported}")
+    settings_in(following)

@@ -30,6 +30,19 @@ def decode_block(raw: RawBlock, channel: str) -> Block:
     return Block(raw.number, tuple([decode_transaction(data, channel, genesis) for data in raw.envelopes]))
 
 
+def decode_stored_block(raw: RawBlock, channel: str) -> Block:
+    """For a peer that validates its own blocks again, and must come to the codes that it has given out.
+
+    The first release gave NOT_VALIDATED to every odd write set, before it looked at policies and reads.
+    """
+    transactions, codes = list(decode_block(raw, channel).transactions), raw.recorded_codes()
+    for slot, (transaction, code) in enumerate(zip(transactions, codes, strict=False)):
+        if transaction.oddity and code == Code.NOT_VALIDATED:
+            defect = Defect(Layer.RESPONSE, Code.NOT_VALIDATED, transaction.oddity)
+            transactions[slot] = Transaction(transaction.tx_id, creator=transaction.creator, defect=defect)
+    return Block(raw.number, tuple(transactions))
+
+
 def channel_of(raw: RawBlock) -> str:
     """The channel that a block's first readable envelope names."""
     for envelope in raw.envelopes:
@@ -55,6 +68,8 @@ def decode_transaction(data: bytes, channel: str, genesis: bool = False) -> Tran
             creator = Signature(signer.creator, envelope.payload, envelope.signature)
 
         if header.type == CONFIG:
+            if not payload.data:
+                raise Defective(*_BAD_CONFIG, _NO_DATA)
             if not parse(configtx_pb2.ConfigEnvelope, payload.data, _BAD_CONFIG).HasField("config"):
                 raise Defective(*_BAD_CONFIG, "it holds no configuration")
             return Transaction(tx_id, creator=creator, writes={CONFIG_KEY: payload.data}, id_omitted=omitted)
@@ -69,11 +84,19 @@ def decode_transaction(data: bytes, channel: str, genesis: bool = False) -> Tran
 
     signed = action.proposal_response_payload
     endorsements = [Signature(e.endorser, signed + e.endorser, e.signature) for e in action.endorsements]
+    reads, oddity = tuple(rwset.reads), rwset.oddity and f"{rwset.oddity}, which no endorser produces"
     return Transaction(
-        tx_id, contract, creator, tuple(endorsements), tuple(rwset.reads), rwset.writes, rwset.policies
+        tx_id, contract, creator, tuple(endorsements), reads, rwset.writes, rwset.policies, oddity=oddity
     )
 
 
+def is_broken_config(transaction: Transaction) -> bool:
+    """Whether Fabric's peer would try to apply it, and halt. It only skips one that is wholly empty."""
+    defect = transaction.defect
+    return bool(defect and defect.code is Code.INVALID_CONFIG_TRANSACTION and defect.reason != _NO_DATA)
+
+
+_NO_DATA = "its payload has no data"
 _BAD_HEADER = (Layer.HEADER, Code.BAD_COMMON_HEADER)
 _BAD_CONFIG = (Layer.PROPOSAL, Code.INVALID_CONFIG_TRANSACTION)
 _BAD_ACTION = (Layer.PROPOSAL, Code.INVALID_ENDORSER_TRANSACTION)
@@ -150,6 +173,4 @@ def open_response(header: Any, response: Any) -> tuple[str, ReadWriteSet]:
             raise Defective(*_BAD_OTHERWISE, f"its event comes from {event.chaincode_id!r}")
     if len(set(rwset.namespaces)) < len(rwset.namespaces):
         raise Defective(Layer.RESPONSE, Code.ILLEGAL_WRITESET, "its read-write set lists a namespace twice")
-    if rwset.oddity:
-        raise Defective(Layer.RESPONSE, Code.NOT_VALIDATED, f"{rwset.oddity}, which no endorser produces")
     return contract, rwset

@@ -15,6 +15,15 @@ from eovkit.wire.certificates import UNREADABLE, Certificate, RevocationList, lo
 from eovkit.wire.chains import Chain, UncheckedConstraint, normal_form, only_chain
 from eovkit.wire.ecdsa import Check
 
+X509_MSP, IDEMIX_MSP = 0, 1
+
+
+def roles_under(capabilities: Collection[str]) -> tuple[str, ...]:
+    """The roles that a certificate's unit can give, by the channel's capabilities."""
+    if not {"V1_4_3", "V2_0", "V3_0"}.isdisjoint(capabilities):
+        return ("client", "peer", "admin", "orderer")
+    return () if {"V1_1", "V1_3", "V1_4_2"}.isdisjoint(capabilities) else ("client", "peer")
+
 
 class Organization:
     def __init__(self, config: Any, capabilities: Collection[str]) -> None:
@@ -32,11 +41,10 @@ class Organization:
         self.parents_of_cas = {parent for pem in config.intermediate_certs for parent in self.chain_of(pem)[1:]}
         self.required_units = {self.unit_of(unit) for unit in config.organizational_unit_identifiers}
 
-        four_roles = not {"V1_4_3", "V2_0", "V3_0"}.isdisjoint(capabilities)
         nodes = config.fabric_node_ous
         self.role_units = {
             role: self.unit_of(getattr(nodes, f"{role}_ou_identifier"))
-            for role in ("client", "peer", "admin", "orderer")[: 4 if four_roles else 2]
+            for role in roles_under(capabilities)
             if nodes.enable and nodes.HasField(f"{role}_ou_identifier")
         }
 

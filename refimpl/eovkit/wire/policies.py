@@ -1,15 +1,23 @@
-"""From Fabric's policy messages to policies. One that cannot be read becomes Unusable."""
+"""From Fabric's policy messages to policies. One that cannot be read becomes Unusable.
 
+Go's protobuf reads messages that nest 10,000 deep, and Python's only 100. So the library reads all but a
+policy's rules, which are taken apart here, without recursion.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 from fabric_protos.common import policies_pb2
 from fabric_protos.msp import msp_principal_pb2
-from fabric_protos.peer import policy_pb2
+from fabric_protos.peer import collection_pb2, policy_pb2
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from eovkit.ledger.policy import (
     Anyone,
     Combined,
+    DeepPolicy,
+    Gate,
     Individual,
     Nobody,
     OutOf,
@@ -21,56 +29,161 @@ from eovkit.ledger.policy import (
     Unit,
     Unusable,
 )
+from eovkit.wire.encoding import fields_in, int32
 
-MAX_COMBINED_DEPTH = 32
+GO_MAX_DEPTH = 10_000
+"""Counted in messages, of which a gate takes two."""
+MAX_TREE_DEPTH = 64
+"""A policy with more gates than this, one inside the other, becomes a DeepPolicy."""
+
 _ROLES = dict(enumerate(["member", "admin", "client", "peer", "orderer"]))
 _Kind = msp_principal_pb2.MSPPrincipal
 
 
+def with_rules_as_bytes(message: Any) -> Any:
+    """The same message, but each SignaturePolicyEnvelope in it keeps its rule as a list of unread pieces."""
+    pool, added = descriptor_pool.DescriptorPool(), set[str]()
+
+    def add(file: Any) -> None:
+        added.add(file.name)
+        for dependency in file.dependencies:
+            if dependency.name not in added:
+                add(dependency)
+        described = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
+        for envelope in (one for one in described.message_type if one.name == "SignaturePolicyEnvelope"):
+            (rule,) = (field for field in envelope.field if field.name == "rule")
+            rule.type, rule.label = rule.TYPE_BYTES, rule.LABEL_REPEATED
+            rule.ClearField("type_name")
+        pool.Add(described)
+
+    add(message.DESCRIPTOR.file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(message.DESCRIPTOR.full_name))
+
+
+_SignaturePolicy = with_rules_as_bytes(policies_pb2.SignaturePolicyEnvelope)
+_ApplicationPolicy = with_rules_as_bytes(policy_pb2.ApplicationPolicy)
+CollectionPackage = with_rules_as_bytes(collection_pb2.CollectionConfigPackage)
+
+
 def decode_signature_policy(data: bytes) -> Policy:
+    """A key's policy. Fabric wraps it in an ApplicationPolicy, and reads it again."""
     try:
-        return signature_policy(policies_pb2.SignaturePolicyEnvelope.FromString(data))
+        return signature_policy(_SignaturePolicy.FromString(data), depth=2)
     except DecodeError:
         return Unusable("it does not parse as a signature policy")
 
 
+def decode_config_policy(data: bytes) -> Policy:
+    """A signature policy of the channel's configuration. Only there does Fabric look at the version."""
+    try:
+        envelope = _SignaturePolicy.FromString(data)
+        policy = signature_policy(envelope, depth=1)
+    except DecodeError:
+        return Unusable("it does not parse as a signature policy")
+    return Unusable(f"its version is {envelope.version}, not 0") if envelope.version else policy
+
+
 def decode_application_policy(data: bytes) -> Policy:
     try:
-        message = policy_pb2.ApplicationPolicy.FromString(data)
+        return application_policy(_ApplicationPolicy.FromString(data), depth=1) or Unusable("it is empty")
     except DecodeError:
         return Unusable("it does not parse as an application policy")
-    return application_policy(message) or Unusable("it is empty")
 
 
-def application_policy(message: Any) -> Policy | None:
+def application_policy(message: Any, depth: int) -> Policy | None:
+    """`depth` counts this message and those around it. Raises DecodeError."""
     if message.HasField("signature_policy"):
-        return signature_policy(message.signature_policy)
+        return signature_policy(message.signature_policy, depth + 1)
     if message.HasField("channel_config_policy_reference"):
         path = message.channel_config_policy_reference
-        if path.startswith("/Channel"):
-            path = path[len("/Channel/") :]  # Fabric skips the separator, whatever it is
-        return Reference(f"/Channel/{path}")
+        return Reference(policy_path("/Channel", path) or f"/Channel/{path}")
     return None
 
 
-def signature_policy(envelope: Any) -> Policy:
-    principals = [principal_of(principal) for principal in envelope.identities]
-
-    def rule_of(rule: Any) -> SignedBy | OutOf:
-        if rule.HasField("n_out_of"):
-            return OutOf(rule.n_out_of.n, tuple(map(rule_of, rule.n_out_of.rules)))
-        if not rule.HasField("signed_by") or not 0 <= rule.signed_by < len(principals):
-            raise ValueError("one of its rules is empty, or names a principal that it does not list")
-        return SignedBy(principals[rule.signed_by])
-
-    try:
-        return rule_of(envelope.rule)
-    except ValueError as error:
-        return Unusable(str(error))
+def policy_path(group: str, name: str) -> str:
+    """The full path of the policy that a name means in a group. Empty, if it lies outside the group."""
+    if not name.startswith("/"):
+        return f"{group}/{name}"
+    # Fabric skips the separator, whatever it is.
+    return f"{group}/{name[len(group) + 1 :]}" if name.startswith(group) else ""
 
 
-def principal_of(message: Any, depth: int = 0) -> Principal:
-    kind, data = message.principal_classification, message.principal
+def signature_policy(envelope: Any, depth: int) -> Policy:
+    leaves = [SignedBy(principal_of(principal)) for principal in envelope.identities]
+    steps, deepest = list[SignedBy | Gate](), 0
+    pending = [([memoryview(piece) for piece in envelope.rule], 0, True)]
+    while pending:
+        pieces, gates_above, in_force = pending.pop()
+        signed_by, gate, overridden = choice_in(pieces)
+        if depth + 2 * gates_above + 1 + bool(gate or overridden) > GO_MAX_DEPTH:
+            raise DecodeError("it is nested too deep")
+        needed, rules = number_and_parts(gate)
+        # What a later field overrides has no effect, but must parse.
+        pending += [([rule], gates_above + 1, False) for rule in number_and_parts(overridden)[1]]
+        pending += [([rule], gates_above + 1, in_force) for rule in reversed(rules)]
+        if not in_force:
+            continue
+        if not gate and not 0 <= signed_by < len(leaves):
+            return Unusable("one of its rules is empty, or names a principal that it does not list")
+        steps.append(Gate(needed, len(rules)) if gate else leaves[signed_by])
+        deepest = max(deepest, gates_above)
+    return DeepPolicy(tuple(steps)) if deepest > MAX_TREE_DEPTH else tree_of(steps)
+
+
+def choice_in(pieces: Sequence[memoryview]) -> tuple[int, list[memoryview], list[memoryview]]:
+    """A rule's `signed_by`, the pieces of its `n_out_of`, and those that a later `signed_by` overrode."""
+    signed_by, gate, overridden = -1, list[memoryview](), list[memoryview]()
+    for number, value in (field for piece in pieces for field in fields_in(piece)):
+        if number == 1 and isinstance(value, int):
+            overridden += gate
+            signed_by, gate = int32(value), []
+        elif number == 2 and isinstance(value, memoryview):
+            gate.append(value)
+    return signed_by, gate, overridden
+
+
+def number_and_parts(pieces: Sequence[memoryview]) -> tuple[int, list[memoryview]]:
+    """The last number in field 1, and all the bytes in field 2, as both a gate and a principal have them."""
+    last, parts = 0, []
+    for number, value in (field for piece in pieces for field in fields_in(piece)):
+        if number == 1 and isinstance(value, int):
+            last = int32(value)
+        elif number == 2 and isinstance(value, memoryview):
+            parts.append(value)
+    return last, parts
+
+
+def tree_of(steps: Sequence[SignedBy | Gate]) -> SignedBy | OutOf:
+    built: list[SignedBy | OutOf] = []
+    for step in reversed(steps):
+        built.append(
+            OutOf(step.needed, tuple([built.pop() for _ in range(step.size)])) if isinstance(step, Gate) else step
+        )
+    return built[0]
+
+
+def principal_of(message: Any) -> Principal:
+    """Combinations may nest to any depth, and mean the same as one list."""
+    if message.principal_classification != _Kind.COMBINED:
+        return simple_principal(message.principal_classification, message.principal)
+    found, pending = [], [(_Kind.COMBINED, [memoryview(message.principal)])]
+    while pending:
+        kind, values = pending.pop()
+        data = values[-1] if values else memoryview(b"")
+        if kind != _Kind.COMBINED:
+            found.append(simple_principal(kind, bytes(data)))
+            continue
+        try:
+            parts = [part for number, part in fields_in(data) if number == 1 and isinstance(part, memoryview)]
+            pending += [number_and_parts([part]) for part in reversed(parts)]
+        except DecodeError:
+            return Nobody()
+        if not parts:
+            return Nobody()
+    return Combined(tuple(found))
+
+
+def simple_principal(kind: int, data: bytes) -> Principal:
     try:
         if kind == _Kind.ROLE:
             role = msp_principal_pb2.MSPRole.FromString(data)
@@ -83,9 +196,6 @@ def principal_of(message: Any, depth: int = 0) -> Principal:
         if kind == _Kind.ANONYMITY:
             anonymity = msp_principal_pb2.MSPIdentityAnonymity.FromString(data)
             return Anyone() if anonymity.anonymity_type == anonymity.NOMINAL else Nobody()
-        if kind == _Kind.COMBINED and depth < MAX_COMBINED_DEPTH:
-            parts = msp_principal_pb2.CombinedPrincipal.FromString(data).principals
-            return Combined(tuple(principal_of(part, depth + 1) for part in parts)) if parts else Nobody()
     except DecodeError:
         pass
     return Nobody()

@@ -13,6 +13,8 @@ from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import RangeRead, RangeSummary, Read
 
 _HASH_OF_NOTHING = sha256().digest()
+_UNNAMED = "$"
+"""Fabric takes a write to a collection without a name as a public one, but looks for a read where none can be."""
 
 
 class ReadWriteSet(Struct):
@@ -71,7 +73,7 @@ def add_private(rwset: ReadWriteSet, namespace: str, collection: str, hashed: An
     if not collection:
         rwset.oddity = "it uses a collection without a name"
     for read in hashed.hashed_reads:
-        rwset.reads.append(Read(Key(namespace, collection, read.key_hash), version_of(read)))
+        rwset.reads.append(Read(Key(namespace, collection or _UNNAMED, read.key_hash), version_of(read)))
     for write in hashed.hashed_writes:
         deletes = write.is_delete or write.value_hash == _HASH_OF_NOTHING
         rwset.put(rwset.writes, Key(namespace, collection, write.key_hash), b"" if deletes else write.value_hash)

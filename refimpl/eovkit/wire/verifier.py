@@ -7,11 +7,14 @@ from eovkit.ledger.state import CONFIG_KEY
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.sparse import blocks
 from eovkit.sparse.blocks import Header, RejectedBlock, Tip
-from eovkit.sparse.filters import Excerpt, Filter, excerpt_of, label_of
+from eovkit.sparse.filters import Excerpt, Filter, excerpt_of
+from eovkit.validation.signatures import check_creator
 from eovkit.wire.block_checks import envelope_problems, signature_problem
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.config import decode_config
-from eovkit.wire.envelopes import channel_of, decode_block, decode_transaction
+from eovkit.wire.config import FabricConfig, decode_config
+from eovkit.wire.config_updates import check_replay, peer_faults
+from eovkit.wire.data_hash import due_data_hash
+from eovkit.wire.envelopes import channel_of, decode_block, decode_transaction, is_broken_config
 from eovkit.wire.sparse_blocks import decode_sparse_block, header_of
 
 
@@ -19,7 +22,10 @@ class BlockVerifier:
     """A block that raises InputError leaves it as it was, so the peer can ask another sender."""
 
     def __init__(self, channel: str, tip: Tip, config: bytes, wanted: Filter) -> None:
-        """Start after a snapshot. `config` is the ConfigEnvelope in force, which state holds at CONFIG_KEY."""
+        """Start after a snapshot. `config` is the ConfigEnvelope in force, which state holds at CONFIG_KEY.
+
+        It is taken as it is, so that a peer can always go on from what it has stored.
+        """
         self.channel, self.tip, self.config = channel, tip, decode_config(config)
         self.wanted = wanted
         """The peer's own filter, which may change between blocks."""
@@ -27,14 +33,8 @@ class BlockVerifier:
 
     @staticmethod
     def from_genesis(genesis: RawBlock, wanted: Filter) -> "BlockVerifier":
-        """The genesis block is trusted, so the first block to verify is block 1."""
-        channel = channel_of(genesis)
-        transactions = decode_block(genesis, channel).transactions
-        if genesis.number or len(transactions) != 1 or not transactions[0].is_config:
-            raise InputError(f"block {genesis.number} is not a genesis block with one configuration")
-        if genesis.computed_data_hash() != genesis.data_hash:
-            raise RejectedBlock(0, "root", "its configuration does not match its data hash")
-        return BlockVerifier(channel, Tip(1, genesis.header_hash()), transactions[0].writes[CONFIG_KEY], wanted)
+        """The first block to verify is then block 1."""
+        return BlockVerifier(channel_of(genesis), Tip(1, genesis.header_hash()), genesis_config(genesis), wanted)
 
     def accept_sparse(self, message: bytes) -> Excerpt:
         self._require_config()
@@ -57,11 +57,7 @@ class BlockVerifier:
         if problem := signature_problem(raw, self.config):
             raise RejectedBlock(raw.number, "signature", problem)
         block, sparse = decode_block(raw, self.channel), self.config.sparse_blocks
-        computed = (
-            blocks.data_hash([*map(label_of, block.transactions)], raw.envelopes)
-            if sparse
-            else raw.computed_data_hash()
-        )
+        computed = due_data_hash(raw, sparse, block.transactions)
         if computed != raw.data_hash:
             reason = f"its data hash is {raw.data_hash.hex()}, but its transactions hash to {computed.hex()}"
             raise RejectedBlock(raw.number, "root", reason)
@@ -78,10 +74,25 @@ class BlockVerifier:
 
     def _advance(self, header: Header, transactions: Iterable[Transaction]) -> None:
         """Every filter matches a config transaction, so none can be withheld."""
-        self.tip = Tip(header.number + 1, bare_block(header, b"").header_hash())
+        config = self.config
         for transaction in transactions:
-            if transaction.is_config:
-                self.config = decode_config(transaction.writes[CONFIG_KEY])
+            is_config = transaction.is_config or is_broken_config(transaction)
+            # With a bad creator it is an invalid transaction like any other, and changes nothing.
+            if is_config and not check_creator(transaction.creator, self.config):
+                try:
+                    config = self._config_after(config, transaction)
+                except InputError as error:
+                    raise RejectedBlock(header.number, "config", str(error)) from None
+        self.tip, self.config = Tip(header.number + 1, bare_block(header, b"").header_hash()), config
+
+    def _config_after(self, before: FabricConfig, transaction: Transaction) -> FabricConfig:
+        if transaction.defect:
+            raise InputError(f"its config transaction is malformed: {transaction.defect.reason}")
+        after = transaction.writes[CONFIG_KEY]
+        check_replay(before, after, self.channel)
+        if faults := peer_faults(before.envelope, after, self.channel):
+            raise InputError(faults[0])
+        return decode_config(after)
 
     # sparse.blocks.Reader
 
@@ -90,6 +101,19 @@ class BlockVerifier:
 
     def transaction(self, body: bytes) -> Transaction:
         return decode_transaction(body, self.channel)
+
+
+def genesis_config(genesis: RawBlock) -> bytes:
+    """Its ConfigEnvelope. That needs nobody's consent, but must be one that Fabric could load."""
+    channel = channel_of(genesis)
+    transactions = decode_block(genesis, channel).transactions
+    if genesis.number or len(transactions) != 1 or not transactions[0].is_config:
+        raise InputError(f"block {genesis.number} is not a genesis block with one configuration")
+    if genesis.computed_data_hash() != genesis.data_hash:
+        raise RejectedBlock(0, "root", "its configuration does not match its data hash")
+    if faults := peer_faults(None, config := transactions[0].writes[CONFIG_KEY], channel):
+        raise RejectedBlock(0, "config", faults[0])
+    return config
 
 
 def bare_block(header: Header, signatures: bytes) -> RawBlock:

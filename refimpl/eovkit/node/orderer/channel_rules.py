@@ -1,7 +1,5 @@
 """What an orderer reads in its channel's last config block."""
 
-import re
-
 from cryptography import x509
 from fabric_protos.common import configtx_pb2
 from fabric_protos.orderer import configuration_pb2
@@ -9,9 +7,8 @@ from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configurati
 
 from eovkit.ledger.errors import InputError
 from eovkit.wire.config import decode_config
+from eovkit.wire.config_loading import nanoseconds_in
 
-_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
-_TERM = r"(\d+\.?\d*|\.\d+)(ns|us|ms|s|m|h)"
 _SHORTEST_BATCH = 0.001
 
 
@@ -37,8 +34,7 @@ class ChannelRules:
 
 
 def seconds_in(duration: str) -> float:
-    """A duration as Go writes it, such as 2s or 1m30s."""
-    seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_TERM, duration[:100]))
-    if not re.fullmatch(f"({_TERM})+", duration[:100]) or seconds < _SHORTEST_BATCH:
+    seconds = nanoseconds_in(duration) / 10**9
+    if seconds < _SHORTEST_BATCH:
         raise InputError(f"the batch timeout {duration[:100]!r} is not a duration of 1ms or more, such as 2s")
     return seconds

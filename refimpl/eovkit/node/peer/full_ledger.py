@@ -35,7 +35,7 @@ from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
 from eovkit.wire.blocks import RawBlock, block_from_message
 from eovkit.wire.commit_hash import commit_hash
-from eovkit.wire.envelopes import decode_block
+from eovkit.wire.envelopes import decode_block, decode_stored_block
 from eovkit.wire.ordering import wrapped
 from eovkit.wire.verifier import BlockVerifier
 
@@ -91,7 +91,7 @@ class FullLedger(Ledger):
             self._index(decode_block(raw, self.name), raw.recorded_codes())
         self._commit_hash = self.blocks[stored - 1].recorded_commit_hash() if stored else b""
         lacking = map(self.blocks.__getitem__, range(stored, len(self.blocks))) if self.blocks else [self.genesis]
-        self._commit((raw, decode_block(raw, self.name)) for raw in lacking)
+        self._commit((raw, decode_stored_block(raw, self.name)) for raw in lacking)
         self.publish(self.store.height)
 
     # Validating and committing

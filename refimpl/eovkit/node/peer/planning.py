@@ -10,14 +10,14 @@ from eovkit.ledger.state import LIFECYCLE
 from eovkit.node.peer.ledger import Ledger
 from eovkit.validation.policies import is_met
 from eovkit.validation.policy_stage import LIFECYCLE_POLICY
-from eovkit.wire.policies import signature_policy
+from eovkit.wire.policies import decode_signature_policy
 
 
 def policies_in(interest: Any, ledger: Ledger) -> list[Policy]:
     """Those that the first endorser found: each written key's own, or else its contract's."""
     policies: list[Policy] = []
     for call in interest.chaincodes:
-        policies += map(signature_policy, call.key_policies)
+        policies += [decode_signature_policy(one.SerializeToString()) for one in call.key_policies]
         if not call.disregard_namespace_policy:
             policies.append(policy_of(call.name, ledger))
     return policies

@@ -72,6 +72,9 @@ class SparseLedger(Ledger):
             core = self.committer.restart()
             if height := self.store.height:
                 tip, config = self.parts.tip_at(height), self.store.get(CONFIG_KEY).value
+                # A stored block's configuration may still be deferred, and the next block follows from it.
+                deferred = (tx for block in self.store.open_blocks() for tx in block.transactions.values())
+                config = [config, *(tx.writes[CONFIG_KEY] for tx in deferred if tx.is_config)][-1]
             else:
                 genesis = excerpt_of(decode_block(self.genesis, self.name), core.filter)
                 self.committer.deliver(core, genesis, message_of(self.genesis))
