@@ -4,6 +4,7 @@ from eovkit.checking.check import CheckResult, check_model
 from eovkit.checking.itf import Trace, read_trace
 from eovkit.checking.models import Model, load_models
 from eovkit.checking.traces import generate_traces
+from eovkit.contracts.stub import ContractError, Stub
 from eovkit.faults.variant import Variant
 from eovkit.forensics.advise import Advice, advise
 from eovkit.forensics.audit import audit_ledger
@@ -14,7 +15,6 @@ from eovkit.forensics.report import AuditReport, BlockReport
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import EovkitError, InputError, ToolError
 from eovkit.ledger.state import Entry, Key, Position
-from eovkit.node.contracts.stub import ContractError, Stub
 from eovkit.ordering.orderer import Orderer
 from eovkit.replay.player import Mismatch, ReplayReport, replay_paths, replay_traces
 from eovkit.sparse.peer import SparsePeer

@@ -3,9 +3,9 @@
 from hypothesis import strategies as st
 
 from eovkit.faults.variant import REFERENCE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.replay.symbols import NO_VERSION
 from eovkit.replay.validation_driver import ValidationDriver
-from eovkit.suite.symbolic import CONFIG
 
 CC = [("cc", name) for name in "abc"]
 DATA = [*CC, ("dd", "d"), ("ee", "e")]

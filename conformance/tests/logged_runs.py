@@ -9,28 +9,27 @@ from msgspec.structs import replace
 from cluster import Cluster, Crash
 from eovkit.checking.itf import read_trace
 from eovkit.checking.locations import TRACES
+from eovkit.drivers.engines import validate
+from eovkit.drivers.seeded import run_scheduled
+from eovkit.drivers.threaded import run_threaded
 from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.state import Key
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, Read, Transaction
-from eovkit.node.engines import validate
 from eovkit.node.events import EventLog, logged_orderer, logged_pipeline, logged_sparse_peer
-from eovkit.node.scheduler import run_scheduled
-from eovkit.node.workers import run_threaded
+from eovkit.ordering.blocks import BatchSize
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import BatchSize
 from eovkit.replay.areas import AREAS, area_of
 from eovkit.replay.player import variant_named_in
 from eovkit.replay.symbols import to_key
-from eovkit.sparse.directory import directory_of
-from eovkit.sparse.filters import contracts_of, excerpt_of
-from eovkit.sparse.organisation import Organisation
+from eovkit.sparse.deferral import Organisation
+from eovkit.sparse.filters import contracts_of, directory_of, excerpt_of
 from eovkit.sparse.peer import SparsePeer
 from eovkit.storage.memory import MemoryStore
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import MemoryTable
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
-from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.envelopes import decode_block
 from turbulence import Turbulence, serial_run

@@ -10,11 +10,11 @@ from eovkit.api import Key, Position, advise, load_vectors
 from eovkit.checking.locations import LEDGER
 from eovkit.forensics.parallelism import CriticalPath
 from eovkit.forensics.placement import best_split
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.suite.chain.engine import to_transaction
 from eovkit.suite.chain.values import placed
-from eovkit.suite.symbolic import SymbolicCodec
-from eovkit.validation.footprint import footprint_of
+from eovkit.validation.dependencies import footprint_of
 from ledger_files import founded, save
 
 

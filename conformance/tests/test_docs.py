@@ -14,8 +14,8 @@ from typer.main import get_command
 from eovkit import api
 from eovkit.checking.models import HOLDS
 from eovkit.cli.main import app
+from eovkit.contracts.stub import Stub
 from eovkit.faults.seeded import seeded_faults
-from eovkit.node.contracts.stub import Stub
 from eovkit.node.settings import NodeSettings, Section
 
 ROOT = Path(__file__).parents[2]

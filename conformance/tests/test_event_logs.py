@@ -13,18 +13,17 @@ from msgspec.structs import replace
 
 from eovkit.checking.locations import LEDGER
 from eovkit.checking.logs.check import check_logs
+from eovkit.drivers.seeded import run_scheduled
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.nominal import GOOD
 from eovkit.ledger.state import Key
+from eovkit.ledger.symbolic import CONFIG, GOOD, SymbolicCodec
 from eovkit.ledger.transaction import Block, Signature, Transaction
 from eovkit.node.events import logged_pipeline, logged_sparse_peer
-from eovkit.node.scheduler import run_scheduled
 from eovkit.sparse.filters import EVERYTHING, contracts_of
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import MemoryTable
-from eovkit.suite.symbolic import CONFIG, SymbolicCodec
 from eovkit.validation.pipeline import Pipeline
 from eovkit.wire.codec import FabricCodec
 from ledger_files import records_in

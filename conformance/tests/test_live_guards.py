@@ -24,7 +24,7 @@ from eovkit.node.rpc import methods
 from eovkit.node.rpc.access import sealed
 from eovkit.node.rpc.links import CHANNEL_OPTIONS
 from eovkit.node.rpc.refusal import Refusal
-from eovkit.ordering.values import Message
+from eovkit.ordering.blocks import Message
 from eovkit.sparse.filters import EVERYTHING
 from eovkit.suite.pki import Authority, Org
 from eovkit.wire.config_proposals import signed_update, update_between

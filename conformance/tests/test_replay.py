@@ -16,9 +16,9 @@ from eovkit.checking.traces import generate_traces
 from eovkit.checking.values import Map, Record
 from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.variant import REFERENCE, Variant
-from eovkit.ordering.values import Kind
+from eovkit.ordering.blocks import Kind
 from eovkit.replay.player import replay_paths, replay_traces
-from eovkit.validation.graph import EDGE_KINDS
+from eovkit.validation.dependencies import EDGE_KINDS
 from eovkit.validation.pipeline import Pipeline
 
 SHIPPED = TRACES / "itf"

@@ -2,17 +2,15 @@
 
 import pytest
 
+from eovkit.drivers.sparse import SparseScheduler
 from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.codes import Code
-from eovkit.ledger.nominal import GOOD
 from eovkit.ledger.state import Key, Position
+from eovkit.ledger.symbolic import CONFIG, GOOD, SymbolicCodec
 from eovkit.ledger.transaction import Block, Read, Signature, Transaction
-from eovkit.node.sparse_scheduler import SparseScheduler
 from eovkit.replay.symbols import to_store
-from eovkit.sparse.directory import directory_of
-from eovkit.sparse.filters import Filter, excerpt_of
-from eovkit.suite.symbolic import CONFIG, SymbolicCodec
+from eovkit.sparse.filters import Filter, directory_of, excerpt_of
 from turbulence import organisation_of
 
 INITIAL = Position(0, 0)

@@ -11,27 +11,25 @@ from hypothesis import strategies as st
 from msgspec import msgpack
 
 from eovkit.checking.locations import LEDGER
+from eovkit.drivers.sparse import SparseScheduler
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.ledger.nominal import GOOD
 from eovkit.ledger.policy import Individual, OutOf, SignedBy
 from eovkit.ledger.state import Key, Position
+from eovkit.ledger.symbolic import CONFIG, GOOD, SymbolicCodec
 from eovkit.ledger.transaction import Block, Read, Signature, Transaction
 from eovkit.ledger.verdict import UnmetPolicy
-from eovkit.node.sparse_scheduler import SparseScheduler
 from eovkit.replay.symbols import to_store
-from eovkit.sparse.directory import balanced, directory_of
-from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, contracts_of, excerpt_of
-from eovkit.sparse.organisation import Organisation
+from eovkit.sparse.deferral import Organisation
+from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, balanced, contracts_of, directory_of, excerpt_of
 from eovkit.sparse.peer import VOTE_HORIZON, SparsePeer
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.sparse.votes import Vote, abridged
 from eovkit.storage.leveldb import LevelDbStore
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import LevelDbTable, MemoryTable
-from eovkit.suite.symbolic import CONFIG, SymbolicCodec
-from eovkit.validation.policy_stage import Failure
-from eovkit.validation.simulation import Simulation
+from eovkit.validation.rules import Failure
+from eovkit.validation.submission import Simulation
 from eovkit.wire.codec import FabricCodec
 from ledger_files import records_in
 from turbulence import organisation_of

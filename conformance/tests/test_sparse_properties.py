@@ -12,11 +12,10 @@ from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.replay.symbols import to_store
-from eovkit.sparse.directory import directory_of
-from eovkit.sparse.filters import contracts_of
+from eovkit.sparse.filters import contracts_of, directory_of
 from eovkit.storage.memory import MemoryStore
-from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.wire.codec import FabricCodec
 from histories import histories
 from ledger_files import records_in

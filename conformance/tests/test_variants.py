@@ -60,7 +60,7 @@ def test_no_rule_of_the_core_is_held_where_a_variant_cannot_reach_it():
     namespaces = {id(vars(module)) for module in sys.modules.values() if hasattr(module, "__dict__")}
     holders = [one for one in gc.get_referrers(*functions) if id(one) not in namespaces]
     held = {id(value) for one in holders if one is not functions for value in gc.get_referents(one)}
-    assert len(functions) > 100
+    assert rules.judge in functions
     assert {f"{one.__module__}.{one.__name__}" for one in functions if id(one) in held} == set()
 
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from functools import partial
 
+from eovkit.drivers.engines import validate
+from eovkit.drivers.sparse import SparseScheduler
 from eovkit.ledger.state import KeyRange
-from eovkit.node.engines import validate
-from eovkit.node.sparse_scheduler import SparseScheduler
+from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import NOTHING, Filter
-from eovkit.sparse.organisation import Organisation
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.queries import PeerState
 from eovkit.sparse.snapshots import Snapshot

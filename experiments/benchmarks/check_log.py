@@ -17,17 +17,17 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from eovkit.checking.logs.check import check_logs
+from eovkit.drivers.engines import validate
+from eovkit.drivers.sparse import SparseScheduler
+from eovkit.drivers.threaded import run_threaded
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Block, Read
-from eovkit.node.engines import validate
 from eovkit.node.events import EventLog, logged_orderer, logged_pipeline, logged_sparse_peer
 from eovkit.node.events.lines import Event
-from eovkit.node.sparse_scheduler import SparseScheduler
-from eovkit.node.workers import run_threaded
+from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, Settings
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import BatchSize, CutBlock, Envelope, Settings
-from eovkit.sparse.directory import directory_of
-from eovkit.sparse.organisation import Organisation
+from eovkit.sparse.deferral import Organisation
+from eovkit.sparse.filters import directory_of
 from eovkit.sparse.peer import SparsePeer
 from eovkit.storage.memory import MemoryStore
 from eovkit.storage.orderer_disk import MemoryDisk

@@ -12,21 +12,20 @@ from functools import partial
 from random import Random
 from unittest.mock import patch
 
+from eovkit.drivers.engines import LOOKAHEAD
+from eovkit.drivers.sparse import SparseScheduler
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Block, Read
-from eovkit.node.engines import LOOKAHEAD
-from eovkit.node.sparse_scheduler import SparseScheduler
-from eovkit.sparse.directory import balanced
-from eovkit.sparse.filters import EVERYTHING, Excerpt, Filter
-from eovkit.sparse.organisation import Organisation
+from eovkit.sparse.deferral import Organisation
+from eovkit.sparse.filters import EVERYTHING, Excerpt, Filter, balanced
 from eovkit.sparse.peer import SparsePeer
 from eovkit.storage.memory import MemoryStore
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import MemoryTable
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
-from eovkit.validation.job import Job
+from eovkit.validation.pipeline import Job
 from eovkit.validation.serial import SerialValidator
 from eovkit.wire.blocks import RawBlock, record_of
 from eovkit.wire.codec import FabricCodec

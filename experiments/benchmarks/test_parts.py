@@ -9,13 +9,13 @@ import pytest
 
 from eovkit.api import Code, Entry, LevelDbStore, MemoryStore, Position, read_trace, replay_traces
 from eovkit.checking.locations import TRACES
+from eovkit.drivers.engines import validate
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block
-from eovkit.node.engines import validate
 from eovkit.schedulers.scheduler import waves
 from eovkit.simulation.endorsing import execute
 from eovkit.simulation.state import LoadedState
 from eovkit.sparse import merkle
-from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.workloads.calls import WORKLOADS
 
 SIZE = 1000

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from eovkit.forensics.audit import audit_ledger
 from eovkit.ledger.errors import StepError
+from eovkit.ordering.blocks import BatchSize, Settings
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import BatchSize, Settings
 from eovkit.storage.files import DurableFiles
 from eovkit.storage.memory import MemoryStore
 from eovkit.storage.orderer_disk import FolderDisk

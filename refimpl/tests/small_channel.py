@@ -7,12 +7,11 @@ import pytest
 
 from eovkit.ledger.channel import ChannelConfig, Collection, Definition, Stranger
 from eovkit.ledger.errors import StepError
-from eovkit.ledger.nominal import GOOD, NominalIdentity
 from eovkit.ledger.policy import Reference, Role, SignedBy
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, MAX_BLOCK, Entry, Key, Position
+from eovkit.ledger.symbolic import GOOD, NominalIdentity, SymbolicCodec
 from eovkit.ledger.transaction import RangeRead, Read, Signature, Transaction
 from eovkit.storage.memory import MemoryStore
-from eovkit.suite.symbolic import SymbolicCodec
 
 START = Position(0, 0)
 A, B, C, D = (Key("cc", "", name) for name in (b"a", b"b", b"c", b"d"))

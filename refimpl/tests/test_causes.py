@@ -5,10 +5,12 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
+from eovkit.drivers.seeded import run_scheduled
+from eovkit.drivers.sparse import SparseScheduler
 from eovkit.ledger.codes import Code
-from eovkit.ledger.nominal import BAD
 from eovkit.ledger.policy import OutOf, Unusable
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, MAX_BLOCK, Key, Position
+from eovkit.ledger.symbolic import BAD
 from eovkit.ledger.transaction import Block, Defect, Layer, RangeSummary, Read, Transaction
 from eovkit.ledger.verdict import (
     DroppedEndorsement,
@@ -21,10 +23,8 @@ from eovkit.ledger.verdict import (
     UnmetPolicy,
     Unsupported,
 )
-from eovkit.node.scheduler import run_scheduled
-from eovkit.node.sparse_scheduler import SparseScheduler
-from eovkit.sparse.directory import directory_of
-from eovkit.sparse.organisation import Organisation
+from eovkit.sparse.deferral import Organisation
+from eovkit.sparse.filters import directory_of
 from eovkit.sparse.peer import SparsePeer
 from eovkit.storage.memory import MemoryStore
 from eovkit.storage.sparse_store import SparseStore

@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
+from eovkit.drivers.engines import LOOKAHEAD, validate
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Block
-from eovkit.node.engines import LOOKAHEAD, validate
 from eovkit.storage.memory import MemoryStore
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org

@@ -5,11 +5,11 @@ from fabric_protos.common import common_pb2
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eovkit.drivers.engines import validate
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, Key, Position
 from eovkit.ledger.transaction import Read
 from eovkit.ledger.verdict import PolicyJustChanged, StaleRead, UnmetPolicy
-from eovkit.node.engines import validate
 from eovkit.storage.memory import MemoryStore
 from eovkit.suite.forge import Forge, all_of, seal
 from eovkit.suite.pki import Org

@@ -17,7 +17,7 @@ from eovkit.ledger.state import CONFIG_KEY
 from eovkit.ledger.transaction import Signature
 from eovkit.suite.forge import Forge
 from eovkit.suite.pki import Authority, Org
-from eovkit.validation.signatures import accept_signers
+from eovkit.validation.rules import accept_signers
 from eovkit.wire.certificates import Certificate, RevocationList
 from eovkit.wire.config import decode_config
 from eovkit.wire.encoding import BIT_STRING, SEQUENCE, der, read_der

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from eovkit.checking.locations import LEDGER
 from eovkit.forensics.audit import audit_ledger
 from eovkit.ledger.errors import InputError, StepError
+from eovkit.ordering.blocks import BatchSize, Change, CutBlock, Envelope, LogEntry, Message, Settings, Snapshot
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import BatchSize, Change, CutBlock, Envelope, LogEntry, Message, Settings, Snapshot
 from eovkit.storage import block_store
 from eovkit.storage.block_store import BlockStore
 from eovkit.storage.files import DurableFiles

@@ -3,9 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from eovkit.ordering.log import RaftLog
-from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import (
+from eovkit.ordering.blocks import (
     BatchSize,
     Change,
     CutBlock,
@@ -16,6 +14,8 @@ from eovkit.ordering.values import (
     Snapshot,
     StoredBlock,
 )
+from eovkit.ordering.orderer import Orderer
+from eovkit.ordering.raft_node import RaftLog
 from eovkit.storage.orderer_disk import MemoryDisk
 from small_channel import refused
 

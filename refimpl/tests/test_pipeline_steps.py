@@ -6,12 +6,11 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Entry, Key, KeyRange, Position
 from eovkit.ledger.transaction import Block, Read
 from eovkit.ledger.verdict import Malformed, StaleRead
-from eovkit.validation.footprint import footprint_of
-from eovkit.validation.graph import DependencyGraph, Edge
-from eovkit.validation.key_index import KeyIndex
+from eovkit.validation.dependencies import DependencyGraph, Edge, footprint_of
+from eovkit.validation.indexes import KeyIndex
 from eovkit.validation.pipeline import Pipeline
+from eovkit.validation.rules import Credentials
 from eovkit.validation.serial import SerialValidator
-from eovkit.validation.signatures import Credentials
 from small_channel import START, A, B, C, Codec, D, X, genesis, refused, scan, tx
 
 FIRST, SECOND = Position(1, 0), Position(1, 1)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from eovkit.ordering.raft import RaftNode
-from eovkit.ordering.values import BatchSize, CutBlock, Envelope, LogEntry, Message, Settings, Snapshot
+from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, LogEntry, Message, Settings, Snapshot
+from eovkit.ordering.raft_node import RaftNode
 from eovkit.storage.orderer_disk import MemoryDisk
 
 SETTINGS = Settings(("a", "b", "c"), BatchSize(1, 10, 20))

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eovkit.ledger.state import Key, KeyRange, Position
-from eovkit.validation.range_index import RangeIndex
+from eovkit.validation.indexes import RangeIndex
 
 KEYS = [Key("cc", "", bytes([letter])) for letter in b"abcdefg"]
 ranges = st.lists(st.sampled_from(KEYS), min_size=2, max_size=2).map(lambda ends: KeyRange(*sorted(ends)))

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from cluster import Cluster, CrashingFiles
 from eovkit.forensics.audit import audit_ledger
 from eovkit.ledger.errors import InputError, StepError
+from eovkit.ordering.blocks import Message, Snapshot
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import Message, Snapshot
 from eovkit.sparse.filters import Filter
 from eovkit.storage.block_store import BlockStore
 from eovkit.storage.memory import MemoryStore

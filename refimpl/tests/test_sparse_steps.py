@@ -5,13 +5,13 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
+from eovkit.drivers.sparse import SparseScheduler
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, KeyRange, Position
 from eovkit.ledger.transaction import Block, Read
 from eovkit.ledger.verdict import PolicyJustChanged, StaleRead, Verdict
-from eovkit.node.sparse_scheduler import SparseScheduler
+from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, excerpt_of
-from eovkit.sparse.organisation import Organisation
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.queries import PeerState, newest_whole_height
 from eovkit.sparse.snapshots import Snapshot

@@ -9,12 +9,20 @@ from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, Position
 from eovkit.ledger.transaction import Defect, Layer, Read
 from eovkit.ledger.verdict import UndefinedContract, UnmetPolicy
 from eovkit.sparse.blocks import Header, RejectedBlock, Tip, data_hash, sparse_block_for, verify
-from eovkit.sparse.directory import balanced
-from eovkit.sparse.filters import EVERYTHING, NOTHING, UNREADABLE, Excerpt, Filter, Label, contracts_of, label_of
+from eovkit.sparse.filters import (
+    EVERYTHING,
+    NOTHING,
+    UNREADABLE,
+    Excerpt,
+    Filter,
+    Label,
+    balanced,
+    contracts_of,
+    label_of,
+)
 from eovkit.sparse.merkle import proven_root
-from eovkit.sparse.tally import Tally
-from eovkit.sparse.votes import MAX_POLICY_SIZE, Vote, abridged
-from eovkit.validation.policy_stage import Failure
+from eovkit.sparse.votes import MAX_POLICY_SIZE, Tally, Vote, abridged
+from eovkit.validation.rules import Failure
 from small_channel import A, B, X, tx
 
 CC = Filter.of("cc")

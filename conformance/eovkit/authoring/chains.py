@@ -13,11 +13,11 @@ from eovkit.authoring.rules import rule_chains
 from eovkit.authoring.serial import scan_of, spec_ledgers
 from eovkit.authoring.sources import Sourced, modelled_chains
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.ledger.transaction import RangeRead, Read, Transaction
 from eovkit.suite.chain.engine import is_open, outcomes_of, rows_of
 from eovkit.suite.chain.values import Chain, Get, Judge, Ledger, Put, Row, Tx, Validate
 from eovkit.suite.profiles import profile_named
-from eovkit.suite.symbolic import CONFIG
 from eovkit.suite.vectors import Vector
 
 _RANDOM = {"mvcc": 80, "ranges": 100, "endorsement": 120}

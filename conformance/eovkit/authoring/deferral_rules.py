@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from eovkit.authoring.rules import ORG1, ORG2, START, call, flawed, get, guard, put, scan, tx
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.suite.chain.values import Judge, Row, Tx
 from eovkit.suite.sparse.peer_values import Deferring, NetworkStep, StepKind
-from eovkit.suite.symbolic import CONFIG
 
 TWO, THREE = {"p1": ("cc",), "p2": ("dd",)}, {"p1": ("cc",), "p2": ("dd",), "p3": ("ee",)}
 REPLICAS = {"p1": ("cc",), "p2": ("dd",), "p3": ("cc",)}

@@ -17,7 +17,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Entry, Key
 from eovkit.ledger.transaction import Block
 from eovkit.storage.memory import MemoryStore
-from eovkit.validation.footprint import footprint_of
+from eovkit.validation.dependencies import footprint_of
 from eovkit.validation.serial import SerialValidator
 from eovkit.wire.block_files import read_blocks
 from eovkit.wire.blocks import RawBlock

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from eovkit.authoring.sources import Sourced
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.suite.chain.values import Found, Get, Judge, Put, Row, Scan, SetPolicy, Tx, Validate
 from eovkit.suite.protocol import Version
-from eovkit.suite.symbolic import CONFIG
 
 Part = Get | Scan | Put | SetPolicy
 START, BOTH = (0, 0), ("Org1", "Org2")

@@ -8,7 +8,7 @@ from eovkit.forensics.advise import Advice, Parallelism, Period, advise
 from eovkit.forensics.contention import HotSpot
 from eovkit.forensics.placement import Split
 from eovkit.forensics.wording import one_line, plural
-from eovkit.validation.workbench import DEFAULT_WINDOW
+from eovkit.validation.pipeline import DEFAULT_WINDOW
 
 _BAR = 30
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from eovkit.cli.junit import Case, require_place, write_junit
 from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, say
+from eovkit.drivers.engines import Engine
 from eovkit.faults.catalog import load_variant
 from eovkit.faults.seeded import seeded_faults
 from eovkit.faults.variant import Variant
 from eovkit.forensics.wording import plural
 from eovkit.ledger.errors import InputError
-from eovkit.node.engines import Engine
 from eovkit.suite.conform import DEFAULT_CASES
 from eovkit.suite.executors import workers_for
 from eovkit.suite.profiles import profile_named

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.verdict import Verdict
-from eovkit.validation.job import Job
-from eovkit.validation.pipeline import Pipeline
-from eovkit.validation.view import View
+from eovkit.validation.pipeline import Job, Pipeline
+from eovkit.validation.rules import View
 
 
 class CleanUpByKey(Pipeline):

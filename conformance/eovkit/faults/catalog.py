@@ -7,7 +7,7 @@ from pathlib import Path
 from eovkit.faults import buffers, deferral, edges, fate, orderers, serial_rules, snapshots, sparse_blocks
 from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError
-from eovkit.validation.graph import EDGE_KINDS
+from eovkit.validation.dependencies import EDGE_KINDS
 
 VARIANTS = {
     "published": Variant(fate.Published),
@@ -33,10 +33,10 @@ VARIANTS = {
     "fabric-1.4": Variant(serial=serial_rules.Fabric14),
     "queued-ids": Variant(serial=serial_rules.QueuedIds),
     "unseen-inserts": Variant(
-        functions={"eovkit.validation.read_stage.check_range": serial_rules.check_range_ignoring_inserts}
+        functions={"eovkit.validation.rules.check_range": serial_rules.check_range_ignoring_inserts}
     ),
     "unseen-block": Variant(
-        functions={"eovkit.validation.read_stage.check_reads": serial_rules.check_reads_ignoring_the_block}
+        functions={"eovkit.validation.rules.check_reads": serial_rules.check_reads_ignoring_the_block}
     ),
     "commit-by-counting": Variant(orderer=orderers.CommitByCounting),
     "forgotten-vote": Variant(orderer=orderers.ForgottenVote),

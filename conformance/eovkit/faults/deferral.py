@@ -14,9 +14,8 @@ from eovkit.sparse.filters import UNREADABLE, Excerpt
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.queries import PeerState
 from eovkit.sparse.votes import Ballot, Vote, verdict_from
-from eovkit.validation.job import Job
-from eovkit.validation.policy_stage import Failure
-from eovkit.validation.workbench import Notes
+from eovkit.validation.pipeline import Job, Notes
+from eovkit.validation.rules import Failure
 
 
 class Blocking(SparsePeer):
@@ -147,9 +146,7 @@ VARIANTS = {
     "stored-outcomes-forgotten": Variant(sparse_peer=StoredOutcomesForgotten),
     "own-id-stored": Variant(sparse_peer=OwnIdStored),
     "sparse-fate": Variant(sparse_peer=WithFate),
-    "no-catch-all": Variant(
-        functions={"eovkit.sparse.organisation.Organisation.require_cover": lambda self: None}
-    ),
+    "no-catch-all": Variant(functions={"eovkit.sparse.deferral.Organisation.require_cover": lambda self: None}),
     "upgrades-unseen": Variant(functions={"eovkit.sparse.filters.contracts_of": invoked_only}),
     "newest-state": Variant(functions={"eovkit.sparse.queries.PeerState.get": newest_entry}),
 }

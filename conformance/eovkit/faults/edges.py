@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.state import Key, Position, StateStore
 from eovkit.ledger.transaction import RangeRead, Read, Transaction
-from eovkit.validation.footprint import Footprint
-from eovkit.validation.graph import Conflict, DependencyGraph, Edge
-from eovkit.validation.pipeline import Pipeline
-from eovkit.validation.workbench import DEFAULT_WINDOW
+from eovkit.validation.dependencies import Conflict, DependencyGraph, Edge, Footprint
+from eovkit.validation.pipeline import DEFAULT_WINDOW, Pipeline
 
 
 class RewiredGraph(DependencyGraph):

@@ -4,8 +4,8 @@ from eovkit.faults.edges import LastWriterOnly, RangesWithoutGaps, Rewired
 from eovkit.ledger.codes import Code
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.ledger.verdict import Verdict
-from eovkit.validation.graph import Edge
-from eovkit.validation.job import Job
+from eovkit.validation.dependencies import Edge
+from eovkit.validation.pipeline import Job
 
 
 class FateByKey(Rewired):

@@ -1,7 +1,7 @@
 """Orderers with one wrong rule (WrongOrdering.tla)."""
 
+from eovkit.ordering.blocks import LogEntry, Message, Snapshot, StoredBlock
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import LogEntry, Message, Snapshot, StoredBlock
 from eovkit.storage.orderer_disk import MemoryDisk
 
 

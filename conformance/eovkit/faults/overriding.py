@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
 from typing import TypeAlias, TypeVar
 
+from eovkit.drivers.engines import Engine
 from eovkit.faults.seeded import Fault, Origin
 from eovkit.faults.variant import Variant
-from eovkit.node.engines import Engine
 
 Result = TypeVar("Result")
 Right: TypeAlias = Callable[..., Result]

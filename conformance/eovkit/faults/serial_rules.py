@@ -6,10 +6,9 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Position
 from eovkit.ledger.transaction import Block, Defect, Layer, RangeRead, Transaction
 from eovkit.ledger.verdict import Phantom
-from eovkit.validation import read_stage
-from eovkit.validation.policy_stage import Failure
+from eovkit.validation import rules as read_stage
+from eovkit.validation.rules import Failure, View
 from eovkit.validation.serial import SerialValidator
-from eovkit.validation.view import View
 
 _check_range, _check_reads = read_stage.check_range, read_stage.check_reads
 

@@ -20,7 +20,7 @@ from eovkit.forensics.sparse_audit import DEFAULT_PEERS, MAX_PEERS
 from eovkit.forensics.wording import key_text, one_line, time_text
 from eovkit.ledger.errors import InputError
 from eovkit.sparse.filters import contracts_of
-from eovkit.validation.footprint import footprint_of
+from eovkit.validation.dependencies import footprint_of
 
 PERIODS, DEFAULT_TOP = 10, 10
 

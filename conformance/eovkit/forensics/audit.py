@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, TypeAlias
 
+from eovkit.drivers.engines import Engine, validate
 from eovkit.forensics.causes import describe_cause
 from eovkit.forensics.judging import Validate, judged
 from eovkit.forensics.prechecks import prechecked
@@ -19,7 +20,6 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import StateStore
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.node.engines import Engine, validate
 from eovkit.storage.leveldb import LevelDbStore
 from eovkit.wire.commit_hash import commit_hash
 

@@ -9,7 +9,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import Malformed
-from eovkit.validation.signatures import check_creator
+from eovkit.validation.rules import check_creator
 from eovkit.wire.block_checks import envelope_problems, needs_no_signature, signature_problem
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.codec import FabricCodec

@@ -12,7 +12,7 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, Position
 from eovkit.ledger.transaction import Read, Transaction
 from eovkit.ledger.verdict import Verdict
-from eovkit.validation.key_index import KeyIndex
+from eovkit.validation.indexes import KeyIndex
 from eovkit.wire.calls import Call, call_in
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig

@@ -6,7 +6,7 @@ from eovkit.forensics.hindsight import ENDORSED, Change, Hindsight, Moment
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import RangeRead, RangeSummary, Read
 from eovkit.ledger.verdict import Cause, Duplicate, Malformed, Phantom, PolicyJustChanged, StaleRead
-from eovkit.validation.signatures import check_creator
+from eovkit.validation.rules import check_creator
 
 MAX_HEIGHTS_TRIED = 100
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeAlias
 
+from eovkit.drivers.engines import validate
 from eovkit.forensics.reading import LedgerReader, Record
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome, Unsupported
-from eovkit.node.engines import validate
 from eovkit.storage.leveldb import LevelDbStore
 from eovkit.wire.commit_hash import commit_hash
 

@@ -5,10 +5,9 @@ from typing import NamedTuple
 from sortedcontainers import SortedDict, SortedList
 
 from eovkit.ledger.state import Key, KeyRange, Position
-from eovkit.validation.footprint import Footprint
-from eovkit.validation.graph import DependencyGraph
-from eovkit.validation.key_index import KeyIndex
-from eovkit.validation.workbench import DEFAULT_WINDOW
+from eovkit.validation.dependencies import DependencyGraph, Footprint
+from eovkit.validation.indexes import KeyIndex
+from eovkit.validation.pipeline import DEFAULT_WINDOW
 
 
 class Link(NamedTuple):

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from eovkit.ledger.state import LIFECYCLE
-from eovkit.sparse.directory import balanced
-from eovkit.sparse.filters import UNREADABLE
+from eovkit.sparse.filters import UNREADABLE, balanced
 
 MAX_EFFORT = 2_000_000
 """How many groups of contracts the search may look at, in all."""

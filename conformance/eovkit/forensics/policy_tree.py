@@ -22,7 +22,7 @@ from eovkit.ledger.policy import (
 )
 from eovkit.ledger.transaction import Signature
 from eovkit.validation.policies import is_met, take_signers
-from eovkit.validation.signatures import accept_signers
+from eovkit.validation.rules import accept_signers
 from eovkit.wire.calls import signer_name
 
 MAX_NODES = 200

@@ -21,7 +21,7 @@ from eovkit.ledger.verdict import (
     UndefinedContract,
     UnmetPolicy,
 )
-from eovkit.validation.policy_stage import IMPLICIT_COLLECTION
+from eovkit.validation.rules import IMPLICIT_COLLECTION
 
 _POLICY_FAILURE = "ENDORSEMENT_POLICY_FAILURE"
 _UNMET = "Its endorsements do not meet a policy that applies."

@@ -5,17 +5,16 @@ from collections.abc import Generator, Iterable
 from functools import partial
 from pathlib import Path
 
+from eovkit.drivers.engines import LOOKAHEAD
+from eovkit.drivers.sparse import SparseScheduler
 from eovkit.forensics.report import AuditReport, PeerReport
 from eovkit.forensics.sources import Source
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import LIFECYCLE, StateStore
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.node.engines import LOOKAHEAD
-from eovkit.node.sparse_scheduler import SparseScheduler
-from eovkit.sparse.directory import balanced
-from eovkit.sparse.filters import SHARED, UNREADABLE, contracts_of
-from eovkit.sparse.organisation import Organisation
+from eovkit.sparse.deferral import Organisation
+from eovkit.sparse.filters import SHARED, UNREADABLE, balanced, contracts_of
 from eovkit.sparse.peer import SparsePeer
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import LevelDbTable

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from fabric_protos.common import configtx_pb2
 
 from eovkit.network.plan import Plan
-from eovkit.ordering.values import BatchSize
+from eovkit.ordering.blocks import BatchSize
 from eovkit.suite.configs import application_group, channel_config, orderer_group
 from eovkit.suite.pki import Org
 from eovkit.wire.blocks import RawBlock

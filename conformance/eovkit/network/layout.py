@@ -17,12 +17,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from eovkit.contracts.loading import Contract
 from eovkit.ledger.errors import InputError
 from eovkit.network.genesis import genesis_block
 from eovkit.network.plan import ORDERER_MSP, Plan
-from eovkit.node.contracts.loading import Contract
 from eovkit.node.settings import FORMAT, PASSWORD_VARIABLE, CouchDb, OrdererSettings, PeerSettings, converted
-from eovkit.storage.couchdb_client import server_at
+from eovkit.storage.couchdb.client import server_at
 from eovkit.storage.text import read_text
 from eovkit.suite.pki import Authority, Org
 from eovkit.wire.blocks import message_of

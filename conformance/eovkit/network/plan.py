@@ -5,11 +5,10 @@ from typing import Annotated, Any, Literal
 from fabric_protos.msp.msp_principal_pb2 import MSPRole
 from msgspec import Meta, Struct
 
-from eovkit.node.contracts.lifecycle import CONTRACT_NAME, DEFAULT_POLICY
-from eovkit.node.contracts.loading import SHIPPED
+from eovkit.contracts.lifecycle import CONTRACT_NAME, DEFAULT_POLICY
+from eovkit.contracts.loading import SHIPPED
 from eovkit.node.settings import PeerEngine, Sparse
-from eovkit.sparse.directory import balanced, directory_of
-from eovkit.sparse.filters import Filter
+from eovkit.sparse.filters import Filter, balanced, directory_of
 from eovkit.wire.config_loading import CHANNEL_NAME
 from eovkit.wire.policy_text import application_policy_from, signature_policy_from
 

@@ -7,19 +7,18 @@ from eovkit.checking.values import Record, State, Value
 from eovkit.faults.variant import Variant
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Position
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.replay import sparse_symbols
 from eovkit.replay.sparse_symptoms import Symptoms
 from eovkit.replay.symbols import to_store
 from eovkit.replay.validation_driver import ValidationDriver, names_of
+from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import excerpt_of
-from eovkit.sparse.organisation import Organisation
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.votes import Vote
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import MemoryTable
-from eovkit.suite.symbolic import SymbolicCodec
-from eovkit.validation.job import Job
-from eovkit.validation.workbench import DEFAULT_WINDOW
+from eovkit.validation.pipeline import DEFAULT_WINDOW, Job
 
 
 class CommitDriver(ValidationDriver):

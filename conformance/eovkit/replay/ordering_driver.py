@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from eovkit.checking.values import State, Value
 from eovkit.faults.variant import Variant
 from eovkit.ledger.errors import StepError
-from eovkit.ordering.log import RaftLog
+from eovkit.ordering.blocks import BatchSize, Message
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import BatchSize, Message
+from eovkit.ordering.raft_node import RaftLog
 from eovkit.replay import ordering_symbols as symbols
 from eovkit.storage.orderer_disk import MemoryDisk
 from eovkit.suite.orderer_checks import CHECKS, blocks_of

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from eovkit.checking.values import Record, Value
-from eovkit.ordering.values import BatchSize, CutBlock, Envelope, LogEntry, Message, Settings, Snapshot
+from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, LogEntry, Message, Settings, Snapshot
 
 NO_BLOCK = Record(number=-1, previous=(), data=())
 

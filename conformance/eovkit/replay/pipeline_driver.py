@@ -4,16 +4,14 @@ from collections.abc import Mapping
 from random import Random
 
 from eovkit.checking.values import Record, State, Value
+from eovkit.drivers.seeded import enabled_steps
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Position
-from eovkit.node.scheduler import enabled_steps
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.replay.symbols import from_entries, from_key
 from eovkit.replay.validation_driver import ValidationDriver
-from eovkit.suite.symbolic import SymbolicCodec
-from eovkit.validation.job import Job
-from eovkit.validation.pipeline import Pipeline
+from eovkit.validation.pipeline import DEFAULT_WINDOW, Job, Notes, Pipeline
 from eovkit.validation.serial import SerialValidator
-from eovkit.validation.workbench import DEFAULT_WINDOW, Notes
 
 JOB_STEPS = {"ReadDirty": "read_dirty", "ReadStore": "read_store", "Apply": "apply", "Remove": "remove"}
 _ACTION_OF = {method: action for action, method in JOB_STEPS.items()}

@@ -7,7 +7,7 @@ from eovkit.ledger.state import Entry, Key
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.replay.sparse_symbols import stored_outcomes
-from eovkit.sparse.organisation import Organisation
+from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.queries import PeerState
 from eovkit.storage.memory import MemoryStore

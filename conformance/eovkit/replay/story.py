@@ -9,13 +9,13 @@ from eovkit.checking.values import State, Value, format_value
 from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.replay.areas import area_of, as_told
 from eovkit.replay.ordering_story import describe_ordering_action, tell_ordering
 from eovkit.replay.relay_story import describe_relay_action, tell_relay
 from eovkit.replay.sparse_story import describe_codes, describe_filters, describe_sparse_action
 from eovkit.replay.symbols import NO_VERSION, from_entries
 from eovkit.replay.validation_driver import ValidationDriver, names_of, state_forks
-from eovkit.suite.symbolic import CONFIG
 from eovkit.validation.serial import SerialValidator
 
 _WHOLE_JOB = re.compile(r"Claim (\d+:\d+), ReadDirty \1, ReadStore \1, Apply \1, Remove \1\b")

@@ -5,11 +5,10 @@ from functools import cache
 
 from eovkit.checking.values import Value
 from eovkit.ledger.codes import Code
-from eovkit.ledger.nominal import BAD, GOOD
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position
+from eovkit.ledger.symbolic import BAD, CONFIG, GOOD
 from eovkit.ledger.transaction import Defect, Layer, RangeRead, Read, Signature, Transaction
 from eovkit.storage.memory import MemoryStore
-from eovkit.suite.symbolic import CONFIG
 
 NO_VERSION = (-1, -1)
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from eovkit.checking.values import State, Value
 from eovkit.faults.variant import Variant
 from eovkit.ledger.errors import StepError
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, Read
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.replay import symbols
 from eovkit.storage.memory import MemoryStore
-from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
-from eovkit.validation.simulation import Simulation
+from eovkit.validation.submission import Simulation
 
 
 class ValidationDriver:

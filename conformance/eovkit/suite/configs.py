@@ -7,7 +7,7 @@ from fabric_protos.common import configtx_pb2, configuration_pb2, policies_pb2
 from fabric_protos.orderer import configuration_pb2 as orderer_pb2
 from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_pb2
 
-from eovkit.ordering.values import BatchSize
+from eovkit.ordering.blocks import BatchSize
 from eovkit.suite.pki import Org
 from eovkit.wire.config import FLAT_WIDTH, TREE_WIDTH
 from eovkit.wire.policy_text import signature_policy_from

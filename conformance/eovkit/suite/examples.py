@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.suite.chain.text import at
 from eovkit.suite.chain.values import Chain
 from eovkit.suite.profiles import profile_named
-from eovkit.suite.symbolic import CONFIG
 from eovkit.suite.vectors import load_vectors
 
 

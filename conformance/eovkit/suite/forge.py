@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.ledger.transaction import RangeRead, Read
-from eovkit.ordering.values import BatchSize, Settings
+from eovkit.ordering.blocks import BatchSize, Settings
 from eovkit.suite.configs import application_group, channel_config, orderer_group
 from eovkit.suite.pki import Authority, Org
 from eovkit.wire.blocks import RawBlock

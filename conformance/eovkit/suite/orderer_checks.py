@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from itertools import combinations, pairwise, permutations
 
+from eovkit.ordering.blocks import CutBlock
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import CutBlock
 
 
 def blocks_of(node: Orderer) -> list[CutBlock]:

@@ -9,8 +9,7 @@ from typing import TypeAlias
 import pygraphviz
 
 from eovkit.ledger.state import Position
-from eovkit.validation.footprint import Footprint
-from eovkit.validation.graph import DependencyGraph
+from eovkit.validation.dependencies import DependencyGraph, Footprint
 from eovkit.viewer.display import Box, Figure, Line, Shape, Tone
 
 At: TypeAlias = tuple[int, int]

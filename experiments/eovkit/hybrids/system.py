@@ -9,13 +9,13 @@ from typing import cast
 
 from eovkit.bench.load import Load, Measurement, measure
 from eovkit.bench.system import Receipt
+from eovkit.contracts.loading import Contract
+from eovkit.contracts.stub import ContractError, Stub
 from eovkit.hybrids.cluster import Cluster, running
 from eovkit.hybrids.layout import Design
 from eovkit.hybrids.rpc import Refused
 from eovkit.hybrids.store import PATIENCE, Store, Transaction
 from eovkit.hybrids.values import PENDING, VALID
-from eovkit.node.contracts.loading import Contract
-from eovkit.node.contracts.stub import ContractError, Stub
 from eovkit.workloads.calls import MODULE, Call, Workload
 
 MAX_LOADED_BYTES = 200_000_000

@@ -6,9 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key, Position
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.schedulers.scheduler import Request, Scheduler, attempt, versions_read, waves
-from eovkit.suite.symbolic import SymbolicCodec
 from eovkit.validation.serial import SerialValidator
 from eovkit.workloads.calls import Workload
 

@@ -7,16 +7,15 @@ from itertools import islice
 from random import Random
 from typing import ClassVar, NamedTuple
 
+from eovkit.contracts.stub import ContractError
 from eovkit.ledger.state import Entry, Key, Position, StateReader
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Read, Transaction
-from eovkit.node.contracts.stub import ContractError
 from eovkit.simulation.endorsing import execute
 from eovkit.simulation.state import LoadedState
 from eovkit.suite.history import Committed, find_anomalies
-from eovkit.suite.symbolic import SymbolicCodec
-from eovkit.validation.footprint import footprint_of
-from eovkit.validation.graph import DependencyGraph
-from eovkit.validation.workbench import DEFAULT_WINDOW
+from eovkit.validation.dependencies import DependencyGraph, footprint_of
+from eovkit.validation.pipeline import DEFAULT_WINDOW
 from eovkit.workloads.calls import Call, Workload
 
 

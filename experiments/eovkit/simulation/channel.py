@@ -8,12 +8,11 @@ from typing import Any
 
 from simpy import Environment, Event
 
+from eovkit.contracts.stub import ContractError
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Position
 from eovkit.ledger.transaction import Block, Transaction
-from eovkit.node.contracts.stub import ContractError
-from eovkit.ordering.cutter import Batch, Cutter
-from eovkit.ordering.values import BatchSize, Envelope
+from eovkit.ordering.blocks import Batch, BatchSize, Cutter, Envelope
 from eovkit.simulation.endorsing import Scattered, execute
 from eovkit.simulation.engines import Serial, Sparse
 from eovkit.simulation.peer import Peer, Process, Verdicts

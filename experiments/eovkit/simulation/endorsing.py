@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from eovkit.ledger.nominal import GOOD
+from eovkit.contracts.loading import Contract
+from eovkit.contracts.stub import Stub, as_bytes
 from eovkit.ledger.state import LIFECYCLE, Entry, Key, KeyRange, Position, StateReader
+from eovkit.ledger.symbolic import GOOD
 from eovkit.ledger.transaction import Signature, Transaction
-from eovkit.node.contracts.loading import Contract
-from eovkit.node.contracts.stub import Stub, as_bytes
 from eovkit.simulation.state import ENDORSER
-from eovkit.validation.simulation import Simulation
+from eovkit.validation.submission import Simulation
 from eovkit.workloads.calls import MODULE, Call
 
 _CONTRACT = Contract(MODULE)

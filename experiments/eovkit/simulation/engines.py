@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from eovkit.ledger.state import LIFECYCLE, Position
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.simulation.peer import Peer, Process, Verdicts
@@ -12,9 +13,7 @@ from eovkit.sparse.disk import PeerDisk
 from eovkit.sparse.filters import Filter, contracts_of, excerpt_of
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.votes import Vote
-from eovkit.suite.symbolic import SymbolicCodec
-from eovkit.validation.job import Job
-from eovkit.validation.pipeline import Pipeline
+from eovkit.validation.pipeline import Job, Pipeline
 
 LOOKAHEAD = 6
 """The blocks that a pipeline holds at once, as in the live peer."""

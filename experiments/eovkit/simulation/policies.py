@@ -3,8 +3,8 @@
 from itertools import combinations
 from statistics import mean
 
-from eovkit.ledger.nominal import NominalIdentity
 from eovkit.ledger.policy import OutOf, Principal, Role, SignedBy
+from eovkit.ledger.symbolic import NominalIdentity
 from eovkit.validation.policies import take_signers
 
 ORGANISATIONS = "abcd"

@@ -7,7 +7,7 @@ from eovkit.faults.catalog import load_variant
 from eovkit.faults.variant import Variant
 from eovkit.ledger.policy import OutOf
 from eovkit.simulation.costs import Costs
-from eovkit.validation.workbench import DEFAULT_WINDOW
+from eovkit.validation.pipeline import DEFAULT_WINDOW
 from eovkit.workloads.calls import Workload
 
 

@@ -2,8 +2,8 @@
 
 import json
 
-from eovkit.node.contracts.loading import Contract
-from eovkit.node.contracts.stub import ContractError, Stub
+from eovkit.contracts.loading import Contract
+from eovkit.contracts.stub import ContractError, Stub
 
 _SMALLBANK = Contract("smallbank")
 

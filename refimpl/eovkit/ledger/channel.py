@@ -9,6 +9,8 @@ from eovkit.ledger.policy import Policy, Principal
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import RangeSummary, Read
 
+LIFECYCLE_POLICY = "/Channel/Application/LifecycleEndorsement"
+
 
 class Identity(Protocol):
     """A signer that one of the channel's organisations vouches for."""

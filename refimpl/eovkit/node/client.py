@@ -11,9 +11,9 @@ from fabric_protos.gateway import gateway_pb2
 from fabric_protos.orderer import ab_pb2
 from msgspec import Struct, msgpack
 
+from eovkit.contracts.stub import as_bytes
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
-from eovkit.node.contracts.stub import as_bytes
 from eovkit.node.credentials import load_identity, read_certificates
 from eovkit.node.rpc import methods
 from eovkit.node.rpc.access import sealed

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 
 from eovkit.ledger.errors import InputError
 from eovkit.storage.text import read_text, read_toml
-from eovkit.validation.workbench import DEFAULT_WINDOW
+from eovkit.validation.pipeline import DEFAULT_WINDOW
 from eovkit.wire.config import IDENTITY_CACHE_SIZE
 
 FORMAT = 1

@@ -1,8 +1,18 @@
 """What is Fabric's own in an orderer: cutting blocks on top of Raft, and storing those that commit."""
 
-from eovkit.ordering.cutter import Batch, Cutter
-from eovkit.ordering.raft import DEFAULT_MAX_ENTRIES, RaftNode, require
-from eovkit.ordering.values import BlockHash, CutBlock, Disk, Envelope, LogEntry, Message, StoredBlock, TreeRoot
+from eovkit.ordering.blocks import (
+    Batch,
+    BlockHash,
+    CutBlock,
+    Cutter,
+    Disk,
+    Envelope,
+    LogEntry,
+    Message,
+    StoredBlock,
+    TreeRoot,
+)
+from eovkit.ordering.raft_node import DEFAULT_MAX_ENTRIES, RaftNode, require
 
 DEFAULT_MAX_UNSTORED = 5
 

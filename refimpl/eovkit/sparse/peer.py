@@ -25,14 +25,10 @@ from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.verdict import Verdict
 from eovkit.sparse.disk import Batch, Outcome, PeerDisk
 from eovkit.sparse.filters import Excerpt
-from eovkit.sparse.tally import Tally
-from eovkit.sparse.votes import Ballot, Vote, share_of, verdict_from, vote_on
-from eovkit.validation.footprint import footprint_of
-from eovkit.validation.job import Job
-from eovkit.validation.rules import check_writes, updates_of
-from eovkit.validation.signatures import check_signatures
-from eovkit.validation.view import View
-from eovkit.validation.workbench import DEFAULT_WINDOW, Notes, Workbench
+from eovkit.sparse.votes import Ballot, Tally, Vote, share_of, verdict_from, vote_on
+from eovkit.validation.dependencies import footprint_of
+from eovkit.validation.pipeline import DEFAULT_WINDOW, Job, Notes, Workbench
+from eovkit.validation.rules import View, check_signatures, check_writes, updates_of
 
 VOTE_HORIZON = 1024
 """A vote on a block further ahead than this is dropped. The peer asks for it again when it gets there."""

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import ABSENT, Entry, Key, KeyRange, Position
-from eovkit.sparse.directory import union
 from eovkit.sparse.disk import PeerDisk, Standing
-from eovkit.sparse.filters import EVERYTHING, NOTHING, SHARED, Filter
+from eovkit.sparse.filters import EVERYTHING, NOTHING, SHARED, Filter, union
 from eovkit.sparse.snapshots import require_held, written_below
 
 

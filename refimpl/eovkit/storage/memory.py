@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from threading import Lock
 
 from eovkit.ledger.state import ABSENT, Entry, Key, KeyRange, Position
-from eovkit.validation.key_index import KeyIndex
+from eovkit.validation.indexes import KeyIndex
 
 
 class MemoryStore:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from eovkit.ledger.errors import InputError
-from eovkit.ordering.values import Change, CutBlock, StoredBlock
+from eovkit.ordering.blocks import Change, CutBlock, StoredBlock
 from eovkit.storage.block_store import BlockStore
 from eovkit.storage.files import DurableFiles
 from eovkit.storage.raft_log import RaftLogFile

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from eovkit.ordering.values import Change
+from eovkit.ordering.blocks import Change
 from eovkit.storage.files import DurableFiles
 from eovkit.storage.records import RecordFile
 

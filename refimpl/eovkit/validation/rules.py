@@ -1,13 +1,269 @@
 """How Fabric judges one transaction. Every engine calls `judge`; they differ only in the view."""
 
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from eovkit.ledger.channel import LIFECYCLE_POLICY, ChannelConfig, Codec, Definition, Identity, Stranger
 from eovkit.ledger.codes import Code
-from eovkit.ledger.state import LIFECYCLE, MAX_BLOCK, Entry, Key, Position
-from eovkit.ledger.transaction import Transaction
-from eovkit.ledger.verdict import Duplicate, Unsupported, Verdict
-from eovkit.validation.policy_stage import Failure, check_form, check_namespace, checked_namespaces
-from eovkit.validation.read_stage import check_reads
-from eovkit.validation.signatures import Credentials
-from eovkit.validation.view import View
+from eovkit.ledger.policy import OutOf, Policy, Principal, Reference, Role, SignedBy, Unusable
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, MAX_BLOCK, Entry, Key, KeyRange, Position
+from eovkit.ledger.transaction import Defect, Layer, RangeRead, RangeSummary, Read, Signature, Transaction
+from eovkit.ledger.verdict import (
+    Cause,
+    DroppedEndorsement,
+    Duplicate,
+    Malformed,
+    Phantom,
+    PolicyJustChanged,
+    StaleRead,
+    UndefinedContract,
+    UnmetPolicy,
+    Unsupported,
+    Verdict,
+)
+from eovkit.validation.policies import is_met
+
+IMPLICIT_COLLECTION = "_implicit_org_"
+
+
+class View(Struct, frozen=True):
+    """The `view` of Rules.tla. Entries may be tombstones."""
+
+    codec: Codec
+    block: int
+    settled: Callable[[Key], Entry]
+    """State at the end of the previous block."""
+    current: Callable[[Key], Entry]
+    """That state, with this block's valid transactions so far."""
+    scan: Callable[[KeyRange], Iterable[tuple[Key, Entry]]]
+    """A range of the current state, in key order."""
+    written: Container[Key]
+    """The keys that this block has changed."""
+    repolicied: Mapping[Key, Position]
+    """The keys whose policy this block has set, and who set it."""
+    admitted: Mapping[str, Position]
+    """The ids in this block that passed the policy stage."""
+    used: Callable[[str], Position | None]
+    """Where an earlier block used an id."""
+
+    def config(self) -> ChannelConfig | None:
+        """The configuration in force. There is none before the genesis block."""
+        value = self.settled(CONFIG_KEY).value
+        return self.codec.config(value) if value else None
+
+    def definition(self, contract: str) -> Definition | None:
+        keys = self.codec.definition_keys(contract)
+        return self.codec.definition(tuple([self.settled(key).value for key in keys]))
+
+
+class Failure(NamedTuple):
+    code: Code
+    cause: Cause
+
+
+# From signatures to identities
+
+
+class Credentials(Struct, frozen=True):
+    """Who stands behind a transaction, or why nobody does."""
+
+    objection: Malformed | Unsupported | None = None
+    endorsers: tuple[Identity, ...] = ()
+    dropped: tuple[DroppedEndorsement, ...] = ()
+
+
+def check_signatures(transaction: Transaction, config: ChannelConfig | None) -> Credentials:
+    if config is None:
+        # The genesis block is trusted: nothing comes before it that could vouch for it.
+        return Credentials(None if transaction.is_config else Unsupported("no configuration comes before it"))
+    objection = check_creator(transaction.creator, config)
+    if objection or transaction.defect:
+        return Credentials(objection)
+    return accept_signers(transaction.endorsements, config)
+
+
+def check_creator(signed: Signature | None, config: ChannelConfig) -> Malformed | Unsupported | None:
+    if signed is None:
+        return Malformed("it has no creator in this channel")
+    creator = config.identify(signed.signer)
+    if isinstance(creator, Stranger):
+        reason = f"its creator {creator.reason}"
+        return Unsupported(reason) if creator.unsupported else Malformed(reason)
+    if creator.problem:
+        return Malformed(f"its creator {creator.name} {creator.problem}")
+    if not creator.verifies(signed.message, signed.signature):
+        return Malformed(f"the signature of its creator {creator.name} does not verify")
+    return None
+
+
+def accept_signers(signatures: Sequence[Signature], config: ChannelConfig) -> Credentials:
+    """Keep each signer once, in order. A bad signature is dropped, and is never fatal."""
+    accepted: dict[object, Identity] = {}
+    dropped = []
+    for index, signed in enumerate(signatures):
+        signer = config.identify(signed.signer)
+        if isinstance(signer, Stranger):
+            if signer.unsupported:
+                return Credentials(Unsupported(f"an endorser {signer.reason}"))
+            dropped.append(DroppedEndorsement(index, f"the signer {signer.reason}"))
+        elif signer.fingerprint in accepted:
+            dropped.append(DroppedEndorsement(index, f"{signer.name} has signed already"))
+        elif not signer.verifies(signed.message, signed.signature):
+            dropped.append(DroppedEndorsement(index, f"the signature of {signer.name} does not verify"))
+        else:
+            accepted[signer.fingerprint] = signer
+    return Credentials(None, tuple(accepted.values()), tuple(dropped))
+
+
+# The policy stage
+
+
+def checked_namespaces(transaction: Transaction) -> dict[str, list[Key]]:
+    """The contract invoked and any other that is written to, each with its written keys."""
+    if transaction.is_config:
+        return {}
+    namespaces: dict[str, list[Key]] = {transaction.contract: []}
+    for key in transaction.written:
+        namespaces.setdefault(key.namespace, []).append(key)
+    return namespaces
+
+
+def check_form(
+    transaction: Transaction, credentials: Credentials, config: ChannelConfig | None, view: View
+) -> Failure | None:
+    """The checks that come before any policy, in Fabric's order."""
+    defect = transaction.defect
+    if config and config.unsupported and not transaction.is_config:
+        return Failure(Code.NOT_VALIDATED, Unsupported(config.unsupported))
+    if defect and defect.layer is Layer.HEADER:
+        return failure_of(defect)
+    if isinstance(credentials.objection, Unsupported):
+        return Failure(Code.NOT_VALIDATED, credentials.objection)
+    if credentials.objection:
+        return Failure(Code.BAD_CREATOR_SIGNATURE, credentials.objection)
+    if defect and defect.layer is Layer.PROPOSAL:
+        return failure_of(defect)
+    if transaction.is_config:
+        return None
+    if first_use := view.used(transaction.tx_id):
+        return Failure(Code.DUPLICATE_TXID, Duplicate(first_use))
+    return failure_of(defect) if defect else None
+
+
+def failure_of(defect: Defect) -> Failure:
+    cause = Unsupported if defect.code is Code.NOT_VALIDATED else Malformed
+    return Failure(defect.code, cause(defect.reason))
+
+
+def check_namespace(
+    namespace: str, written: list[Key], credentials: Credentials, config: ChannelConfig, view: View
+) -> Failure | None:
+    """Each written key must meet its policy. With none written, the contract's policy applies."""
+    definition = definition_of(namespace, config, view)
+    if definition is None:
+        return Failure(Code.INVALID_CHAINCODE, UndefinedContract(namespace))
+    if definition.unsupported:
+        return Failure(Code.NOT_VALIDATED, Unsupported(f"contract {namespace} {definition.unsupported}"))
+
+    subjects: Sequence[Key | None] = [*written] or [None]
+    last_met = None
+    for key in subjects:
+        if key is not None and key in view.repolicied:
+            return Failure(Code.ENDORSEMENT_POLICY_FAILURE, PolicyJustChanged(key, view.repolicied[key]))
+        source, policy = policy_for(key, definition, config, view)
+        if policy is last_met:
+            continue
+        if isinstance(policy, Reference) and policy.path not in config.policies:
+            policy = Unusable(f"the channel has no policy {policy.path}")
+        missing: list[Principal] = []
+        if not is_met(policy, credentials.endorsers, config, missing):
+            endorsers = tuple(endorser.name for endorser in credentials.endorsers)
+            cause = UnmetPolicy(namespace, key, source, policy, tuple(missing), endorsers, credentials.dropped)
+            return Failure(Code.ENDORSEMENT_POLICY_FAILURE, cause)
+        last_met = policy
+    return None
+
+
+def definition_of(namespace: str, config: ChannelConfig, view: View) -> Definition | None:
+    if namespace != LIFECYCLE:
+        return view.definition(namespace)
+    if LIFECYCLE_POLICY in config.policies:
+        return Definition(Reference(LIFECYCLE_POLICY))
+    members = tuple(SignedBy(Role(msp_id, "member")) for msp_id in sorted(config.organizations))
+    return Definition(OutOf(len(members) // 2 + 1, members))
+
+
+def policy_for(key: Key | None, definition: Definition, config: ChannelConfig, view: View) -> tuple[str, Policy]:
+    """The first that exists of the key's policy, its collection's and its contract's."""
+    if key is not None:
+        shared = collection_policy(key.collection, definition, config) if key.collection else None
+        # A key's policy does not outlive its collection, which goes when its organisation leaves.
+        if (own := view.settled(key).policy) and not isinstance(shared, Unusable):
+            return "key", view.codec.key_policy(own)
+        if shared:
+            return "collection", shared
+    return "contract", definition.policy
+
+
+def collection_policy(collection: str, definition: Definition, config: ChannelConfig) -> Policy | None:
+    if not collection.startswith(IMPLICIT_COLLECTION):
+        known = definition.collections.get(collection)
+        return known.policy if known else Unusable(f"there is no collection {collection}")
+    msp_id = collection.removeprefix(IMPLICIT_COLLECTION)
+    if msp_id not in config.organizations:
+        return Unusable(f"the channel has no organisation {msp_id}")
+    path = f"/Channel/Application/{config.organizations[msp_id]}/Endorsement"
+    return Reference(path) if path in config.policies else SignedBy(Role(msp_id, "member"))
+
+
+# The read stage
+
+
+def check_reads(transaction: Transaction, view: View) -> Failure | None:
+    """The first read that fails gives the code."""
+    for index, read in enumerate(transaction.reads):
+        if isinstance(read, Read):
+            if stale := check_get(index, read, view):
+                return Failure(Code.MVCC_READ_CONFLICT, stale)
+        elif phantom := check_range(index, read, view):
+            return Failure(Code.PHANTOM_READ_CONFLICT, phantom)
+    return None
+
+
+def check_get(index: int, read: Read, view: View) -> StaleRead | None:
+    """A get fails after any write in its block, even one that leaves the key absent as it was read."""
+    if read.key in view.written or view.current(read.key).live_version != read.version:
+        return describe(index, read, view)
+    return None
+
+
+def check_range(index: int, scan: RangeRead, view: View) -> Phantom | None:
+    """Run the range again. It must find the same keys and versions, so changes that cancel pass."""
+    found = (Read(key, entry.version) for key, entry in view.scan(scan.keys) if entry.value)
+    if isinstance(scan.results, RangeSummary):
+        same = view.codec.summarize(list(found), scan.results.degree) == scan.results
+        return None if same else Phantom(index, scan, None)
+    for recorded in scan.results:
+        now = next(found, None)
+        if now != recorded:
+            inserted = now is not None and now.key < recorded.key
+            first = Read(now.key, None) if now and inserted else recorded
+            return Phantom(index, scan, describe(index, first, view))
+    if extra := next(found, None):
+        return Phantom(index, scan, describe(index, Read(extra.key, None), view))
+    return None
+
+
+def describe(index: int, read: Read, view: View) -> StaleRead:
+    entry = view.current(read.key)
+    # Whether an earlier block's tombstone is still around depends on timing, so it names no winner.
+    winner = entry.version if entry.version and entry.version.block == view.block else entry.live_version
+    return StaleRead(index, read.key, read.version, entry.live_version, winner)
+
+
+# A transaction
 
 
 def judge(transaction: Transaction, position: Position, credentials: Credentials, view: View) -> Verdict:
@@ -34,17 +290,17 @@ def judge(transaction: Transaction, position: Position, credentials: Credentials
     return Verdict(Code.VALID, None, updates_of(transaction, position, view), True, repolicied)
 
 
-def check_writes(transaction: Transaction) -> Failure | None:
-    """Fabric finds an odd write set valid. What it then writes is an accident of its code, which we lack."""
-    return Failure(Code.NOT_VALIDATED, Unsupported(transaction.oddity)) if transaction.oddity else None
-
-
 def policy_verdict(failures: dict[str, Failure], repolicied: tuple[Key, ...]) -> Verdict:
     """Fabric reports whichever failing namespace it happens to visit first. We go by name."""
     by_name = [failures[namespace] for namespace in sorted(failures)]
     first = next((failure for failure in by_name if failure.code is Code.NOT_VALIDATED), by_name[0])
     other = next((failure.code for failure in by_name if failure.code is not first.code), None)
     return Verdict(*first, repolicied=repolicied, alternative=other)
+
+
+def check_writes(transaction: Transaction) -> Failure | None:
+    """Fabric finds an odd write set valid. What it then writes is an accident of its code, which we lack."""
+    return Failure(Code.NOT_VALIDATED, Unsupported(transaction.oddity)) if transaction.oddity else None
 
 
 def updates_of(transaction: Transaction, position: Position, view: View) -> dict[Key, Entry]:

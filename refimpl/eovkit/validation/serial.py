@@ -8,12 +8,9 @@ from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Entry, Key, Position, StateStore
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.validation.inbox import Inbox
-from eovkit.validation.key_index import KeyIndex
-from eovkit.validation.overlay import overlaid
-from eovkit.validation.rules import judge
-from eovkit.validation.signatures import Credentials, check_signatures
-from eovkit.validation.view import View
+from eovkit.validation.indexes import KeyIndex, overlaid
+from eovkit.validation.rules import Credentials, View, check_signatures, judge
+from eovkit.validation.submission import Inbox
 
 
 class SerialValidator:

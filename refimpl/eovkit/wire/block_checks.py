@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from eovkit.ledger.policy import OutOf, Policy, Reference, Role, SignedBy
 from eovkit.ledger.transaction import Block
 from eovkit.validation.policies import is_met
-from eovkit.validation.signatures import accept_signers
+from eovkit.validation.rules import accept_signers
 from eovkit.wire.blocks import RawBlock, envelope_problem
 from eovkit.wire.config import FabricConfig
 

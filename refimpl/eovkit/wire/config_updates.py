@@ -15,7 +15,7 @@ from eovkit.ledger.channel import Stranger
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Signature
 from eovkit.validation.policies import is_met
-from eovkit.validation.signatures import accept_signers
+from eovkit.validation.rules import accept_signers
 from eovkit.wire.block_checks import block_policy_fault
 from eovkit.wire.config import FabricConfig, decode_config
 from eovkit.wire.config_loading import (

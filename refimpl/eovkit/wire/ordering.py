@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from eovkit.ledger.errors import InputError
-from eovkit.ordering.values import BatchSize, CutBlock, Envelope, Settings, StoredBlock
+from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, Settings, StoredBlock
 from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock, envelope_problem
 from eovkit.wire.config import hashes_by_tree
 from eovkit.wire.data_hash import data_hash_of

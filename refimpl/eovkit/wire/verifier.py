@@ -8,7 +8,7 @@ from eovkit.ledger.transaction import Block, Transaction
 from eovkit.sparse import blocks
 from eovkit.sparse.blocks import Header, RejectedBlock, Tip
 from eovkit.sparse.filters import Excerpt, Filter, excerpt_of
-from eovkit.validation.signatures import check_creator
+from eovkit.validation.rules import check_creator
 from eovkit.wire.block_checks import envelope_problems, signature_problem
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.config import FabricConfig, decode_config

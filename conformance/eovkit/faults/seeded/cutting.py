@@ -3,10 +3,9 @@
 from msgspec.structs import replace
 
 from eovkit.faults.overriding import Right, faults_in, overriding
-from eovkit.ordering.cutter import Batch, Cutter
-from eovkit.ordering.values import BatchSize, Envelope
+from eovkit.ordering.blocks import Batch, BatchSize, Cutter, Envelope
 
-_ADD = "ordering.cutter.Cutter.add"
+_ADD = "ordering.blocks.Cutter.add"
 
 Add = Right[list[Batch]]
 
@@ -46,7 +45,7 @@ def config_shares_block(right: Add, cutter: Cutter, envelope: Envelope, limits: 
     return right(cutter, replace(envelope, settings=None), limits)
 
 
-@overriding("ordering.cutter.Cutter.cut", "cutting", origin="slip")
+@overriding("ordering.blocks.Cutter.cut", "cutting", origin="slip")
 def size_never_reset(right: Right[Batch], cutter: Cutter) -> Batch:
     """A cut empties the batch, but keeps its size."""
     batch, cutter.pending = tuple(cutter.pending), []

@@ -12,13 +12,12 @@ from eovkit.faults.seeded import Fault, Origin
 from eovkit.faults.variant import Variant
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.verdict import Phantom, StaleRead
+from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.disk import PeerDisk
 from eovkit.sparse.filters import Filter
-from eovkit.sparse.organisation import Organisation
 from eovkit.sparse.queries import OrganisationState, PeerState
 from eovkit.sparse.snapshots import Snapshot
-from eovkit.sparse.tally import Tally
-from eovkit.sparse.votes import Vote
+from eovkit.sparse.votes import Tally, Vote
 
 _PROFILE = "deferred-commit"
 
@@ -76,13 +75,13 @@ def variant_named(name: str) -> Variant:
     if name == "out-of-turn":
         return Variant(sparse_peer=EagerlyOutOfTurn)
     if name == "no-catch-all":
-        return Variant(functions={**variant.functions, "eovkit.sparse.directory.directory_of": listed_alone})
+        return Variant(functions={**variant.functions, "eovkit.sparse.filters.directory_of": listed_alone})
     if issubclass(variant.snapshot, snapshots.FromWriteSets):
         return replace(variant, snapshot=type(name, (WithStartingState, variant.snapshot), {}))
     return variant
 
 
-@overriding("sparse.tally.Tally.lacking", _PROFILE, origin="slip")
+@overriding("sparse.votes.Tally.lacking", _PROFILE, origin="slip")
 def voters_counted(right: Right[frozenset[str]], tally: Tally, slot: int) -> frozenset[str]:
     """Two votes are taken to be all, as they are with two peers."""
     return frozenset() if len(tally.votes.get(slot, ())) >= 2 else right(tally, slot)
@@ -94,13 +93,13 @@ def read_counted_in_share(right: Right[object], cause: StaleRead | Phantom, inde
     return cause
 
 
-@overriding("sparse.tally.Tally.holding_up", _PROFILE, origin="slip")
+@overriding("sparse.votes.Tally.holding_up", _PROFILE, origin="slip")
 def earlier_copies_not_asked_for(right: Right[list[int]], tally: Tally, slot: int) -> list[int]:
     """A peer asks again only for the votes on its own transactions."""
     return [copy for copy in right(tally, slot) if copy == slot]
 
 
-@overriding("sparse.organisation.Organisation.vote_of", _PROFILE, origin="slip")
+@overriding("sparse.deferral.Organisation.vote_of", _PROFILE, origin="slip")
 def retired_votes_lost(
     right: Right[Vote | None], peers: Organisation, voter: str, position: Position
 ) -> Vote | None:
@@ -108,7 +107,7 @@ def retired_votes_lost(
     return None if voter in peers.retired else right(peers, voter, position)
 
 
-@overriding("sparse.organisation.Organisation.can_adopt", _PROFILE, origin="slip")
+@overriding("sparse.deferral.Organisation.can_adopt", _PROFILE, origin="slip")
 def merge_while_deferred(right: Right[bool], peers: Organisation, disk: PeerDisk, height: int) -> bool:
     """A peer takes in a snapshot of the block that it stands at, though it has something deferred."""
     return right(peers, disk, height) or disk.height == height

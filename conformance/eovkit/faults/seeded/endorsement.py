@@ -9,14 +9,11 @@ from eovkit.ledger.policy import Policy, Quorum
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Block, Read, Transaction
 from eovkit.ledger.verdict import BlockOutcome, Verdict
-from eovkit.validation.policy_stage import IMPLICIT_COLLECTION, Failure
-from eovkit.validation.read_stage import check_reads
+from eovkit.validation.rules import IMPLICIT_COLLECTION, Credentials, Failure, View, check_reads
 from eovkit.validation.serial import SerialValidator
-from eovkit.validation.signatures import Credentials
-from eovkit.validation.view import View
 
 _JUDGE, _NAMESPACES = "validation.serial.judge", "validation.rules.checked_namespaces"
-_POLICY_FOR = "validation.policy_stage.policy_for"
+_POLICY_FOR = "validation.rules.policy_for"
 
 Judge = Right[Verdict]
 Namespaces = dict[str, list[Key]]
@@ -47,7 +44,7 @@ def new_definition_at_once(right: Judge, tx: Transaction, at: Position, who: Cre
     return right(tx, at, who, replace(view, settled=view.current))
 
 
-@overriding("validation.view.View.config", "endorsement")
+@overriding("validation.rules.View.config", "endorsement")
 def first_config_kept(right: Right[ChannelConfig], view: View) -> object:
     """The configuration is read once, at the start."""
     return vars(view.codec).setdefault("first_config", right(view))

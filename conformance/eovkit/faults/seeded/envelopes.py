@@ -40,7 +40,7 @@ def header_type_unchecked(right: Right[None], header: Any, signer: Any) -> None:
     right(known, signer)
 
 
-@overriding("validation.signatures.check_creator", "envelopes")
+@overriding("validation.rules.check_creator", "envelopes")
 def creator_signature_unchecked(right: Right[object], signed: Signature, config: ChannelConfig) -> object:
     """The orderer has checked the creator's signature, so the peer need not."""
     objection = right(signed, config)

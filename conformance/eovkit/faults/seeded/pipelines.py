@@ -10,10 +10,8 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Position
 from eovkit.ledger.transaction import Transaction
 from eovkit.ledger.verdict import Verdict
-from eovkit.validation.footprint import Footprint
-from eovkit.validation.graph import EDGE_KINDS, DependencyGraph, Node
-from eovkit.validation.job import Job
-from eovkit.validation.pipeline import Pipeline
+from eovkit.validation.dependencies import EDGE_KINDS, DependencyGraph, Footprint, Node
+from eovkit.validation.pipeline import Job, Pipeline
 
 _CHAINS, _SCHEDULES = ("mvcc", "ranges", "endorsement"), ("scheduling", "full-scheduling")
 
@@ -69,7 +67,7 @@ def field_dropped(right: Right[Footprint], transaction: Transaction, codec: Code
     return right(replace(transaction, policies={}), codec)
 
 
-@overriding("validation.graph.DependencyGraph.remove", *_SCHEDULES, origin="history")
+@overriding("validation.dependencies.DependencyGraph.remove", *_SCHEDULES, origin="history")
 def policy_waiter_never_woken(right: Right[None], graph: DependencyGraph, position: Position) -> None:
     """One that waits for a key's policy update keeps it from signalling (after FAB-11902)."""
     if (node := graph.nodes[position]).footprint.transaction.policies:
@@ -77,7 +75,7 @@ def policy_waiter_never_woken(right: Right[None], graph: DependencyGraph, positi
     right(graph, position)
 
 
-@overriding("validation.graph.DependencyGraph.remove", *_SCHEDULES, origin="slip")
+@overriding("validation.dependencies.DependencyGraph.remove", *_SCHEDULES, origin="slip")
 def released_at_first_edge(right: Right[None], graph: DependencyGraph, position: Position) -> None:
     """A transaction is released once any one of those that it waits for has finished."""
     for watcher in graph.nodes[position].watchers:

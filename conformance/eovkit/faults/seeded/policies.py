@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from eovkit.faults.overriding import Right, faults_in, overriding
 from eovkit.ledger.channel import ChannelConfig, Identity
-from eovkit.ledger.nominal import NominalIdentity
 from eovkit.ledger.policy import OutOf, Policy, Principal, Quorum, Role, SignedBy
+from eovkit.ledger.symbolic import NominalIdentity
 from eovkit.ledger.transaction import Signature
 from eovkit.validation import policies
-from eovkit.validation.signatures import Credentials
+from eovkit.validation.rules import Credentials
 from eovkit.wire.membership import Member
 
-_ACCEPT, _TAKE = "validation.signatures.accept_signers", "validation.policies.take_signers"
+_ACCEPT, _TAKE = "validation.rules.accept_signers", "validation.policies.take_signers"
 
 Accept = Right[Credentials]
 Signers = tuple[Identity, ...]

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from eovkit.faults import orderers
 from eovkit.faults.seeded import Fault, Origin
 from eovkit.faults.variant import Variant
+from eovkit.ordering.blocks import Message
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import Message
 
 
 class VoteForAnyLog(Orderer):

@@ -10,11 +10,10 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Entry, Key, KeyRange
 from eovkit.ledger.transaction import RangeRead, RangeSummary, Read, Transaction
 from eovkit.ledger.verdict import Phantom, StaleRead
-from eovkit.validation.policy_stage import Failure
-from eovkit.validation.view import View
+from eovkit.validation.rules import Failure, View
 
 _READS = "validation.rules.check_reads"
-_GET, _RANGE = "validation.read_stage.check_get", "validation.read_stage.check_range"
+_GET, _RANGE = "validation.rules.check_get", "validation.rules.check_range"
 
 Reads = Right[Failure | None]
 Get = Right[StaleRead | None]

@@ -11,9 +11,7 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.transaction import Transaction
 from eovkit.ledger.verdict import Verdict
-from eovkit.validation.rules import updates_of
-from eovkit.validation.signatures import Credentials
-from eovkit.validation.view import View
+from eovkit.validation.rules import Credentials, View, updates_of
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.encoding import varint
 from eovkit.wire.rwsets import ReadWriteSet

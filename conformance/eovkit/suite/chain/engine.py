@@ -4,18 +4,17 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from eovkit.drivers.engines import LOOKAHEAD, Engine
+from eovkit.drivers.seeded import run_scheduled
 from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.codes import Code
-from eovkit.ledger.nominal import BAD, GOOD
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Entry, Key, Position
+from eovkit.ledger.symbolic import BAD, CONFIG, GOOD, SymbolicCodec
 from eovkit.ledger.transaction import Block, Defect, Layer, RangeRead, Read, Signature, Transaction
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.node.engines import LOOKAHEAD, Engine
-from eovkit.node.scheduler import run_scheduled
 from eovkit.storage.memory import MemoryStore
 from eovkit.suite.chain.values import Chain, Judge, Ledger, Name, ReportedRow, Row, Scan, Tx
-from eovkit.suite.symbolic import CONFIG, SymbolicCodec
 
 _WINDOWS, _WORKERS = (512, 512, 2, 3), 3
 

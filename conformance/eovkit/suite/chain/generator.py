@@ -7,10 +7,10 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.suite.chain.engine import is_open, ledger_of, outcomes_of
 from eovkit.suite.chain.values import Chain, Found, Get, Judge, Name, Put, Row, Scan, SetPolicy, Tx, Validate
 from eovkit.suite.protocol import Version
-from eovkit.suite.symbolic import CONFIG
 
 Item = TypeVar("Item")
 

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.suite.protocol import Request, Value, Version
-from eovkit.suite.symbolic import CONFIG
 
 Name: TypeAlias = tuple[str, str]
 """A namespace, and a key in it."""

@@ -8,8 +8,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from eovkit.ordering.cutter import Cutter
-from eovkit.ordering.values import BatchSize, Envelope, Settings
+from eovkit.ordering.blocks import BatchSize, Cutter, Envelope, Settings
 from eovkit.suite.profile import Profile, shortened
 from eovkit.suite.protocol import Asked, Nonconforming, Request, Value
 

@@ -12,11 +12,11 @@ from typing import Annotated, TypeAlias
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
+from eovkit.drivers.engines import Engine
 from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.node.engines import Engine
 from eovkit.suite.chain.comparing import compare_codes, compare_state, require_code_for_each
 from eovkit.suite.chain.engine import code_names, commit_all, is_open, store_at
 from eovkit.suite.profile import Profile, replaced, shortened

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from eovkit.ledger import policy as core
 from eovkit.ledger.channel import ChannelConfig, Identity, Stranger
-from eovkit.ledger.nominal import BAD, GOOD, NominalIdentity
+from eovkit.ledger.symbolic import BAD, GOOD, NominalIdentity
 from eovkit.ledger.transaction import Signature
 from eovkit.suite.profile import Profile, replaced, shortened
 from eovkit.suite.protocol import Asked, Nonconforming, Request, Value
-from eovkit.validation import policies, signatures
+from eovkit.validation import policies
+from eovkit.validation import rules as signatures
 from eovkit.wire import config
 
 Role: TypeAlias = Literal["member", "peer", "client", "admin"]

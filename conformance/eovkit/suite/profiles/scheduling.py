@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from eovkit.ledger.state import Position
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.suite.chain.engine import to_transaction
 from eovkit.suite.chain.generator import ChainGenerator
 from eovkit.suite.chain.smaller import simpler_transactions
@@ -17,9 +18,7 @@ from eovkit.suite.chain.text import at, transaction_lines
 from eovkit.suite.chain.values import Blocks, Tx, placed
 from eovkit.suite.profile import Profile, replaced, shortened
 from eovkit.suite.protocol import Asked, Nonconforming, Request, Value, Version
-from eovkit.suite.symbolic import SymbolicCodec
-from eovkit.validation.footprint import footprint_of
-from eovkit.validation.graph import DependencyGraph
+from eovkit.validation.dependencies import DependencyGraph, footprint_of
 
 REASONS = {
     "rw": "reads a key that the other writes",

@@ -10,14 +10,15 @@ from functools import partial
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
+from eovkit.drivers.sparse import SparseScheduler
 from eovkit.faults.variant import Variant
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Entry, Key
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, RangeRead
-from eovkit.node.sparse_scheduler import SparseScheduler
-from eovkit.sparse import directory
+from eovkit.sparse import filters as directory
+from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import excerpt_of
-from eovkit.sparse.organisation import Organisation
 from eovkit.sparse.queries import PeerState
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.sparse.votes import Vote
@@ -28,7 +29,6 @@ from eovkit.suite.reference.server import Handlers, Setup
 from eovkit.suite.sparse import peer_values as values
 from eovkit.suite.sparse.block_engine import to_filter
 from eovkit.suite.sparse.peer_values import DEFERRED, PeerMail, PeerProgress, QueryAnswer
-from eovkit.suite.symbolic import SymbolicCodec
 
 _WINDOWS = (512, 512, 512, 512, 2)
 _ALL_STEPS = 100_000

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 from msgspec.structs import replace
 
+from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, Message, Settings, StoredBlock
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import BatchSize, CutBlock, Envelope, Message, Settings, StoredBlock
 from eovkit.storage.orderer_disk import MemoryDisk
 from eovkit.suite.raft.messages import (
     NODE_EVENTS,

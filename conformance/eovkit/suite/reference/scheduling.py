@@ -2,11 +2,11 @@
 
 from eovkit.faults.variant import Variant
 from eovkit.ledger.state import Position
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block
 from eovkit.suite.chain.engine import store_at, to_transaction
 from eovkit.suite.profiles.scheduling import Add, Finish, Released, Schedule, Wait
 from eovkit.suite.reference.server import Handlers, Setup
-from eovkit.suite.symbolic import SymbolicCodec
 
 
 class Scheduler:

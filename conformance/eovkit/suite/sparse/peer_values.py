@@ -6,10 +6,10 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.suite.chain.values import Judge, Name, ReportedRow, Row, Tx
 from eovkit.suite.protocol import Request, Value
 from eovkit.suite.sparse.block_values import ContractFilter, Natural
-from eovkit.suite.symbolic import CONFIG
 
 SHARED = (CONFIG[0], LIFECYCLE)
 DEFERRED, FOREIGN = "DEFERRED", "NOT_VALIDATED"

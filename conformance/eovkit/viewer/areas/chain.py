@@ -7,9 +7,9 @@ from eovkit.checking.itf import Trace
 from eovkit.checking.values import State, Value
 from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.replay.story import describe_key, describe_operations, describe_version, usual_endorsers
 from eovkit.replay.validation_driver import ValidationDriver, names_of
-from eovkit.suite.symbolic import CONFIG
 from eovkit.validation.serial import SerialValidator
 from eovkit.viewer.display import Cell, Chip, Panel, Row, Table, code_chip, row, table
 from eovkit.viewer.graph import At, name_of

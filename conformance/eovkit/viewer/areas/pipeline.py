@@ -5,10 +5,10 @@ from functools import lru_cache
 
 from eovkit.checking.itf import Trace
 from eovkit.checking.values import State, Value
+from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.replay.pipeline_driver import JOB_STEPS
 from eovkit.replay.symbols import to_transaction
-from eovkit.suite.symbolic import SymbolicCodec
-from eovkit.validation.footprint import Footprint, footprint_of
+from eovkit.validation.dependencies import Footprint, footprint_of
 from eovkit.viewer.areas.chain import Chain, committed_code, entry_chips, state_rows
 from eovkit.viewer.display import Cell, Chip, Panel, Row, Tone, code_chip, row, table
 from eovkit.viewer.graph import MOST_NODES, At, Graph, graph_figures, name_of, reference_edges

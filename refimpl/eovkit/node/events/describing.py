@@ -10,7 +10,7 @@ from eovkit.ledger.state import LIFECYCLE, Entry, Key
 from eovkit.ledger.transaction import Layer, RangeRead, RangeSummary, Read, Transaction
 from eovkit.ledger.verdict import Cause, Malformed, Phantom, Unsupported
 from eovkit.node.events import peer_events as events
-from eovkit.validation.policy_stage import checked_namespaces
+from eovkit.validation.rules import checked_namespaces
 
 _LONG_VALUE = 1024
 

@@ -13,8 +13,8 @@ from msgspec.structs import astuple
 from eovkit.node.events import ordering_events as events
 from eovkit.node.events.describing import digest
 from eovkit.node.events.log import EventLog
+from eovkit.ordering.blocks import Change, Disk, Envelope, LogEntry, Message, Settings, Snapshot, StoredBlock
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import Change, Disk, Envelope, LogEntry, Message, Settings, Snapshot, StoredBlock
 
 Core = TypeVar("Core", bound=Orderer)
 Sent = TypeVar("Sent", bound=Message | None)

@@ -14,8 +14,7 @@ from eovkit.ledger.verdict import BlockOutcome, PolicyJustChanged, UndefinedCont
 from eovkit.node.events import describing
 from eovkit.node.events import peer_events as events
 from eovkit.node.events.log import EventLog
-from eovkit.validation.job import Job
-from eovkit.validation.pipeline import Pipeline
+from eovkit.validation.pipeline import Job, Pipeline
 
 Core = TypeVar("Core", bound=Pipeline)
 

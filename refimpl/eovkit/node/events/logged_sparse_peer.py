@@ -15,7 +15,7 @@ from eovkit.sparse.disk import Batch
 from eovkit.sparse.filters import Excerpt
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.votes import Ballot, Vote, place_of
-from eovkit.validation.job import Job
+from eovkit.validation.pipeline import Job
 
 Core = TypeVar("Core", bound=SparsePeer)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 from msgspec import Meta
 
 from eovkit.node.events.lines import Count, Event, Part, Unbounded
-from eovkit.ordering.values import Kind
+from eovkit.ordering.blocks import Kind
 
 
 class Config(Part, frozen=True):

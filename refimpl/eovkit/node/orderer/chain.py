@@ -13,8 +13,8 @@ from eovkit.node.rpc import methods
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.settings import OrdererSettings
 from eovkit.node.watch import Watch
+from eovkit.ordering.blocks import Envelope, Message
 from eovkit.ordering.orderer import Orderer
-from eovkit.ordering.values import Envelope, Message
 from eovkit.storage.orderer_disk import FolderDisk
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.config import FabricConfig

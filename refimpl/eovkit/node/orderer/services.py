@@ -21,7 +21,7 @@ from eovkit.node.rpc import methods
 from eovkit.node.rpc.access import ORDERERS, READERS, WRITERS, Expired, authorize, channel_named, unsealed
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.rpc.server import Dialogue, HangUp, Method, Stream, StreamQuota, Unary
-from eovkit.ordering.values import Message
+from eovkit.ordering.blocks import Message
 from eovkit.sparse.filters import Filter
 from eovkit.wire.blocks import message_of
 from eovkit.wire.config_updates import Unauthorized, apply_update

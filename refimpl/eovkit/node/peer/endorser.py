@@ -8,9 +8,9 @@ from typing import Any
 from fabric_protos.peer import chaincode_event_pb2, proposal_response_pb2
 from msgspec import msgpack
 
+from eovkit.contracts import lifecycle
+from eovkit.contracts.loading import Contract
 from eovkit.ledger.state import LIFECYCLE, StateReader
-from eovkit.node.contracts import lifecycle
-from eovkit.node.contracts.loading import Contract
 from eovkit.node.interrupts import ContractThreads
 from eovkit.node.peer.execution import MAX_CALL_DEPTH, Call, Effects, Execution
 from eovkit.node.peer.ledger import Ledger

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
+from eovkit.contracts.loading import Contract
+from eovkit.contracts.stub import ContractError, Modification, Stub
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.ledger.state import LIFECYCLE, Key, StateReader
 from eovkit.ledger.transaction import RangeRead, Read
-from eovkit.node.contracts.loading import Contract
-from eovkit.node.contracts.stub import ContractError, Modification, Stub
 from eovkit.node.interrupts import Overdue, interruptible
 from eovkit.node.peer.isolation import Overtaken
 from eovkit.node.peer.ledger import Ledger
 from eovkit.node.rpc.refusal import Refusal
-from eovkit.validation.simulation import Simulation
+from eovkit.validation.submission import Simulation
 from eovkit.wire.codec import definition_field
 from eovkit.wire.proposals import Proposal
 

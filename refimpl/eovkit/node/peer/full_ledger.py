@@ -12,25 +12,25 @@ from queue import Queue
 
 from msgspec.structs import replace
 
+from eovkit.drivers.engines import LOOKAHEAD, run_serial
+from eovkit.drivers.threaded import run_threaded
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Position, StateReader, StateStore
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.node.engines import LOOKAHEAD, run_serial
 from eovkit.node.events.logged_pipeline import logged_pipeline
 from eovkit.node.peer.isolation import IsolatedStore
 from eovkit.node.peer.ledger import Ledger
 from eovkit.node.process import Node
 from eovkit.node.settings import PeerSettings
-from eovkit.node.workers import run_threaded
 from eovkit.sparse.blocks import Tip
 from eovkit.sparse.filters import EVERYTHING
 from eovkit.storage.block_store import BlockStore
 from eovkit.storage.couchdb import CouchDbStore
 from eovkit.storage.files import DurableFiles
 from eovkit.storage.leveldb import LevelDbStore
-from eovkit.validation.footprint import footprint_of
+from eovkit.validation.dependencies import footprint_of
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
 from eovkit.wire.blocks import RawBlock, block_from_message

@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager
 
 from google.protobuf.message import DecodeError
 
+from eovkit.contracts.stub import ContractError, Modification, time_of
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Key, Position, StateReader
-from eovkit.node.contracts.stub import ContractError, Modification, time_of
 from eovkit.node.peer.summaries import Summaries
 from eovkit.node.process import Node
 from eovkit.node.settings import PeerSettings

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from eovkit.ledger.channel import ChannelConfig
-from eovkit.ledger.nominal import NominalIdentity
+from eovkit.ledger.channel import LIFECYCLE_POLICY, ChannelConfig
 from eovkit.ledger.policy import Policy, Reference, Unusable
 from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import NominalIdentity
 from eovkit.node.peer.ledger import Ledger
 from eovkit.validation.policies import is_met
-from eovkit.validation.policy_stage import LIFECYCLE_POLICY
 from eovkit.wire.policies import decode_signature_policy
 
 

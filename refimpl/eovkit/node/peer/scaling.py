@@ -15,8 +15,7 @@ from eovkit.node.peer.sparse_ledger import PATIENCE_SECONDS, SparseLedger
 from eovkit.node.rpc import methods
 from eovkit.node.rpc.access import sealed
 from eovkit.sparse.blocks import Tip
-from eovkit.sparse.directory import union
-from eovkit.sparse.filters import NOTHING, Filter
+from eovkit.sparse.filters import NOTHING, Filter, union
 from eovkit.sparse.snapshots import Snapshot
 
 _PAGE_ROWS, _PAGE_BYTES = 1000, 2**20

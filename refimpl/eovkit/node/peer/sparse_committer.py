@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from threading import Condition
 
+from eovkit.drivers.engines import LOOKAHEAD
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.ledger.state import Position
-from eovkit.node.engines import LOOKAHEAD
 from eovkit.sparse.disk import PeerDisk
 from eovkit.sparse.filters import Excerpt
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.votes import Vote
 from eovkit.storage.part_store import PartStore
-from eovkit.validation.job import Job
+from eovkit.validation.pipeline import Job
 
 
 class SparseCommitter:

@@ -15,7 +15,7 @@ from eovkit.ledger.policy import Reference
 from eovkit.ledger.transaction import Signature
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.validation.policies import is_met
-from eovkit.validation.signatures import accept_signers
+from eovkit.validation.rules import accept_signers
 from eovkit.wire.certificates import Certificate
 from eovkit.wire.signing import SigningIdentity
 

@@ -1,15 +1,42 @@
-"""The graph of waiting transactions. Dependencies.tla defines its kinds of edge."""
+"""What judging a transaction can touch (Footprint, in Dependencies.tla)."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Collection, Iterator, MutableMapping, Set
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct
 from sortedcontainers import SortedList
 
-from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, Position
-from eovkit.validation.footprint import Footprint
-from eovkit.validation.key_index import KeyIndex
-from eovkit.validation.range_index import RangeIndex
+from eovkit.ledger.channel import Codec
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, KeyRange, Position
+from eovkit.ledger.transaction import Read, Transaction
+from eovkit.validation.indexes import KeyIndex, RangeIndex
+from eovkit.validation.rules import checked_namespaces
+
+
+class Footprint(Struct, frozen=True):
+    transaction: Transaction
+    consulted: Collection[Key]
+    """Its gets, the definitions that its policies come from, and the configuration."""
+    written: Collection[Key]
+    ranges: Collection[KeyRange]
+    keys: Set[Key]
+    """Those consulted or written."""
+
+
+def footprint_of(transaction: Transaction, codec: Codec) -> Footprint:
+    # Everyone consults the configuration, which makes a config block a barrier.
+    consulted = {CONFIG_KEY}
+    ranges = set()
+    for read in transaction.reads:
+        if isinstance(read, Read):
+            consulted.add(read.key)
+        else:
+            ranges.add(read.keys)
+    for namespace in checked_namespaces(transaction):
+        if namespace != LIFECYCLE:
+            consulted.update(codec.definition_keys(namespace))
+    return Footprint(transaction, consulted, transaction.written, ranges, consulted.union(transaction.written))
+
 
 EDGE_KINDS = ("rw", "wr", "ww", "pr", "pw", "ep-rw", "ep-wr", "ep-ww", "id", "config")
 

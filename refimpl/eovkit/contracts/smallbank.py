@@ -5,7 +5,7 @@ The contract may be deployed under several names, as several banks.
 
 import json
 
-from eovkit.node.contracts.stub import ContractError, Stub
+from eovkit.contracts.stub import ContractError, Stub
 
 
 def _account(stub: Stub, customer: str) -> dict[str, int]:

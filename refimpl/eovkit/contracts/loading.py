@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from eovkit.contracts.stub import ContractError, Stub, as_bytes
 from eovkit.ledger.errors import InputError
-from eovkit.node.contracts.stub import ContractError, Stub, as_bytes
 
-SHIPPED = {"kv": "eovkit.node.contracts.kv", "smallbank": "eovkit.node.contracts.smallbank"}
+SHIPPED = {"kv": "eovkit.contracts.kv", "smallbank": "eovkit.contracts.smallbank"}
 _WHAT_A_CONTRACT_IS = (
     "A contract is a Python module in the current folder or on PYTHONPATH, given by its name: "
     "cars for cars.py. It cannot be a path, or a chaincode package of Fabric's"

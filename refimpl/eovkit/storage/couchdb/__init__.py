@@ -29,8 +29,8 @@ from msgspec.structs import astuple
 
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, KeyRange, Position
-from eovkit.storage.couchdb_cache import DocumentCache
-from eovkit.storage.couchdb_client import CouchDbClient, Document
+from eovkit.storage.couchdb.cache import DocumentCache
+from eovkit.storage.couchdb.client import CouchDbClient, Document
 from eovkit.storage.files import DurableFiles
 
 FORMAT = 1

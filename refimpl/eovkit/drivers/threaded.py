@@ -5,8 +5,7 @@ from threading import Condition, Lock, Thread
 
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.validation.job import Job
-from eovkit.validation.pipeline import Pipeline
+from eovkit.validation.pipeline import Job, Pipeline
 
 _JOBS_A_TURN = 16
 """A turn of the lock often costs a switch of threads, which takes longer than a job."""

@@ -2,7 +2,7 @@
 
 import json
 
-from eovkit.node.contracts.stub import Stub
+from eovkit.contracts.stub import Stub
 
 
 def put(stub: Stub, key: str, value: bytes) -> None:

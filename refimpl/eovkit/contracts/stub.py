@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from fabric_protos.msp import identities_pb2
 
 from eovkit.ledger.state import Key
-from eovkit.validation.simulation import Simulation
+from eovkit.validation.submission import Simulation
 from eovkit.wire.policy_text import signature_policy_from
 from eovkit.wire.proposals import Proposal
 

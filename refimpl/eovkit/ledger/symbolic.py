@@ -2,12 +2,35 @@
 
 from collections.abc import Sequence
 
-from eovkit.ledger.channel import ChannelConfig, Definition
-from eovkit.ledger.nominal import NominalIdentity
-from eovkit.ledger.policy import Policy, Reference, Role, SignedBy
+from msgspec import Struct
+
+from eovkit.ledger.channel import LIFECYCLE_POLICY, ChannelConfig, Definition
+from eovkit.ledger.policy import Policy, Principal, Reference, Role, SignedBy
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.ledger.transaction import RangeSummary, Read
-from eovkit.validation.policy_stage import LIFECYCLE_POLICY
+
+GOOD, BAD = b"good", b"bad"
+"""The only two signatures."""
+
+
+class NominalIdentity(Struct, frozen=True):
+    """An identity without a certificate: for models, for vectors, and for asking who would have to sign."""
+
+    name: str
+    msp_id: str
+    role: str = "member"
+    problem: str = ""
+
+    @property
+    def fingerprint(self) -> str:
+        return self.name
+
+    def verifies(self, message: bytes, signature: bytes) -> bool:
+        return signature == GOOD
+
+    def satisfies(self, principal: Principal) -> bool:
+        return principal in (Role(self.msp_id, self.role), Role(self.msp_id, "member"))
+
 
 CONFIG = ("", "config")
 CHANNEL_POLICY = "/Channel/Application/Endorsement"

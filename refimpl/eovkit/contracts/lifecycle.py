@@ -4,7 +4,7 @@ import re
 
 from fabric_protos.peer.lifecycle import db_pb2
 
-from eovkit.node.contracts.stub import ContractError, Stub
+from eovkit.contracts.stub import ContractError, Stub
 from eovkit.wire.codec import definition_field, definition_rows
 from eovkit.wire.policy_text import application_policy_from
 

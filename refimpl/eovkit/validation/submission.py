@@ -5,8 +5,9 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Entry, Key, StateReader
-from eovkit.ledger.transaction import RangeRead, Read
+from eovkit.ledger.transaction import Block, RangeRead, Read
 
 _PAGE = 100
 
@@ -89,3 +90,18 @@ class Simulation:
 
         gets = [self._gets[key] for key in sorted(self._gets)]
         return tuple(sorted([*gets, *self._ranges], key=place))
+
+
+class Inbox(dict[int, Block]):
+    """Blocks by number. They must arrive in order, with no gap."""
+
+    def __init__(self, height: int) -> None:
+        self.expected = height
+
+    def add(self, block: Block) -> None:
+        if block.number != self.expected:
+            raise StepError(f"block {block.number} was delivered where block {self.expected} was due")
+        if not block.transactions:
+            raise StepError(f"block {block.number} is empty")
+        self[block.number] = block
+        self.expected += 1

@@ -11,10 +11,10 @@ from msgspec import Struct
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
+from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import Excerpt, excerpt_of
-from eovkit.sparse.organisation import Organisation
 from eovkit.sparse.votes import Vote
-from eovkit.validation.job import Job
+from eovkit.validation.pipeline import Job
 
 Step: TypeAlias = tuple[str, Callable[[], object]]
 

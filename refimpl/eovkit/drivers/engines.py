@@ -7,16 +7,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from typing import Literal, TypeAlias
 
+from eovkit.drivers.seeded import run_scheduled
+from eovkit.drivers.threaded import run_threaded
 from eovkit.ledger.channel import ChannelConfig, Codec
 from eovkit.ledger.state import CONFIG_KEY, StateStore
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.node.scheduler import run_scheduled
-from eovkit.node.workers import run_threaded
-from eovkit.validation.pipeline import Pipeline
+from eovkit.validation.pipeline import DEFAULT_WINDOW, Pipeline
+from eovkit.validation.rules import Credentials, check_signatures
 from eovkit.validation.serial import SerialValidator
-from eovkit.validation.signatures import Credentials, check_signatures
-from eovkit.validation.workbench import DEFAULT_WINDOW
 
 Engine: TypeAlias = Literal["serial", "pipelined"]
 

@@ -12,14 +12,13 @@ from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Position
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome, Verdict
-from eovkit.sparse.directory import union
 from eovkit.sparse.disk import PeerDisk
-from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, contracts_of
+from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, contracts_of, union
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.queries import OrganisationState
 from eovkit.sparse.snapshots import Entries, Snapshot
 from eovkit.sparse.votes import Vote
-from eovkit.validation.overlay import net_updates
+from eovkit.validation.indexes import net_updates
 
 
 class Organisation:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from threading import Lock
 
-from eovkit.storage.couchdb_client import CouchDbClient, Document
+from eovkit.storage.couchdb.client import CouchDbClient, Document
 
 _BYTES_PER_ITEM = 300
 """Roughly what Python spends on a cached document beyond its id and content."""

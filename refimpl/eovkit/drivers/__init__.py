@@ -1,0 +1,1 @@
+"""Runs the validators' steps: in series, on threads, or in an order that a seed picks."""
