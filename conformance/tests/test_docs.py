@@ -42,7 +42,8 @@ def test_the_map_has_every_action_and_no_unread_row():
         if module.startswith("MC")
         for name in re.findall(r'(?:Named\(|Did\(|step.name = )"(\w+)"', text)
     }
-    assert recorded - {"Init"} <= {definition for _, definition, _ in MAP}
+    # Advance moves a proof's history variable and nothing of the protocol, so no Python performs it.
+    assert recorded - {definition for _, definition, _ in MAP} == {"Init", "Advance"}
     assert len(MAP) == len(re.findall(r"^\|.*`", PAGES["map"], re.MULTILINE))
 
 
