@@ -5,7 +5,7 @@ from eovkit.checking.itf import Trace, read_trace
 from eovkit.checking.models import Model, load_models
 from eovkit.checking.traces import generate_traces
 from eovkit.contracts.stub import ContractError, Stub
-from eovkit.faults.variant import Variant
+from eovkit.drivers.variant import Variant
 from eovkit.forensics.advise import Advice, advise
 from eovkit.forensics.audit import audit_ledger
 from eovkit.forensics.diff import Comparison, diff

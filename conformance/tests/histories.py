@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from eovkit.faults.variant import REFERENCE
+from eovkit.drivers.variant import REFERENCE
 from eovkit.ledger.symbolic import CONFIG
 from eovkit.replay.symbols import NO_VERSION
 from eovkit.replay.validation_driver import ValidationDriver

@@ -12,7 +12,7 @@ from eovkit.checking.locations import TRACES
 from eovkit.drivers.engines import validate
 from eovkit.drivers.seeded import run_scheduled
 from eovkit.drivers.threaded import run_threaded
-from eovkit.faults.variant import REFERENCE
+from eovkit.drivers.variant import REFERENCE
 from eovkit.ledger.state import Key
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, Read, Transaction

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from eovkit.api import Nonconforming, load_vectors
 from eovkit.authoring.raft import Scenario, script_of, vectors
+from eovkit.drivers.variant import REFERENCE
 from eovkit.faults.seeded.raft import FAULTS
-from eovkit.faults.variant import REFERENCE
 from eovkit.suite.cases import failure_of
 from eovkit.suite.profiles import profile_named
 from eovkit.suite.raft.messages import CommittedBlock, NewCluster, RestartNode, SentMessage

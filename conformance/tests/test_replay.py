@@ -14,8 +14,8 @@ from eovkit.checking.models import HOLDS, load_models
 from eovkit.checking.tlc import run_tlc, workspace
 from eovkit.checking.traces import generate_traces
 from eovkit.checking.values import Map, Record
+from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.faults.catalog import VARIANTS
-from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ordering.blocks import Kind
 from eovkit.replay.player import replay_paths, replay_traces
 from eovkit.validation.dependencies import EDGE_KINDS

@@ -3,8 +3,8 @@
 import pytest
 
 from eovkit.drivers.sparse import SparseScheduler
+from eovkit.drivers.variant import REFERENCE
 from eovkit.faults.catalog import VARIANTS
-from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.symbolic import CONFIG, GOOD, SymbolicCodec

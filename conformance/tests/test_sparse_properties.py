@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eovkit.checking.locations import LEDGER
+from eovkit.drivers.variant import REFERENCE
 from eovkit.faults.catalog import VARIANTS
-from eovkit.faults.variant import REFERENCE
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.symbolic import SymbolicCodec

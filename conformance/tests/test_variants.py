@@ -6,6 +6,7 @@ import shlex
 import sys
 from importlib import import_module
 from inspect import isfunction
+from types import ModuleType
 
 import pytest
 
@@ -46,6 +47,18 @@ def test_a_rule_is_replaced_whatever_name_its_caller_has_for_it(trace, name):
     with pytest.raises(SystemExit):
         replay_paths([trace], Variant(functions={name: lambda *_: sys.exit()}))
     assert rules.judge is serial.judge is right
+
+
+def test_only_the_module_that_defines_a_replacement_keeps_the_right_rule(monkeypatch):
+    right, modules = rules.judge, {}
+    for name in ("home", "neighbour"):
+        modules[name] = module = ModuleType(f"eovkit.some_area.{name}")
+        exec("from eovkit.validation.rules import judge\ndef wrong(): return judge", vars(module))
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+    with Variant(functions={JUDGE: modules["home"].wrong}).in_force():
+        assert modules["neighbour"].judge is rules.judge is not right
+        assert rules.judge() is right
+    assert modules["neighbour"].judge is right
 
 
 def test_no_rule_of_the_core_is_held_where_a_variant_cannot_reach_it():

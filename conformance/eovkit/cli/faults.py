@@ -7,9 +7,9 @@ from pathlib import Path
 from eovkit.cli.junit import Case, require_place, write_junit
 from eovkit.cli.output import AS_EXPECTED, FINDING, note, print_json, say
 from eovkit.drivers.engines import Engine
+from eovkit.drivers.variant import Variant
 from eovkit.faults.catalog import load_variant
 from eovkit.faults.seeded import seeded_faults
-from eovkit.faults.variant import Variant
 from eovkit.forensics.wording import plural
 from eovkit.ledger.errors import InputError
 from eovkit.suite.conform import DEFAULT_CASES

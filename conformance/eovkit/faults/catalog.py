@@ -4,8 +4,8 @@ import importlib
 import sys
 from pathlib import Path
 
+from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.faults import buffers, deferral, edges, fate, orderers, serial_rules, snapshots, sparse_blocks
-from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError
 from eovkit.validation.dependencies import EDGE_KINDS
 

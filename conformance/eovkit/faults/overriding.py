@@ -5,8 +5,8 @@ from pkgutil import resolve_name
 from typing import TypeAlias, TypeVar
 
 from eovkit.drivers.engines import Engine
+from eovkit.drivers.variant import Variant
 from eovkit.faults.seeded import Fault, Origin
-from eovkit.faults.variant import Variant
 
 Result = TypeVar("Result")
 Right: TypeAlias = Callable[..., Result]

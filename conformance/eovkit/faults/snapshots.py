@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from weakref import WeakKeyDictionary
 
-from eovkit.faults.variant import Variant
+from eovkit.drivers.variant import Variant
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Entry, Key, Position

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from eovkit.faults.variant import Variant
+from eovkit.drivers.variant import Variant
 from eovkit.sparse.blocks import Header, Reader, RejectedBlock, SparseBlock, Tip, check_selection, matching_slots
 from eovkit.sparse.filters import Filter, Label
 from eovkit.sparse.merkle import EMPTY_ROOT, node_hash

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from eovkit.checking.values import Record, State, Value
-from eovkit.faults.variant import Variant
+from eovkit.drivers.variant import Variant
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Position
 from eovkit.ledger.symbolic import SymbolicCodec

@@ -9,8 +9,8 @@ from pathlib import Path
 from eovkit.checking.files import files_under
 from eovkit.checking.itf import Trace, is_trace, read_trace
 from eovkit.checking.values import State, Value, format_value
+from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.faults.catalog import VARIANTS
-from eovkit.faults.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.replay.areas import AREAS, area_of
 from eovkit.replay.story import describe_action

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from eovkit.checking.values import State, Value
-from eovkit.faults.variant import Variant
+from eovkit.drivers.variant import Variant
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.transaction import Block
 from eovkit.replay import relay_symbols as symbols

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from eovkit.checking.values import State, Value
-from eovkit.faults.variant import Variant
+from eovkit.drivers.variant import Variant
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Entry, Key
 from eovkit.replay.commit_driver import CommitDriver

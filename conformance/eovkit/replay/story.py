@@ -6,7 +6,7 @@ from textwrap import wrap
 
 from eovkit.checking.itf import Trace
 from eovkit.checking.values import State, Value, format_value
-from eovkit.faults.variant import REFERENCE
+from eovkit.drivers.variant import REFERENCE
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.ledger.symbolic import CONFIG

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from eovkit.checking.values import State, Value
-from eovkit.faults.variant import Variant
+from eovkit.drivers.variant import Variant
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Position
 from eovkit.ledger.transaction import Transaction

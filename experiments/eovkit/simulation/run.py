@@ -4,7 +4,7 @@ from random import Random
 
 from simpy import Environment
 
-from eovkit.faults.variant import REFERENCE, Variant
+from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError
 from eovkit.simulation.channel import Channel
 from eovkit.simulation.engines import ENGINES

@@ -6,7 +6,7 @@ from pkgutil import iter_modules
 from typing import Literal, TypeAlias
 
 from eovkit.drivers.engines import Engine
-from eovkit.faults.variant import Variant
+from eovkit.drivers.variant import Variant
 
 Origin: TypeAlias = Literal["published", "misreading", "history", "slip"]
 """The paper's rule, a wrong reading of Fabric's, a bug that a real system had, or a likely mistake."""

@@ -6,10 +6,10 @@ Two variants are not here, since no reply shows them: `blocking` is only slow, a
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from eovkit.drivers.variant import Variant
 from eovkit.faults import deferral, snapshots
 from eovkit.faults.overriding import Right, faults_in, overriding
 from eovkit.faults.seeded import Fault, Origin
-from eovkit.faults.variant import Variant
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.verdict import Phantom, StaleRead
 from eovkit.sparse.deferral import Organisation

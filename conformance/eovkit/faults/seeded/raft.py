@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from eovkit.drivers.variant import Variant
 from eovkit.faults import orderers
 from eovkit.faults.seeded import Fault, Origin
-from eovkit.faults.variant import Variant
 from eovkit.ordering.blocks import Message
 from eovkit.ordering.orderer import Orderer
 

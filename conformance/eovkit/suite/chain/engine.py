@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from eovkit.drivers.engines import LOOKAHEAD, Engine
 from eovkit.drivers.seeded import run_scheduled
-from eovkit.faults.variant import REFERENCE, Variant
+from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Entry, Key, Position

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from eovkit.drivers.engines import Engine
-from eovkit.faults.variant import REFERENCE, Variant
+from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome

@@ -11,7 +11,7 @@ from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from eovkit.drivers.sparse import SparseScheduler
-from eovkit.faults.variant import Variant
+from eovkit.drivers.variant import Variant
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Entry, Key
 from eovkit.ledger.symbolic import SymbolicCodec

@@ -1,6 +1,6 @@
 """The pipeline's extractor and graph, behind the protocol."""
 
-from eovkit.faults.variant import Variant
+from eovkit.drivers.variant import Variant
 from eovkit.ledger.state import Position
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block

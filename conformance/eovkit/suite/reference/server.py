@@ -10,7 +10,7 @@ from typing import IO, Any, TypeAlias
 import msgspec
 
 from eovkit.drivers.engines import Engine
-from eovkit.faults.variant import REFERENCE, Variant
+from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.suite.adapter import decode_reply
 from eovkit.suite.profiles import MODULES
 from eovkit.suite.protocol import PROTOCOL, Greeting, Hello, Reply, Request

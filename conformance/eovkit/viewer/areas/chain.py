@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from eovkit.checking.itf import Trace
 from eovkit.checking.values import State, Value
-from eovkit.faults.variant import REFERENCE
+from eovkit.drivers.variant import REFERENCE
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.ledger.symbolic import CONFIG
 from eovkit.replay.story import describe_key, describe_operations, describe_version, usual_endorsers

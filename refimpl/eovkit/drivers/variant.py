@@ -1,4 +1,4 @@
-"""A wrong variant of the reference: one definition, replaced from outside."""
+"""A variant of the reference: some of its definitions, replaced from outside."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -102,10 +102,14 @@ def noting_calls(name: str, function: Any, called: set[str]) -> Any:
 
 @contextmanager
 def under_every_name(right: object, stand_in: object) -> Iterator[None]:
-    """Each importer of a function has its own name for it. The faults keep theirs, to call the right rule."""
+    """Each of eovkit's modules that imports a function has its own name for it, and all of them are rebound.
+
+    Only the module that defines the stand-in keeps the right rule, so that the stand-in can call it.
+    """
+    home = getattr(stand_in, "__module__", None)
 
     def names_of(value: object, modules: set[str]) -> list[tuple[dict[str, object], str]]:
-        ours = (name for name in modules if name.startswith("eovkit.") and not name.startswith(str(__package__)))
+        ours = (name for name in modules if name.startswith("eovkit.") and name != home)
         spaces = [vars(sys.modules[name]) for name in ours]
         return [(space, name) for space in spaces for name, held in space.items() if held is value]
 
