@@ -1,7 +1,6 @@
 """Writes a seeded fault as one function: its name and docstring are the fault's, and it wraps the right rule."""
 
 from collections.abc import Callable, Mapping
-from pkgutil import resolve_name
 from typing import TypeAlias, TypeVar
 
 from eovkit.drivers.engines import Engine
@@ -13,13 +12,13 @@ Right: TypeAlias = Callable[..., Result]
 
 
 def overriding(
-    target: str, *profiles: str, origin: Origin = "misreading", engine: Engine = "serial"
+    right: Callable[..., object], *profiles: str, origin: Origin = "misreading", engine: Engine = "serial"
 ) -> Callable[[Callable[..., object]], Fault]:
-    """`target` is a name of the rule. The function gets what it replaces as its first argument."""
+    """The decorated function takes the place of the rule `right`, and gets that rule as its first argument."""
 
     def fault_of(wrong: Callable[..., object]) -> Fault:
-        right = resolve_name(f"eovkit.{target}")
-        variant = Variant(functions={f"eovkit.{target}": lambda *arguments: wrong(right, *arguments)})
+        rule = f"{right.__module__}.{right.__qualname__}"
+        variant = Variant(functions={rule: lambda *arguments: wrong(right, *arguments)})
         return Fault(wrong.__name__.replace("_", "-"), wrong.__doc__ or "", origin, profiles, variant, engine)
 
     return fault_of

@@ -17,7 +17,7 @@ from eovkit.sparse.disk import PeerDisk
 from eovkit.sparse.filters import Filter
 from eovkit.sparse.queries import OrganisationState, PeerState
 from eovkit.sparse.snapshots import Snapshot
-from eovkit.sparse.votes import Tally, Vote
+from eovkit.sparse.votes import Tally, Vote, placed
 
 _PROFILE = "deferred-commit"
 
@@ -81,25 +81,25 @@ def variant_named(name: str) -> Variant:
     return variant
 
 
-@overriding("sparse.votes.Tally.lacking", _PROFILE, origin="slip")
+@overriding(Tally.lacking, _PROFILE, origin="slip")
 def voters_counted(right: Right[frozenset[str]], tally: Tally, slot: int) -> frozenset[str]:
     """Two votes are taken to be all, as they are with two peers."""
     return frozenset() if len(tally.votes.get(slot, ())) >= 2 else right(tally, slot)
 
 
-@overriding("sparse.votes.placed", _PROFILE, origin="slip")
+@overriding(placed, _PROFILE, origin="slip")
 def read_counted_in_share(right: Right[object], cause: StaleRead | Phantom, index: int) -> StaleRead | Phantom:
     """A vote gives a read's place among the voter's own reads."""
     return cause
 
 
-@overriding("sparse.votes.Tally.holding_up", _PROFILE, origin="slip")
+@overriding(Tally.holding_up, _PROFILE, origin="slip")
 def earlier_copies_not_asked_for(right: Right[list[int]], tally: Tally, slot: int) -> list[int]:
     """A peer asks again only for the votes on its own transactions."""
     return [copy for copy in right(tally, slot) if copy == slot]
 
 
-@overriding("sparse.deferral.Organisation.vote_of", _PROFILE, origin="slip")
+@overriding(Organisation.vote_of, _PROFILE, origin="slip")
 def retired_votes_lost(
     right: Right[Vote | None], peers: Organisation, voter: str, position: Position
 ) -> Vote | None:
@@ -107,13 +107,13 @@ def retired_votes_lost(
     return None if voter in peers.retired else right(peers, voter, position)
 
 
-@overriding("sparse.deferral.Organisation.can_adopt", _PROFILE, origin="slip")
+@overriding(Organisation.can_adopt, _PROFILE, origin="slip")
 def merge_while_deferred(right: Right[bool], peers: Organisation, disk: PeerDisk, height: int) -> bool:
     """A peer takes in a snapshot of the block that it stands at, though it has something deferred."""
     return right(peers, disk, height) or disk.height == height
 
 
-@overriding("sparse.queries.OrganisationState.holder", _PROFILE, origin="slip")
+@overriding(OrganisationState.holder, _PROFILE, origin="slip")
 def each_peer_at_its_own_height(right: Right[PeerState], state: OrganisationState, namespace: str) -> PeerState:
     """A query of several peers reads each as of its own last decided block."""
     return PeerState(right(state, namespace).disk)

@@ -15,24 +15,31 @@ from eovkit.ledger.channel import ChannelConfig
 from eovkit.ledger.codes import Code
 from eovkit.ledger.transaction import Layer, Signature
 from eovkit.ledger.verdict import Malformed
-from eovkit.wire.envelopes import ENDORSER_TRANSACTION, Defective, parse
-from eovkit.wire.rwsets import ReadWriteSet
-
-_RESPONSE = "wire.envelopes.open_response"
+from eovkit.validation.rules import check_creator
+from eovkit.wire.envelopes import (
+    ENDORSER_TRANSACTION,
+    Defective,
+    check_header,
+    open_action,
+    open_envelope,
+    open_response,
+    parse,
+)
+from eovkit.wire.rwsets import ReadWriteSet, decode_rwset
 
 
 def result_in(response: Any) -> Any:
     return parse(ChaincodeAction, response.extension, (Layer.RESPONSE, Code.BAD_RESPONSE_PAYLOAD))
 
 
-@overriding("wire.envelopes.check_header", "envelopes")
+@overriding(check_header, "envelopes")
 def epoch_unchecked(right: Right[None], header: Any, signer: Any) -> None:
     """The epoch may be anything."""
     header.epoch = 0
     right(header, signer)
 
 
-@overriding("wire.envelopes.check_header", "envelopes")
+@overriding(check_header, "envelopes")
 def header_type_unchecked(right: Right[None], header: Any, signer: Any) -> None:
     """An envelope of an unknown type is taken for a transaction."""
     known = copy(header)
@@ -40,14 +47,14 @@ def header_type_unchecked(right: Right[None], header: Any, signer: Any) -> None:
     right(known, signer)
 
 
-@overriding("validation.rules.check_creator", "envelopes")
+@overriding(check_creator, "envelopes")
 def creator_signature_unchecked(right: Right[object], signed: Signature, config: ChannelConfig) -> object:
     """The orderer has checked the creator's signature, so the peer need not."""
     objection = right(signed, config)
     return None if isinstance(objection, Malformed) and "does not verify" in objection.reason else objection
 
 
-@overriding("wire.envelopes.open_envelope", "envelopes")
+@overriding(open_envelope, "envelopes")
 def id_computed_not_checked(right: Right[tuple[Any, Any, Any]], data: bytes) -> tuple[Any, Any, Any]:
     """The id is computed from the nonce and the creator, and the header's is not looked at."""
     envelope, payload, header = right(data)
@@ -56,7 +63,7 @@ def id_computed_not_checked(right: Right[tuple[Any, Any, Any]], data: bytes) -> 
     return envelope, payload, header
 
 
-@overriding("wire.envelopes.open_action", "envelopes")
+@overriding(open_action, "envelopes")
 def proposal_hash_unchecked(right: Right[object], payload: Any) -> object:
     """The response need not answer this proposal."""
     try:
@@ -68,7 +75,7 @@ def proposal_hash_unchecked(right: Right[object], payload: Any) -> object:
     return action, ProposalResponsePayload.FromString(action.proposal_response_payload)
 
 
-@overriding("wire.envelopes.open_action", "envelopes")
+@overriding(open_action, "envelopes")
 def later_actions_ignored(right: Right[object], payload: Any) -> object:
     """Only a transaction's first action is looked at."""
     body = parse(Transaction, payload.data, (Layer.PROPOSAL, Code.INVALID_ENDORSER_TRANSACTION))
@@ -77,14 +84,14 @@ def later_actions_ignored(right: Right[object], payload: Any) -> object:
     return right(payload)
 
 
-@overriding("wire.envelopes.open_action", "envelopes")
+@overriding(open_action, "envelopes")
 def garbage_stops_the_peer(right: Right[object], payload: Any) -> object:
     """A transaction that does not parse is an error of the peer's, and gets no code."""
     Transaction.FromString(payload.data)
     return right(payload)
 
 
-@overriding("wire.envelopes.decode_rwset", "envelopes")
+@overriding(decode_rwset, "envelopes")
 def bad_rwset_is_empty(right: Right[ReadWriteSet], data: bytes) -> ReadWriteSet:
     """A read-write set that does not parse reads and writes nothing."""
     try:
@@ -93,7 +100,7 @@ def bad_rwset_is_empty(right: Right[ReadWriteSet], data: bytes) -> ReadWriteSet:
         return ReadWriteSet()
 
 
-@overriding("wire.envelopes.decode_rwset", "envelopes")
+@overriding(decode_rwset, "envelopes")
 def namespaces_merged(right: Right[ReadWriteSet], data: bytes) -> ReadWriteSet:
     """A namespace may be listed twice."""
     rwset = right(data)
@@ -101,7 +108,7 @@ def namespaces_merged(right: Right[ReadWriteSet], data: bytes) -> ReadWriteSet:
     return rwset
 
 
-@overriding(_RESPONSE, "envelopes")
+@overriding(open_response, "envelopes")
 def missing_contract_is_invalid_chaincode(right: Right[object], header: Any, response: Any) -> object:
     """A header that names no contract gives INVALID_CHAINCODE."""
     invoked = parse(ChaincodeHeaderExtension, header.extension, (Layer.RESPONSE, Code.BAD_HEADER_EXTENSION))
@@ -110,7 +117,7 @@ def missing_contract_is_invalid_chaincode(right: Right[object], header: Any, res
     return right(header, response)
 
 
-@overriding(_RESPONSE, "envelopes")
+@overriding(open_response, "envelopes")
 def empty_version_accepted(right: Right[object], header: Any, response: Any) -> object:
     """A contract's version is not checked at all."""
     result = result_in(response)
@@ -119,7 +126,7 @@ def empty_version_accepted(right: Right[object], header: Any, response: Any) -> 
     return right(header, response)
 
 
-@overriding(_RESPONSE, "envelopes")
+@overriding(open_response, "envelopes")
 def event_unchecked(right: Right[object], header: Any, response: Any) -> object:
     """An event may name any contract."""
     result = result_in(response)
@@ -128,7 +135,7 @@ def event_unchecked(right: Right[object], header: Any, response: Any) -> object:
     return right(header, response)
 
 
-@overriding(_RESPONSE, "envelopes")
+@overriding(open_response, "envelopes")
 def status_checked(right: Right[object], header: Any, response: Any) -> object:
     """A response with an error status is invalid."""
     if result_in(response).response.status >= 400:

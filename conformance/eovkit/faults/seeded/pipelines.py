@@ -10,7 +10,7 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Position
 from eovkit.ledger.transaction import Transaction
 from eovkit.ledger.verdict import Verdict
-from eovkit.validation.dependencies import EDGE_KINDS, DependencyGraph, Footprint, Node
+from eovkit.validation.dependencies import EDGE_KINDS, DependencyGraph, Footprint, Node, footprint_of
 from eovkit.validation.pipeline import Job, Pipeline
 
 _CHAINS, _SCHEDULES = ("mvcc", "ranges", "endorsement"), ("scheduling", "full-scheduling")
@@ -45,14 +45,14 @@ _SERIAL: dict[str, tuple[Origin, str]] = {
 }
 
 
-@overriding("validation.pipeline.Pipeline.record", *_CHAINS, origin="history", engine="pipelined")
+@overriding(Pipeline.record, *_CHAINS, origin="history", engine="pipelined")
 def rejected_not_counted(right: Right[None], pipeline: Pipeline, position: Position, verdict: Verdict) -> None:
     """A malformed transaction is missing from the count that completes its block (after Fabric-X, 82fa4095)."""
     if verdict.code is not Code.BAD_RWSET:
         right(pipeline, position, verdict)
 
 
-@overriding("validation.pipeline.Pipeline.remove", *_CHAINS, origin="history", engine="pipelined")
+@overriding(Pipeline.remove, *_CHAINS, origin="history", engine="pipelined")
 def rejected_keys_stay(right: Right[None], pipeline: Pipeline, job: Job) -> None:
     """A rejected transaction leaves its keys in the graph, and later ones wait for ever (after Fabric-X)."""
     right(pipeline, job)
@@ -61,13 +61,13 @@ def rejected_keys_stay(right: Right[None], pipeline: Pipeline, job: Job) -> None
         pipeline.graph.index(job.position, job.footprint)
 
 
-@overriding("validation.pipeline.footprint_of", *_CHAINS, origin="history", engine="pipelined")
+@overriding(footprint_of, *_CHAINS, origin="history", engine="pipelined")
 def field_dropped(right: Right[Footprint], transaction: Transaction, codec: Codec) -> Footprint:
     """A field, here the policy writes, is dropped between two stages (after Fabric-X, 26effd89)."""
     return right(replace(transaction, policies={}), codec)
 
 
-@overriding("validation.dependencies.DependencyGraph.remove", *_SCHEDULES, origin="history")
+@overriding(DependencyGraph.remove, *_SCHEDULES, origin="history")
 def policy_waiter_never_woken(right: Right[None], graph: DependencyGraph, position: Position) -> None:
     """One that waits for a key's policy update keeps it from signalling (after FAB-11902)."""
     if (node := graph.nodes[position]).footprint.transaction.policies:
@@ -75,7 +75,7 @@ def policy_waiter_never_woken(right: Right[None], graph: DependencyGraph, positi
     right(graph, position)
 
 
-@overriding("validation.dependencies.DependencyGraph.remove", *_SCHEDULES, origin="slip")
+@overriding(DependencyGraph.remove, *_SCHEDULES, origin="slip")
 def released_at_first_edge(right: Right[None], graph: DependencyGraph, position: Position) -> None:
     """A transaction is released once any one of those that it waits for has finished."""
     for watcher in graph.nodes[position].watchers:

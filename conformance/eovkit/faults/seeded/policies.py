@@ -13,10 +13,11 @@ from eovkit.ledger.policy import OutOf, Policy, Principal, Quorum, Role, SignedB
 from eovkit.ledger.symbolic import NominalIdentity
 from eovkit.ledger.transaction import Signature
 from eovkit.validation import policies
-from eovkit.validation.rules import Credentials
+from eovkit.validation.policies import is_met, take_signers
+from eovkit.validation.rules import Credentials, accept_signers
+from eovkit.wire.certificates import low_s_signature
+from eovkit.wire.config import quorum_of
 from eovkit.wire.membership import Member
-
-_ACCEPT, _TAKE = "validation.rules.accept_signers", "validation.policies.take_signers"
 
 Accept = Right[Credentials]
 Signers = tuple[Identity, ...]
@@ -24,19 +25,19 @@ Take = Right[Signers | None]
 Rule = SignedBy | OutOf
 
 
-@overriding(_ACCEPT, "policies", origin="history")
+@overriding(accept_signers, "policies", origin="history")
 def repeated_signer_counts(right: Accept, signatures: Sequence[Signature], config: ChannelConfig) -> Credentials:
     """One identity's repeated signatures count more than once (FAB-5753)."""
     return Credentials(None, tuple(signer for one in signatures for signer in right([one], config).endorsers))
 
 
-@overriding(_ACCEPT, "policies")
+@overriding(accept_signers, "policies")
 def bad_signature_fatal(right: Accept, signatures: Sequence[Signature], config: ChannelConfig) -> Credentials:
     """One bad signature voids them all."""
     return right(signatures if all(right([one], config).endorsers for one in signatures) else [], config)
 
 
-@overriding(_ACCEPT, "policies")
+@overriding(accept_signers, "policies")
 def bad_signature_uses_signer(
     right: Accept, signatures: Sequence[Signature], config: ChannelConfig
 ) -> Credentials:
@@ -45,27 +46,27 @@ def bad_signature_uses_signer(
     return right([one for index, one in enumerate(signatures) if one.signer not in signers[:index]], config)
 
 
-@overriding(_ACCEPT, "policies")
+@overriding(accept_signers, "policies")
 def organisations_count_once(right: Accept, signatures: Sequence[Signature], config: ChannelConfig) -> Credentials:
     """A policy counts organisations, not identities."""
     signers = [one for one in right(signatures, config).endorsers if isinstance(one, NominalIdentity)]
     return Credentials(None, tuple({signer.msp_id: signer for signer in signers}.values()))
 
 
-@overriding("wire.membership.low_s_signature", "envelopes")
+@overriding(low_s_signature, "envelopes")
 def high_s_accepted(right: Right[bytes], signature: bytes, half_order: int) -> bytes:
     """Any sound ECDSA signature will do, whatever its S."""
     r, s = decode_dss_signature(signature)
     return right(encode_dss_signature(r, min(s, 2 * half_order + 1 - s)), half_order)
 
 
-@overriding("wire.membership.Member._find_problem", "envelopes")
+@overriding(Member._find_problem, "envelopes")
 def revocation_ignored(right: Right[str], member: Member, chain: object) -> str:
     """Revocation lists are not consulted at commit."""
     return "" if "revoked" in (problem := right(member, chain)) else problem
 
 
-@overriding(_TAKE, "policies")
+@overriding(take_signers, "policies")
 def roles_ignored(right: Take, rule: Rule, unused: Signers, missing: list[Principal]) -> Signers | None:
     """Any member of the organisation has every role."""
     if isinstance(rule, SignedBy) and isinstance(rule.principal, Role):
@@ -73,13 +74,13 @@ def roles_ignored(right: Take, rule: Rule, unused: Signers, missing: list[Princi
     return right(rule, unused, missing)
 
 
-@overriding(_TAKE, "policies")
+@overriding(take_signers, "policies")
 def signers_reused(right: Take, rule: Rule, unused: Signers, missing: list[Principal]) -> Signers | None:
     """One signer may stand for several principals."""
     return None if right(rule, unused, missing) is None else unused
 
 
-@overriding(_TAKE, "policies")
+@overriding(take_signers, "policies")
 def gate_stops_early(right: Take, rule: Rule, unused: Signers, missing: list[Principal]) -> Signers | None:
     """A gate stops as soon as it has enough."""
     if isinstance(rule, SignedBy):
@@ -90,7 +91,7 @@ def gate_stops_early(right: Take, rule: Rule, unused: Signers, missing: list[Pri
     return next((left for left in tries if left is not None), None)
 
 
-@overriding(_TAKE, "policies")
+@overriding(take_signers, "policies")
 def failed_gate_keeps_signers(
     right: Take, rule: Rule, unused: Signers, missing: list[Principal]
 ) -> Signers | None:
@@ -105,7 +106,7 @@ def failed_gate_keeps_signers(
     return unused if met >= rule.needed else None
 
 
-@overriding("validation.policies.is_met", "policies")
+@overriding(is_met, "policies")
 def best_order_found(
     right: Right[bool], policy: Policy, signers: Signers, config: ChannelConfig, missing: list[Principal]
 ) -> bool:
@@ -113,7 +114,7 @@ def best_order_found(
     return any(right(policy, order, config, missing) for order in permutations(signers))
 
 
-@overriding("validation.policies.is_met", "policies")
+@overriding(is_met, "policies")
 def somebody_must_sign(
     right: Right[bool], policy: Policy, signers: Signers, config: ChannelConfig, missing: list[Principal]
 ) -> bool:
@@ -121,14 +122,14 @@ def somebody_must_sign(
     return bool(signers) and right(policy, signers, config, missing)
 
 
-@overriding("wire.config.quorum_of", "policies")
+@overriding(quorum_of, "policies")
 def half_is_a_majority(right: Right[Quorum], rule: int, parts: tuple[Policy, ...]) -> Quorum:
     """MAJORITY is half, rounded up."""
     quorum = right(rule, parts)
     return replace(quorum, needed=(len(parts) + 1) // 2) if rule == ImplicitMetaPolicy.MAJORITY else quorum
 
 
-@overriding("wire.config.quorum_of", "policies")
+@overriding(quorum_of, "policies")
 def quorum_shares_signers(right: Right[Quorum], rule: int, parts: tuple[Rule, ...]) -> OutOf:
     """An implicit policy is a gate like any other, so that a signer counts for one of its parts."""
     return OutOf(right(rule, parts).needed, parts)

@@ -10,10 +10,8 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Entry, Key, KeyRange
 from eovkit.ledger.transaction import RangeRead, RangeSummary, Read, Transaction
 from eovkit.ledger.verdict import Phantom, StaleRead
-from eovkit.validation.rules import Failure, View
-
-_READS = "validation.rules.check_reads"
-_GET, _RANGE = "validation.rules.check_get", "validation.rules.check_range"
+from eovkit.validation.rules import Failure, View, check_get, check_range, check_reads
+from eovkit.wire.codec import summarize
 
 Reads = Right[Failure | None]
 Get = Right[StaleRead | None]
@@ -28,37 +26,37 @@ def with_reads(transaction: Transaction, reads: Iterable[Read | RangeRead]) -> T
     return replace(transaction, reads=tuple(reads))
 
 
-@overriding(_READS, "ranges")
+@overriding(check_reads, "ranges")
 def ranges_before_gets(right: Reads, tx: Transaction, view: View) -> Failure | None:
     """A namespace's ranges are checked before its gets."""
     return right(with_reads(tx, sorted(tx.reads, key=lambda read: (read.namespace, isinstance(read, Read)))), view)
 
 
-@overriding(_READS, "ranges")
+@overriding(check_reads, "ranges")
 def all_gets_first(right: Reads, tx: Transaction, view: View) -> Failure | None:
     """The gets of every namespace are checked before any range."""
     return right(with_reads(tx, sorted(tx.reads, key=lambda read: isinstance(read, RangeRead))), view)
 
 
-@overriding(_READS, "envelopes")
+@overriding(check_reads, "envelopes")
 def private_gets_first(right: Reads, tx: Transaction, view: View) -> Failure | None:
     """Private gets are checked before ranges."""
     return right(with_reads(tx, sorted(tx.reads, key=is_private, reverse=True)), view)
 
 
-@overriding(_READS, "envelopes")
+@overriding(check_reads, "envelopes")
 def private_gets_unchecked(right: Reads, tx: Transaction, view: View) -> Failure | None:
     """Reads of private data are left to the peers that hold it."""
     return right(with_reads(tx, (read for read in tx.reads if not is_private(read))), view)
 
 
-@overriding(_READS, "endorsement")
+@overriding(check_reads, "endorsement")
 def definition_reads_unchecked(right: Reads, tx: Transaction, view: View) -> Failure | None:
     """A call's read of its contract's definition is not checked."""
     return right(with_reads(tx, (read for read in tx.reads if read.namespace != LIFECYCLE)), view)
 
 
-@overriding(_READS, "ranges")
+@overriding(check_reads, "ranges")
 def phantom_called_mvcc(right: Reads, tx: Transaction, view: View) -> Failure | None:
     """A range's results count as gets, so that an update of one is a read conflict."""
     scans = [read.results for read in tx.reads if isinstance(read, RangeRead) and isinstance(read.results, tuple)]
@@ -66,19 +64,19 @@ def phantom_called_mvcc(right: Reads, tx: Transaction, view: View) -> Failure | 
     return failure if failure and failure.code is Code.MVCC_READ_CONFLICT else right(tx, view)
 
 
-@overriding(_GET, "mvcc")
+@overriding(check_get, "mvcc")
 def absent_gets_unchecked(right: Get, index: int, read: Read, view: View) -> StaleRead | None:
     """A get that found nothing has no version to check."""
     return right(index, read, view) if read.version else None
 
 
-@overriding(_GET, "mvcc")
+@overriding(check_get, "mvcc")
 def block_boundaries_ignored(right: Get, index: int, read: Read, view: View) -> StaleRead | None:
     """A get passes if the versions agree, even after a write in its block."""
     return right(index, read, replace(view, written=()))
 
 
-@overriding(_GET, "mvcc")
+@overriding(check_get, "mvcc")
 def versions_by_block_alone(right: Get, index: int, read: Read, view: View) -> StaleRead | None:
     """Only the block's number in a version is compared."""
     found = view.current(read.key).live_version
@@ -86,13 +84,13 @@ def versions_by_block_alone(right: Get, index: int, read: Read, view: View) -> S
     return right(index, replace(read, version=found) if same_block else read, view)
 
 
-@overriding(_GET, "mvcc")
+@overriding(check_get, "mvcc")
 def deleted_keys_pass(right: Get, index: int, read: Read, view: View) -> StaleRead | None:
     """A get fails only if the key has a newer version, which a deleted key has not."""
     return right(index, read, view) if view.current(read.key).value else None
 
 
-@overriding(_RANGE, "ranges")
+@overriding(check_range, "ranges")
 def range_keys_alone(right: Range, index: int, scan: RangeRead, view: View) -> Phantom | None:
     """A phantom is a key that came or went, and an update is none."""
     assert isinstance(scan.results, tuple)
@@ -100,26 +98,26 @@ def range_keys_alone(right: Range, index: int, scan: RangeRead, view: View) -> P
     return right(index, replace(scan, results=tuple(refreshed)), view)
 
 
-@overriding(_RANGE, "ranges")
+@overriding(check_range, "ranges")
 def any_write_in_range(right: Range, index: int, scan: RangeRead, view: View) -> Phantom | None:
     """Any write of the block inside a range fails it, even if the changes cancel."""
     touched = any(key in view.written for key, _ in view.scan(scan.keys))
     return Phantom(index, scan, None) if touched else right(index, scan, view)
 
 
-@overriding(_RANGE, "ranges")
+@overriding(check_range, "ranges")
 def end_always_included(right: Range, index: int, scan: RangeRead, view: View) -> Phantom | None:
     """A range includes its end, as in the paper's example."""
     return right(index, replace(scan, exhausted=False), view)
 
 
-@overriding(_RANGE, "ranges")
+@overriding(check_range, "ranges")
 def end_never_included(right: Range, index: int, scan: RangeRead, view: View) -> Phantom | None:
     """A range excludes its end, even where it stopped early."""
     return right(index, replace(scan, exhausted=True), view)
 
 
-@overriding(_RANGE, "ranges")
+@overriding(check_range, "ranges")
 def start_excluded(right: Range, index: int, scan: RangeRead, view: View) -> Phantom | None:
     """A range begins after its start."""
     assert isinstance(scan.results, tuple)
@@ -127,19 +125,19 @@ def start_excluded(right: Range, index: int, scan: RangeRead, view: View) -> Pha
     return right(index, replace(scan, start=scan.start + b"\0", results=later), view)
 
 
-@overriding(_RANGE, "ranges")
+@overriding(check_range, "ranges")
 def open_ranges_unchecked(right: Range, index: int, scan: RangeRead, view: View) -> Phantom | None:
     """An empty end comes before every key, so that the range is empty."""
     return right(index, scan, view) if scan.end else None
 
 
-@overriding(_RANGE, "ranges")
+@overriding(check_range, "ranges")
 def page_checked_to_the_end(right: Range, index: int, scan: RangeRead, view: View) -> Phantom | None:
     """A range that stopped early is run again without a bound."""
     return right(index, scan if scan.exhausted else replace(scan, end=b""), view)
 
 
-@overriding(_RANGE, "ranges")
+@overriding(check_range, "ranges")
 def utf_16_order(right: Range, index: int, scan: RangeRead, view: View) -> Phantom | None:
     """Keys are in the order of UTF-16, as Java's and JavaScript's strings are."""
 
@@ -154,7 +152,7 @@ def utf_16_order(right: Range, index: int, scan: RangeRead, view: View) -> Phant
     return right(index, scan, replace(view, scan=rescan))
 
 
-@overriding(_RANGE, "ranges", origin="history")
+@overriding(check_range, "ranges", origin="history")
 def missing_end_key_crashes(right: Range, index: int, scan: RangeRead, view: View) -> Phantom | None:
     """The check fails outright where the last key of a page no longer exists (FAB-2618)."""
     if not scan.exhausted and not view.current(Key(scan.namespace, "", scan.end)).value:
@@ -162,20 +160,20 @@ def missing_end_key_crashes(right: Range, index: int, scan: RangeRead, view: Vie
     return right(index, scan, view)
 
 
-@overriding(_RANGE, "envelopes")
+@overriding(check_range, "envelopes")
 def summaries_trusted(right: Range, index: int, scan: RangeRead, view: View) -> Phantom | None:
     """A range that lists no results has none to check."""
     return None if isinstance(scan.results, RangeSummary) else right(index, scan, view)
 
 
-@overriding("wire.codec.summarize", "envelopes")
+@overriding(summarize, "envelopes")
 def groups_of_the_degree(right: Right[RangeSummary | None], results: Sequence[Read], degree: int) -> object:
     """A summary hashes its results in groups of the degree, and not of one more."""
     summary = right(results, degree - 1)
     return summary and replace(summary, degree=degree)
 
 
-@overriding("wire.codec.summarize", "envelopes")
+@overriding(summarize, "envelopes")
 def lone_hash_hashed(right: Right[RangeSummary | None], results: Sequence[Read], degree: int) -> object:
     """A last group of one hash is hashed again on its way up."""
     summary, size = right(results, degree), degree + 1
