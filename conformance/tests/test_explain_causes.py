@@ -11,7 +11,7 @@ from functools import cache
 import pytest
 
 from eovkit.checking.locations import LEDGER
-from eovkit.cli.explain import told
+from eovkit.cli.ledgers import told
 from eovkit.forensics.explain import explain
 from eovkit.forensics.hindsight import Hindsight
 from eovkit.forensics.judging import judged_serially

@@ -27,7 +27,7 @@ GENESIS = stored(BLOCKS[:1])
 CAPPED = """
 import math, resource, sys, time
 from typer.testing import CliRunner
-import eovkit.cli.advise, eovkit.cli.audit, eovkit.cli.diff, eovkit.cli.explain, eovkit.cli.view
+from eovkit.api import advise, audit_ledger, diff, explain, view
 from eovkit.cli.main import app
 for line in sys.stdin:
     resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(time.process_time()) + 1, resource.RLIM_INFINITY))

@@ -12,7 +12,8 @@ import pytest
 from eovkit.checking.check import CheckResult
 from eovkit.checking.itf import read_trace
 from eovkit.checking.locations import SPEC
-from eovkit.cli.output import run
+from eovkit.cli import view as cli
+from eovkit.cli.output import exiting
 from eovkit.replay.relay_symbols import to_sparse_block
 from eovkit.viewer.graph import MOST_NODES, Graph, graph_figures
 from eovkit.viewer.inputs import view
@@ -23,7 +24,7 @@ from viewed import FOREIGN, FORK, HOSTILE, SHIPPED, drawn, edited, hostile_trace
 def command(capsys):
     def command(*inputs, as_json=False, out=None, variant=None, spec=None, channel=None, step=None):
         with pytest.raises(SystemExit) as stop:
-            run("view", "view", as_json, list(map(str, inputs)), out, variant, spec, channel, step)
+            exiting(cli.view)(list(map(str, inputs)), out, step, variant, spec, channel, json=as_json)
         return stop.value.code, *capsys.readouterr()
 
     return command

@@ -83,7 +83,7 @@ def test_a_run_whose_writes_all_time_out_fails_although_its_queries_are_answered
 
     calls = cycle([Call("c", (), query=True), Call("c", ())])
     monkeypatch.setattr("eovkit.bench.load.WARM_UP", 0)
-    monkeypatch.setattr("eovkit.cli.bench.of_eov", lambda *_: lambda load: measure(Halted(), calls, load))
+    monkeypatch.setattr("eovkit.cli.experiments.of_eov", lambda *_: lambda load: measure(Halted(), calls, load))
     run = CliRunner().invoke(app, ["bench", "--seconds", "0.5", "--json"])
     result = json.loads(run.stdout)
     assert (run.exit_code, [*result["codes"]], result["unanswered"] > 0) == (3, ["ANSWERED"], True)

@@ -1,67 +1,63 @@
-"""The flags of the commands that measure and simulate."""
+"""The commands that measure and simulate: `bench` and `reproduce`."""
 
-from enum import StrEnum
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-import typer
 from typer import Argument, Option
 
-from eovkit.cli.live import (
+from eovkit.cli.network import (
     BlockSeconds,
     BlockSize,
     CouchDb,
     Engines,
-    Json,
     Orderers,
     Orgs,
     PasswordFile,
     Peers,
     Policies,
     Tuning,
+    flag,
+    plan_from,
+    settings_from,
 )
-from eovkit.cli.output import run
+from eovkit.cli.output import (
+    AS_EXPECTED,
+    TOOL_FAILED,
+    Json,
+    note,
+    print_json,
+    progress,
+    say,
+)
+from eovkit.ledger.errors import InputError, ToolError
 
-commands = typer.Typer()
+if TYPE_CHECKING:
+    from eovkit.bench.load import Load, Measurement
+    from eovkit.studies.running import Outcome
+    from eovkit.studies.study import Study
+    from eovkit.workloads.calls import Workload
 
+System = Literal["eov", "veritas-kafka", "veritas-tendermint", "bigchaindb", "bigchaindb-pv", "blockchaindb"]
+Storage = Literal["redis", "sql"]
+Distribution = Literal["uniform", "zipf", "latest"]
+Wait = Literal["none", "network-any", "org-any", "org-all", "network-all"]
+Route = Literal["gateway", "leader", "follower"]
+Bench: TypeAlias = "Callable[[Load], Measurement]"
 
-class System(StrEnum):
-    eov = "eov"
-    veritas_kafka = "veritas-kafka"
-    veritas_tendermint = "veritas-tendermint"
-    bigchaindb = "bigchaindb"
-    bigchaindb_pv = "bigchaindb-pv"
-    blockchaindb = "blockchaindb"
-
-
-class Storage(StrEnum):
-    redis = "redis"
-    sql = "sql"
-
-
-class Distribution(StrEnum):
-    uniform = "uniform"
-    zipf = "zipf"
-    latest = "latest"
-
-
-class Wait(StrEnum):
-    none = "none"
-    network_any = "network-any"
-    org_any = "org-any"
-    org_all = "org-all"
-    network_all = "network-all"
+_MARKS = {True: "yes", False: "NO", None: "new"}
 
 
-class Route(StrEnum):
-    gateway = "gateway"
-    leader = "leader"
-    follower = "follower"
-
-
-@commands.command()
 def bench(
-    system: Annotated[System, Option(case_sensitive=False, help="What to measure.")] = System.eov,
+    system: Annotated[System, Option(case_sensitive=False, help="What to measure.")] = "eov",
     workload: Annotated[str, Option(metavar="NAME", help="Such as ycsb-a, write-3 or documents.")] = "smallbank",
     seconds: Annotated[float, Option(min=0.1, max=600, help="How long to measure.")] = 10,
     rate: Annotated[
@@ -69,8 +65,8 @@ def bench(
         Option(min=0, max=20_000, help="Calls a second. 0: each client calls again at once."),
     ] = 100,
     clients: Annotated[int, Option(min=1, max=2048, help="The most calls under way.")] = 512,
-    wait: Annotated[Wait, Option(case_sensitive=False, help="Whose commit a client waits for.")] = Wait.org_any,
-    submit_to: Annotated[Route, Option(case_sensitive=False, help="Or straight to an orderer.")] = Route.gateway,
+    wait: Annotated[Wait, Option(case_sensitive=False, help="Whose commit a client waits for.")] = "org-any",
+    submit_to: Annotated[Route, Option(case_sensitive=False, help="Or straight to an orderer.")] = "gateway",
     keys: Annotated[
         int | None, Option(min=2, max=1_000_000, help="In each contract: 10,000, or 1,000 in a hybrid.")
     ] = None,
@@ -97,39 +93,109 @@ def bench(
     couchdb_password_file: PasswordFile = None,
     tuning: Tuning = None,
     json: Json = False,
-) -> None:
+) -> int:
     """Start a network on loopback, put a workload on it, and report rates and latencies."""
+    from eovkit.bench.load import WARM_UP, Load
+    from eovkit.workloads.calls import workload_named
+
     if skew is not None and distribution is None:
-        distribution = Distribution.zipf
-    changes = {
-        "keys": keys or (10_000 if system == System.eov else 1000),
+        distribution = "zipf"
+    changes: dict[str, object] = {
+        "keys": keys or (10_000 if system == "eov" else 1000),
         "value_bytes": record_size,
         "distribution": distribution,
         "skew": skew,
         "contracts": contracts,
         "crossing": crossing,
     }
-    load = {"seconds": seconds, "rate": rate or None, "clients": clients, "seed": seed}
-    options = {
+    options: dict[str, object] = {
         "orderers": orderers,
         "orgs": orgs,
         "peers": peers,
-        "engines": [*map(str, engines or ())] or None,
+        "engines": engines,
         "policies": policies,
         "couchdb": couchdb,
         "couchdb_password_file": couchdb_password_file,
         "tuning": tuning,
-        "submit_to": None if submit_to == Route.gateway else submit_to.value,
+        "submit_to": None if submit_to == "gateway" else submit_to,
         "nodes": nodes,
         "shards": shards,
-        "storage": storage and storage.value,
+        "storage": storage,
         "block_size": block_size,
         "block_seconds": block_seconds,
     }
-    run("bench", "bench", json, system.value, workload, changes, load, wait.value, folder, options)
+    calls = replace(workload_named(workload), **given(changes))
+    if calls.operation == "bank" and record_size:
+        raise InputError("Smallbank's accounts have no --record-size")
+    if skew is not None and calls.distribution == "uniform":
+        raise InputError("a uniform --distribution has no --skew")
+    run = (of_eov if system == "eov" else partial(of_hybrid, system))(given(options), calls, wait, folder)
+    note(f"Starting a network, loading its keys, and then calling for {WARM_UP:g} + {seconds:g} s")
+    measurement = run(Load(seconds, rate or None, clients, seed))
+    if not measurement.throughput:
+        failures = ", ".join(f"{count} got {code}" for code, count in measurement.codes.items())
+        raise ToolError(f"no call came through in {measurement.seconds:g} s. {failures}".strip())
+    if json:
+        print_json(measurement)
+    else:
+        tell_measurement(measurement)
+    if measurement.unanswered:
+        note(f"{measurement.unanswered:,} calls got no status, or no answer. The figures leave their outcome out.")
+    elif not measurement.goodput:
+        note("No call succeeded.")
+    return TOOL_FAILED if measurement.unanswered or not measurement.goodput else AS_EXPECTED
 
 
-@commands.command()
+def of_eov(options: dict[str, Any], workload: Workload, wait: Wait, folder: Path | None) -> Bench:
+    from eovkit.bench.run import bench_eov
+    from eovkit.network.plan import Plan
+    from eovkit.workloads.calls import MODULE
+
+    refuse("eov", options.keys() & {"shards", "storage"})
+    if "nodes" in options and options.setdefault("orgs", nodes := options.pop("nodes")) != nodes:
+        raise InputError("--nodes is another name for --orgs here, and they differ")
+    route = options.pop("submit_to", "gateway")
+    plan = plan_from(options | {"contracts": [f"{name}={MODULE}" for name in workload.contract_names]}) or Plan()
+    if unused := plan.policies.keys() - {"", *workload.contract_names}:
+        raise InputError(
+            f"--policy names {min(unused)}, and the workload calls {', '.join(workload.contract_names)}"
+        )
+    return partial(bench_eov, plan, workload, wait=wait, route=route, folder=folder)
+
+
+def of_hybrid(system: str, options: dict[str, Any], workload: Workload, wait: Wait, folder: Path | None) -> Bench:
+    from eovkit.hybrids.layout import Design
+    from eovkit.hybrids.system import MAX_LOADED_BYTES, bench_hybrid
+
+    refuse(system, options.keys() - {*Design.__struct_fields__})
+    if wait not in ("org-any", "none"):
+        raise InputError("a hybrid's client waits for its own node (--wait org-any), or for none")
+    if workload.keys * workload.contracts * max(len(workload.value), 100) > MAX_LOADED_BYTES:
+        raise InputError(f"a hybrid is loaded with at most {MAX_LOADED_BYTES // 10**6} MB. Give fewer --keys")
+    design = settings_from(options | {"system": system}, Design)
+    return partial(bench_hybrid, design, workload, wait=wait != "none", folder=folder)
+
+
+def refuse(system: str, strangers: Collection[str]) -> None:
+    if strangers:
+        raise InputError(f"--system {system} has no {', '.join(sorted(map(flag, strangers)))}")
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def tell_measurement(measurement: Measurement) -> None:
+    say(f"Offered     {measurement.offered:8.1f} a second ({measurement.shed:,} were shed)")
+    say(f"Throughput  {measurement.throughput:8.1f} a second")
+    say(f"Goodput     {measurement.goodput:8.1f} a second\n")
+    for code, count in measurement.codes.items():
+        say(f"{count:>8,}  {code}")
+    say("\nLatency, ms " + "".join(f"{name:>8}" for name in measurement.latency["total"]))
+    for phase, figures in measurement.latency.items():
+        say(f"  {phase:<10}" + "".join(f"{figure:8.1f}" for figure in figures.values()))
+
+
 def reproduce(
     studies: Annotated[
         list[str] | None,
@@ -144,8 +210,79 @@ def reproduce(
     jobs: Annotated[int | None, Option(min=1, max=256, help="Simulations at once: one per core.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Simulate on this Dask cluster.")] = None,
     json: Json = False,
-) -> None:
+) -> int:
     """Run the papers' experiments again, and put their values beside ours."""
+    from eovkit.checking.check import cores
+    from eovkit.suite.executors import workers_for
+
+    try:
+        from eovkit.studies.catalog import studies_named
+        from eovkit.studies.files import save_claims, save_study
+        from eovkit.studies.running import Finding, Outcome, run_studies
+        from eovkit.studies.study import size_named
+    except ModuleNotFoundError as error:
+        raise ToolError(
+            f"this needs {error.name}. In eovkit's folder, run: pip install '.[experiments]'"
+        ) from None
+
+    chosen = studies_named(studies or [])
     if listing:
-        run("reproduce", "list_studies", json, studies or [])
-    run("reproduce", "reproduce", json, studies or [], out, size, seed, jobs, scheduler)
+        return list_studies(chosen, json)
+    wanted, started = size_named(size), time.monotonic()
+    out.mkdir(parents=True, exist_ok=True)
+    findings, skipped = list[Finding](), list[dict[str, str]]()
+    due = [study for study in chosen if studies or not study.on_request]
+    left = [Outcome(one, [], f"it is long. Run: eovkit reproduce {one.paper}") for one in chosen if one not in due]
+    with workers_for(jobs or cores(), scheduler) as workers, progress("Running") as update:
+        for outcome in chain(run_studies(due, wanted, workers, seed, update), left):
+            if outcome.skipped:
+                skipped.append({"study": outcome.study.name, "why": outcome.skipped})
+            else:
+                save_study(outcome, size.lower(), seed, out)
+                findings += outcome.findings
+            if findings:
+                save_claims(findings, skipped, out)
+            if not json:
+                tell_outcome(outcome)
+    if not findings:
+        raise ToolError(f"no study could run: {skipped[0]['why']}")
+    if json:
+        print_json({"claims": findings, "skipped": skipped})
+    counts = Counter(finding.agrees for finding in findings)
+    note(
+        f"{counts[True]} claims agree, {counts[False]} do not, and {counts[None]} are new. "
+        f"{len(skipped)} of {len(chosen)} studies were skipped. It took {time.monotonic() - started:.0f} s. "
+        f"Data, plots and claims.md are in {out}"
+    )
+    # A claim that does not reproduce is a result. A study that cannot run, or a claim with no figure, is none.
+    unavailable = [skip["study"] for skip in skipped if any(study.name == skip["study"] for study in due)]
+    if unavailable:
+        note(f"These could not run: {', '.join(unavailable)}")
+    empty = [finding for finding in findings if math.isnan(finding.ours)]
+    for finding in empty:
+        note(f"{finding.study} gave no figure for: {finding.claim}")
+    return TOOL_FAILED if unavailable or empty else AS_EXPECTED
+
+
+def list_studies(studies: Iterable[Study], json: bool) -> int:
+    rows = [(study.name, study.paper, study.source, study.about) for study in studies]
+    if json:
+        print_json(
+            {"studies": [dict(zip(("study", "paper", "source", "about"), row, strict=True)) for row in rows]}
+        )
+    else:
+        for name, paper, source, about in rows:
+            say(f"{name:<16}{paper:<14}{source:<11}{about}")
+    return AS_EXPECTED
+
+
+def tell_outcome(outcome: Outcome) -> None:
+    from eovkit.studies.tables import cells
+
+    say(f"{outcome.study.name} ({outcome.study.source}): {outcome.study.about}")
+    if outcome.skipped:
+        say(f"  skipped: {outcome.skipped}")
+    for finding in outcome.findings:
+        _, claim, paper, ours, *_ = cells(finding)
+        say(f"  {_MARKS[finding.agrees]:<4}{ours:>7}  {f'paper: {paper}' if paper else '':<16} {claim}")
+    say()

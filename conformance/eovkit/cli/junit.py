@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+
+from typer import Option
 
 from eovkit.forensics.wording import printable
 from eovkit.ledger.errors import InputError
+
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write the results as JUnit XML.")]
 
 
 class Case(NamedTuple):

@@ -1,22 +1,27 @@
-"""The `eovkit` command. Each subcommand imports its code only when it runs."""
+"""The `eovkit` command, and the list of its subcommands.
+
+Each subcommand is one function: its parameters are the flags, its docstring is the help, and it returns the exit
+status. It imports the code that does the work only when it runs, so that `eovkit --help` starts at once.
+"""
 
 import atexit
 import gc
 import signal
 import sys
-from enum import StrEnum
+from collections.abc import Callable
 from io import TextIOWrapper
-from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from eovkit.cli import experiments, forensics, live, suite
-from eovkit.cli.forensics import Channel, Spec
-from eovkit.cli.live import Engine, Json
-from eovkit.cli.output import run
-from eovkit.cli.suite import Junit
+from eovkit.cli.experiments import bench, reproduce
+from eovkit.cli.ledgers import advise, audit, diff, explain
+from eovkit.cli.network import call, filters, merge, orderer, peer, split, up
+from eovkit.cli.output import exiting
+from eovkit.cli.specs import check, check_log, doctor, models, replay, specs, traces, verify
+from eovkit.cli.suite import adapter, conform
+from eovkit.cli.view import view
 
 app = typer.Typer(
     add_completion=False,
@@ -25,13 +30,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 all as expected, 1 a finding, 2 unusable input, 3 a tool is missing or failed.",
 )
-
-Names = Annotated[list[str] | None, Argument(metavar="[MODEL]...", show_default=False)]
-
-
-class Checker(StrEnum):
-    tlc = "tlc"
-    apalache = "apalache"
+net = typer.Typer(no_args_is_help=True, help="A local network of orderers and peers.")
+admin = typer.Typer(no_args_is_help=True, help="See and change which sparse peer holds which contracts.")
 
 
 def show_version(wanted: bool) -> None:
@@ -49,116 +49,17 @@ def eovkit(
     """The executable specification of Hyperledger Fabric's execute-order-validate protocol."""
 
 
-@app.command()
-def verify(
-    every_model: Annotated[bool, Option("--all", help="Check every quick model, not two per area.")] = False,
-    json: Json = False,
-) -> None:
-    """Check models, replay their traces and audit a real ledger. Start here."""
-    run("verify", "verify", json, every_model)
+def add(group: typer.Typer, *commands: Callable[..., int]) -> None:
+    for command in commands:
+        group.command()(exiting(command))
 
 
-@app.command()
-def check(
-    names: Names = None,
-    checker: Annotated[Checker, Option(case_sensitive=False, help="The model checker.")] = Checker.tlc,
-    deep: Annotated[bool, Option("--deep", help="Add the larger scopes.")] = False,
-    spec: Spec = None,
-    junit: Junit = None,
-    json: Json = False,
-) -> None:
-    """Model-check all the quick models, or those named."""
-    run("models", "check", json, names or [], checker.value, deep, spec, junit)
-
-
-@app.command()
-def models(spec: Spec = None, json: Json = False) -> None:
-    """List the models, with the outcome that each must have."""
-    run("models", "list_models", json, spec)
-
-
-@app.command()
-def specs(folder: Annotated[Path, Argument(metavar="DIR")], json: Json = False) -> None:
-    """Copy the TLA+ specs into a new folder, to edit them."""
-    run("models", "copy_specs", json, folder)
-
-
-@app.command()
-def traces(
-    out: Annotated[Path, Option(metavar="DIR", help="Where to write the *.itf.json files.")],
-    names: Names = None,
-    seed: Annotated[int, Option(min=0, max=2**63 - 1, help="Picks the random walks.")] = 0,
-    count: Annotated[int | None, Option(min=1, max=100_000, help="Traces per passing model.")] = None,
-    spec: Spec = None,
-    json: Json = False,
-) -> None:
-    """Write traces: counterexamples, random walks and tours of every transition."""
-    run("traces", "write", json, names or [], out, seed, count, spec)
-
-
-@app.command()
-def replay(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Trace files, or folders of them.")],
-    variant: Annotated[
-        str | None, Option(metavar="NAME", help="Play on this wrong variant, or on your own MODULE:NAME.")
-    ] = None,
-    json: Json = False,
-) -> None:
-    """Replay traces on the Python reference, comparing its state after every step."""
-    run("traces", "replay", json, paths, variant)
-
-
-@app.command()
-def audit(
-    ledger: Annotated[
-        Path | None,
-        Argument(help="A block file or a fetched block, or a folder or archive that holds any."),
-    ] = None,
-    peer: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Read a running peer instead, through Deliver.")
-    ] = None,
-    connection: Annotated[
-        Path, Option(metavar="FILE", help="For --peer: the channel, identity and TLS authority.")
-    ] = Path("connection.json"),
-    engine: Annotated[
-        Engine | None,
-        Option(case_sensitive=False, help="The validator: serial, unless there are peers or a seed."),
-    ] = None,
-    seed: Annotated[
-        int | None, Option(help="Picks a repeatable schedule for the pipeline or the sparse peers.")
-    ] = None,
-    peers: Annotated[int | None, Option(help="How many sparse peers share the contracts: 3 by default.")] = None,
-    channel: Channel = None,
-    json: Json = False,
-) -> None:
-    """Validate a real ledger again from genesis, and compare with what it records."""
-    engine = engine or (
-        Engine.sparse if peers is not None else Engine.serial if seed is None else Engine.pipelined
-    )
-    run("audit", "audit", json, ledger, peer, connection, engine.value, seed, peers, channel)
-
-
-@app.command("check-log")
-def check_log(
-    paths: Annotated[list[Path], Argument(metavar="LOG...", help="Event logs, or folders of *.jsonl files.")],
-    json: Json = False,
-) -> None:
-    """Have TLC decide whether the specs allow what nodes' event logs say they did."""
-    run("check_log", "check_log", json, paths)
-
-
-@app.command()
-def doctor(json: Json = False) -> None:
-    """Say which tools are found, and how to get the rest."""
-    run("doctor", "doctor", json)
-
-
-app.add_typer(forensics.commands)
-app.add_typer(suite.commands)
-app.add_typer(live.commands)
-app.add_typer(experiments.commands)
-app.add_typer(live.net, name="net")
-app.add_typer(live.admin, name="admin")
+add(app, verify, check, models, specs, traces, replay, audit, check_log, doctor, explain, diff, advise, view)
+add(app, conform, adapter, peer, orderer, call, bench, reproduce)
+add(net, up)
+add(admin, filters, split, merge)
+app.add_typer(net, name="net")
+app.add_typer(admin, name="admin")
 
 
 def main() -> None:

@@ -1,15 +1,16 @@
 """What every command shares: results on standard output, progress on standard error, and the exit status."""
 
-import importlib
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
+from typing import Annotated, NoReturn, ParamSpec
 
 import msgspec
+from typer import Option
 
-from eovkit.forensics.report import Unread
 from eovkit.forensics.wording import printable
 from eovkit.ledger.errors import EovkitError, ToolError
 
@@ -17,29 +18,36 @@ AS_EXPECTED, FINDING, UNUSABLE_INPUT, TOOL_FAILED = range(4)
 PIPE_CLOSED = 141  # as for a program that SIGPIPE ends
 
 _BAR_DELAY, _LOG_INTERVAL = 0.5, 10.0
-_UNREAD_SHOWN = 20
+
+Flags = ParamSpec("Flags")
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 
 
-def run(module: str, command: str, as_json: bool, *arguments: object) -> None:
-    """Import a command and run it. An error that the user can act on is printed without a traceback."""
-    try:
+def exiting(command: Callable[Flags, int]) -> Callable[Flags, NoReturn]:
+    """Exit with the command's status. An error that the user can act on is printed without a traceback."""
+
+    @wraps(command)
+    def run(*arguments: Flags.args, **flags: Flags.kwargs) -> NoReturn:
         try:
-            status = getattr(importlib.import_module(f"eovkit.cli.{module}"), command)(as_json, *arguments)
-        except BrokenPipeError:
-            raise
-        except (EovkitError, OSError, ImportError) as error:
-            note(f"eovkit: {error}")
-            if as_json and not JsonStream.abandon(printable(str(error))):
-                print_json({"error": printable(str(error))})
-            status = TOOL_FAILED if isinstance(error, ToolError | ImportError) else UNUSABLE_INPUT
-        sys.stdout.flush()
-    except OSError as error:
-        # Standard output is closed or full. Python would try it once more on the way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = PIPE_CLOSED if isinstance(error, BrokenPipeError) else UNUSABLE_INPUT
-        if status != PIPE_CLOSED:
-            note(f"eovkit: cannot write the result: {error.strerror}")
-    sys.exit(status)
+            try:
+                status = command(*arguments, **flags)
+            except BrokenPipeError:
+                raise
+            except (EovkitError, OSError, ImportError) as error:
+                note(f"eovkit: {error}")
+                if flags.get("json") and not JsonStream.abandon(printable(str(error))):
+                    print_json({"error": printable(str(error))})
+                status = TOOL_FAILED if isinstance(error, ToolError | ImportError) else UNUSABLE_INPUT
+            sys.stdout.flush()
+        except OSError as error:
+            # Standard output is closed or full. Python would try it once more on the way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            status = PIPE_CLOSED if isinstance(error, BrokenPipeError) else UNUSABLE_INPUT
+            if status != PIPE_CLOSED:
+                note(f"eovkit: cannot write the result: {error.strerror}")
+        sys.exit(status)
+
+    return run
 
 
 def say(text: str = "") -> None:
@@ -48,15 +56,6 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
-
-
-def unread_lines(unread: Sequence[Unread]) -> list[str]:
-    lines = [f"Not read: {one.file}: {one.reason}." for one in unread[:_UNREAD_SHOWN]]
-    return [*lines, f"Not read in all: {len(unread):,} files."] if unread[_UNREAD_SHOWN:] else lines
-
-
-def ledger_status(*, finding: object, unchecked: object) -> int:
-    return FINDING if finding else UNUSABLE_INPUT if unchecked else AS_EXPECTED
 
 
 def print_json(value: object) -> None:

@@ -1,27 +1,39 @@
-"""The commands of the conformance suite."""
+"""The commands of the conformance suite: `conform` and `adapter`."""
+
+from __future__ import annotations
 
 import os
-from enum import StrEnum
+import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
-from eovkit.cli.live import Json
-from eovkit.cli.output import run
+from eovkit.cli.junit import Case, Junit, require_place, write_junit
+from eovkit.cli.output import (
+    AS_EXPECTED,
+    FINDING,
+    UNUSABLE_INPUT,
+    Json,
+    note,
+    print_json,
+    progress,
+    say,
+)
+from eovkit.forensics.wording import plural
+from eovkit.ledger.errors import InputError
 
-commands = typer.Typer()
+if TYPE_CHECKING:
+    from eovkit.drivers.engines import Engine
+    from eovkit.drivers.variant import Variant
+    from eovkit.suite.report import ConformReport, Failure, ProfileReport
+    from eovkit.suite.score import Score
 
-Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write the results as JUnit XML.")]
+_OTHERS_SHOWN = 10
 
 
-class FullEngine(StrEnum):
-    serial = "serial"
-    pipelined = "pipelined"
-
-
-@commands.command()
 def conform(
     vectors: Annotated[
         list[Path] | None,
@@ -43,30 +55,209 @@ def conform(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     junit: Junit = None,
     json: Json = False,
-) -> None:
+) -> int:
     """Test another implementation through its adapter: vectors, then random cases."""
+    from eovkit.suite.conform import conform
+
     if faults == (adapter is not None):
-        raise typer.BadParameter("give either --adapter CMD or --faults. To try it: --adapter 'eovkit adapter'")
+        raise BadParameter("give either --adapter CMD or --faults. To try it: --adapter 'eovkit adapter'")
     if faults and (vectors or known):
-        raise typer.BadParameter("--faults runs the shipped vectors, and knows no differences")
+        raise BadParameter("--faults runs the shipped vectors, and knows no differences")
     jobs = jobs or min(os.cpu_count() or 1, 16)
-    if faults:
-        run("faults", "score", json, junit, profile or [], cases, seed, jobs, scheduler)
-    what = {"profiles": profile or [], "vectors": vectors or [], "cases": cases, "seed": seed, "known": known}
-    how = {"out": out, "timeout": timeout, "jobs": jobs, "scheduler": scheduler}
-    run("conform", "run_suite", json, adapter, junit, what | how)
+    require_place(junit)
+    if adapter is None:
+        return score(profile or [], cases, seed, jobs, scheduler, junit, json)
+    with progress("Testing") as on_progress:
+        report = conform(
+            adapter,
+            profiles=profile or [],
+            vectors=vectors or [],
+            cases=cases,
+            seed=seed,
+            known=known,
+            out=out,
+            timeout=timeout,
+            jobs=jobs,
+            scheduler=scheduler,
+            on_progress=on_progress,
+        )
+    if junit:
+        write_junit(junit, report.implementation, junit_cases(report))
+    if json:
+        fields = (
+            "implementation",
+            "conforms",
+            "cases",
+            "failed",
+            "skipped",
+            "known",
+            "profiles",
+            "stopped",
+            "unchecked",
+        )
+        print_json({field: getattr(report, field) for field in fields})
+    show = note if json else say
+    show("\n".join([*table(report), *findings(report), "", conclusion(report)]))
+    return AS_EXPECTED if report.conforms else FINDING if report.failed else UNUSABLE_INPUT
 
 
-@commands.command("adapter")
-def serve_adapter(
+def table(report: ConformReport) -> list[str]:
+    lines = [report.implementation[:200], "", f"        {'Profile':<16} {'Vectors':>8} {'Random':>8}"]
+    for profile in (profile for profile in report.profiles if profile.claimed):
+        counts = f"{profile.vectors:>8,} {profile.random:>8,}"
+        mark = "FAIL" if profile.failed else "-" if profile.skipped or profile.name in report.unchecked else "ok"
+        lines.append(f"  {mark:<5} {profile.name:<16} {counts}   {remarks(profile)}".rstrip())
+    if unclaimed := [profile.name for profile in report.profiles if not profile.claimed]:
+        lines += ["", f"Not claimed, and so skipped: {', '.join(unclaimed)}."]
+    return lines + [f"Known difference {name}: {plural(count, 'case')}." for name, count in report.known.items()]
+
+
+def remarks(profile: ProfileReport) -> str:
+    counts = {"failed": profile.failed, "known to differ": profile.known, "not run": profile.skipped}
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
+def findings(report: ConformReport) -> list[str]:
+    lines = []
+    for failure in (failure for failure in report.failed if failure.smallest):
+        lines += ["", f"FAIL {failure.name}", indent(details(failure), "  ")]
+    if others := [failure for failure in report.failed if not failure.smallest]:
+        lines += ["", "Also failed:" if lines else "Failed:"]
+        lines += [
+            f"  {failure.name}: {failure.message.splitlines()[0][:150]}" for failure in others[:_OTHERS_SHOWN]
+        ]
+    if len(others) > _OTHERS_SHOWN:
+        lines.append(f"  ... and {len(others) - _OTHERS_SHOWN:,} more, which --json and --junit list.")
+    return lines
+
+
+def details(failure: Failure) -> str:
+    lines = [f"Rule: {failure.rule}"] if failure.rule else []
+    if smallest := failure.smallest:
+        lines += [
+            f"Smallest case, {plural(smallest.size, smallest.unit)}:",
+            *(f"  {line}" for line in smallest.lines),
+        ]
+        lines += [f"Here {smallest.message}", f"Repeat: {smallest.repeat}"]
+    return "\n".join(lines)
+
+
+def conclusion(report: ConformReport) -> str:
+    if report.stopped:
+        return f"Stopped after {plural(report.cases, 'case')}: {report.stopped}."
+    if report.failed:
+        return f"{len(report.failed):,} of {plural(report.cases, 'case')} failed."
+    if report.unchecked:
+        reasons = {
+            one.name: "not claimed" if not one.claimed else "all cases known to differ" if one.known else "no case"
+            for one in report.profiles
+        }
+        return f"Nothing was checked of {', '.join(f'{name} ({reasons[name]})' for name in report.unchecked)}."
+    return (
+        f"It conforms on {plural(report.cases, 'case')}{', but for its known differences' * bool(report.known)}."
+    )
+
+
+def junit_cases(report: ConformReport) -> list[Case]:
+    failures, cases = iter(report.failed), []
+    for result in report.results:
+        case = Case(result.profile, result.name, result.seconds)
+        if result.status == "failed":
+            case = case._replace(problem="failure", message=result.message, details=details(next(failures)))
+        elif result.status == "known":
+            case = case._replace(
+                problem="skipped", message=f"known difference {result.difference}", details=result.message
+            )
+        cases.append(case)
+    if not report.failed:
+        cases += [Case(name, name, 0, "failure", "nothing of it was checked") for name in report.unchecked]
+    for profile in (profile for profile in report.profiles if profile.skipped):
+        why = report.stopped if profile.claimed else "not claimed"
+        cases.append(
+            Case(profile.name, f"{profile.name}/*", 0, "skipped", f"{plural(profile.skipped, 'case')}: {why}")
+        )
+    return cases
+
+
+def score(
+    profiles: Sequence[str],
+    cases: int | None,
+    seed: int,
+    jobs: int,
+    scheduler: str | None,
+    junit: Path | None,
+    json: bool,
+) -> int:
+    """`conform --faults`."""
+    from eovkit.faults.seeded import seeded_faults
+    from eovkit.suite.conform import DEFAULT_CASES
+    from eovkit.suite.executors import workers_for
+    from eovkit.suite.profiles import profile_named
+    from eovkit.suite.score import score_faults
+
+    wanted = {profile_named(name).name for name in profiles}
+    names = [name for name, fault in seeded_faults().items() if not wanted or wanted & set(fault.profiles)]
+    if bare := sorted(wanted - {profile for name in names for profile in seeded_faults()[name].profiles}):
+        raise InputError(f"no seeded fault is for the profile {bare[0]}, so there is nothing to score")
+    show, scores = note if json else say, []
+    with workers_for(jobs, scheduler) as workers:
+        for one in score_faults(workers, names, DEFAULT_CASES if cases is None else cases, seed):
+            scores.append(one)
+            show(f"  {'ok' if one.as_expected else 'FAIL':<5} {one.name:<38} {outcome(one)}")
+    if junit:
+        tests = [
+            Case(one.origin, one.name, 0, None if one.as_expected else "failure", outcome(one), one.about)
+            for one in scores
+        ]
+        write_junit(junit, "seeded faults", tests)
+    caught = sum(one.caught_by is not None for one in scores)
+    if json:
+        print_json({"faults": scores, "caught": caught})
+    show(f"\nCaught {caught} of {plural(len(scores), 'fault')}.")
+    return AS_EXPECTED if all(one.as_expected for one in scores) else FINDING
+
+
+def outcome(one: Score) -> str:
+    from eovkit.suite.score import MAX_TRANSACTIONS
+
+    if one.size is None or one.unit is None:
+        return "not caught"
+    too_large = "" if one.as_expected else f", which is more than {MAX_TRANSACTIONS}"
+    return f"{plural(one.size, one.unit):<16} {one.caught_by}{too_large}"
+
+
+def adapter(
     engine: Annotated[
-        FullEngine | None,
+        Literal["serial", "pipelined"] | None,
         Option(case_sensitive=False, help="The validator: serial, or the one that the variant changes."),
     ] = None,
     fault: Annotated[str | None, Option(metavar="NAME", help="Be this seeded wrong implementation.")] = None,
     variant: Annotated[
         str | None, Option(metavar="NAME", help="Be this variant, or your own MODULE:NAME.")
     ] = None,
-) -> None:
+) -> int:
     """Serve the reference as an adapter, on standard input and output."""
-    run("faults", "serve_adapter", False, engine and engine.value, fault, variant)
+    from eovkit.faults.catalog import load_variant
+    from eovkit.faults.seeded import seeded_faults
+    from eovkit.suite.reference.server import Setup, serve
+
+    if fault and (variant or engine):
+        raise InputError("a --fault has its own engine and variant")
+    if not fault:
+        own = load_variant(variant or "reference")
+        setup = Setup(own, engine_for(own, engine))
+    elif chosen := seeded_faults().get(fault.lower()):
+        setup = Setup(chosen.variant, chosen.engine, chosen.profiles)
+    else:
+        raise InputError(f"there is no fault {fault}. There are {', '.join(seeded_faults())}")
+    serve(setup, sys.stdin.buffer, sys.stdout.buffer)
+    return AS_EXPECTED
+
+
+def engine_for(variant: Variant, asked: Engine | None) -> Engine:
+    """An engine whose class the variant changes, if it changes one."""
+    fields: dict[Engine, str] = {"serial": "serial", "pipelined": "pipeline"}
+    fitting = [engine for engine, field in fields.items() if field in variant.parts] or list(fields)
+    if asked and asked not in fitting:
+        raise InputError(f"the variant changes the {fitting[0]} engine, so --engine {asked} would run without it")
+    return asked or fitting[0]

@@ -1,40 +1,57 @@
-"""`view`."""
+"""The `view` command."""
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Annotated
 
-from eovkit.cli.output import AS_EXPECTED, UNUSABLE_INPUT, note, print_json, progress, say
+from typer import Argument, Option
+
+from eovkit.cli.ledgers import Channel
+from eovkit.cli.output import (
+    AS_EXPECTED,
+    UNUSABLE_INPUT,
+    Json,
+    note,
+    print_json,
+    progress,
+    say,
+)
+from eovkit.cli.specs import Spec
 from eovkit.forensics.wording import printable
 from eovkit.ledger.errors import InputError
-from eovkit.viewer import inputs as viewer
 
 
 def view(
-    as_json: bool,
-    inputs: list[str],
-    out: Path | None,
-    variant: str | None,
-    spec: Path | None,
-    channel: str | None,
-    step: int | None,
+    inputs: Annotated[
+        list[str], Argument(metavar="INPUT...", help="A trace, a model's name, event logs or a ledger.")
+    ],
+    out: Annotated[Path | None, Option("--out", "-o", metavar="FILE.html", help="Write a page, not text.")] = None,
+    step: Annotated[int | None, Option(min=0, help="The step to draw as text.")] = None,
+    variant: Annotated[str | None, Option(metavar="NAME", help="Replay a trace on this variant.")] = None,
+    spec: Spec = None,
+    channel: Channel = None,
+    json: Json = False,
 ) -> int:
+    """Draw a trace, a counterexample, a rejected log or a ledger."""
+    from eovkit.viewer.inputs import view
+
     if out:
         require_no_input(out, [*map(Path, inputs), *filter(None, [spec])])
     with progress("reading") as update:
-        drawn = viewer.view(inputs, variant=variant, spec=spec, channel=channel, step=step, on_progress=update)
+        drawn = view(inputs, variant=variant, spec=spec, channel=channel, step=step, on_progress=update)
     if out:
         try:
             out.write_text(drawn.html(), encoding="utf-8", newline="\n")
         except OSError as error:
             raise InputError(f"{out}: cannot write there: {error.strerror}") from None
-    if as_json:
+    if json:
         fields = {"file": out and printable(str(out)), "kind": drawn.kind, "steps": drawn.steps}
         print_json(fields | {"step": drawn.step, "left_out": list(map(printable, drawn.left_out))})
     elif out:
         say(f"Wrote {out}." + ("" if drawn.step is None else f" It opens at step {drawn.step} of {drawn.steps}."))
     else:
         say(drawn.text())
-    for line in drawn.left_out if as_json or out else ():
+    for line in drawn.left_out if json or out else ():
         note(line)
     return UNUSABLE_INPUT if drawn.left_out else AS_EXPECTED
 
