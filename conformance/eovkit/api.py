@@ -8,10 +8,10 @@ from eovkit.contracts.stub import ContractError, Stub
 from eovkit.drivers.variant import Variant
 from eovkit.forensics.advise import Advice, advise
 from eovkit.forensics.audit import audit_ledger
+from eovkit.forensics.audit.report import AuditReport, BlockReport
 from eovkit.forensics.diff import Comparison, diff
 from eovkit.forensics.explain import explain
-from eovkit.forensics.explanation import Explanation
-from eovkit.forensics.report import AuditReport, BlockReport
+from eovkit.forensics.explain.explanation import Explanation
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import EovkitError, InputError, ToolError
 from eovkit.ledger.state import Entry, Key, Position

@@ -6,7 +6,7 @@ import zipfile
 
 from msgspec.structs import replace
 
-from eovkit.forensics.sources import opened_ledger
+from eovkit.forensics.reading import opened_ledger
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Read

@@ -8,8 +8,8 @@ import pytest
 
 from eovkit.api import Key, Position, advise, load_vectors
 from eovkit.checking.locations import LEDGER
-from eovkit.forensics.parallelism import CriticalPath
-from eovkit.forensics.placement import best_split
+from eovkit.forensics.advise.parallelism import CriticalPath
+from eovkit.forensics.advise.placement import best_split
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.suite.chain.engine import to_transaction

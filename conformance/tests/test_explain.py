@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from eovkit.api import Code, Key, explain
 from eovkit.checking.locations import LEDGER
-from eovkit.forensics.glossary import GLOSSARY
-from eovkit.forensics.wording import key_text, range_text
+from eovkit.forensics.explain.glossary import GLOSSARY
+from eovkit.forensics.text import key_text, range_text
 from eovkit.ledger.transaction import RangeRead
 from eovkit.wire.block_files import read_blocks
 from ledger_files import HOSTILE, hostile_ledger, save, save_fetched, with_slot

@@ -13,10 +13,10 @@ import pytest
 from eovkit.checking.locations import LEDGER
 from eovkit.cli.ledgers import told
 from eovkit.forensics.explain import explain
-from eovkit.forensics.hindsight import Hindsight
+from eovkit.forensics.explain.history import LedgerHistory
+from eovkit.forensics.explain.reasons import explanation_of
 from eovkit.forensics.judging import judged_serially
-from eovkit.forensics.reasons import explanation_of
-from eovkit.forensics.sources import opened_ledger
+from eovkit.forensics.reading import opened_ledger
 from eovkit.ledger.transaction import RangeSummary, Read
 from eovkit.wire.block_files import read_blocks
 from eovkit.wire.codec import summarize
@@ -29,7 +29,7 @@ VALID, DUPLICATE, UNENDORSED, STALE, PHANTOM = 0, 9, 10, 11, 12
 @cache
 def explanations(path):
     with opened_ledger(path, None) as source, judged_serially(reader := source.reader()) as chapters:
-        past = Hindsight(reader.chain.codec)
+        past = LedgerHistory(reader.chain.codec)
         moments = (moment for chapter in chapters for moment in past.moments(chapter))
         return {str(moment.actor.position): explanation_of(moment, past) for moment in moments}
 

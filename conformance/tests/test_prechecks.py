@@ -7,7 +7,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 
 from eovkit.api import audit_ledger
-from eovkit.forensics.prechecks import Checkers, prechecked, signatures_of
+from eovkit.forensics.audit.signatures import Checkers, prechecked, signatures_of
 from eovkit.wire.membership import Verified
 from ledger_files import founded, records_in, save
 

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from eovkit.forensics.sources import opened_ledger
+from eovkit.forensics.reading import opened_ledger
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Read
 from eovkit.suite.forge import Forge, all_of

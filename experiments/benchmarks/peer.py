@@ -22,7 +22,7 @@ from audit import ceiling_seconds, forge_ledger
 from msgspec.structs import replace
 
 from eovkit.forensics.audit import audit_ledger
-from eovkit.forensics.sources import opened_ledger
+from eovkit.forensics.reading import opened_ledger
 from eovkit.network.plan import Plan
 from eovkit.network.supervisor import Network
 from eovkit.node.settings import PeerEngine

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from typer import Option
 
-from eovkit.forensics.wording import printable
+from eovkit.forensics.text import printable
 from eovkit.ledger.errors import InputError
 
 Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write the results as JUnit XML.")]

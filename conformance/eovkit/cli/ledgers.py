@@ -24,19 +24,18 @@ from eovkit.cli.output import (
     progress,
     say,
 )
-from eovkit.forensics.wording import one_line, plural, printable
+from eovkit.forensics.text import one_line, plural, printable
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 
 if TYPE_CHECKING:
     from eovkit.forensics.advise import Advice, Parallelism, Period
-    from eovkit.forensics.contention import HotSpot
-    from eovkit.forensics.diff import Comparison
-    from eovkit.forensics.explanation import Explanation
-    from eovkit.forensics.forks import Fork
-    from eovkit.forensics.placement import Split
-    from eovkit.forensics.report import AuditReport, Unread
-    from eovkit.forensics.telling import Line
+    from eovkit.forensics.advise.contention import HotSpot
+    from eovkit.forensics.advise.placement import Split
+    from eovkit.forensics.audit.report import AuditReport
+    from eovkit.forensics.diff import Comparison, Fork
+    from eovkit.forensics.explain.explanation import Explanation, Line
+    from eovkit.forensics.reading.search import Unread
 
 Channel = Annotated[str | None, Option(help="Which channel, where the directory holds several.")]
 
@@ -81,7 +80,7 @@ def audit(
 ) -> int:
     """Validate a real ledger again from genesis, and compare with what it records."""
     from eovkit.forensics.audit import audit_ledger
-    from eovkit.forensics.sparse_audit import DEFAULT_PEERS
+    from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS
 
     engine = engine or ("sparse" if peers is not None else "serial" if seed is None else "pipelined")
     if peers is not None and engine != "sparse":
@@ -233,7 +232,7 @@ def explain(
 
 
 def told(explanation: Explanation) -> str:
-    from eovkit.forensics.telling import Line, call_text, headline, lines_of
+    from eovkit.forensics.explain.explanation import Line, call_text, headline, lines_of
 
     who = [Line("Id", one_line(explanation.tx_id)), Line("Call", call_text(explanation))]
     return "\n".join([headline(explanation), *columns([*who, *lines_of(explanation)])])
@@ -250,8 +249,8 @@ def columns(lines: Iterable[Line]) -> list[str]:
 
 def describe_code(text: str, json: bool) -> int:
     from eovkit.forensics.explain import HOW_TO_FETCH
-    from eovkit.forensics.glossary import GLOSSARY, code_named
-    from eovkit.forensics.telling import Line, labelled, retry_line
+    from eovkit.forensics.explain.explanation import Line, labelled, retry_line
+    from eovkit.forensics.explain.glossary import GLOSSARY, code_named
     from eovkit.suite.examples import smallest_example
 
     if text.upper() not in GLOSSARY and ("/" in text or Path(text[:255]).exists()):
@@ -277,8 +276,7 @@ def describe_code(text: str, json: bool) -> int:
 
 def diff(a: Path, b: Path, channel: Channel = None, json: Json = False) -> int:
     """Find where two ledgers part, and which of them follows the rules."""
-    from eovkit.forensics.diff import diff
-    from eovkit.forensics.forks import SIDES
+    from eovkit.forensics.diff import SIDES, diff
 
     with progress("Comparing") as on_progress:
         comparison = diff(a, b, channel=channel, on_progress=on_progress)
@@ -314,7 +312,7 @@ def agreement(comparison: Comparison) -> list[str]:
 
 
 def fork_lines(fork: Fork) -> list[str]:
-    from eovkit.forensics.telling import Line, details_of
+    from eovkit.forensics.explain.explanation import Line, details_of
 
     lines = [Line("A has", fork.a), Line("B has", fork.b)]
     if fork.key_text:

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn, ParamSpec
 import msgspec
 from typer import Option
 
-from eovkit.forensics.wording import printable
+from eovkit.forensics.text import printable
 from eovkit.ledger.errors import EovkitError, ToolError
 
 AS_EXPECTED, FINDING, UNUSABLE_INPUT, TOOL_FAILED = range(4)

@@ -22,7 +22,7 @@ from eovkit.cli.output import (
     progress,
     say,
 )
-from eovkit.forensics.wording import plural
+from eovkit.forensics.text import plural
 from eovkit.ledger.errors import InputError
 
 if TYPE_CHECKING:

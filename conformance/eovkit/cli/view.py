@@ -17,7 +17,7 @@ from eovkit.cli.output import (
     say,
 )
 from eovkit.cli.specs import Spec
-from eovkit.forensics.wording import printable
+from eovkit.forensics.text import printable
 from eovkit.ledger.errors import InputError
 
 

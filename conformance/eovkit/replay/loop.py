@@ -12,7 +12,7 @@ from eovkit.checking.locations import LEDGER, SPEC
 from eovkit.checking.models import HOLDS, load_models
 from eovkit.checking.traces import has_own_traces, write_trace, write_traces
 from eovkit.forensics.audit import AuditEngine, audit_ledger
-from eovkit.forensics.report import AuditReport
+from eovkit.forensics.audit.report import AuditReport
 from eovkit.ledger.errors import InputError
 from eovkit.replay.player import ReplayReport, replay_paths
 

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from eovkit.forensics.wording import one_line
+from eovkit.forensics.text import one_line
 
 Tone: TypeAlias = Literal["", "faint", "plain", "busy", "good", "bad", "alarm", "ghost"]
 """The first two are bare text in a table. A ghost is something that is not there."""

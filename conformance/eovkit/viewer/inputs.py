@@ -12,7 +12,7 @@ from eovkit.checking.logs.reading import is_log
 from eovkit.checking.models import HOLDS, Model, load_models, pick
 from eovkit.checking.proofs import Proof, check_proof, load_proofs
 from eovkit.checking.traces import walks_of
-from eovkit.forensics.contents import HEAD_BYTES, content_of, is_text, why_unreadable
+from eovkit.forensics.reading.formats import HEAD_BYTES, content_of, is_text, why_unreadable
 from eovkit.ledger.errors import InputError
 from eovkit.viewer.ledger import ledger_view
 from eovkit.viewer.logs.walkthrough import log_walkthrough

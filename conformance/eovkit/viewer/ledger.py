@@ -6,12 +6,12 @@ from itertools import accumulate, islice
 from pathlib import Path
 from statistics import median_low
 
-from eovkit.forensics.hindsight import Hindsight, Moment
+from eovkit.forensics.explain.explanation import Line, lines_of
+from eovkit.forensics.explain.history import LedgerHistory, Moment
+from eovkit.forensics.explain.reasons import explanation_of, party_of
 from eovkit.forensics.judging import judged_serially
-from eovkit.forensics.reasons import explanation_of, party_of
-from eovkit.forensics.sources import Progress, opened_ledger
-from eovkit.forensics.telling import Line, lines_of
-from eovkit.forensics.wording import function_text, key_text, one_line, plural, printable, range_text, time_text
+from eovkit.forensics.reading import Progress, opened_ledger
+from eovkit.forensics.text import function_text, key_text, one_line, plural, printable, range_text, time_text
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Read, Transaction
 from eovkit.viewer.page import View
@@ -38,7 +38,7 @@ class Table:
         self.counts: Counter[str] = Counter()
         self.failures: list[str] = []
 
-    def add(self, moment: Moment, past: Hindsight) -> None:
+    def add(self, moment: Moment, past: LedgerHistory) -> None:
         texts, party, lines, winner = self.texts, party_of(moment.actor), list[Line](), None
         code, call = party.code or _NO_CODE, function_text(party.contract, party.function)
         call = "a config" if moment.transaction.is_config else call
@@ -88,7 +88,7 @@ def ledger_view(path: Path, channel: str | None, on_progress: Progress) -> View:
                 f"{path}: a page holds at most {MAX_TRANSACTIONS:,} transactions. Name one of its files"
             )
         with judged_serially(reader := source.reader(on_progress)) as chapters:
-            past, unjudged = Hindsight(reader.chain.codec), ""
+            past, unjudged = LedgerHistory(reader.chain.codec), ""
             for chapter in chapters:
                 number, times = chapter.record.block.number, []
                 for moment in past.moments(chapter):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from eovkit.forensics.wording import printable
+from eovkit.forensics.text import printable
 
 _ASSETS = Path(__file__).with_name("assets")
 

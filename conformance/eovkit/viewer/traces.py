@@ -8,7 +8,7 @@ from typing import Protocol
 from eovkit.checking.itf import Trace
 from eovkit.checking.values import State
 from eovkit.faults.catalog import VARIANTS, load_variant
-from eovkit.forensics.wording import plural
+from eovkit.forensics.text import plural
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.replay.areas import area_of, as_told
 from eovkit.replay.player import ReplayReport, play, require_in_force, variant_named_in

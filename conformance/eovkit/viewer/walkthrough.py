@@ -7,7 +7,7 @@ from textwrap import wrap
 from msgspec import Struct
 from msgspec.structs import replace
 
-from eovkit.forensics.wording import one_line, printable
+from eovkit.forensics.text import one_line, printable
 from eovkit.ledger.errors import InputError
 from eovkit.viewer.changes import with_marks
 from eovkit.viewer.display import Frame, Panel, Part, Tone

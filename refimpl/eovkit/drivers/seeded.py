@@ -9,7 +9,7 @@ from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.validation.pipeline import Pipeline
 
-_STEPS_PER_MOOD = 40
+_STEPS_PER_CHANGE_OF_ODDS = 40
 
 
 def run_scheduled(
@@ -32,7 +32,7 @@ def run_scheduled(
             steps.append(("deliver", deliver))
         if not steps:
             raise StepError(f"the pipeline is stuck before block {pipeline.store.height}")
-        if random.randrange(_STEPS_PER_MOOD) == 0:
+        if random.randrange(_STEPS_PER_CHANGE_OF_ODDS) == 0:
             odds.clear()
         weights = [odds.get(name) or odds.setdefault(name, 0.01 + random.random() ** 3) for name, _ in steps]
         outcome = random.choices(steps, weights)[0][1]()

@@ -18,7 +18,7 @@ from eovkit.validation.pipeline import Job
 
 Step: TypeAlias = tuple[str, Callable[[], object]]
 
-_STEPS_PER_MOOD = 200
+_STEPS_PER_CHANGE_OF_ODDS = 200
 _SLOWEST = 0.1
 """A peer's speed, where the fastest possible has 1."""
 
@@ -62,7 +62,7 @@ class SparseScheduler:
 
     def step(self) -> None:
         """The peers race for the turn. Races need one actor to fall behind, so the odds change now and then."""
-        if self.random.randrange(_STEPS_PER_MOOD) == 0:
+        if self.random.randrange(_STEPS_PER_CHANGE_OF_ODDS) == 0:
             self.odds.clear()
         for name in sorted(self.organisation.peers, key=lambda name: self.random.expovariate(self.speeds[name])):
             if steps := list(self.enabled_steps(name)):

@@ -14,22 +14,22 @@ _JOBS_A_TURN = 16
 def run_threaded(
     pipeline: Pipeline, blocks: Iterable[Block], workers: int, lookahead: int
 ) -> Generator[BlockOutcome, None, None]:
-    crew = Crew(pipeline)
-    threads = [Thread(target=crew.work, name=f"validator-{number}", daemon=True) for number in range(workers)]
+    shared = SharedPipeline(pipeline)
+    threads = [Thread(target=shared.work, name=f"validator-{number}", daemon=True) for number in range(workers)]
     for thread in threads:
         thread.start()
     try:
         for block in blocks:
-            crew.deliver(block)
-            yield from crew.commit_down_to(lookahead - 1)
-        yield from crew.commit_down_to(0)
+            shared.deliver(block)
+            yield from shared.commit_down_to(lookahead - 1)
+        yield from shared.commit_down_to(0)
     finally:
-        crew.stop()
+        shared.stop()
         for thread in threads:
             thread.join()
 
 
-class Crew:
+class SharedPipeline:
     """Holds the one lock under which the pipeline's shared state changes."""
 
     def __init__(self, pipeline: Pipeline) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from eovkit.checking.logs.reading import Stream
-from eovkit.forensics.wording import key_text, name_text
+from eovkit.forensics.text import key_text, name_text
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.node.events import peer_events as events
 from eovkit.node.events.lines import Event

@@ -11,7 +11,7 @@ from eovkit.checking.logs.check import Check, LogReport, check_logs
 from eovkit.checking.logs.merging import merged
 from eovkit.checking.logs.reading import Line, Stream, log_files, read_streams
 from eovkit.checking.logs.script import Rejection
-from eovkit.forensics.wording import plural
+from eovkit.forensics.text import plural
 from eovkit.ledger.errors import InputError
 from eovkit.viewer.display import Chip, Frame, Table, row, table
 from eovkit.viewer.logs.chart import Logged, event_text

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from eovkit.forensics.explanation import Party, Reason
-from eovkit.forensics.wording import exact_name, function_text, key_text, range_text
+from eovkit.forensics.explain.explanation import Party, Reason
+from eovkit.forensics.text import exact_name, function_text, key_text, range_text
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Read, Transaction
 

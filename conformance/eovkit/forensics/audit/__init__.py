@@ -8,14 +8,12 @@ from tempfile import TemporaryDirectory
 from typing import Literal, TypeAlias
 
 from eovkit.drivers.engines import Engine, validate
-from eovkit.forensics.causes import describe_cause
+from eovkit.forensics.audit.report import AuditReport, BlockReport, Finding, TransactionReport
+from eovkit.forensics.audit.signatures import prechecked
+from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, SparseAudit
 from eovkit.forensics.judging import Validate, judged
-from eovkit.forensics.prechecks import prechecked
-from eovkit.forensics.reading import Record
-from eovkit.forensics.report import AuditReport, BlockReport, Finding, TransactionReport
-from eovkit.forensics.sources import Progress, no_progress, opened_ledger
-from eovkit.forensics.sparse_audit import DEFAULT_PEERS, SparseAudit
-from eovkit.forensics.wording import CODE_NAMES
+from eovkit.forensics.reading import Progress, Record, no_progress, opened_ledger
+from eovkit.forensics.text import CODE_NAMES, describe_cause
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import StateStore

@@ -1,4 +1,8 @@
-"""Finds a transaction in a ledger, and explains its code."""
+"""Finds a transaction in a ledger, and explains its code.
+
+While the ledger is validated up to it, `history` notes who wrote its keys. `reasons` joins the verdict's cause
+with that history to make an `Explanation`. Where there is no verdict, `inference` finds the cause.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,12 +10,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from eovkit.forensics.explanation import Explanation
-from eovkit.forensics.hindsight import Hindsight
+from eovkit.forensics.explain.explanation import Explanation
+from eovkit.forensics.explain.history import LedgerHistory
+from eovkit.forensics.explain.reasons import explanation_of
 from eovkit.forensics.judging import judged_serially
-from eovkit.forensics.reasons import explanation_of
-from eovkit.forensics.sources import Progress, Source, no_progress, opened_ledger
-from eovkit.forensics.wording import one_line, plural
+from eovkit.forensics.reading import Progress, Source, no_progress, opened_ledger
+from eovkit.forensics.text import one_line, plural
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Read, Transaction
@@ -36,7 +40,7 @@ def explain(
     with opened_ledger(ledger, channel) as source:
         wanted = find(source, tx.strip(), str(ledger))
         reader, explanations = source.reader(on_progress), []
-        past = Hindsight(reader.chain.codec, concerning(list(wanted.values())))
+        past = LedgerHistory(reader.chain.codec, concerns_any_of(list(wanted.values())))
         with judged_serially(reader) as chapters:
             for moment in (moment for chapter in chapters for moment in past.moments(chapter)):
                 if moment.actor.position in wanted:
@@ -78,7 +82,7 @@ def find(source: Source, tx: str, ledger: str) -> dict[Position, Transaction]:
     return found
 
 
-def concerning(transactions: Sequence[Transaction]) -> Callable[[Key | str], bool]:
+def concerns_any_of(transactions: Sequence[Transaction]) -> Callable[[Key | str], bool]:
     reads = [read for transaction in transactions for read in transaction.reads]
     ranges = {read.keys for read in reads if not isinstance(read, Read)}
     named: set[Key | str] = {read.key for read in reads if isinstance(read, Read)}

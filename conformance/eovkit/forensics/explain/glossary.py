@@ -3,8 +3,8 @@
 import difflib
 from typing import NamedTuple
 
-from eovkit.forensics.explanation import Retry
-from eovkit.forensics.wording import CODE_NAMES
+from eovkit.forensics.explain.explanation import Retry
+from eovkit.forensics.text import CODE_NAMES
 from eovkit.ledger.errors import InputError
 
 

@@ -8,16 +8,16 @@ from statistics import median_low
 
 from msgspec import Struct
 
-from eovkit.forensics.contention import Contention, HotSpot
-from eovkit.forensics.hindsight import Hindsight
+from eovkit.forensics.advise.contention import Contention, HotSpot
+from eovkit.forensics.advise.parallelism import CriticalPath, Rounds
+from eovkit.forensics.advise.placement import Split, best_split
+from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, MAX_PEERS
+from eovkit.forensics.explain.history import LedgerHistory
+from eovkit.forensics.explain.reasons import explanation_of, party_of
 from eovkit.forensics.judging import judged_serially
-from eovkit.forensics.parallelism import CriticalPath, Rounds
-from eovkit.forensics.placement import Split, best_split
-from eovkit.forensics.reasons import explanation_of, party_of
-from eovkit.forensics.report import Unread
-from eovkit.forensics.sources import Progress, no_progress, opened_ledger
-from eovkit.forensics.sparse_audit import DEFAULT_PEERS, MAX_PEERS
-from eovkit.forensics.wording import key_text, one_line, time_text
+from eovkit.forensics.reading import Progress, no_progress, opened_ledger
+from eovkit.forensics.reading.search import Unread
+from eovkit.forensics.text import key_text, one_line, time_text
 from eovkit.ledger.errors import InputError
 from eovkit.sparse.filters import contracts_of
 from eovkit.validation.dependencies import footprint_of
@@ -89,7 +89,7 @@ def advise(
         opened_ledger(ledger, channel) as source,
         judged_serially(reader := source.reader(on_progress)) as chapters,
     ):
-        past = Hindsight(reader.chain.codec)
+        past = LedgerHistory(reader.chain.codec)
         for chapter in chapters:
             codes, times = Counter[str | None](), []
             for moment in past.moments(chapter):

@@ -1,11 +1,24 @@
-"""Keys and other text from a ledger, in a form that is readable and that cannot steer a terminal."""
+"""Keys, principals and causes as text that is readable, and that cannot steer a terminal."""
 
 import re
 from datetime import UTC, datetime
 
 from eovkit.ledger.codes import Code
-from eovkit.ledger.state import CONFIG_KEY, Key
+from eovkit.ledger.policy import Anyone, Combined, Individual, Principal, Role, Unit, Unusable
+from eovkit.ledger.state import CONFIG_KEY, Key, Position
 from eovkit.ledger.transaction import RangeRead
+from eovkit.ledger.verdict import (
+    Cause,
+    Duplicate,
+    Malformed,
+    Phantom,
+    PolicyJustChanged,
+    StaleRead,
+    UndefinedContract,
+    UnmetPolicy,
+    Unsupported,
+)
+from eovkit.wire.calls import signer_name
 
 CODE_NAMES = [next((code.name for code in Code if code == byte), str(byte)) for byte in range(256)]
 
@@ -67,3 +80,49 @@ def range_text(scan: RangeRead) -> str:
     if scan.start.startswith(b"\0") and scan.end == scan.start + _LAST_CHARACTER.encode():
         return name_text(scan.end)
     return f"[{start}, {name_text(scan.end)}{')' if scan.exhausted else ']'}" if scan.end else f"[{start}, no end)"
+
+
+def principal_text(principal: Principal) -> str:
+    match principal:
+        case Role(msp_id, role):
+            return one_line(f"{msp_id}.{role}")
+        case Unit(msp_id, unit):
+            return one_line(f"a member of the unit {unit} of {msp_id}")
+        case Individual(identity):
+            return one_line(f"the identity {signer_name(identity)}")
+        case Combined(principals):
+            return one_line(f"one who is {' and '.join(map(principal_text, principals[:10]))}")
+    return "anyone" if isinstance(principal, Anyone) else "a principal that no certificate can be"
+
+
+def describe_cause(cause: Cause) -> str:
+    match cause:
+        case Malformed(reason) | Unsupported(reason):
+            return reason
+        case Duplicate(first_use):
+            return f"transaction {first_use} used its id first"
+        case UndefinedContract(contract):
+            return f"the contract {contract!r} has no definition"
+        case UnmetPolicy(policy=Unusable(reason)):
+            return f"the {cause.source} policy of {cause.key or cause.contract} cannot be met: {reason}"
+        case UnmetPolicy():
+            signers = ", ".join(cause.endorsers) or "nobody"
+            missing = ", ".join(dict.fromkeys(map(principal_text, cause.missing)))
+            subject = cause.contract if cause.source == "contract" else cause.key
+            lacking = f", and lacks {missing}" if missing else ""
+            return f"the {cause.source} policy of {subject} is not met: it is endorsed by {signers}{lacking}"
+        case PolicyJustChanged(key, winner):
+            return f"transaction {winner} set the policy of {key} earlier in the block"
+        case StaleRead():
+            return describe_read(cause)
+        case Phantom(change=change):
+            return f"in a range, {describe_read(change)}" if change else "a long range's summary no longer matches"
+
+
+def describe_read(stale: StaleRead) -> str:
+    def state(version: Position | None) -> str:
+        return f"at version {version}" if version else "absent"
+
+    if stale.read == stale.found:
+        return f"it read {stale.key}, which transaction {stale.winner} wrote earlier in the block"
+    return f"it saw {stale.key} {state(stale.read)}, which is now {state(stale.found)}"

@@ -1,17 +1,27 @@
 """From a verdict's cause to an explanation: who won, which policy applied, and whether a retry can help."""
 
+from collections.abc import Iterator, Sequence
+
 from msgspec.structs import replace
 
-from eovkit.forensics.explanation import Explanation, Party, Reason, Retry, Scanned
-from eovkit.forensics.glossary import GLOSSARY
-from eovkit.forensics.hindsight import Actor, Hindsight, Moment
-from eovkit.forensics.inference import change_behind_summary, inferred_cause
-from eovkit.forensics.policy_tree import PolicyTree, missing_in
-from eovkit.forensics.unknowns import unknowns_of
-from eovkit.forensics.wording import exact_name, key_text, name_text, one_line, range_text
-from eovkit.ledger.policy import Policy
+from eovkit.forensics.explain.explanation import Explanation, Party, PolicyNode, Reason, Retry, Scanned, Signer
+from eovkit.forensics.explain.glossary import GLOSSARY
+from eovkit.forensics.explain.history import Actor, LedgerHistory, Moment
+from eovkit.forensics.explain.inference import change_behind_summary, inferred_cause, unknowns_of
+from eovkit.forensics.text import exact_name, key_text, name_text, one_line, principal_text, range_text
+from eovkit.ledger.channel import ChannelConfig, Identity, Stranger
+from eovkit.ledger.policy import (
+    DeepPolicy,
+    OutOf,
+    Policy,
+    Principal,
+    Quorum,
+    Reference,
+    SignedBy,
+    Unusable,
+)
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key
-from eovkit.ledger.transaction import RangeSummary
+from eovkit.ledger.transaction import RangeSummary, Signature
 from eovkit.ledger.verdict import (
     Cause,
     Duplicate,
@@ -21,13 +31,16 @@ from eovkit.ledger.verdict import (
     UndefinedContract,
     UnmetPolicy,
 )
-from eovkit.validation.rules import IMPLICIT_COLLECTION
+from eovkit.validation.policies import is_met, take_signers
+from eovkit.validation.rules import IMPLICIT_COLLECTION, accept_signers
+from eovkit.wire.calls import signer_name
 
+MAX_NODES = 200
 _POLICY_FAILURE = "ENDORSEMENT_POLICY_FAILURE"
 _UNMET = "Its endorsements do not meet a policy that applies."
 
 
-def explanation_of(moment: Moment, past: Hindsight) -> Explanation:
+def explanation_of(moment: Moment, past: LedgerHistory) -> Explanation:
     actor, verdict = party_of(moment.actor), moment.verdict
     cause = verdict.cause if verdict else inferred_cause(moment, past)
     reason = reason_for(cause, moment, past) if cause else None
@@ -50,7 +63,7 @@ def party_of(actor: Actor) -> Party:
     return Party(str(actor.position), actor.tx_id, actor.code, call.contract, function, call.creator)
 
 
-def reason_for(cause: Cause, moment: Moment, past: Hindsight) -> Reason:
+def reason_for(cause: Cause, moment: Moment, past: LedgerHistory) -> Reason:
     contract = moment.actor.call.contract or None
     match cause:
         case StaleRead():
@@ -94,7 +107,7 @@ def won_by(reason: Reason, winner: Actor) -> Reason:
     return replace(reason, winner=str(winner.position), winning=party_of(winner))
 
 
-def with_change(reason: Reason, stale: StaleRead, past: Hindsight) -> Reason:
+def with_change(reason: Reason, stale: StaleRead, past: LedgerHistory) -> Reason:
     """Nobody wins where a key has expired, or where the version that was read was never written."""
     read, found = (str(version) if version else None for version in (stale.read, stale.found))
     reason, last = replace(about(reason, stale.key), read=read, found=found), past.last_change(stale.key)
@@ -112,7 +125,7 @@ def with_change(reason: Reason, stale: StaleRead, past: Hindsight) -> Reason:
 
 
 def unmet_policy(
-    contract: str, key: Key | None, source: str, policy: Policy, moment: Moment, past: Hindsight
+    contract: str, key: Key | None, source: str, policy: Policy, moment: Moment, past: LedgerHistory
 ) -> Reason:
     tree, block = PolicyTree(past.config, moment.transaction.endorsements), moment.actor.position.block
     reason, root = Reason("unmet-policy", _UNMET, contract), tree.node_of(policy)
@@ -134,7 +147,7 @@ def unmet_policy(
     )
 
 
-def presumed_policy(moment: Moment, past: Hindsight) -> Reason:
+def presumed_policy(moment: Moment, past: LedgerHistory) -> Reason:
     """Without the state, the contract's policy is shown if these blocks hold it, and unless it is met."""
     contract = moment.transaction.contract
     values = tuple(past.settled.get(key, b"") for key in past.codec.definition_keys(contract))
@@ -146,7 +159,7 @@ def presumed_policy(moment: Moment, past: Hindsight) -> Reason:
     return Reason("unmet-policy", _UNMET, contract, signers=signers)
 
 
-def retry_for(moment: Moment, reason: Reason, past: Hindsight) -> Retry | None:
+def retry_for(moment: Moment, reason: Reason, past: LedgerHistory) -> Retry | None:
     """There is no advice where these blocks do not show enough to give it."""
     code, uses = moment.actor.code, past.uses.get(moment.actor.tx_id, [])
     if valid := next((use for use in uses if use.code == "VALID"), None):
@@ -157,3 +170,64 @@ def retry_for(moment: Moment, reason: Reason, past: Hindsight) -> Retry | None:
     if reason.kind == "duplicate" and moment.verdict:
         return Retry(True, "Run it again as a new transaction, with a new id. No use of this one had any effect.")
     return GLOSSARY[code].retry if code in GLOSSARY else None
+
+
+class PolicyTree:
+    def __init__(self, config: ChannelConfig | None, endorsements: Sequence[Signature]) -> None:
+        """Without a configuration no signer can be checked, and so nothing is marked."""
+        self.config, self.endorsements, self.nodes_left = config, endorsements, MAX_NODES
+        self.credentials = accept_signers(endorsements, config) if config else None
+        self.endorsers = self.credentials.endorsers if self.credentials else ()
+
+    def signers(self) -> tuple[Signer, ...]:
+        dropped = {one.index: one.reason for one in self.credentials.dropped} if self.credentials else {}
+        signers = []
+        for index, signed in enumerate(self.endorsements[:MAX_NODES]):
+            identity = self.config.identify(signed.signer) if self.config else Stranger("")
+            # Fabric keeps such a signer in the list, where it then fits no principal.
+            void = (
+                not isinstance(identity, Stranger) and identity.problem and f"{identity.name} {identity.problem}"
+            )
+            why = dropped.get(index) or void
+            signers.append(
+                Signer(one_line(signer_name(signed.signer)) or "nobody", one_line(why) if why else None)
+            )
+        return tuple(signers)
+
+    def node_of(self, policy: Policy, unused: tuple[Identity, ...] | None = None) -> PolicyNode:
+        unused, self.nodes_left = self.endorsers if unused is None else unused, self.nodes_left - 1
+        met = is_met(policy, unused, self.config, []) if self.config else None
+        match policy:
+            case SignedBy(principal):
+                return PolicyNode(principal_text(principal), met, self.note_on(principal, unused))
+            case Unusable(reason):
+                return PolicyNode(one_line(reason), False)
+            case DeepPolicy(steps):
+                return PolicyNode(f"a policy of {len(steps):,} rules, nested too deep to show", met)
+            case Reference(path):
+                target = self.config and self.config.policies.get(path)
+                return PolicyNode(one_line(path), met, parts=(self.node_of(target),) if target else ())
+            case OutOf(1, (only,)) | Quorum(1, (only,)):
+                return self.node_of(only, unused)
+        parts, rules = list[PolicyNode](), policy.rules if isinstance(policy, OutOf) else policy.policies
+        for rule in rules:
+            if self.nodes_left <= 0:
+                parts.append(PolicyNode(f"and {len(rules) - len(parts):,} more", None))
+                break
+            parts.append(self.node_of(rule, unused))
+            if isinstance(policy, OutOf) and isinstance(rule, SignedBy | OutOf):
+                unused = left if (left := take_signers(rule, unused, [])) is not None else unused
+        needed = "all" if policy.needed == len(rules) > 0 else "any" if policy.needed == 1 else policy.needed
+        return PolicyNode(f"{needed} of", met, parts=tuple(parts), needed=policy.needed)
+
+    def note_on(self, principal: Principal, unused: Sequence[Identity]) -> str:
+        if signer := next((one for one in unused if one.satisfies(principal)), None):
+            return one_line(signer.name)
+        taken = next((one for one in self.endorsers if one.satisfies(principal)), None)
+        return f"{one_line(taken.name)} fits, but an earlier part has taken it" if taken else ""
+
+
+def missing_in(node: PolicyNode) -> Iterator[str]:
+    """The unmet leaves that matter: none under a gate that is met without it."""
+    if node.met is False:
+        yield from [text for part in node.parts for text in missing_in(part)] if node.parts else [node.text]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from eovkit.drivers.engines import LOOKAHEAD
 from eovkit.drivers.sparse import SparseScheduler
-from eovkit.forensics.report import AuditReport, PeerReport
-from eovkit.forensics.sources import Source
+from eovkit.forensics.audit.report import AuditReport, PeerReport
+from eovkit.forensics.reading import Source
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import LIFECYCLE, StateStore
 from eovkit.ledger.transaction import Block

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from eovkit.forensics.judging import Chapter
-from eovkit.forensics.wording import CODE_NAMES
+from eovkit.forensics.text import CODE_NAMES
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, Position
 from eovkit.ledger.transaction import Read, Transaction
@@ -49,7 +49,7 @@ class Moment(NamedTuple):
     unjudged: str
 
 
-class Hindsight:
+class LedgerHistory:
     def __init__(self, codec: FabricCodec, matters: Callable[[Key | str], bool] = lambda subject: True) -> None:
         """It remembers only the keys and ids that matter, so that one question takes little memory."""
         self.codec, self.matters = codec, matters

@@ -10,10 +10,18 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from eovkit.forensics import contents
-from eovkit.forensics.archives import ARCHIVE_ERRORS, Member, tar_members, zip_members
-from eovkit.forensics.contents import HEAD_BYTES, Content, content_of
-from eovkit.forensics.report import Unread
+from msgspec import Struct
+
+from eovkit.forensics.reading import formats
+from eovkit.forensics.reading.formats import (
+    ARCHIVE_ERRORS,
+    HEAD_BYTES,
+    Content,
+    Member,
+    content_of,
+    tar_members,
+    zip_members,
+)
 from eovkit.ledger.errors import InputError
 from eovkit.storage.part_store import read_parts
 from eovkit.storage.text import TLC_TRACE_ADVICE, is_tlc_trace
@@ -46,6 +54,13 @@ class LedgerFile(NamedTuple):
         """The message, with the names that the user knows."""
         message = str(error).replace(str(self.path), str(self.name))
         return message.replace(str(self.codes), str(self.name.with_name("codes"))) if self.codes else message
+
+
+class Unread(Struct, frozen=True):
+    """A file that holds blocks of the channel, or may, and was not read in whole."""
+
+    file: str
+    reason: str
 
 
 class Found(NamedTuple):
@@ -205,7 +220,7 @@ class Search:
                         self.take_members(tar_members(stream), name, allowance)
                     else:
                         self.take(stream, name, allowance)
-            elif is_plain and contents.has_packed_name(name.name) and not contents.has_fabrics_name(name.name):
+            elif is_plain and formats.has_packed_name(name.name) and not formats.has_fabrics_name(name.name):
                 self.leave_unread(name, "it is named as an archive, and does not start as one")
             else:
                 self.pass_over(name, head)
@@ -227,8 +242,8 @@ class Search:
         content = content_of(head := stream.read(HEAD_BYTES))
         if content is Content.JSON_BLOCK:
             channel = re.search(rb'"channel_?[iI]d": *"([^"]*)"', head + stream.read(_JSON_SEARCHED_BYTES))
-            self.leave_unread(name, contents.JSON_ADVICE, channel[1].decode(errors="replace") if channel else "")
-        elif not content and not (head and contents.has_packed_name(name.name)):
+            self.leave_unread(name, formats.JSON_ADVICE, channel[1].decode(errors="replace") if channel else "")
+        elif not content and not (head and formats.has_packed_name(name.name)):
             self.pass_over(name, head)
         elif allowance.nesting == MAX_NESTING:
             raise InputError(f"{name}: lies more than the limit of {MAX_NESTING} archives deep. Unpack it first")
@@ -249,7 +264,7 @@ class Search:
             first = next(read_blocks(path))
         except DamagedFile as error:
             why = str(error).removeprefix(f"{path}: ")
-            if contents.has_first_envelope(head):
+            if formats.has_first_envelope(head):
                 self.damaged.append((name, why))
             else:
                 self.pass_over(name, head, why)
@@ -265,18 +280,18 @@ class Search:
 
     def pass_over(self, name: PurePosixPath, head: bytes | None, why: str = "") -> None:
         """For a file that starts with no block. It may be one of a ledger's all the same, and damaged."""
-        if head and (reason := contents.why_unreadable(head)):
+        if head and (reason := formats.why_unreadable(head)):
             self.leave_unread(name, reason)
             return
-        kind = "it is text" if head and contents.is_text(head) else "no block starts there"
+        kind = "it is text" if head and formats.is_text(head) else "no block starts there"
         why = why or f"at byte 0: {kind if head else 'the file is empty'}"
         self.last_seen = TLC_TRACE_ADVICE if is_tlc_trace(head or b"") else f"{why}: is this a Fabric block file?"
         if head == b"" and name.name.lower().startswith("blockfile_"):
             self._empty.append(name)
-        elif contents.has_fabrics_name(name.name):
+        elif formats.has_fabrics_name(name.name):
             self.damaged.append((name, why))
         else:
-            self._doubtful.append((name, contents.has_first_envelope(head or b""), why))
+            self._doubtful.append((name, formats.has_first_envelope(head or b""), why))
 
     def leave_unread(self, name: PurePosixPath, reason: str, channel: str = "") -> None:
         self.unread.append((Unread(str(name), reason), channel))
@@ -288,10 +303,10 @@ class Search:
                 self.add_sparse_peer(*pair[Content.SPARSE_PARTS], pair[Content.SPARSE_CODES][1])
             else:
                 self.leave_unread(min(pair.values())[0], "a sparse peer's parts and codes must stand together")
-        series = {(file.name.parent, contents.series_of(file.name.name)) for file in self.files}
+        series = {(file.name.parent, formats.series_of(file.name.name)) for file in self.files}
         folders = {folder for folder, _ in series}
         for name, has_envelope, why in self._doubtful:
-            in_series = (name.parent, contents.series_of(name.name)) in series
+            in_series = (name.parent, formats.series_of(name.name)) in series
             if in_series or (has_envelope and name.parent in folders):
                 self.damaged.append((name, why))
         # A node makes its next file before it has a block for it, so only an empty file on its own is amiss.

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from eovkit.forensics.finding import Found, LedgerFile
-from eovkit.forensics.report import CopyReport, Unread
-from eovkit.forensics.wording import plural
+from eovkit.forensics.reading.search import Found, LedgerFile, Unread
+from eovkit.forensics.text import plural
 from eovkit.ledger.errors import InputError
 from eovkit.storage.part_store import read_parts
 from eovkit.wire.block_files import DamagedFile, read_blocks
@@ -31,6 +31,15 @@ class Copy(NamedTuple):
 class Damage(NamedTuple):
     message: str
     last_good_block: int
+
+
+class CopyReport(Struct):
+    """One stretch of the chain that was read: a file, or the files of a folder that continue each other."""
+
+    path: str
+    files: int
+    first_block: int
+    last_block: int
 
 
 @dataclass

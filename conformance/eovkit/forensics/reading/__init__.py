@@ -1,14 +1,22 @@
-"""Reads a ledger as one stream of decoded blocks, each with what is wrong in the chain there, in any copy."""
+"""Reads whatever an operator has as one stream of decoded blocks. Every command that reads a ledger starts here.
+
+`search` finds the files, by what `formats` makes of their first bytes. `copies` reads them side by side, and
+`chain` checks each block's hashes and signatures. What is wrong with a block, in any copy, is in its `Record`.
+"""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import copy as shallow_copy
 from itertools import zip_longest
-from typing import NamedTuple
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, TypeAlias
 
-from eovkit.forensics.chain import ChainChecker
-from eovkit.forensics.copies import Copies, Copy
-from eovkit.forensics.wording import CODE_NAMES
+from eovkit.forensics.reading.chain import ChainChecker
+from eovkit.forensics.reading.copies import Copies, Copy
+from eovkit.forensics.reading.search import Found, find_ledger
+from eovkit.forensics.text import CODE_NAMES
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Block
 from eovkit.wire.block_checks import signature_problem
@@ -16,6 +24,37 @@ from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig
 from eovkit.wire.envelopes import decode_block
+
+Progress: TypeAlias = Callable[[int, int], None]
+
+
+def no_progress(done: int, total: int) -> None:
+    """For a caller that shows none."""
+
+
+@contextmanager
+def opened_ledger(ledger: Path | str, channel: str | None = None) -> Iterator["Source"]:
+    with TemporaryDirectory(prefix="eovkit-") as scratch:
+        yield Source(find_ledger(Path(ledger), channel, Path(scratch)))
+
+
+class Source(NamedTuple):
+    found: Found
+
+    def blocks(self) -> Iterator[RawBlock]:
+        """Undecoded and unchecked, for a quick first look. Damage is left for a reader to report."""
+        return (copies[0].raw for copies in Copies(self.found, lambda size: None))
+
+    def reader(self, on_progress: Progress = no_progress) -> "LedgerReader":
+        """`on_progress` hears how many bytes have been read, out of how many."""
+        done, total = 0, sum(file.path.stat().st_size for file in self.found.files if not file.codes)
+
+        def advance(size: int) -> None:
+            nonlocal done
+            done += size
+            on_progress(done, total)
+
+        return LedgerReader(Copies(self.found, advance), self.found.channel)
 
 
 class Record(NamedTuple):

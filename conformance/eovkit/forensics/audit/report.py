@@ -5,6 +5,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from eovkit.forensics.reading.copies import CopyReport
+from eovkit.forensics.reading.search import Unread
+
 MAX_FINDINGS = 100
 
 
@@ -27,22 +30,6 @@ class Finding(Struct, frozen=True):
     kind: Literal["chain", "code", "commit-hash", "damage"]
     block: int
     message: str
-
-
-class Unread(Struct, frozen=True):
-    """A file that holds blocks of the channel, or may, and was not read in whole."""
-
-    file: str
-    reason: str
-
-
-class CopyReport(Struct):
-    """One stretch of the chain that was read: a file, or the files of a folder that continue each other."""
-
-    path: str
-    files: int
-    first_block: int
-    last_block: int
 
 
 class PeerReport(Struct, frozen=True):
