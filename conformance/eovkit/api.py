@@ -19,8 +19,7 @@ from eovkit.ordering.orderer import Orderer
 from eovkit.replay.player import Mismatch, ReplayReport, replay_paths, replay_traces
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.snapshots import Snapshot
-from eovkit.storage.leveldb import LevelDbStore
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import LevelDbStore, MemoryStore
 from eovkit.suite.adapter import Adapter
 from eovkit.suite.conform import conform
 from eovkit.suite.protocol import Nonconforming

@@ -13,8 +13,7 @@ from fabric_protos.orderer import configuration_pb2 as orderer_pb2
 from eovkit.suite.configs import capability, organisation_group
 from eovkit.suite.forge import all_of
 from eovkit.suite.pki import Authority, Org
-from eovkit.wire.config_proposals import signed_update, update_between
-from eovkit.wire.config_updates import config_after, read_update
+from eovkit.wire.config.updates import config_after, read_update, signed_update, update_between
 from eovkit.wire.envelopes import open_envelope
 
 

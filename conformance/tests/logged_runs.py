@@ -25,8 +25,8 @@ from eovkit.replay.symbols import to_key
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import contracts_of, directory_of, excerpt_of
 from eovkit.sparse.peer import SparsePeer
-from eovkit.storage.memory import MemoryStore
 from eovkit.storage.sparse_store import SparseStore
+from eovkit.storage.state import MemoryStore
 from eovkit.storage.tables import MemoryTable
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org

@@ -17,9 +17,9 @@ from eovkit.node.client import Client, load_connection
 from eovkit.node.rpc import methods
 from eovkit.node.settings import OrdererSettings, load_settings
 from eovkit.suite.pki import Authority
-from eovkit.wire.config_proposals import signed_update, update_between
+from eovkit.wire.config.updates import signed_update, update_between
 from eovkit.wire.envelopes import CONFIG
-from eovkit.wire.seek import opened_envelope
+from eovkit.wire.envelopes.requests import opened_envelope
 from live import authority_of, eventually
 
 

@@ -16,8 +16,8 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
-from eovkit.wire.block_files import read_blocks
 from eovkit.wire.blocks import record_of
+from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.codec import definition_rows
 from ledger_files import founded, save, save_fetched, with_slot
 

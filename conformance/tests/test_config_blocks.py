@@ -19,7 +19,7 @@ from eovkit.api import InputError, audit_ledger
 from eovkit.sparse.filters import EVERYTHING
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
-from eovkit.wire.config_updates import MAX_SIGNATURES, apply_update
+from eovkit.wire.config.updates import MAX_SIGNATURES, apply_update
 from eovkit.wire.verifier import BlockVerifier
 from ledger_files import save
 

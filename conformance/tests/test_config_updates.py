@@ -13,10 +13,9 @@ from eovkit.checking.locations import LEDGER
 from eovkit.ledger.errors import InputError
 from eovkit.suite.forge import Forge, all_of, seal
 from eovkit.suite.pki import Org
-from eovkit.wire.block_files import read_blocks
+from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.config import decode_config
-from eovkit.wire.config_proposals import signed_update, update_between
-from eovkit.wire.config_updates import Unauthorized, apply_update, check_replay
+from eovkit.wire.config.updates import Unauthorized, apply_update, check_replay, signed_update, update_between
 from eovkit.wire.envelopes import CONFIG, CONFIG_UPDATE, channel_of, open_envelope
 
 decode = configtx_pb2.ConfigEnvelope.FromString

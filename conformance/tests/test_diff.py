@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from eovkit.api import Code, Entry, Key, Position, diff
 from eovkit.checking.locations import LEDGER
-from eovkit.wire.block_files import read_blocks
-from eovkit.wire.commit_hash import commit_hash
+from eovkit.wire.blocks import commit_hash
+from eovkit.wire.blocks.files import read_blocks
 from ledger_files import founded, save, save_fetched, with_slot
 
 BLOCKS = list(read_blocks(LEDGER))[:20]

@@ -10,7 +10,7 @@ from eovkit.checking.locations import LEDGER
 from eovkit.forensics.explain.glossary import GLOSSARY
 from eovkit.forensics.text import key_text, range_text
 from eovkit.ledger.transaction import RangeRead
-from eovkit.wire.block_files import read_blocks
+from eovkit.wire.blocks.files import read_blocks
 from ledger_files import HOSTILE, hostile_ledger, save, save_fetched, with_slot
 
 BLOCKS = list(read_blocks(LEDGER))

@@ -18,9 +18,9 @@ from eovkit.forensics.explain.reasons import explanation_of
 from eovkit.forensics.judging import judged_serially
 from eovkit.forensics.reading import opened_ledger
 from eovkit.ledger.transaction import RangeSummary, Read
-from eovkit.wire.block_files import read_blocks
-from eovkit.wire.codec import summarize
+from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.envelopes import channel_of, decode_block
+from eovkit.wire.envelopes.rwsets import summarize
 from ledger_files import records_in, save
 
 VALID, DUPLICATE, UNENDORSED, STALE, PHANTOM = 0, 9, 10, 11, 12

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from eovkit.api import audit_ledger
 from eovkit.checking.locations import LEDGER
-from eovkit.wire.block_files import read_blocks
 from eovkit.wire.blocks import message_of
+from eovkit.wire.blocks.files import read_blocks
 from ledger_files import commands_on, founded, save, save_fetched, stored, tar_of, with_slot, zip_of
 
 BLOCKS = list(islice(read_blocks(LEDGER), 14))

@@ -15,8 +15,8 @@ import pytest
 from msgspec.structs import replace
 
 from eovkit.checking.locations import LEDGER
-from eovkit.wire.block_files import read_blocks
 from eovkit.wire.blocks import RawBlock, message_of
+from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.encoding import varint
 from ledger_files import commands_on, stored, tar_of, zip_of
 

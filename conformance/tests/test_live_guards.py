@@ -27,10 +27,10 @@ from eovkit.node.rpc.refusal import Refusal
 from eovkit.ordering.blocks import Message
 from eovkit.sparse.filters import EVERYTHING
 from eovkit.suite.pki import Authority, Org
-from eovkit.wire.config_proposals import signed_update, update_between
+from eovkit.wire.config.updates import signed_update, update_between
 from eovkit.wire.envelopes import CONFIG
-from eovkit.wire.seek import opened_envelope, seek, signed_envelope
-from eovkit.wire.signing import SigningIdentity
+from eovkit.wire.envelopes.requests import opened_envelope, seek, signed_envelope
+from eovkit.wire.identity.signing import SigningIdentity
 from live import authority_of, commit, edit_config, eventually, gauge, running
 
 SPARSE, FULL, ORDERER = "peer1.org1", "peer1.org2", "orderer1"

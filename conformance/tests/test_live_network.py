@@ -12,7 +12,7 @@ from eovkit.ledger.transaction import RangeRead, RangeSummary
 from eovkit.node.rpc import methods
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.wire.envelopes import decode_transaction
-from eovkit.wire.proposals import signed_proposal
+from eovkit.wire.envelopes.requests import signed_proposal
 from live import commit, eventually, gauge, metrics_of, running
 
 ONE, TWO, COMMITTER = "peer1.org1", "peer1.org2", "peer2.org1"

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from eovkit.api import audit_ledger
-from eovkit.wire.block_files import read_blocks
+from eovkit.wire.blocks.files import read_blocks
 from ledger_files import save
 from live import commit, eventually, gauge, running
 

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 
 from eovkit.api import audit_ledger
 from eovkit.forensics.audit.signatures import Checkers, prechecked, signatures_of
-from eovkit.wire.membership import Verified
+from eovkit.wire.identity.membership import Verified
 from ledger_files import founded, records_in, save
 
 

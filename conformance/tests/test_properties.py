@@ -19,7 +19,7 @@ from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.replay.symbols import from_entries, to_store
 from eovkit.replay.validation_driver import names_of
-from eovkit.storage.leveldb import LevelDbStore
+from eovkit.storage.state import LevelDbStore
 from eovkit.suite.history import Committed, Scan, find_anomalies
 from eovkit.validation.pipeline import Pipeline
 from histories import histories

@@ -25,8 +25,8 @@ from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, balanced, contrac
 from eovkit.sparse.peer import VOTE_HORIZON, SparsePeer
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.sparse.votes import Vote, abridged
-from eovkit.storage.leveldb import LevelDbStore
 from eovkit.storage.sparse_store import SparseStore
+from eovkit.storage.state import LevelDbStore
 from eovkit.storage.tables import LevelDbTable, MemoryTable
 from eovkit.validation.rules import Failure
 from eovkit.validation.submission import Simulation

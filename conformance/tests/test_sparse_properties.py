@@ -15,7 +15,7 @@ from eovkit.ledger.errors import StepError
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.replay.symbols import to_store
 from eovkit.sparse.filters import contracts_of, directory_of
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 from eovkit.wire.codec import FabricCodec
 from histories import histories
 from ledger_files import records_in

@@ -29,9 +29,9 @@ from eovkit.ordering.orderer import Orderer
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import directory_of
 from eovkit.sparse.peer import SparsePeer
-from eovkit.storage.memory import MemoryStore
 from eovkit.storage.orderer_disk import MemoryDisk
 from eovkit.storage.sparse_store import SparseStore
+from eovkit.storage.state import MemoryStore
 from eovkit.storage.tables import MemoryTable
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org

@@ -20,8 +20,8 @@ from eovkit.ledger.transaction import Block, Read
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import EVERYTHING, Excerpt, Filter, balanced
 from eovkit.sparse.peer import SparsePeer
-from eovkit.storage.memory import MemoryStore
 from eovkit.storage.sparse_store import SparseStore
+from eovkit.storage.state import MemoryStore
 from eovkit.storage.tables import MemoryTable
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
@@ -30,7 +30,7 @@ from eovkit.validation.serial import SerialValidator
 from eovkit.wire.blocks import RawBlock, record_of
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.envelopes import decode_block
-from eovkit.wire.membership import Member
+from eovkit.wire.identity.membership import Member
 from eovkit.wire.sparse_blocks import decode_sparse_block, filter_block
 from eovkit.wire.verifier import BlockVerifier
 

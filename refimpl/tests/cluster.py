@@ -9,8 +9,8 @@ from eovkit.ledger.errors import StepError
 from eovkit.ordering.blocks import BatchSize, Settings
 from eovkit.ordering.orderer import Orderer
 from eovkit.storage.files import DurableFiles
-from eovkit.storage.memory import MemoryStore
 from eovkit.storage.orderer_disk import FolderDisk
+from eovkit.storage.state import MemoryStore
 from eovkit.suite.forge import Forge
 from eovkit.suite.orderer_checks import election_safety, leader_completeness, log_matching, snapshots_are_backed
 from eovkit.suite.pki import Org

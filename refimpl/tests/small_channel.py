@@ -11,7 +11,7 @@ from eovkit.ledger.policy import Reference, Role, SignedBy
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, MAX_BLOCK, Entry, Key, Position
 from eovkit.ledger.symbolic import GOOD, NominalIdentity, SymbolicCodec
 from eovkit.ledger.transaction import RangeRead, Read, Signature, Transaction
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 
 START = Position(0, 0)
 A, B, C, D = (Key("cc", "", name) for name in (b"a", b"b", b"c", b"d"))

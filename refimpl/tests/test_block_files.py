@@ -4,8 +4,8 @@ from itertools import accumulate
 import pytest
 
 from eovkit.checking.locations import LEDGER
-from eovkit.wire.block_files import DamagedFile, read_blocks
 from eovkit.wire.blocks import RawBlock, envelope_problem, record_of
+from eovkit.wire.blocks.files import DamagedFile, read_blocks
 
 SMALL = [RawBlock(n, b"p" * 32, b"d" * 32, (b"e" * 70, b"f"), (b"m", b"")) for n in range(3)]
 

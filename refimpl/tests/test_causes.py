@@ -26,8 +26,8 @@ from eovkit.ledger.verdict import (
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import directory_of
 from eovkit.sparse.peer import SparsePeer
-from eovkit.storage.memory import MemoryStore
 from eovkit.storage.sparse_store import SparseStore
+from eovkit.storage.state import MemoryStore
 from eovkit.storage.tables import MemoryTable
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator

@@ -22,7 +22,7 @@ from eovkit.ledger.errors import InputError, ToolError
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, Position
 from eovkit.ledger.transaction import RangeRead
 from eovkit.storage.couchdb import CouchDbStore
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 
 pytestmark = pytest.mark.live
 

@@ -8,7 +8,7 @@ from eovkit.drivers.engines import LOOKAHEAD, validate
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Block
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
 from eovkit.wire.codec import FabricCodec

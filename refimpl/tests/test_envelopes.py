@@ -10,7 +10,7 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, Key, Position
 from eovkit.ledger.transaction import Read
 from eovkit.ledger.verdict import PolicyJustChanged, StaleRead, UnmetPolicy
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 from eovkit.suite.forge import Forge, all_of, seal
 from eovkit.suite.pki import Org
 from eovkit.wire.blocks import RawBlock

@@ -18,11 +18,11 @@ from eovkit.ledger.transaction import Signature
 from eovkit.suite.forge import Forge
 from eovkit.suite.pki import Authority, Org
 from eovkit.validation.rules import accept_signers
-from eovkit.wire.certificates import Certificate, RevocationList
 from eovkit.wire.config import decode_config
 from eovkit.wire.encoding import BIT_STRING, SEQUENCE, der, read_der
 from eovkit.wire.envelopes import decode_transaction
-from eovkit.wire.signing import SigningIdentity
+from eovkit.wire.identity.certificates import Certificate, RevocationList
+from eovkit.wire.identity.signing import SigningIdentity
 
 
 def config_of(org):

@@ -16,12 +16,11 @@ from eovkit.ordering.orderer import Orderer
 from eovkit.storage import block_store
 from eovkit.storage.block_store import BlockStore
 from eovkit.storage.files import DurableFiles
-from eovkit.storage.orderer_disk import FolderDisk
-from eovkit.storage.raft_log import MAGIC, RaftLogFile
+from eovkit.storage.orderer_disk import MAGIC, FolderDisk, RaftLogFile
 from eovkit.suite.forge import Forge
 from eovkit.suite.pki import Org
-from eovkit.wire.block_files import read_blocks
 from eovkit.wire.blocks import record_of
+from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.ordering import BEFORE_GENESIS, block_hash, signed_block, stored_block, submitted_envelope
 
 REAL = list(read_blocks(LEDGER.with_name("orderer-blockfile_000000.xz")))

@@ -6,7 +6,7 @@ import pytest
 
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.transaction import RangeRead, Read
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 from eovkit.validation.submission import Simulation
 from small_channel import START, A, B, D, X, genesis, scan
 

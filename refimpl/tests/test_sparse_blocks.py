@@ -18,8 +18,8 @@ from eovkit.sparse.merkle import proof_for
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
 from eovkit.wire import sparse_blocks
-from eovkit.wire.block_files import read_blocks
 from eovkit.wire.blocks import RawBlock
+from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.envelopes import decode_transaction, open_envelope
 from eovkit.wire.sparse_blocks import decode_sparse_block, encode_sparse_block, filter_block, header_of
 from eovkit.wire.verifier import BlockVerifier

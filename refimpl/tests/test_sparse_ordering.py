@@ -12,8 +12,8 @@ from eovkit.ordering.blocks import Message, Snapshot
 from eovkit.ordering.orderer import Orderer
 from eovkit.sparse.filters import Filter
 from eovkit.storage.block_store import BlockStore
-from eovkit.storage.memory import MemoryStore
 from eovkit.storage.orderer_disk import FolderDisk
+from eovkit.storage.state import MemoryStore
 from eovkit.suite import configs
 from eovkit.suite.forge import Forge, seal
 from eovkit.suite.pki import Org

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, LIFECYCLE, Entry, Key, Position
 from eovkit.ledger.transaction import RangeRead
-from eovkit.storage.leveldb import LevelDbStore
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import LevelDbStore, MemoryStore
 from eovkit.storage.tables import plyvel
 
 namespaces = st.sampled_from(["c", "cc", "c\0", "c/"])

@@ -16,13 +16,12 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Entry, Key
 from eovkit.ledger.transaction import Block
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 from eovkit.validation.dependencies import footprint_of
 from eovkit.validation.serial import SerialValidator
-from eovkit.wire.block_files import read_blocks
-from eovkit.wire.blocks import RawBlock
+from eovkit.wire.blocks import RawBlock, commit_hash
+from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.codec import FabricCodec
-from eovkit.wire.commit_hash import commit_hash
 from eovkit.wire.envelopes import channel_of, decode_block
 
 

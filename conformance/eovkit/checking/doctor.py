@@ -65,7 +65,8 @@ def tlc_version() -> str:
 
 
 def leveldb_version() -> str:
-    from eovkit.storage import leveldb, tables
+    from eovkit.storage import state as leveldb
+    from eovkit.storage import tables
 
     with TemporaryDirectory(prefix="eovkit-") as name, leveldb.LevelDbStore(name):
         return tables.LEVELDB_VERSION

@@ -20,8 +20,8 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Key
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.wire.block_checks import signature_problem
-from eovkit.wire.commit_hash import commit_hash
+from eovkit.wire.blocks import commit_hash
+from eovkit.wire.blocks.integrity import signature_problem
 
 Relation: TypeAlias = Literal["same", "behind", "forked"]
 Side: TypeAlias = Literal["A", "B"]

@@ -15,8 +15,8 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome, Unsupported
-from eovkit.storage.leveldb import LevelDbStore
-from eovkit.wire.commit_hash import commit_hash
+from eovkit.storage.state import LevelDbStore
+from eovkit.wire.blocks import commit_hash
 
 Validate: TypeAlias = Callable[[Iterable[Block]], Generator[BlockOutcome, None, None]]
 

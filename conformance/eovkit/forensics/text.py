@@ -18,7 +18,7 @@ from eovkit.ledger.verdict import (
     UnmetPolicy,
     Unsupported,
 )
-from eovkit.wire.calls import signer_name
+from eovkit.wire.envelopes import signer_name
 
 CODE_NAMES = [next((code.name for code in Code if code == byte), str(byte)) for byte in range(256)]
 

@@ -9,9 +9,9 @@ from eovkit.ordering.blocks import BatchSize
 from eovkit.suite.configs import application_group, channel_config, orderer_group
 from eovkit.suite.pki import Org
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.data_hash import data_hash_of
+from eovkit.wire.blocks.integrity import data_hash_of
 from eovkit.wire.envelopes import CONFIG
-from eovkit.wire.seek import signed_envelope
+from eovkit.wire.envelopes.requests import signed_envelope
 
 PREFERRED_BYTES, ABSOLUTE_BYTES = 2 * 2**20, 10 * 2**20
 

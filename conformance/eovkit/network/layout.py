@@ -26,7 +26,7 @@ from eovkit.storage.couchdb.client import server_at
 from eovkit.storage.text import read_text
 from eovkit.suite.pki import Authority, Org
 from eovkit.wire.blocks import message_of
-from eovkit.wire.signing import SigningIdentity
+from eovkit.wire.identity.signing import SigningIdentity
 
 PLAN_FILE = "network.json"
 LISTENERS = ("listen", "cluster_listen", "metrics_listen")

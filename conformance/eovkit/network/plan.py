@@ -9,8 +9,8 @@ from eovkit.contracts.lifecycle import CONTRACT_NAME, DEFAULT_POLICY
 from eovkit.contracts.loading import SHIPPED
 from eovkit.node.settings import PeerEngine, Sparse
 from eovkit.sparse.filters import Filter, balanced, directory_of
-from eovkit.wire.config_loading import CHANNEL_NAME
-from eovkit.wire.policy_text import application_policy_from, signature_policy_from
+from eovkit.wire.config.loading import CHANNEL_NAME
+from eovkit.wire.identity.policies import application_policy_from, signature_policy_from
 
 MAX_NODES = 64
 ORDERER_MSP = "Orderer"

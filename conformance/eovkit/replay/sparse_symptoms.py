@@ -10,7 +10,7 @@ from eovkit.replay.sparse_symbols import stored_outcomes
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.queries import PeerState
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 from eovkit.validation.serial import SerialValidator
 
 

@@ -8,7 +8,7 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position
 from eovkit.ledger.symbolic import BAD, CONFIG, GOOD
 from eovkit.ledger.transaction import Defect, Layer, RangeRead, Read, Signature, Transaction
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 
 NO_VERSION = (-1, -1)
 

@@ -9,7 +9,7 @@ from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, Read
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.replay import symbols
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
 from eovkit.validation.submission import Simulation

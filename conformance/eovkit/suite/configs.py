@@ -10,7 +10,7 @@ from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_pb2
 from eovkit.ordering.blocks import BatchSize
 from eovkit.suite.pki import Org
 from eovkit.wire.config import FLAT_WIDTH, TREE_WIDTH
-from eovkit.wire.policy_text import signature_policy_from
+from eovkit.wire.identity.policies import signature_policy_from
 
 _SUMMED = {"Readers": "ANY Readers", "Writers": "ANY Writers", "Admins": "MAJORITY Admins"}
 _MEMBER_ROLES = {"Readers": "member", "Writers": "admin client", "Admins": "admin"}

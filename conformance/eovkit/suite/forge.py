@@ -21,14 +21,13 @@ from eovkit.ordering.blocks import BatchSize, Settings
 from eovkit.suite.configs import application_group, channel_config, orderer_group
 from eovkit.suite.pki import Authority, Org
 from eovkit.wire.blocks import RawBlock
+from eovkit.wire.blocks.integrity import data_hash_of, sparse_after
 from eovkit.wire.codec import BUILT_IN_PLUGIN, definition_rows
-from eovkit.wire.config_proposals import difference, signed_update, update_between
-from eovkit.wire.config_updates import config_after, read_update
-from eovkit.wire.data_hash import data_hash_of, sparse_after
+from eovkit.wire.config.updates import config_after, difference, read_update, signed_update, update_between
 from eovkit.wire.envelopes import CONFIG, ENDORSER_TRANSACTION
-from eovkit.wire.policy_text import signature_policy_from
-from eovkit.wire.rwset_encoding import encode_rwset
-from eovkit.wire.signing import SigningIdentity
+from eovkit.wire.envelopes.rwsets import encode_rwset
+from eovkit.wire.identity.policies import signature_policy_from
+from eovkit.wire.identity.signing import SigningIdentity
 
 
 def all_of(*principals: str) -> Any:

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import NameOID
 from fabric_protos.msp import msp_config_pb2
 
-from eovkit.wire.signing import SigningIdentity
+from eovkit.wire.identity.signing import SigningIdentity
 
 ROLES = ("client", "peer", "admin", "orderer")
 _START = datetime(2020, 1, 1, tzinfo=UTC)

@@ -13,7 +13,7 @@ from fabric_protos.peer import events_pb2
 from eovkit.ledger.codes import Code
 from eovkit.node.client import Client
 from eovkit.node.rpc import methods
-from eovkit.wire.seek import seek
+from eovkit.wire.envelopes.requests import seek
 
 Wait: TypeAlias = Literal["none", "network-any", "org-any", "org-all", "network-all"]
 

@@ -25,7 +25,7 @@ from eovkit.node.rpc import methods
 from eovkit.node.rpc.links import refusal_from
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.settings import PeerSettings
-from eovkit.wire.seek import status_name
+from eovkit.wire.envelopes.requests import status_name
 from eovkit.workloads.calls import MODULE, Call, Workload
 
 Route: TypeAlias = Literal["gateway", "leader", "follower"]

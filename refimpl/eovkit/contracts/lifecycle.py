@@ -6,7 +6,7 @@ from fabric_protos.peer.lifecycle import db_pb2
 
 from eovkit.contracts.stub import ContractError, Stub
 from eovkit.wire.codec import definition_field, definition_rows
-from eovkit.wire.policy_text import application_policy_from
+from eovkit.wire.identity.policies import application_policy_from
 
 CONTRACT_NAME = re.compile(r"[a-zA-Z0-9]+([-_][a-zA-Z0-9]+)*")
 DEFAULT_POLICY = "/Channel/Application/Endorsement"

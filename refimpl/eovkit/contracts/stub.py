@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from fabric_protos.msp import identities_pb2
 
 from eovkit.ledger.state import Key
 from eovkit.validation.submission import Simulation
-from eovkit.wire.policy_text import signature_policy_from
-from eovkit.wire.proposals import Proposal
+from eovkit.wire.identity.policies import signature_policy_from
+
+if TYPE_CHECKING:
+    from eovkit.wire.envelopes.requests import Proposal
 
 _SEPARATOR, _LAST_CHARACTER = "\0", "\U0010ffff"
 _LAST_SECOND = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
@@ -30,7 +32,7 @@ class Modification(NamedTuple):
 class Host(Protocol):
     """The endorser, as the contracts of one proposal see it."""
 
-    proposal: Proposal
+    proposal: "Proposal"
     simulation: Simulation
 
     def call(self, contract: str, arguments: Sequence[bytes]) -> bytes: ...

@@ -23,8 +23,7 @@ from eovkit.node.settings import Address, converted
 from eovkit.storage.text import read_text
 from eovkit.wire.blocks import RawBlock, block_from_message
 from eovkit.wire.envelopes import open_action, open_envelope
-from eovkit.wire.proposals import action_in, signed_proposal
-from eovkit.wire.seek import seek, status_name
+from eovkit.wire.envelopes.requests import action_in, seek, signed_proposal, status_name
 
 _TURNED_AWAY = ("ABORTED", "INVALID_ARGUMENT", "NOT_FOUND", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED")
 _ENDORSING_MARGIN_SECONDS = 2

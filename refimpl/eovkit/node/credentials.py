@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from eovkit.ledger.errors import InputError
 from eovkit.storage.text import read_text
-from eovkit.wire.signing import SigningIdentity
+from eovkit.wire.identity.signing import SigningIdentity
 
 
 def read_pem(path: Path) -> bytes:

@@ -15,7 +15,7 @@ from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.rpc.server import HangUp, StreamQuota
 from eovkit.node.watch import Watch
 from eovkit.wire.config import FabricConfig
-from eovkit.wire.seek import number_at, opened_envelope
+from eovkit.wire.envelopes.requests import number_at, opened_envelope
 
 _STATUS_OF = {"PERMISSION_DENIED": common_pb2.FORBIDDEN, "NOT_FOUND": common_pb2.NOT_FOUND}
 

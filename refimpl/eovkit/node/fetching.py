@@ -13,7 +13,7 @@ from eovkit.node.rpc import methods
 from eovkit.node.rpc.access import sealed
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.sparse.filters import Filter
-from eovkit.wire.seek import seek, status_name
+from eovkit.wire.envelopes.requests import seek, status_name
 
 PATIENCE_SECONDS = 60.0
 """A connection can die without a word, so one that is silent for this long is given up."""

@@ -25,10 +25,10 @@ from eovkit.node.rpc.links import Links
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.rpc.server import Method, TlsFiles, serve
 from eovkit.node.settings import NodeSettings
-from eovkit.storage.data_folder import claim_folder
-from eovkit.wire.block_files import read_blocks
+from eovkit.storage.files import claim_folder
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.config_loading import CHANNEL_NAME
+from eovkit.wire.blocks.files import read_blocks
+from eovkit.wire.config.loading import CHANNEL_NAME
 from eovkit.wire.envelopes import channel_of
 from eovkit.wire.verifier import genesis_config
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from eovkit.ledger.errors import InputError
 from eovkit.storage.files import DurableFiles
-from eovkit.wire.block_files import CutOffFile, DamagedFile, read_blocks, read_record
 from eovkit.wire.blocks import RawBlock, record_of
-from eovkit.wire.data_hash import due_data_hash, sparse_after
+from eovkit.wire.blocks.files import CutOffFile, DamagedFile, read_blocks, read_record
+from eovkit.wire.blocks.integrity import due_data_hash, sparse_after
 from eovkit.wire.encoding import varint
 
 MAX_FILE_BYTES = 64 * 2**20

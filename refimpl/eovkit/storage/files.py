@@ -1,10 +1,22 @@
-"""The only three ways in which a node changes a file. Each is durable when it returns."""
+"""How a node keeps files through a crash: durable writes, files of checked records, and its data directory."""
 
+import fcntl
 import os
+import struct
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
+from zlib import crc32
+
+from eovkit.ledger.errors import InputError
+
+_HEAD = struct.Struct(">III")
+FOLDER_FORMAT = 1
 
 
 class DurableFiles:
+    """The only three ways in which a node changes a file. Each is durable when it returns."""
+
     def append(self, path: Path, data: bytes) -> None:
         """A crash may leave any part of the data."""
         is_new = not path.exists()
@@ -46,3 +58,97 @@ class DurableFiles:
             self.sync(descriptor)
         finally:
             os.close(descriptor)
+
+
+class RecordFile:
+    """An append-only file of checked records.
+
+    After a first line that names the format, each record is three big-endian 32-bit numbers (the size of
+    its body, the CRC-32 of the body, and the CRC-32 of those eight bytes) and the body. The size has a
+    check of its own, so that damage cannot pass for a cut-off end.
+    """
+
+    def __init__(self, path: Path, magic: bytes, what: str, files: DurableFiles) -> None:
+        """Open or make the file, and drop a record that is cut off."""
+        self.path, self.magic, self.files = path, magic, files
+        self._ends = [len(magic)]
+        for body in read_records(path, magic, what) if path.exists() else ():
+            self._ends.append(self._ends[-1] + _HEAD.size + len(body))
+        if len(self):
+            files.truncate(path, self._ends[-1])
+        else:
+            files.replace(path, magic)
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, index: int) -> bytes:
+        start, end = self._ends[index], self._ends[index + 1]
+        with self.path.open("rb") as file:
+            file.seek(start)
+            head, body = file.read(_HEAD.size), file.read(end - start - _HEAD.size)
+        if head != head_of(body):
+            raise InputError(f"{self.path}: at byte {start}: the record is damaged")
+        return body
+
+    def append(self, body: bytes) -> None:
+        self.files.append(self.path, record := head_of(body) + body)
+        self._ends.append(self._ends[-1] + len(record))
+
+    def keep(self, count: int) -> None:
+        """Drop all but the first records."""
+        del self._ends[count + 1 :]
+        self.files.truncate(self.path, self._ends[-1])
+
+    def start_over(self, body: bytes) -> None:
+        """Replace all the records by one."""
+        self.files.replace(self.path, self.magic + (record := head_of(body) + body))
+        self._ends = [len(self.magic), len(self.magic) + len(record)]
+
+
+def head_of(body: bytes) -> bytes:
+    sizes = struct.pack(">II", len(body), crc32(body))
+    return sizes + crc32(sizes).to_bytes(4)
+
+
+def read_records(path: Path, magic: bytes, what: str) -> Iterator[bytes]:
+    """Every whole record. A last one that a crash cut off was never acknowledged, and is left out."""
+    with path.open("rb") as file:
+        if (start := file.read(len(magic))) != magic and not magic.startswith(start):
+            raise InputError(f"{path}: at byte 0: not {what}")
+        while (body := _read_record(file, path)) is not None:
+            yield body
+
+
+def _read_record(file: IO[bytes], path: Path) -> bytes | None:
+    """The next record's body, or None at an end that is clean or that a crash explains."""
+    offset = file.tell()
+    if len(head := file.read(_HEAD.size)) < _HEAD.size:
+        return None
+    size, body_check, head_check = _HEAD.unpack(head)
+    if head_check == crc32(head[:-4]):
+        if len(body := file.read(size)) < size:
+            return None
+        if body_check == crc32(body):
+            return body
+    elif not any(head + file.read()):
+        return None  # after a power cut, a file may have grown without its data
+    raise InputError(f"{path}: at byte {offset}: the record is damaged. The file was left as it is.")
+
+
+def claim_folder(folder: Path, kind: str) -> IO[bytes]:
+    """Make or open the directory of a kind of node. It stays locked while the result is open."""
+    folder.mkdir(parents=True, exist_ok=True)
+    marker, wanted = folder / "FORMAT", f"eovkit {kind} data {FOLDER_FORMAT}"
+    if not marker.exists() and any(path.name not in ("LOCK", "FORMAT.new") for path in folder.iterdir()):
+        raise InputError(f"{folder}: is not empty, and has no FORMAT file, so it is not a node's data directory")
+    lock = (folder / "LOCK").open("ab")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(f"{folder}: is in use by another process") from None
+    if not marker.exists():
+        DurableFiles().replace(marker, f"{wanted}\n".encode())
+    if (found := marker.read_text(errors="replace").strip()) != wanted:
+        raise InputError(f"{marker}: says {found[:80]!r}, and this node needs {wanted!r}")
+    return lock

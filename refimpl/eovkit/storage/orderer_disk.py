@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
+import msgspec
+
 from eovkit.ledger.errors import InputError
 from eovkit.ordering.blocks import Change, CutBlock, StoredBlock
 from eovkit.storage.block_store import BlockStore
-from eovkit.storage.files import DurableFiles
-from eovkit.storage.raft_log import RaftLogFile
+from eovkit.storage.files import DurableFiles, RecordFile
 from eovkit.wire.blocks import RawBlock
+from eovkit.wire.identity.signing import SigningIdentity
 from eovkit.wire.ordering import BEFORE_GENESIS, signed_block, stored_block
-from eovkit.wire.signing import SigningIdentity
+
+MAGIC = b"eovkit raft log 1\n"
 
 
 class FolderDisk:
@@ -58,6 +61,25 @@ class FolderDisk:
         lineage = self.lineage.after(stored.block)
         self._blocks.append(signed_block(stored, lineage, self.signer))
         self.lineage = lineage
+
+
+class RaftLogFile:
+    """Raft's write-ahead log. Format 1 is a RecordFile whose records are each a Change in MessagePack."""
+
+    def __init__(self, path: Path, files: DurableFiles) -> None:
+        self.path, self.files = path, files
+
+    def read(self) -> list[Change]:
+        """Open the file, which must come before any write."""
+        self._records = records = RecordFile(self.path, MAGIC, "an eovkit Raft log of format 1", self.files)
+        return [msgspec.msgpack.decode(records[index], type=Change) for index in range(len(records))]
+
+    def write(self, change: Change) -> None:
+        body = msgspec.msgpack.encode(change)
+        if change.snapshot:
+            self._records.start_over(body)
+        else:
+            self._records.append(body)
 
 
 class MemoryDisk:

@@ -1,6 +1,6 @@
 """A sparse peer's chain: the blocks as it received them and, beside those, its late codes.
 
-Format 1 is two files of records (see records.py). `parts` starts with the Tip that the peer began
+Format 1 is two RecordFiles. `parts` starts with the Tip that the peer began
 from, and then has each block's message. `codes` has a record for each wholly decided block: the
 number of its slots, and the code of each that this peer judged. Both are MessagePack.
 """
@@ -13,9 +13,8 @@ from msgspec import msgpack
 
 from eovkit.ledger.errors import InputError
 from eovkit.sparse.blocks import Tip
-from eovkit.storage.files import DurableFiles
-from eovkit.storage.records import RecordFile, read_records
-from eovkit.wire.parts import Part, opened, part_of
+from eovkit.storage.files import DurableFiles, RecordFile, read_records
+from eovkit.wire.sparse_blocks import Part, opened, part_of
 from eovkit.wire.verifier import bare_block
 
 PARTS, CODES = "parts", "codes"

@@ -1,19 +1,16 @@
 """What the bytes in a Fabric peer's state mean."""
 
-from collections.abc import Sequence
 from functools import lru_cache, partial
-from hashlib import sha256
 
-from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
 from fabric_protos.peer.lifecycle import chaincode_definition_pb2, db_pb2
 from google.protobuf.message import DecodeError
 
 from eovkit.ledger.channel import Collection, Definition
 from eovkit.ledger.policy import Unusable
 from eovkit.ledger.state import LIFECYCLE, Key
-from eovkit.ledger.transaction import RangeSummary, Read
 from eovkit.wire.config import IDENTITY_CACHE_SIZE, decode_config
-from eovkit.wire.policies import (
+from eovkit.wire.envelopes.rwsets import summarize
+from eovkit.wire.identity.policies import (
     CollectionPackage,
     application_policy,
     decode_application_policy,
@@ -79,24 +76,3 @@ def decode_definition(values: tuple[bytes, ...]) -> Definition | None:
         return None
     unsupported = "" if plugin == BUILT_IN_PLUGIN else f"uses the custom validation plugin {plugin!r}"
     return Definition(decode_application_policy(validation.validation_parameter), collections, unsupported)
-
-
-def summarize(results: Sequence[Read], degree: int) -> RangeSummary | None:
-    """Hash the results in groups of degree + 1, and those hashes likewise, until few enough are left."""
-    if len(results) <= degree or degree < 2:
-        return None
-    size, level = degree + 1, 1
-    hashes = [hash_of_reads(results[start : start + size]) for start in range(0, len(results), size)]
-    while len(hashes) > degree:
-        groups = [hashes[start : start + size] for start in range(0, len(hashes), size)]
-        hashes = [group[0] if len(group) == 1 else sha256(b"".join(group)).digest() for group in groups]
-        level += 1
-    return RangeSummary(degree, level, tuple(hashes))
-
-
-def hash_of_reads(reads: Sequence[Read]) -> bytes:
-    message = kv_rwset_pb2.QueryReads()
-    for read in reads:
-        block, slot = read.version or (0, 0)
-        message.kv_reads.add(key=read.key.name, version=kv_rwset_pb2.Version(block_num=block, tx_num=slot))
-    return sha256(message.SerializeToString()).digest()

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from eovkit.ledger.errors import InputError
 from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, Settings, StoredBlock
 from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock, envelope_problem
+from eovkit.wire.blocks.integrity import data_hash_of
 from eovkit.wire.config import hashes_by_tree
-from eovkit.wire.data_hash import data_hash_of
 from eovkit.wire.envelopes import CONFIG, Defective, decode_transaction, open_envelope
-from eovkit.wire.signing import SigningIdentity
+from eovkit.wire.identity.signing import SigningIdentity
 
 
 class Lineage(Struct, frozen=True):

@@ -9,11 +9,10 @@ from eovkit.sparse import blocks
 from eovkit.sparse.blocks import Header, RejectedBlock, Tip
 from eovkit.sparse.filters import Excerpt, Filter, excerpt_of
 from eovkit.validation.rules import check_creator
-from eovkit.wire.block_checks import envelope_problems, signature_problem
 from eovkit.wire.blocks import RawBlock
+from eovkit.wire.blocks.integrity import due_data_hash, envelope_problems, signature_problem
 from eovkit.wire.config import FabricConfig, decode_config
-from eovkit.wire.config_updates import check_replay, peer_faults
-from eovkit.wire.data_hash import due_data_hash
+from eovkit.wire.config.updates import check_replay, peer_faults
 from eovkit.wire.envelopes import channel_of, decode_block, decode_transaction, is_broken_config
 from eovkit.wire.sparse_blocks import decode_sparse_block, header_of
 

@@ -25,7 +25,7 @@ from eovkit.wire.envelopes import (
     open_response,
     parse,
 )
-from eovkit.wire.rwsets import ReadWriteSet, decode_rwset
+from eovkit.wire.envelopes.rwsets import ReadWriteSet, decode_rwset
 
 
 def result_in(response: Any) -> Any:

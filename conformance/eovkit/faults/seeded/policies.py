@@ -15,9 +15,9 @@ from eovkit.ledger.transaction import Signature
 from eovkit.validation import policies
 from eovkit.validation.policies import is_met, take_signers
 from eovkit.validation.rules import Credentials, accept_signers
-from eovkit.wire.certificates import low_s_signature
 from eovkit.wire.config import quorum_of
-from eovkit.wire.membership import Member
+from eovkit.wire.identity.certificates import low_s_signature
+from eovkit.wire.identity.membership import Member
 
 Accept = Right[Credentials]
 Signers = tuple[Identity, ...]

@@ -11,7 +11,7 @@ from eovkit.ledger.state import LIFECYCLE, Entry, Key, KeyRange
 from eovkit.ledger.transaction import RangeRead, RangeSummary, Read, Transaction
 from eovkit.ledger.verdict import Phantom, StaleRead
 from eovkit.validation.rules import Failure, View, check_get, check_range, check_reads
-from eovkit.wire.codec import summarize
+from eovkit.wire.envelopes.rwsets import summarize
 
 Reads = Right[Failure | None]
 Get = Right[StaleRead | None]

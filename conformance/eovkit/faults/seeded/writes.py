@@ -12,10 +12,9 @@ from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.transaction import Transaction
 from eovkit.ledger.verdict import Verdict
 from eovkit.validation.rules import Credentials, View, judge, updates_of
-from eovkit.wire.blocks import RawBlock
-from eovkit.wire.commit_hash import commit_hash
+from eovkit.wire.blocks import RawBlock, commit_hash
 from eovkit.wire.encoding import varint
-from eovkit.wire.rwsets import ReadWriteSet, add_public
+from eovkit.wire.envelopes.rwsets import ReadWriteSet, add_public
 
 Updates = dict[Key, Entry]
 

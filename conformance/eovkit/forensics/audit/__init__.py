@@ -18,8 +18,8 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import StateStore
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.storage.leveldb import LevelDbStore
-from eovkit.wire.commit_hash import commit_hash
+from eovkit.storage.state import LevelDbStore
+from eovkit.wire.blocks import commit_hash
 
 AuditEngine: TypeAlias = Literal[Engine, "sparse"]
 

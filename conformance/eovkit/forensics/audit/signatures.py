@@ -19,8 +19,8 @@ from msgspec.structs import replace
 
 from eovkit.forensics.reading import Record
 from eovkit.ledger.transaction import Block, Signature, Transaction
-from eovkit.wire import ecdsa
-from eovkit.wire.membership import Member, Verified
+from eovkit.wire.identity import ecdsa
+from eovkit.wire.identity.membership import Member, Verified
 
 _DEPTH, _DEPTH_BYTES = 8, 2**23
 """How far it reads ahead."""

@@ -13,9 +13,9 @@ from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, Position
 from eovkit.ledger.transaction import Read, Transaction
 from eovkit.ledger.verdict import Verdict
 from eovkit.validation.indexes import KeyIndex
-from eovkit.wire.calls import Call, call_in
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig
+from eovkit.wire.envelopes import Call, call_in
 
 # The codes that Fabric gives only to a transaction that has passed the policy stage.
 ENDORSED = {"VALID", "MVCC_READ_CONFLICT", "PHANTOM_READ_CONFLICT", None}

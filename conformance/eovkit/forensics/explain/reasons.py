@@ -33,7 +33,7 @@ from eovkit.ledger.verdict import (
 )
 from eovkit.validation.policies import is_met, take_signers
 from eovkit.validation.rules import IMPLICIT_COLLECTION, accept_signers
-from eovkit.wire.calls import signer_name
+from eovkit.wire.envelopes import signer_name
 
 MAX_NODES = 200
 _POLICY_FAILURE = "ENDORSEMENT_POLICY_FAILURE"

@@ -19,8 +19,8 @@ from eovkit.forensics.reading.search import Found, find_ledger
 from eovkit.forensics.text import CODE_NAMES
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Block
-from eovkit.wire.block_checks import signature_problem
 from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock
+from eovkit.wire.blocks.integrity import signature_problem
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig
 from eovkit.wire.envelopes import decode_block

@@ -10,12 +10,11 @@ from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import Malformed
 from eovkit.validation.rules import check_creator
-from eovkit.wire.block_checks import envelope_problems, needs_no_signature, signature_problem
 from eovkit.wire.blocks import RawBlock
+from eovkit.wire.blocks.integrity import due_data_hash, envelope_problems, needs_no_signature, signature_problem
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig, capabilities_of
-from eovkit.wire.config_updates import Uncheckable, check_replay, ordering_faults, peer_faults
-from eovkit.wire.data_hash import due_data_hash
+from eovkit.wire.config.updates import Uncheckable, check_replay, ordering_faults, peer_faults
 from eovkit.wire.envelopes import channel_of, is_broken_config
 
 MAX_FAULTS = 5

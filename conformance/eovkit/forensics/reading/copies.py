@@ -13,9 +13,9 @@ from eovkit.forensics.reading.search import Found, LedgerFile, Unread
 from eovkit.forensics.text import plural
 from eovkit.ledger.errors import InputError
 from eovkit.storage.part_store import read_parts
-from eovkit.wire.block_files import DamagedFile, read_blocks
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.parts import Incomplete, Part, joined
+from eovkit.wire.blocks.files import DamagedFile, read_blocks
+from eovkit.wire.sparse_blocks import Incomplete, Part, joined
 
 MAX_COPIES = 250
 

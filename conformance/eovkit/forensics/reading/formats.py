@@ -14,7 +14,7 @@ from pathlib import Path, PurePath
 from typing import IO, NamedTuple, cast
 
 from eovkit.storage.part_store import CODES, FORMATS, PARTS
-from eovkit.wire.compression import UNPACKING_ERRORS, is_compressed
+from eovkit.wire.blocks.files import UNPACKING_ERRORS, is_compressed
 from eovkit.wire.sparse_blocks import MAGIC as SPARSE_BLOCK_MAGIC
 
 HEAD_BYTES = 4096

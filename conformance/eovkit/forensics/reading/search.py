@@ -25,9 +25,16 @@ from eovkit.forensics.reading.formats import (
 from eovkit.ledger.errors import InputError
 from eovkit.storage.part_store import read_parts
 from eovkit.storage.text import TLC_TRACE_ADVICE, is_tlc_trace
-from eovkit.wire.block_files import MESSAGE_START, DamagedFile, read_blocks
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.compression import MAX_RATIO, SPARE_BYTES, most_unpacked, unpacked
+from eovkit.wire.blocks.files import (
+    MAX_RATIO,
+    MESSAGE_START,
+    SPARE_BYTES,
+    DamagedFile,
+    most_unpacked,
+    read_blocks,
+    unpacked,
+)
 from eovkit.wire.envelopes import channel_of
 
 MAX_FILES, MAX_NESTING, MAX_PIPED_BYTES = 2_000_000, 4, 64 * 2**30

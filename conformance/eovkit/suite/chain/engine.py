@@ -13,7 +13,7 @@ from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Entry, Key, Position
 from eovkit.ledger.symbolic import BAD, CONFIG, GOOD, SymbolicCodec
 from eovkit.ledger.transaction import Block, Defect, Layer, RangeRead, Read, Signature, Transaction
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.storage.memory import MemoryStore
+from eovkit.storage.state import MemoryStore
 from eovkit.suite.chain.values import Chain, Judge, Ledger, Name, ReportedRow, Row, Scan, Tx
 
 _WINDOWS, _WORKERS = (512, 512, 2, 3), 3

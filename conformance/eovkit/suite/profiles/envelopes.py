@@ -22,9 +22,8 @@ from eovkit.suite.chain.engine import code_names, commit_all, is_open, store_at
 from eovkit.suite.profile import Profile, replaced, shortened
 from eovkit.suite.protocol import Asked, Nonconforming, Request, Version
 from eovkit.suite.vectors import load_vectors
-from eovkit.wire import commit_hash as hashing
 from eovkit.wire import envelopes
-from eovkit.wire.blocks import RawBlock
+from eovkit.wire.blocks import RawBlock, commit_hash
 from eovkit.wire.codec import FabricCodec
 
 Hex: TypeAlias = Annotated[str, Meta(pattern="^([0-9a-f]{2})*$")]
@@ -117,7 +116,7 @@ def commit(
     for outcome, data in zip(outcomes, given.blocks, strict=True):
         raw = RawBlock(outcome.block.number, bytes.fromhex(hashes[-1].header), b"", data, ())
         header = replace(raw, data_hash=raw.computed_data_hash()).header_hash()
-        digest = hashing.commit_hash(outcome.codes, outcome.updates, bytes.fromhex(hashes[-1].commit))
+        digest = commit_hash(outcome.codes, outcome.updates, bytes.fromhex(hashes[-1].commit))
         hashes.append(Hashes(header.hex(), digest.hex()))
     return Committed(code_names(outcomes), tuple(hashes[1:]), stored_keys(store.entries())), outcomes
 

@@ -9,8 +9,8 @@ from eovkit.ledger.errors import InputError, StepError
 from eovkit.node.fetching import blocks_from
 from eovkit.node.orderer.chain import Chain
 from eovkit.node.rpc.refusal import Refusal
-from eovkit.wire.block_checks import signature_problem
 from eovkit.wire.blocks import block_from_message
+from eovkit.wire.blocks.integrity import signature_problem
 from eovkit.wire.ordering import stored_block
 
 _PAUSE_SECONDS, _PATIENCE_SECONDS = 0.2, 10.0

@@ -18,8 +18,8 @@ from eovkit.ordering.orderer import Orderer
 from eovkit.storage.orderer_disk import FolderDisk
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.config import FabricConfig
+from eovkit.wire.envelopes.requests import opened_envelope
 from eovkit.wire.ordering import block_hash, tree_root
-from eovkit.wire.seek import opened_envelope
 
 _HEARTBEATS_PER_ELECTION = 10
 _HANDOVER_ELECTIONS = 10

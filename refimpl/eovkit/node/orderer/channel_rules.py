@@ -7,7 +7,7 @@ from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configurati
 
 from eovkit.ledger.errors import InputError
 from eovkit.wire.config import decode_config
-from eovkit.wire.config_loading import nanoseconds_in
+from eovkit.wire.config.loading import nanoseconds_in
 
 _SHORTEST_BATCH = 0.001
 

@@ -17,7 +17,7 @@ from eovkit.node.rpc.refusal import Refusal
 from eovkit.sparse.blocks import Tip
 from eovkit.sparse.filters import EVERYTHING
 from eovkit.wire.blocks import block_from_message
-from eovkit.wire.seek import opened_envelope
+from eovkit.wire.envelopes.requests import opened_envelope
 from eovkit.wire.verifier import BlockVerifier
 
 _PAUSE_SECONDS, _PATIENCE_SECONDS = 2.0, 10.0

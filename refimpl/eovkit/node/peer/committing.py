@@ -16,7 +16,7 @@ from eovkit.node.rpc import methods
 from eovkit.node.rpc.access import APPLICATION_READERS, WRITERS, authorize, started_channel
 from eovkit.node.rpc.refusal import Detail, Refusal
 from eovkit.node.rpc.server import StreamQuota
-from eovkit.wire.seek import opened_envelope
+from eovkit.wire.envelopes.requests import opened_envelope
 
 _SUBMIT_SECONDS, _PAUSE_SECONDS = 8.0, 0.2
 """Long enough to sit out an election."""

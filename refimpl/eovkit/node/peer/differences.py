@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from eovkit.ledger.transaction import RangeRead, Read
-from eovkit.wire.proposals import action_in
-from eovkit.wire.rwsets import decode_rwset
+from eovkit.wire.envelopes.requests import action_in
+from eovkit.wire.envelopes.rwsets import decode_rwset
 
 _SHOWN, _VALUE_BYTES = 5, 40
 

@@ -20,8 +20,8 @@ from eovkit.node.rpc import methods
 from eovkit.node.rpc.access import APPLICATION_WRITERS, authorize, authorize_admin, started_channel
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.settings import PeerSettings
-from eovkit.wire.proposals import Proposal, endorsed_response, failed_response, open_proposal
-from eovkit.wire.rwset_encoding import encode_rwset
+from eovkit.wire.envelopes.requests import Proposal, endorsed_response, failed_response, open_proposal
+from eovkit.wire.envelopes.rwsets import encode_rwset
 
 _MARGIN_SECONDS = 2
 

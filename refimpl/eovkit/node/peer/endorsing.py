@@ -15,7 +15,7 @@ from eovkit.node.peer.ledger import Ledger
 from eovkit.node.peer.planning import fewest, policies_in
 from eovkit.node.rpc import methods
 from eovkit.node.rpc.refusal import Detail, Refusal
-from eovkit.wire.proposals import OK, Proposal, prepared_transaction
+from eovkit.wire.envelopes.requests import OK, Proposal, prepared_transaction
 
 _RETRY_SECONDS = (0.02, 0.05, 0.1, 0.2, 0.4)
 """Endorsers at different heights disagree for a moment, so a disagreement must last before it is reported."""

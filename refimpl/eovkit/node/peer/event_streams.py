@@ -15,7 +15,7 @@ from eovkit.node.rpc.access import APPLICATION_READERS, started_channel
 from eovkit.node.rpc.server import Dialogue, Method, Stream, StreamQuota
 from eovkit.wire.blocks import message_of
 from eovkit.wire.encoding import bytes_field
-from eovkit.wire.seek import number_at
+from eovkit.wire.envelopes.requests import number_at
 
 _BLOCK, _BLOCK_AND_PRIVATE_DATA = 2, 4
 """Fields of a DeliverResponse."""

@@ -16,7 +16,7 @@ from eovkit.node.peer.ledger import Ledger
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.validation.submission import Simulation
 from eovkit.wire.codec import definition_field
-from eovkit.wire.proposals import Proposal
+from eovkit.wire.envelopes.requests import Proposal
 
 MAX_CALL_DEPTH = 8
 

@@ -29,12 +29,11 @@ from eovkit.sparse.filters import EVERYTHING
 from eovkit.storage.block_store import BlockStore
 from eovkit.storage.couchdb import CouchDbStore
 from eovkit.storage.files import DurableFiles
-from eovkit.storage.leveldb import LevelDbStore
+from eovkit.storage.state import LevelDbStore
 from eovkit.validation.dependencies import footprint_of
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
-from eovkit.wire.blocks import RawBlock, block_from_message
-from eovkit.wire.commit_hash import commit_hash
+from eovkit.wire.blocks import RawBlock, block_from_message, commit_hash
 from eovkit.wire.envelopes import decode_block, decode_stored_block
 from eovkit.wire.ordering import wrapped
 from eovkit.wire.verifier import BlockVerifier

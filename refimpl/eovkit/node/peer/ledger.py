@@ -22,8 +22,8 @@ from eovkit.wire.blocks import RawBlock
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig, decode_config
 from eovkit.wire.envelopes import decode_transaction
+from eovkit.wire.envelopes.requests import opened_envelope
 from eovkit.wire.ordering import settings_in
-from eovkit.wire.seek import opened_envelope
 
 
 class Ledger(ABC):

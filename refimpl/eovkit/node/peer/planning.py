@@ -9,7 +9,7 @@ from eovkit.ledger.state import LIFECYCLE
 from eovkit.ledger.symbolic import NominalIdentity
 from eovkit.node.peer.ledger import Ledger
 from eovkit.validation.policies import is_met
-from eovkit.wire.policies import decode_signature_policy
+from eovkit.wire.identity.policies import decode_signature_policy
 
 
 def policies_in(interest: Any, ledger: Ledger) -> list[Policy]:

@@ -26,8 +26,8 @@ from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import LevelDbTable
 from eovkit.wire.blocks import RawBlock, block_from_message, message_of
 from eovkit.wire.envelopes import decode_block, decode_transaction
-from eovkit.wire.parts import Incomplete, Part, is_sparse, joined
-from eovkit.wire.seek import opened_envelope
+from eovkit.wire.envelopes.requests import opened_envelope
+from eovkit.wire.sparse_blocks import Incomplete, Part, is_sparse, joined
 from eovkit.wire.verifier import BlockVerifier
 
 PATIENCE_SECONDS = 20.0

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from eovkit.ledger.codes import Code
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.envelopes import ENDORSER_TRANSACTION, Defective, open_action, open_envelope
-from eovkit.wire.proposals import event_in
+from eovkit.wire.envelopes.requests import event_in
 
 
 class Summary(NamedTuple):

@@ -16,8 +16,8 @@ from eovkit.ledger.transaction import Signature
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.validation.policies import is_met
 from eovkit.validation.rules import accept_signers
-from eovkit.wire.certificates import Certificate
-from eovkit.wire.signing import SigningIdentity
+from eovkit.wire.identity.certificates import Certificate
+from eovkit.wire.identity.signing import SigningIdentity
 
 READERS, WRITERS = "/Channel/Readers", "/Channel/Writers"
 APPLICATION_READERS, APPLICATION_WRITERS = "/Channel/Application/Readers", "/Channel/Application/Writers"

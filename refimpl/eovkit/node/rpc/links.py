@@ -9,8 +9,8 @@ from msgspec import msgpack
 from eovkit.node.rpc.access import sealed
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.rpc.server import TlsFiles
-from eovkit.wire.block_files import MAX_BLOCK_BYTES
-from eovkit.wire.signing import SigningIdentity
+from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
+from eovkit.wire.identity.signing import SigningIdentity
 
 CHANNEL_OPTIONS = (
     ("grpc.enable_http_proxy", 0),

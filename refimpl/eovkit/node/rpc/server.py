@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.node.rpc.refusal import Refusal
 from eovkit.node.settings import Limits
-from eovkit.wire.block_files import MAX_BLOCK_BYTES
+from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
 
 _FIRST_REQUEST_SECONDS = 10
 

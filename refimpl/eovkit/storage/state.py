@@ -1,19 +1,10 @@
-"""State and used ids in LevelDB, so that memory does not grow with the ledger.
-
-Format 1. Values are MessagePack, and a section is the hex of [namespace, collection] in it.
-
-    "format"                                 1
-    "height"                                 the number of blocks committed
-    "i" + id                                 [block, slot] of its first use
-    "s" + section + "/" + name               [[block, slot], value, policy, last block or nil]
-
-An expired private key is hidden, and keeps its place on disk until it is written again.
-"""
+"""A full peer's state and used transaction ids, in memory or in LevelDB."""
 
 from binascii import hexlify, unhexlify
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from types import TracebackType
 from typing import Self
 
@@ -23,11 +14,46 @@ from msgspec.structs import astuple
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, LIFECYCLE, Entry, Key, KeyRange, Position
 from eovkit.storage.tables import open_leveldb
+from eovkit.validation.indexes import KeyIndex
 
 FORMAT = 1
-
 _decode_entry = msgpack.Decoder(tuple[Position, bytes, bytes, int | None]).decode
 _decode_position = msgpack.Decoder(Position).decode
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self.height = 0
+        self.ids: dict[str, Position] = {}
+        self._entries: KeyIndex[Entry] = KeyIndex()
+        self._lock = Lock()
+
+    def get(self, key: Key) -> Entry:
+        return self._entries.get(key, ABSENT).seen_from(self.height)
+
+    def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
+        # A commit to keys outside the range would still upset an open iterator.
+        with self._lock:
+            return iter(list(self._entries.within(keys)))
+
+    def first_use(self, tx_id: str) -> Position | None:
+        return self.ids.get(tx_id)
+
+    def commit(self, updates: Mapping[Key, Entry], ids: Mapping[str, Position]) -> None:
+        with self._lock:
+            for key, entry in updates.items():
+                if entry.value:
+                    self._entries[key] = entry
+                elif key in self._entries:
+                    del self._entries[key]
+            for tx_id, position in ids.items():
+                self.ids.setdefault(tx_id, position)
+            self.height += 1
+
+    def entries(self) -> Iterator[tuple[Key, Entry]]:
+        """Every key that exists."""
+        with self._lock:
+            return iter([(key, entry) for key, entry in self._entries.items() if self.get(key).value])
 
 
 @lru_cache(maxsize=1024)
@@ -36,6 +62,18 @@ def _prefix(namespace: str, collection: str) -> bytes:
 
 
 class LevelDbStore:
+    """On disk, so that memory does not grow with the ledger.
+
+    Format 1. Values are MessagePack, and a section is the hex of [namespace, collection] in it.
+
+        "format"                                 1
+        "height"                                 the number of blocks committed
+        "i" + id                                 [block, slot] of its first use
+        "s" + section + "/" + name               [[block, slot], value, policy, last block or nil]
+
+    An expired private key is hidden, and keeps its place on disk until it is written again.
+    """
+
     def __init__(self, directory: Path | str, sync: bool = False) -> None:
         """Open the store in a directory, or make one there. With `sync`, a commit outlives the machine."""
         self._db, self._sync = open_leveldb(directory), sync

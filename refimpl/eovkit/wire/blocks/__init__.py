@@ -1,6 +1,10 @@
-"""A block as Fabric stores and sends it: its hashes, metadata and orderers' signatures."""
+"""A block as Fabric stores and sends it: its header, envelopes and metadata.
 
-from collections.abc import Iterator, Mapping
+The header chains the blocks, and its data hash covers the envelopes. The metadata is under neither hash. It holds
+the orderers' signatures, and what each peer adds: its codes and its commit hash.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from itertools import chain, islice
 
@@ -8,8 +12,19 @@ from fabric_protos.common import common_pb2
 from google.protobuf.message import DecodeError
 from msgspec import Struct
 
+from eovkit.ledger.codes import Code
+from eovkit.ledger.state import CONFIG_KEY, Entry, Key
 from eovkit.ledger.transaction import Signature
-from eovkit.wire.encoding import OCTET_STRING, SEQUENCE, der, der_integer, read_varint, varint
+from eovkit.wire.encoding import (
+    OCTET_STRING,
+    SEQUENCE,
+    big_endian,
+    bytes_field,
+    der,
+    der_integer,
+    read_varint,
+    varint,
+)
 
 SIGNATURES_SLOT, CODES_SLOT, COMMIT_HASH_SLOT = 0, 2, 4
 
@@ -18,6 +33,9 @@ MAX_TRANSACTIONS = 100_000
 
 _VARINT, _FIXED_SIZES = 0, {1: 8, 5: 4}
 """Protobuf's wire types, but for the one with a length."""
+
+
+_IS_DELETE = b"\x20\x01"  # field 4, true
 
 
 class PastLimit(ValueError):
@@ -44,7 +62,7 @@ class RawBlock(Struct, frozen=True):
         return sha256(self.header()).digest()
 
     def computed_data_hash(self) -> bytes:
-        """Fabric's flat hash. A channel with sparse blocks has another: see data_hash.py."""
+        """Fabric's flat hash. A channel with sparse blocks has another: see integrity.py."""
         return sha256(b"".join(self.envelopes)).digest()
 
     def slot(self, index: int) -> bytes:
@@ -183,3 +201,27 @@ def envelope_problem(data: bytes) -> str:
     if len(plain) < len(data):
         return f"has {len(data) - len(plain)} trailing bytes"
     return "" if plain == data else "is not encoded as Fabric encodes it"
+
+
+def commit_hash(codes: Sequence[Code], updates: Mapping[Key, Entry], previous: bytes) -> bytes:
+    """The hash that chains each block's codes and net writes, by which peers can compare their state.
+
+    It starts at block 1, from an empty previous hash. Key policies and the config are not under it.
+    """
+    digest = sha256(varint(len(codes)) + bytes(codes))
+    namespace = collection = ""
+    for key in sorted(updates.keys() - {CONFIG_KEY}):
+        entry = updates[key]
+        # A namespace or collection is named only on its first entry.
+        fields = b""
+        if key.namespace != namespace:
+            namespace, collection = key.namespace, ""
+            fields += bytes_field(1, namespace.encode())
+        if key.collection != collection:
+            collection = key.collection
+            fields += bytes_field(2, collection.encode())
+        version = b"".join([bytes((len(part),)) + part for part in map(big_endian, entry.version or ())])
+        fields += bytes_field(3, key.name) + (bytes_field(5, entry.value) or _IS_DELETE) + bytes_field(6, version)
+        digest.update(bytes_field(1, fields))
+    digest.update(previous)
+    return digest.digest()

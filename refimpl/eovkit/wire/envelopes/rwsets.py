@@ -1,6 +1,10 @@
-"""From Fabric's read-write set to reads, writes and policy updates."""
+"""Fabric's read-write set: what a transaction read, wrote and changed of key policies, to and from its bytes.
 
-from collections.abc import Iterable
+Private keys are decoded, by their hashes. Only public keys are encoded.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -15,6 +19,9 @@ from eovkit.ledger.transaction import RangeRead, RangeSummary, Read
 _HASH_OF_NOTHING = sha256().digest()
 _UNNAMED = "$"
 """Fabric takes a write to a collection without a name as a public one, but looks for a read where none can be."""
+
+
+SUMMARY_DEGREE = 50
 
 
 class ReadWriteSet(Struct):
@@ -95,3 +102,61 @@ def version_of(read: Any) -> Position | None:
 def policy_in(entries: Iterable[Any]) -> bytes:
     """A metadata write replaces all of a key's metadata, of which only the policy matters here."""
     return bytes({entry.name: entry.value for entry in entries}.get("VALIDATION_PARAMETER", b""))
+
+
+def encode_rwset(
+    reads: Iterable[Read | RangeRead], writes: Mapping[Key, bytes], policies: Mapping[Key, bytes]
+) -> bytes:
+    """Writes go in key order, so that endorsers that agree give the same bytes."""
+    parts: dict[str, Any] = defaultdict(kv_rwset_pb2.KVRWSet)
+    for read in reads:
+        if isinstance(read, Read):
+            parts[read.namespace].reads.add(**read_fields(read))
+        else:
+            parts[read.namespace].range_queries_info.add(**range_fields(read))
+    for key, value in sorted(writes.items()):
+        parts[key.namespace].writes.add(key=key.name, value=value, is_delete=not value)
+    for key, policy in sorted(policies.items()):
+        entries = parts[key.namespace].metadata_writes.add(key=key.name).entries
+        entries.add(name="VALIDATION_PARAMETER", value=policy)
+    rwset = rwset_pb2.TxReadWriteSet()
+    for namespace in sorted(parts):
+        rwset.ns_rwset.add(namespace=namespace, rwset=parts[namespace].SerializeToString())
+    return bytes(rwset.SerializeToString())
+
+
+def read_fields(read: Read) -> dict[str, Any]:
+    version = read.version and {"block_num": read.version.block, "tx_num": read.version.slot}
+    return {"key": read.key.name, "version": version}
+
+
+def range_fields(scan: RangeRead) -> dict[str, Any]:
+    fields = {"start_key": scan.start, "end_key": scan.end, "itr_exhausted": scan.exhausted}
+    results = scan.results
+    if not isinstance(results, RangeSummary):
+        results = summarize(results, SUMMARY_DEGREE) or results
+    if isinstance(results, RangeSummary):
+        summary = {"max_degree": results.degree, "max_level": results.level, "max_level_hashes": results.hashes}
+        return fields | {"reads_merkle_hashes": summary}
+    return fields | {"raw_reads": {"kv_reads": list(map(read_fields, results))}}
+
+
+def summarize(results: Sequence[Read], degree: int) -> RangeSummary | None:
+    """Hash the results in groups of degree + 1, and those hashes likewise, until few enough are left."""
+    if len(results) <= degree or degree < 2:
+        return None
+    size, level = degree + 1, 1
+    hashes = [hash_of_reads(results[start : start + size]) for start in range(0, len(results), size)]
+    while len(hashes) > degree:
+        groups = [hashes[start : start + size] for start in range(0, len(hashes), size)]
+        hashes = [group[0] if len(group) == 1 else sha256(b"".join(group)).digest() for group in groups]
+        level += 1
+    return RangeSummary(degree, level, tuple(hashes))
+
+
+def hash_of_reads(reads: Sequence[Read]) -> bytes:
+    message = kv_rwset_pb2.QueryReads()
+    for read in reads:
+        block, slot = read.version or (0, 0)
+        message.kv_reads.add(key=read.key.name, version=kv_rwset_pb2.Version(block_num=block, tx_num=slot))
+    return sha256(message.SerializeToString()).digest()

@@ -1,4 +1,4 @@
-"""Certificates and revocation lists, read as Go reads them.
+"""Certificates and revocation lists, read as Go reads them, and the chain from a certificate to a root.
 
 `cryptography` refuses some encodings that Go, and so Fabric, accepts. So `asn1crypto` takes them
 apart, and `cryptography` only checks signatures. Threads share these objects, and `asn1crypto` parses
@@ -7,17 +7,18 @@ lazily and without locks, so they keep plain values and none of its objects.
 
 import re
 from base64 import b64decode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 
 from asn1crypto import crl, x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
-from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 
-from eovkit.wire.encoding import INTEGER, SEQUENCE, der, read_der
+from eovkit.wire.encoding import BIT_STRING, INTEGER, SEQUENCE, der, read_der
 
 UNREADABLE = (
     ValueError,
@@ -42,6 +43,11 @@ _MAY_BE_CRITICAL = {
     *("certificate_policies", "policy_mappings", "policy_constraints", "inhibit_any_policy"),
     "crl_distribution_points",
 }
+
+
+# Fabric asks for no usage, which Go takes to mean a server's.
+_USAGES = {"server_auth", "any_extended_key_usage"}
+_HOST_NAME = re.compile(r"(\*|[\w:][\w:-]*)(\.[\w:][\w:-]*)*\.?", re.ASCII)
 
 
 def first_pem_block(text: bytes) -> bytes | None:
@@ -182,3 +188,85 @@ def low_s_signature(signature: bytes, half_order: int) -> bytes:
     if r <= 0 or not 0 < s <= half_order:
         raise ValueError("S is high")
     return signature
+
+
+# Chains, as Fabric's MSP and Go's x509 package build them
+
+
+Chain = tuple[Certificate, ...]
+"""A certificate, its issuer, and so on up to a root."""
+
+
+class UncheckedConstraint(Exception):
+    """A CA limits a kind of name other than DNS names, and the certificate has such a name."""
+
+
+def only_chain(
+    certificate: Certificate, roots: Sequence[Certificate], intermediates: Sequence[Certificate]
+) -> Chain:
+    """The one chain that held when the certificate began. So expiry never changes a verdict."""
+    moment = certificate.not_before + timedelta(seconds=1)
+
+    def extend(chain: Chain) -> Iterator[Chain]:
+        last = chain[-1]
+        wrong_use = last.extended_usages is not None and _USAGES.isdisjoint(last.extended_usages)
+        if not last.not_before <= moment <= last.not_after or wrong_use or last.has_unknown_critical:
+            return
+        if last in roots:
+            yield chain
+            return
+        for issuer in dict.fromkeys([*roots, *intermediates]):
+            is_parent = issuer.subject == last.issuer and issuer not in chain and issuer.has_signed(last.seal)
+            if is_parent and may_issue(issuer, len(chain) - 1) and permits_names(issuer, certificate):
+                yield from extend((*chain, issuer))
+
+    chains = list(extend((certificate,)))
+    if len(chains) != 1:
+        raise ValueError(f"{len(chains) or 'no'} chains lead from the certificate to a root")
+    return chains[0]
+
+
+def may_issue(issuer: Certificate, authorities_below: int) -> bool:
+    if not issuer.is_ca or (issuer.key_usages is not None and "key_cert_sign" not in issuer.key_usages):
+        return False
+    return issuer.path_limit is None or authorities_below <= issuer.path_limit
+
+
+def permits_names(authority: Certificate, certificate: Certificate) -> bool:
+    if authority.permitted is None:
+        return True
+    if certificate.alternative_names is None:
+        # Fabric refuses a host name that would slip past the constraints as a common name.
+        return not _HOST_NAME.fullmatch(certificate.common_name)
+
+    for kind, host in certificate.alternative_names:
+        permitted, excluded = (
+            [base.host for base in bases or () if base.kind == kind]
+            for bases in (authority.permitted, authority.excluded)
+        )
+        if kind != "dns_name" and (permitted or excluded):
+            raise UncheckedConstraint(f"a constraint on its {kind}, which eovkit does not check")
+        if any(is_under(host, domain) for domain in excluded):
+            return False
+        if permitted and not any(is_under(host, domain) for domain in permitted):
+            return False
+    return True
+
+
+def is_under(host: str, domain: str) -> bool:
+    """A domain that starts with a dot covers only the names below it."""
+    host, domain = host.lower(), domain.lower()
+    return not domain or host == domain or host.endswith(domain if domain.startswith(".") else f".{domain}")
+
+
+def normal_form(chain: Chain) -> bytes:
+    """The first certificate's DER, with its issuer's signature turned to low S.
+
+    Anyone can flip S, so without this one certificate could endorse twice.
+    """
+    seal, key = chain[0].seal, chain[:2][-1].public_key
+    if seal.scheme != "ecdsa" or not isinstance(key, ec.EllipticCurvePublicKey):
+        return chain[0].encoded
+    r, s = decode_dss_signature(seal.signature)
+    low = encode_dss_signature(r, min(s, key.curve.group_order - s))
+    return der(SEQUENCE, seal.message + seal.algorithm + der(BIT_STRING, b"\0" + low))

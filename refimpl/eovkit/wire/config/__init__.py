@@ -11,10 +11,9 @@ from msgspec import field
 
 from eovkit.ledger.channel import ChannelConfig, Identity, Stranger
 from eovkit.ledger.policy import Policy, Quorum, Unusable
-from eovkit.wire.certificates import UNREADABLE
-from eovkit.wire.chains import UncheckedConstraint
-from eovkit.wire.membership import X509_MSP, Organization
-from eovkit.wire.policies import decode_config_policy, policy_path
+from eovkit.wire.identity.certificates import UNREADABLE, UncheckedConstraint
+from eovkit.wire.identity.membership import X509_MSP, Organization
+from eovkit.wire.identity.policies import decode_config_policy, policy_path
 
 IDENTITY_CACHE_SIZE = 4096
 

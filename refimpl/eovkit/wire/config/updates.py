@@ -1,4 +1,4 @@
-"""From a client's CONFIG_UPDATE envelope to the channel's next configuration (Fabric's common/configtx).
+"""Config updates: how one gives the channel's next configuration (Fabric's common/configtx), and how to make one.
 
 A configuration is a tree of groups, values and policies, each with a version. An update names the
 versions that it read, and what it writes. Whatever it writes at another version than it read is a
@@ -16,9 +16,9 @@ from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Signature
 from eovkit.validation.policies import is_met
 from eovkit.validation.rules import accept_signers
-from eovkit.wire.block_checks import block_policy_fault
+from eovkit.wire.blocks.integrity import block_policy_fault
 from eovkit.wire.config import FabricConfig, decode_config
-from eovkit.wire.config_loading import (
+from eovkit.wire.config.loading import (
     CHANNEL_NAME,
     ELEMENT_NAME,
     channel_group_of,
@@ -28,8 +28,9 @@ from eovkit.wire.config_loading import (
     succession_faults,
 )
 from eovkit.wire.envelopes import CONFIG_UPDATE, Defective, open_envelope
+from eovkit.wire.identity.policies import policy_path
+from eovkit.wire.identity.signing import SigningIdentity
 from eovkit.wire.ordering import settings_in
-from eovkit.wire.policies import policy_path
 
 MAX_DEPTH = 16
 """Fabric's own groups nest three or four deep."""
@@ -276,3 +277,74 @@ def check_usable(current: bytes, following: bytes, channel: str) -> None:
     if faults or config.unsupported:
         raise InputError(f"the new configuration is unusable: {faults[0] if faults else config.unsupported}")
     settings_in(following)
+
+
+# The client's side: work out what changes, and sign it
+
+
+def update_between(current: bytes, wanted: configtx_pb2.Config, channel: str) -> bytes:
+    """The ConfigUpdate that configtxlator computes from a ConfigEnvelope. Versions in `wanted` are ignored."""
+    try:
+        original = configtx_pb2.ConfigEnvelope.FromString(current).config
+    except DecodeError:
+        raise InputError("the current configuration does not parse") from None
+    elements_of(wanted.channel_group)  # for its checks of names and depth
+    if not (sets := difference(original.channel_group, wanted.channel_group)):
+        raise InputError("the wanted configuration is the current one")
+    update = configtx_pb2.ConfigUpdate(channel_id=channel, read_set=sets[0], write_set=sets[1])
+    return bytes(update.SerializeToString(deterministic=True))
+
+
+def difference(old: Any, new: Any) -> tuple[Any, Any] | None:
+    """The read set and the write set that turn one element into another, unless they are alike."""
+    read, write = type(old)(version=old.version), type(old)(version=old.version)
+    if not isinstance(old, configtx_pb2.ConfigGroup):
+        write.CopyFrom(new)
+        write.version = old.version
+        if write == old:
+            return None
+        write.version += 1
+        return None, write
+
+    # A group itself changes only with its mod_policy or its members, and must then list all that stay.
+    changed = old.mod_policy != new.mod_policy or any(
+        set(getattr(old, field)) != set(getattr(new, field)) for field in MEMBERS.values()
+    )
+    if changed:
+        write.version, write.mod_policy = old.version + 1, new.mod_policy
+    for field in MEMBERS.values():
+        had, reads, writes = getattr(old, field), getattr(read, field), getattr(write, field)
+        for name, member in getattr(new, field).items():
+            if name not in had:
+                writes[name].CopyFrom(member)
+                reset_versions(writes[name])
+            elif sets := difference(had[name], member):
+                if sets[0] is not None:
+                    reads[name].CopyFrom(sets[0])
+                writes[name].CopyFrom(sets[1])
+            elif changed:
+                reads[name].version = writes[name].version = had[name].version
+    return (read, write) if write != read else None
+
+
+def reset_versions(element: Any) -> None:
+    is_group = isinstance(element, configtx_pb2.ConfigGroup)
+    for part in elements_of(element).values() if is_group else [element]:
+        part.version = 0
+
+
+def signed_update(update: bytes, channel: str, signers: Sequence[SigningIdentity]) -> bytes:
+    """A CONFIG_UPDATE envelope with the consent of every signer. The first submits it."""
+    if not signers:
+        raise InputError("a config update needs at least one signer")
+    signed = configtx_pb2.ConfigUpdateEnvelope(config_update=update)
+    for signer in signers:
+        signature_header, _ = signer.new_header()
+        signed.signatures.add(signature_header=signature_header, signature=signer.sign(signature_header + update))
+    signature_header, tx_id = signers[0].new_header()
+    channel_header = common_pb2.ChannelHeader(type=CONFIG_UPDATE, channel_id=channel, tx_id=tx_id)
+    header = common_pb2.Header(
+        channel_header=channel_header.SerializeToString(), signature_header=signature_header
+    )
+    payload = common_pb2.Payload(header=header, data=signed.SerializeToString()).SerializeToString()
+    return bytes(common_pb2.Envelope(payload=payload, signature=signers[0].sign(payload)).SerializeToString())

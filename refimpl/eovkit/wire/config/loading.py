@@ -16,9 +16,8 @@ from google.protobuf.message import DecodeError
 
 from eovkit.ledger.policy import Unusable
 from eovkit.wire.config import FLAT_WIDTH, TREE_WIDTH, capabilities_of, organization_groups
-from eovkit.wire.membership import X509_MSP
-from eovkit.wire.msp_setup import BadSetup, check_msp
-from eovkit.wire.policies import decode_config_policy
+from eovkit.wire.identity.membership import X509_MSP, BadSetup, check_msp
+from eovkit.wire.identity.policies import decode_config_policy
 
 CHANNEL_NAME = re.compile(r"[a-z][a-z0-9.-]{0,248}")
 ELEMENT_NAME = re.compile(r"(?!\.\.?$)[a-zA-Z0-9.-]{1,249}")

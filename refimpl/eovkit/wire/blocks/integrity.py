@@ -1,0 +1,90 @@
+"""What a peer and an audit both ask of a block: the right data hash, whole envelopes, its orderers' signatures.
+
+The data hash is Fabric's flat one or, on a channel with sparse blocks, the root of the block's trees.
+"""
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+
+from eovkit.ledger.policy import OutOf, Policy, Reference, Role, SignedBy
+from eovkit.ledger.state import CONFIG_KEY
+from eovkit.ledger.transaction import Block, Transaction
+from eovkit.sparse import blocks
+from eovkit.sparse.filters import UNREADABLE, Label, label_of
+from eovkit.validation.policies import is_met
+from eovkit.validation.rules import accept_signers
+from eovkit.wire.blocks import RawBlock, envelope_problem
+from eovkit.wire.config import FabricConfig, has_sparse_blocks
+from eovkit.wire.envelopes import decode_transaction
+
+BLOCK_POLICY = Reference("/Channel/Orderer/BlockValidation")
+
+
+def signature_problem(raw: RawBlock, config: FabricConfig, *, every_one: bool = False) -> str:
+    """Fabric overlooks a bad signature if the rest meet the policy. With `every_one`, none may be bad."""
+    signers = accept_signers(raw.signatures(config.consenters), config)
+    reasons = "".join(dict.fromkeys(f"; {dropped.reason}" for dropped in signers.dropped))
+    policy: Policy = BLOCK_POLICY
+    complaint = f"its orderers' signatures do not meet {BLOCK_POLICY.path}"
+    if needs_no_signature(config):
+        # Fabric would take such a block from anyone.
+        policy = OutOf(1, tuple(SignedBy(Role(msp_id, "member")) for msp_id in config.orderers))
+        complaint = "no member of an orderer organisation has signed it"
+    if not is_met(policy, signers.endorsers, config, []):
+        return f"{complaint}{reasons}"
+    return f"one of its signatures is bad{reasons}" if every_one and reasons else ""
+
+
+def needs_no_signature(config: FabricConfig) -> bool:
+    return is_met(BLOCK_POLICY, (), config, [])
+
+
+def block_policy_fault(config: FabricConfig) -> str:
+    if needs_no_signature(config):
+        return f"{BLOCK_POLICY.path} is met with no signature at all, so anyone could write the blocks after it"
+    return "" if config.unreadable or BLOCK_POLICY.path in config.policies else f"there is no {BLOCK_POLICY.path}"
+
+
+def envelope_problems(raw: RawBlock, block: Block) -> Iterator[str]:
+    if not raw.envelopes:
+        yield "it holds no transaction"
+    for slot, envelope in enumerate(raw.envelopes):
+        problem = envelope_problem(envelope)
+        # Nobody signs the genesis block's envelope.
+        if problem and not (problem == "has no signature" and block.transactions[slot].is_config):
+            yield f"transaction {raw.number}:{slot} {problem}"
+
+
+def labels_of(envelopes: Sequence[bytes]) -> list[Label]:
+    """The channel's name bears only on a transaction's creator, which no label holds."""
+    return [label_of(decode_transaction(envelope, "")) for envelope in envelopes]
+
+
+def data_hash_of(envelopes: Sequence[bytes], sparse_blocks: bool) -> bytes:
+    if sparse_blocks:
+        return blocks.data_hash(labels_of(envelopes), envelopes)
+    return sha256(b"".join(envelopes)).digest()
+
+
+def due_data_hash(raw: RawBlock, sparse_blocks: bool, transactions: Sequence[Transaction] = ()) -> bytes:
+    """The hash that a block should have. A caller that has decoded its transactions saves the time.
+
+    The first release labelled a transaction with an odd write set as unreadable, and its chains stay good.
+    """
+    if not sparse_blocks:
+        return raw.computed_data_hash()
+    transactions = transactions or [decode_transaction(envelope, "") for envelope in raw.envelopes]
+    root = blocks.data_hash([*map(label_of, transactions)], raw.envelopes)
+    if root == raw.data_hash:
+        return root
+    labels = [Label(one.tx_id, frozenset({UNREADABLE})) if one.oddity else label_of(one) for one in transactions]
+    return raw.data_hash if blocks.data_hash(labels, raw.envelopes) == raw.data_hash else root
+
+
+def sparse_after(number: int, envelopes: Sequence[bytes], sparse_blocks: bool) -> bool:
+    """Whether the block after this one has trees, given whether this one has."""
+    if len(envelopes) == 1:  # as every config block has
+        transaction = decode_transaction(envelopes[0], "", genesis=number == 0)
+        if transaction.is_config:
+            return has_sparse_blocks(transaction.writes[CONFIG_KEY])
+    return sparse_blocks
