@@ -15,7 +15,7 @@ from cryptography import x509
 from eovkit.ledger.codes import Code
 from eovkit.network.plan import Plan
 from eovkit.network.supervisor import Network
-from eovkit.node.credentials import load_identity
+from eovkit.node.settings import load_identity
 from eovkit.suite.pki import Authority
 
 

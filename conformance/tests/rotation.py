@@ -13,8 +13,8 @@ from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_pb2
 
 from eovkit.network.layout import LISTENERS, free_addresses, general_name
 from eovkit.network.supervisor import Member
-from eovkit.node.client import Client, load_connection
-from eovkit.node.rpc import methods
+from eovkit.node import rpc
+from eovkit.node.rpc.client import Client, load_connection
 from eovkit.node.settings import OrdererSettings, load_settings
 from eovkit.suite.pki import Authority
 from eovkit.wire.config.updates import signed_update, update_between
@@ -68,9 +68,7 @@ def set_consenters(network, names, peer):
     def is_taken_by(name):
         endpoint = network.members[name].settings.listen
         with closing(Client(load_connection(network.folder / "Orderer/admin.json", endpoint=endpoint))) as admin:
-            replies = admin.link.unary_stream(methods.BROADCAST)(
-                signed_update(update, "mychannel", [admin.identity])
-            )
+            replies = admin.link.unary_stream(rpc.BROADCAST)(signed_update(update, "mychannel", [admin.identity]))
             return ab_pb2.BroadcastResponse.FromString(next(replies)).status == common_pb2.SUCCESS
 
     def is_in_force():

@@ -16,8 +16,8 @@ from couch import couchdb  # noqa: F401
 from eovkit.api import Code, InputError, audit_ledger
 from eovkit.network.layout import Layout
 from eovkit.network.plan import Plan
-from eovkit.node.client import Client, load_connection
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc import Refusal
+from eovkit.node.rpc.client import Client, load_connection
 from eovkit.node.settings import PeerSettings, load_settings
 from live import commit, eventually, metrics_of, running
 

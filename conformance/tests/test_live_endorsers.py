@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from eovkit.node.interrupts import RUNNING
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc import Refusal
 from live import commit, eventually, running
 
 HOLDER, SPARSE, FULL, THIRD = "peer1.org1", "peer2.org1", "peer1.org2", "peer1.org3"

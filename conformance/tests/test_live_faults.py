@@ -9,7 +9,7 @@ from threading import Event, Thread
 import pytest
 
 from eovkit.api import Code, audit_ledger
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc import Refusal
 from live import Switchboard, edit_config, eventually, gauge, running
 from rotation import new_orderers, set_consenters
 

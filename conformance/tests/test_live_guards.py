@@ -18,12 +18,11 @@ from fabric_protos.msp import msp_config_pb2
 from fabric_protos.orderer import ab_pb2
 
 from eovkit.api import Code, audit_ledger
-from eovkit.node.client import Client, load_connection
-from eovkit.node.credentials import load_identity
-from eovkit.node.rpc import methods
+from eovkit.node import rpc
+from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.access import sealed
-from eovkit.node.rpc.links import CHANNEL_OPTIONS
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc.client import CHANNEL_OPTIONS, Client, load_connection
+from eovkit.node.settings import load_identity
 from eovkit.ordering.blocks import Message
 from eovkit.sparse.filters import EVERYTHING
 from eovkit.suite.pki import Authority, Org
@@ -57,7 +56,7 @@ def orderer_client(network):
 
 def broadcast(network, envelope):
     with closing(orderer_client(network)) as client:
-        return ab_pb2.BroadcastResponse.FromString(next(client.link.unary_stream(methods.BROADCAST)(envelope)))
+        return ab_pb2.BroadcastResponse.FromString(next(client.link.unary_stream(rpc.BROADCAST)(envelope)))
 
 
 def as_node(network, name, target, method, request, pair=None):
@@ -87,7 +86,7 @@ def assert_shut_out(network, identity, at_broadcast=common_pb2.FORBIDDEN):
         lambda: client.submit(endorsed._replace(envelope=common_pb2.Envelope.FromString(envelope))),
         lambda: client.status(endorsed.tx_id),
         lambda: client.call(
-            methods.CHAINCODE_EVENTS,
+            rpc.CHAINCODE_EVENTS,
             gateway_pb2.SignedChaincodeEventsRequest(request=events, signature=identity.sign(events)),
         ),
         lambda: list(client.blocks()),
@@ -97,7 +96,7 @@ def assert_shut_out(network, identity, at_broadcast=common_pb2.FORBIDDEN):
     assert broadcast(network, envelope).status == at_broadcast
     with pytest.raises(Refusal, match="access denied"):
         orderer_client(network).call(
-            methods.SPARSE_DELIVER, sealed(identity, methods.SPARSE_DELIVER, "mychannel", (0, EVERYTHING))
+            rpc.SPARSE_DELIVER, sealed(identity, rpc.SPARSE_DELIVER, "mychannel", (0, EVERYTHING))
         )
     assert member.commit(endorsed).code is Code.VALID
 
@@ -113,16 +112,16 @@ def test_an_expired_certificate_is_refused_everywhere(network):
     admin.identity = authority_of(network, "Org1").enrol("Org1", "admin", days=1)
     proposal = admin._proposal("kv", ["get", "a"], {})["proposed_transaction"]
     for attempt in (
-        lambda: admin.ask(methods.FILTERS, None, object),
-        lambda: admin.call(methods.PROCESS_PROPOSAL, proposal),
+        lambda: admin.ask(rpc.FILTERS, None, object),
+        lambda: admin.call(rpc.PROCESS_PROPOSAL, proposal),
     ):
         with pytest.raises(Refusal, match="expired at 2020-01-02"):
             attempt()
     request = seek(expired, "mychannel", 0, 0)
     for client, method in (
-        (orderer_client(network), methods.ORDERER_DELIVER),
-        (admin, methods.DELIVER_FILTERED),
-        (admin, methods.DELIVER_WITH_PRIVATE_DATA),
+        (orderer_client(network), rpc.ORDERER_DELIVER),
+        (admin, rpc.DELIVER_FILTERED),
+        (admin, rpc.DELIVER_WITH_PRIVATE_DATA),
     ):
         reply = next(client.link.unary_stream(method)(request))
         assert ab_pb2.DeliverResponse.FromString(reply).status == common_pb2.FORBIDDEN
@@ -159,7 +158,7 @@ def test_votes_and_snapshots_pass_only_within_an_organisation_and_between_nodes(
 
     own, other, client = identity_of(network, SPARSE), identity_of(network, FULL), network.client(SPARSE)
     snapshot = {"contracts": EVERYTHING, "height": 1}
-    for method, body in ((methods.TELL_VOTES, []), (methods.SNAPSHOT_ENTRIES, snapshot), (methods.PART, 0)):
+    for method, body in ((rpc.TELL_VOTES, []), (rpc.SNAPSHOT_ENTRIES, snapshot), (rpc.PART, 0)):
         assert [ask(signer, method, body) for signer in (own, other, client.identity)] == [
             "OK",
             *["PERMISSION_DENIED"] * 2,
@@ -169,11 +168,10 @@ def test_votes_and_snapshots_pass_only_within_an_organisation_and_between_nodes(
     stranger = Authority("another").enrol("Org1")
     key = stranger.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
     assert (
-        ask(own, methods.TELL_VOTES, [], pair=(key, stranger.certificate.public_bytes(Encoding.PEM)))
-        == "UNAVAILABLE"
+        ask(own, rpc.TELL_VOTES, [], pair=(key, stranger.certificate.public_bytes(Encoding.PEM))) == "UNAVAILABLE"
     )
     assert (
-        as_node(network, FULL, SPARSE, methods.TELL_VOTES, sealed(own, methods.ASK_VOTES, "mychannel", []))
+        as_node(network, FULL, SPARSE, rpc.TELL_VOTES, sealed(own, rpc.ASK_VOTES, "mychannel", []))
         == "INVALID_ARGUMENT"
     )
 
@@ -183,9 +181,9 @@ def test_only_a_consenter_speaks_raft(network):
 
     def step(signer, tls_of):
         request = sealed(
-            identity_of(network, signer), methods.RAFT_STEP, "mychannel", Message("Outdated", name, name, 0)
+            identity_of(network, signer), rpc.RAFT_STEP, "mychannel", Message("Outdated", name, name, 0)
         )
-        return as_node(network, tls_of, ORDERER, methods.RAFT_STEP, request)
+        return as_node(network, tls_of, ORDERER, rpc.RAFT_STEP, request)
 
     assert [step(ORDERER, ORDERER), step(FULL, ORDERER), step(ORDERER, FULL)] == ["OK", *["PERMISSION_DENIED"] * 2]
 
@@ -202,12 +200,13 @@ def test_admin_calls_need_an_admin_of_that_organisation(network, eovkit):
         load_connection(network.folder / "Org2/admin.json", endpoint=network.members[SPARSE].settings.listen)
     )
     with pytest.raises(Refusal, match="access denied"):
-        foreign.ask(methods.FILTERS, None, object)
+        foreign.ask(rpc.FILTERS, None, object)
 
 
 @pytest.mark.parametrize("request_bytes", [b"", b"\xff" * 9, b"\x0a\x02\x0a\x00"])
 def test_rubbish_gets_an_answer_from_every_method(network, request_bytes):
-    paths = [path for name, path in vars(methods).items() if name.isupper()]
+    paths = [path for name, path in vars(rpc).items() if name[0].isupper() and isinstance(path, str)]
+    assert {rpc.BROADCAST, rpc.MOVE} <= set(paths)
     for target in (SPARSE, FULL, ORDERER):
         answers = {as_node(network, FULL, target, path, request_bytes) for path in paths}
         assert answers <= {"OK", "UNIMPLEMENTED", "INVALID_ARGUMENT", "NOT_FOUND"}
@@ -226,7 +225,7 @@ def test_an_oversized_message_is_refused(network):
 def test_a_reader_that_never_reads_takes_only_its_own_share(network):
     slow, other = network.client(FULL, "admin"), network.client(FULL)
     request = seek(slow.identity, "mychannel", 0, 2**63)
-    streams = [slow.link.unary_stream(methods.DELIVER)(request) for _ in range(3)]
+    streams = [slow.link.unary_stream(rpc.DELIVER)(request) for _ in range(3)]
     for stream in streams:
         next(stream)
     with pytest.raises(Refusal, match="SERVICE_UNAVAILABLE"):
@@ -291,9 +290,7 @@ def test_a_full_disk_halts_the_peer_and_gives_no_verdict(network, name, file):
 def test_a_read_that_fails_halts_the_node_too(network, name, file):
     path = network.members[name].settings.data / "mychannel" / file
     client, method = (
-        (orderer_client(network), methods.ORDERER_DELIVER)
-        if name == ORDERER
-        else (network.client(name), methods.DELIVER)
+        (orderer_client(network), rpc.ORDERER_DELIVER) if name == ORDERER else (network.client(name), rpc.DELIVER)
     )
     aside = path.rename(path.with_name("aside"))
     with pytest.raises(grpc.RpcError):
@@ -311,7 +308,7 @@ def test_a_dialogue_ends_at_its_first_refusal(network):
         yield b"junk"
         done.wait()
 
-    for client, method in ((network.client(FULL), methods.DELIVER), (orderer_client(network), methods.BROADCAST)):
+    for client, method in ((network.client(FULL), rpc.DELIVER), (orderer_client(network), rpc.BROADCAST)):
         assert len(list(client.link.stream_stream(method)(requests(), timeout=60))) == 1
     done.set()
 

@@ -9,8 +9,8 @@ from fabric_protos.peer import proposal_response_pb2
 
 from eovkit.api import Code, audit_ledger
 from eovkit.ledger.transaction import RangeRead, RangeSummary
-from eovkit.node.rpc import methods
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node import rpc
+from eovkit.node.rpc import Refusal
 from eovkit.wire.envelopes import decode_transaction
 from eovkit.wire.envelopes.requests import signed_proposal
 from live import commit, eventually, gauge, metrics_of, running
@@ -146,7 +146,7 @@ def test_a_contract_that_hangs_is_given_up_on_and_holds_up_no_commit(client):
     request = gateway_pb2.EndorseRequest(
         **client._proposal("probe", ["sleep", "6"], {}), endorsing_organizations=["Org1"]
     )
-    hanging = client.link.unary_unary(methods.ENDORSE).future(request.SerializeToString())
+    hanging = client.link.unary_unary(rpc.ENDORSE).future(request.SerializeToString())
     commit(client, "kv", "put", "meanwhile", "1")
     assert "took more than 4 s" in hanging.exception().details()
 
@@ -154,7 +154,7 @@ def test_a_contract_that_hangs_is_given_up_on_and_holds_up_no_commit(client):
 def test_a_contract_that_is_overtaken_runs_again_even_if_it_swallows_the_exception(network, client, tmp_path):
     commit(client, "lone", "put", "source", "old")
     proposal = client._proposal("lone", ["copy_when_told", "source", str(tmp_path)], {})
-    call = client.link.unary_unary(methods.EVALUATE).future(
+    call = client.link.unary_unary(rpc.EVALUATE).future(
         gateway_pb2.EvaluateRequest(**proposal).SerializeToString()
     )
     eventually((tmp_path / "begun").exists)
@@ -197,9 +197,9 @@ def test_a_committer_does_not_endorse_but_its_gateway_finds_those_that_do(networ
     client = network.client(COMMITTER)
     proposal, _ = signed_proposal(client.identity, "mychannel", "kv", [b"get", b"a"], {})
     with pytest.raises(Refusal, match="does not endorse"):
-        client.call(methods.PROCESS_PROPOSAL, proposal)
+        client.call(rpc.PROCESS_PROPOSAL, proposal)
     commit(client, "kv", "put", "through", "a committer")
-    reply = network.client(ONE).call(methods.PROCESS_PROPOSAL, proposal)
+    reply = network.client(ONE).call(rpc.PROCESS_PROPOSAL, proposal)
     assert proposal_response_pb2.ProposalResponse.FromString(reply).response.status == 200
 
 

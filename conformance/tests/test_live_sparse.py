@@ -3,7 +3,7 @@
 import pytest
 
 from eovkit.api import Code, audit_ledger
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc import Refusal
 from live import commit, eventually, gauge, running
 
 FIRST, SECOND, SPARE = "peer1.org1", "peer2.org1", "peer3.org1"

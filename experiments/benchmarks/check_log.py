@@ -23,7 +23,7 @@ from eovkit.drivers.threaded import run_threaded
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Block, Read
 from eovkit.node.events import EventLog, logged_orderer, logged_pipeline, logged_sparse_peer
-from eovkit.node.events.lines import Event
+from eovkit.node.events.log import Event
 from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, Settings
 from eovkit.ordering.orderer import Orderer
 from eovkit.sparse.deferral import Organisation

@@ -114,7 +114,7 @@ def audit(
 
 
 def download(peer: str | None, connection: Path, channel: str | None, folder: Path) -> Path:
-    from eovkit.node.client import Client, load_connection
+    from eovkit.node.rpc.client import Client, load_connection
     from eovkit.wire.blocks import record_of
 
     settings, path = load_connection(connection, endpoint=peer, channel=channel), folder / "blockfile_000000"

@@ -32,7 +32,7 @@ from eovkit.ledger.errors import InputError, ToolError
 if TYPE_CHECKING:
     from eovkit.network.plan import Plan
     from eovkit.network.supervisor import Network
-    from eovkit.node.client import Client
+    from eovkit.node.rpc.client import Client
 
 INTERRUPTED = 128 + signal.SIGINT
 
@@ -230,7 +230,7 @@ def watch(network: Network) -> None:
 
 def peer(config: Config, until_eof: UntilEof = False) -> int:
     """Run a peer."""
-    from eovkit.node.peer.main import start_peer
+    from eovkit.node.peer.services import start_peer
     from eovkit.node.process import run_node
     from eovkit.node.settings import PeerSettings, load_settings
 
@@ -240,7 +240,7 @@ def peer(config: Config, until_eof: UntilEof = False) -> int:
 
 def orderer(config: Config, until_eof: UntilEof = False) -> int:
     """Run an orderer."""
-    from eovkit.node.orderer.main import start_orderer
+    from eovkit.node.orderer.services import start_orderer
     from eovkit.node.process import run_node
     from eovkit.node.settings import OrdererSettings, load_settings
 
@@ -258,7 +258,7 @@ def call(
     json: Json = False,
 ) -> int:
     """Call a contract, and wait for the transaction's code. Put -- before an argument such as -3."""
-    from eovkit.node.client import InDoubt
+    from eovkit.node.rpc.client import InDoubt
 
     if math.isnan(timeout):
         raise InputError("--timeout takes a number of seconds")
@@ -293,7 +293,7 @@ def call(
 
 def client_of(connection: Path, channel: str | None, seconds: float = 30) -> closing[Client]:
     from eovkit.network.relocation import require_in_place
-    from eovkit.node.client import Client, load_connection
+    from eovkit.node.rpc.client import Client, load_connection
 
     require_in_place(connection)
     return closing(Client(load_connection(connection, channel=channel), seconds))
@@ -306,11 +306,11 @@ def admin_client(connection: Path, channel: str | None) -> closing[Client]:
 
 def filters(connection: Admin, channel: Channel = None, json: Json = False) -> int:
     """List the organisation's sparse peers, with their filters."""
-    from eovkit.node.peer.sparse_services import Directory
-    from eovkit.node.rpc import methods
+    from eovkit.node import rpc
+    from eovkit.node.peer.sparse.services import Directory
 
     with admin_client(connection, channel) as admin:
-        directory: Directory = admin.ask(methods.FILTERS, None, Directory)
+        directory: Directory = admin.ask(rpc.FILTERS, None, Directory)
     peers = [
         {
             "name": one.name,
@@ -343,12 +343,11 @@ def merge(connection: Admin, donor: Donor, heir: Heir, channel: Channel = None, 
 
 
 def move(connection: Path, channel: str | None, donor: str, heir: str, contracts: list[str], json: bool) -> int:
-    from eovkit.node.peer.scaling import TRANSFER_SECONDS
-    from eovkit.node.peer.sparse_services import Move, Moved
-    from eovkit.node.rpc import methods
+    from eovkit.node import rpc
+    from eovkit.node.peer.sparse.services import TRANSFER_SECONDS, Move, Moved
 
     with admin_client(connection, channel) as admin:
-        moved: Moved = admin.ask(methods.MOVE, Move(donor, heir, tuple(contracts)), Moved, 2 * TRANSFER_SECONDS)
+        moved: Moved = admin.ask(rpc.MOVE, Move(donor, heir, tuple(contracts)), Moved, 2 * TRANSFER_SECONDS)
     if json:
         print_json({"contracts": str(moved.contracts), "height": moved.height})
     else:

@@ -12,7 +12,7 @@ import tomli_w
 
 from eovkit.ledger.errors import InputError
 from eovkit.network.layout import LISTENERS, PLAN_FILE, free_addresses, load_plan
-from eovkit.node.client import load_connection
+from eovkit.node.rpc.client import load_connection
 from eovkit.node.settings import NodeSettings, OrdererSettings, PeerSettings, load_settings
 from eovkit.storage.couchdb import REDO_FILE
 from eovkit.storage.text import read_text, read_toml

@@ -18,8 +18,8 @@ from eovkit.network.layout import PLAN_FILE, Layout, load_plan
 from eovkit.network.plan import Plan
 from eovkit.network.readings import readings
 from eovkit.network.relocation import relocate
-from eovkit.node.client import Client, load_connection
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc import Refusal
+from eovkit.node.rpc.client import Client, load_connection
 from eovkit.node.settings import NodeSettings, OrdererSettings, PeerSettings, load_settings
 
 _START_SECONDS = 120

@@ -11,8 +11,8 @@ import grpc
 from fabric_protos.peer import events_pb2
 
 from eovkit.ledger.codes import Code
-from eovkit.node.client import Client
-from eovkit.node.rpc import methods
+from eovkit.node import rpc
+from eovkit.node.rpc.client import Client
 from eovkit.wire.envelopes.requests import seek
 
 Wait: TypeAlias = Literal["none", "network-any", "org-any", "org-all", "network-all"]
@@ -73,7 +73,7 @@ class Commits:
 
     def listen(self, peer: str, client: Client) -> None:
         """Until the client is closed."""
-        replies = client.link.unary_stream(methods.DELIVER_FILTERED)(seek(client.identity, client.channel, 0))
+        replies = client.link.unary_stream(rpc.DELIVER_FILTERED)(seek(client.identity, client.channel, 0))
 
         def follow() -> None:
             # A peer that stops is then missed by those who wait for it.

@@ -20,10 +20,9 @@ from eovkit.ledger.errors import InputError, ToolError
 from eovkit.network.plan import ORDERER_MSP, Plan
 from eovkit.network.readings import readings
 from eovkit.network.supervisor import Network
-from eovkit.node.client import Client, Endorsed, load_connection
-from eovkit.node.rpc import methods
-from eovkit.node.rpc.links import refusal_from
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node import rpc
+from eovkit.node.rpc import Refusal
+from eovkit.node.rpc.client import Client, Endorsed, load_connection, refusal_from
 from eovkit.node.settings import PeerSettings
 from eovkit.wire.envelopes.requests import status_name
 from eovkit.workloads.calls import MODULE, Call, Workload
@@ -118,7 +117,7 @@ class Eov:
 
 def broadcast(orderer: Client, transaction: Endorsed) -> None:
     try:
-        send = orderer.link.unary_stream(methods.BROADCAST)
+        send = orderer.link.unary_stream(rpc.BROADCAST)
         (reply,) = map(
             ab_pb2.BroadcastResponse.FromString, send(transaction.envelope.SerializeToString(), _PATIENCE)
         )

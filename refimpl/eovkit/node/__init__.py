@@ -1,1 +1,1 @@
-"""Drivers that give the core's step machines threads, schedules and a network."""
+"""Live orderers and peers: they give the core's step machines threads, clocks, disks and a network."""

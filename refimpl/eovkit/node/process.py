@@ -1,4 +1,4 @@
-"""What an orderer and a peer process share: identity, data directory, servers, and how they end.
+"""What an orderer and a peer process share: identity, data directory, servers, metrics, and how they end.
 
 A node has no orderly shutdown. All that it acknowledges is on disk, so every end is like a crash.
 """
@@ -10,21 +10,21 @@ import resource
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Thread
 from typing import Any, NoReturn, TypeVar
 
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, start_http_server
+
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.node.credentials import load_identity, read_certificates, read_pem
 from eovkit.node.events.log import EventLog
 from eovkit.node.interrupts import interruptible
-from eovkit.node.metrics import Metrics
-from eovkit.node.rpc.links import Links
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc import Refusal
+from eovkit.node.rpc.client import Links
 from eovkit.node.rpc.server import Method, TlsFiles, serve
-from eovkit.node.settings import NodeSettings
+from eovkit.node.settings import NodeSettings, load_identity, read_certificates, read_pem
 from eovkit.storage.files import claim_folder
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.blocks.files import read_blocks
@@ -36,6 +36,9 @@ HALTED = 3
 _DESCRIPTORS = 10_240
 
 Item = TypeVar("Item")
+
+
+_BUCKETS = tuple(base * 10.0**power for power in range(-4, 2) for base in (1, 2.5, 5))
 
 
 class Node:
@@ -160,3 +163,51 @@ def run_node(start: Callable[[], Awaitable[object]], until_eof: bool) -> NoRetur
 
     asyncio.run(main())
     raise AssertionError("a node runs for ever")
+
+
+class Metrics:
+    """What a node serves to Prometheus."""
+
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.phases = Histogram(
+            "eovkit_phase_seconds", "Time in each phase", ["channel", "phase"], buckets=_BUCKETS, registry=registry
+        )
+        self.height = Gauge("eovkit_height", "Blocks stored and wholly decided", ["channel"], registry=registry)
+        self.codes = Counter("eovkit_transactions", "Transactions judged", ["channel", "code"], registry=registry)
+        self.deferred = Gauge("eovkit_deferred", "Transactions deferred now", ["channel"], registry=registry)
+        self.leads = Gauge("eovkit_is_leader", "Whether this orderer leads", ["channel"], registry=registry)
+
+    def timing(self, channel: str, phase: str) -> AbstractContextManager[object]:
+        return self.phases.labels(channel, phase).time()
+
+    def serve(self, address: str) -> None:
+        host, _, port = address.rpartition(":")
+        try:
+            start_http_server(int(port), host.strip("[]"), self.registry)
+        except (OSError, OverflowError) as error:
+            raise InputError(f"cannot serve metrics on {address}: {error}") from None
+
+
+class Watch:
+    """A signal that something has changed, for tasks to wait on."""
+
+    def __init__(self) -> None:
+        self._loop, self._changed = asyncio.get_running_loop(), asyncio.Event()
+
+    def notify(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    def notify_from_thread(self) -> None:
+        self._loop.call_soon_threadsafe(self.notify)
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+        """Whether the condition came to hold in time."""
+        try:
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    await self._changed.wait()
+        except TimeoutError:
+            return False
+        return True

@@ -1,16 +1,20 @@
-"""A node's configuration file. docs/nodes.md explains each field."""
+"""A node's configuration file, and the keys and certificates that it names. docs/nodes.md explains each field."""
 
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import msgspec
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from msgspec import Meta, Struct, field
 
 from eovkit.ledger.errors import InputError
 from eovkit.storage.text import read_text, read_toml
 from eovkit.validation.pipeline import DEFAULT_WINDOW
 from eovkit.wire.config import IDENTITY_CACHE_SIZE
+from eovkit.wire.identity.signing import SigningIdentity
 
 FORMAT = 1
 PASSWORD_VARIABLE = "EOVKIT_COUCHDB_PASSWORD"
@@ -21,6 +25,9 @@ Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**6)]
 Positive: TypeAlias = Annotated[int, Meta(ge=1, le=10**6)]
 Seconds: TypeAlias = Annotated[float, Meta(gt=0, le=3600)]
 PeerEngine: TypeAlias = Literal["serial", "pipelined", "sparse"]
+
+
+Document = TypeVar("Document")
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -122,7 +129,6 @@ class PeerSettings(NodeSettings, frozen=True, kw_only=True):
 
 
 Settings = TypeVar("Settings", bound=NodeSettings)
-Document = TypeVar("Document")
 
 
 def converted(path: Path, fields: Any, kind: type[Document]) -> Document:
@@ -138,3 +144,26 @@ def load_settings(path: Path, kind: type[Settings]) -> Settings:
         return converted(path, fields, kind)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def read_pem(path: Path) -> bytes:
+    return read_text(path).encode()
+
+
+def read_certificates(path: Path) -> bytes:
+    try:
+        x509.load_pem_x509_certificates(pem := read_pem(path))
+    except ValueError:
+        raise InputError(f"{path}: holds no certificate in PEM") from None
+    return pem
+
+
+def load_identity(msp_id: str, certificate_path: Path, key_path: Path) -> SigningIdentity:
+    certificate = x509.load_pem_x509_certificate(read_certificates(certificate_path))
+    try:
+        key = load_pem_private_key(read_pem(key_path), password=None)
+    except (ValueError, TypeError):
+        raise InputError(f"{key_path}: holds no unencrypted private key in PEM") from None
+    if not isinstance(key, ec.EllipticCurvePrivateKey) or key.public_key() != certificate.public_key():
+        raise InputError(f"{key_path}: is not the ECDSA key of {certificate_path}")
+    return SigningIdentity(msp_id, certificate, key)

@@ -10,7 +10,7 @@ from eovkit.checking.logs.reading import Line, Stream
 from eovkit.checking.logs.script import Objection, Script, Step, step
 from eovkit.ledger.errors import InputError
 from eovkit.node.events import ordering_events as events
-from eovkit.node.events.lines import LARGEST
+from eovkit.node.events.log import LARGEST
 
 REPLACEMENTS = {
     "SnapshotAt": "SnapshotFromCommitted",

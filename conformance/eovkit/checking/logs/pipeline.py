@@ -11,7 +11,7 @@ from eovkit.checking.logs.settled import Chain, Store
 from eovkit.checking.logs.vocabulary import Vocabulary
 from eovkit.ledger.errors import InputError
 from eovkit.node.events import peer_events as events
-from eovkit.node.events.lines import LARGEST
+from eovkit.node.events.log import LARGEST
 
 REPLACEMENTS = vocabulary.REPLACEMENTS | {"EdgesFrom": "NoEdgesYet", "PendingIds": "OwnIdIfPending"}
 

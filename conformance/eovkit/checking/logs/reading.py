@@ -13,7 +13,7 @@ from msgspec import DecodeError, Raw, ValidationError, json
 from eovkit.checking.files import TOO_DEEP, files_under, require_shallow
 from eovkit.checking.logs import limits
 from eovkit.ledger.errors import InputError
-from eovkit.node.events.lines import FORMAT, Event, Header
+from eovkit.node.events.log import FORMAT, Event, Header
 from eovkit.node.events.ordering_events import OrderingEvent
 from eovkit.node.events.peer_events import PipelineEvent, SparseEvent
 from eovkit.storage.text import as_ascii

@@ -11,7 +11,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE
 from eovkit.node.events import describing
 from eovkit.node.events import peer_events as events
-from eovkit.node.events.lines import LARGEST
+from eovkit.node.events.log import LARGEST
 from eovkit.node.events.peer_events import Entry, Key, Position, Transaction
 
 CONFIG = describing.key(CONFIG_KEY)

@@ -7,7 +7,7 @@ from eovkit.checking.logs.vocabulary import transactions_in, written_by
 from eovkit.ledger.state import CONFIG_KEY, Key, KeyRange
 from eovkit.ledger.transaction import Transaction
 from eovkit.node.events import peer_events as events
-from eovkit.node.events.lines import Event
+from eovkit.node.events.log import Event
 from eovkit.validation.dependencies import Footprint
 from eovkit.viewer.graph import At, Pair, reference_edges
 

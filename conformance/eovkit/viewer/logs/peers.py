@@ -7,7 +7,7 @@ from eovkit.checking.logs.reading import Stream
 from eovkit.forensics.text import key_text, name_text
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.node.events import peer_events as events
-from eovkit.node.events.lines import Event
+from eovkit.node.events.log import Event
 from eovkit.viewer.areas.sparse import verdict_text
 from eovkit.viewer.display import Chip, Panel, Table, Tone, code_chip, row, table
 from eovkit.viewer.graph import At, Graph, graph_figures, name_of, reference_edges

@@ -1,17 +1,43 @@
-"""A node's event log on disk."""
+"""A node's event log on disk, and what all its lines have in common. docs/event-logs.md describes the format."""
 
 import os
 from collections.abc import Callable
 from pathlib import Path
 from threading import Lock
-from typing import BinaryIO, Self
+from typing import Annotated, Any, BinaryIO, Self
 
-from msgspec import DecodeError, json
+from msgspec import DecodeError, Meta, Struct, json
 
 from eovkit.ledger.errors import InputError
-from eovkit.node.events.lines import FORMAT, Event, Header
+
+FORMAT = 1
+
+LARGEST = 2**30 - 1
+"""TLC's integers have 32 bits, and the specs add two of these."""
+
+Count = Annotated[int, Meta(ge=0, le=LARGEST)]
+Unbounded = Annotated[int, Meta(ge=0)]
+"""A number that a client chose, and that no limit of ours may therefore refuse."""
+
 
 _BYTES_PER_READ = 1 << 16
+
+
+class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An object within a line."""
+
+
+class Header(Struct, frozen=True):
+    """The first line of a file."""
+
+    format: int
+    node: str
+
+
+class Event(Part, frozen=True, kw_only=True, tag_field="event"):
+    channel: str
+    note: Any = None
+    """For the writer's own use, such as a time."""
 
 
 class EventLog:

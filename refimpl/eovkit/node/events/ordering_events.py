@@ -4,7 +4,7 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from msgspec import Meta
 
-from eovkit.node.events.lines import Count, Event, Part, Unbounded
+from eovkit.node.events.log import Count, Event, Part, Unbounded
 from eovkit.ordering.blocks import Kind
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 
 from msgspec import Meta
 
-from eovkit.node.events.lines import Count, Event, Part, Unbounded
+from eovkit.node.events.log import Count, Event, Part, Unbounded
 
 Position: TypeAlias = tuple[Count, Count]
 Version: TypeAlias = tuple[Unbounded, Unbounded]

@@ -1,1 +1,1 @@
-"""The orderer process."""
+"""The orderer process. `services.start_orderer` starts it."""

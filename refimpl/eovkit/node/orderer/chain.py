@@ -5,25 +5,32 @@ import random
 import time
 from collections.abc import Callable
 
+from cryptography import x509
+from fabric_protos.common import configtx_pb2
+from fabric_protos.orderer import configuration_pb2
+from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configuration_pb2
+
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.node.events.logged_orderer import logged_orderer
-from eovkit.node.orderer.channel_rules import ChannelRules
-from eovkit.node.process import Node
-from eovkit.node.rpc import methods
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node import rpc
+from eovkit.node.events.orderer import logged_orderer
+from eovkit.node.process import Node, Watch
+from eovkit.node.rpc import Refusal
 from eovkit.node.settings import OrdererSettings
-from eovkit.node.watch import Watch
 from eovkit.ordering.blocks import Envelope, Message
 from eovkit.ordering.orderer import Orderer
 from eovkit.storage.orderer_disk import FolderDisk
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.config import FabricConfig
+from eovkit.wire.config import FabricConfig, decode_config
+from eovkit.wire.config.loading import nanoseconds_in
 from eovkit.wire.envelopes.requests import opened_envelope
 from eovkit.wire.ordering import block_hash, tree_root
 
 _HEARTBEATS_PER_ELECTION = 10
 _HANDOVER_ELECTIONS = 10
 _SUBMIT_SECONDS = 5
+
+
+_SHORTEST_BATCH = 0.001
 
 
 class Chain:
@@ -50,7 +57,7 @@ class Chain:
     def height(self) -> int:
         return self.disk.last_number + 1
 
-    def _read_rules(self) -> ChannelRules:
+    def _read_rules(self) -> "ChannelRules":
         block = self.disk.signed_block(self.disk.lineage.last_config)
         return ChannelRules(opened_envelope(block.envelopes[0]).data)
 
@@ -172,7 +179,7 @@ class Chain:
             try:
                 seconds = 2 * self.settings.election_seconds + 5 * len(message.entries)
                 reply = await self.node.links.ask(
-                    partner, methods.RAFT_STEP, self.name, message, Message | None, seconds
+                    partner, rpc.RAFT_STEP, self.name, message, Message | None, seconds
                 )
                 if reply and (reply.sender, reply.receiver) == (partner, core.name):
                     self.receive(reply)
@@ -192,7 +199,7 @@ class Chain:
         if forward := self.step(lambda: self.core.submit(envelope)):
             try:
                 await self.node.links.ask(
-                    forward.receiver, methods.RAFT_FORWARD, self.name, forward, None, _SUBMIT_SECONDS + 1
+                    forward.receiver, rpc.RAFT_FORWARD, self.name, forward, None, _SUBMIT_SECONDS + 1
                 )
             except Refusal as refusal:
                 # It is this node that is refused, as once it is removed, so the client may try another.
@@ -218,3 +225,33 @@ class Chain:
             raise Refusal("UNAVAILABLE", "the leader hears from no majority")
         if reason := core.refusal(envelope):
             raise Refusal("UNAVAILABLE", reason) if is_busy() or not core.leader else InputError(reason)
+
+
+class ChannelRules:
+    """What an orderer reads in its channel's last config block."""
+
+    def __init__(self, envelope: bytes) -> None:
+        """From a ConfigEnvelope."""
+        self.envelope = envelope
+        self.config = decode_config(self.envelope)
+        values = (
+            configtx_pb2.ConfigEnvelope.FromString(self.envelope).config.channel_group.groups["Orderer"].values
+        )
+        self.batch_seconds = seconds_in(
+            configuration_pb2.BatchTimeout.FromString(values["BatchTimeout"].value).timeout
+        )
+        consensus = configuration_pb2.ConsensusType.FromString(values["ConsensusType"].value)
+        consenters = raft_configuration_pb2.ConfigMetadata.FromString(consensus.metadata).consenters
+        try:
+            self.tls_certificates = {
+                f"{one.host}:{one.port}": x509.load_pem_x509_certificate(one.client_tls_cert) for one in consenters
+            }
+        except ValueError:
+            raise InputError("a consenter in the channel's configuration has no TLS certificate") from None
+
+
+def seconds_in(duration: str) -> float:
+    seconds = nanoseconds_in(duration) / 10**9
+    if seconds < _SHORTEST_BATCH:
+        raise InputError(f"the batch timeout {duration[:100]!r} is not a duration of 1ms or more, such as 2s")
+    return seconds

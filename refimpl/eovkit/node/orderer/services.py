@@ -1,4 +1,4 @@
-"""An orderer's gRPC methods."""
+"""Starts an orderer, and serves its gRPC methods."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
@@ -12,15 +12,15 @@ from msgspec import msgpack
 
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import MAX_BLOCK
-from eovkit.node.deliver import Deliver, Readers, status_of
-from eovkit.node.orderer.chain import Chain
-from eovkit.node.orderer.channel_rules import ChannelRules
-from eovkit.node.orderer.consenters import Consenters
+from eovkit.node import rpc
+from eovkit.node.orderer.chain import Chain, ChannelRules
+from eovkit.node.orderer.onboarding import Consenters, keep_caught_up
 from eovkit.node.process import Node
-from eovkit.node.rpc import methods
+from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.access import ORDERERS, READERS, WRITERS, Expired, authorize, channel_named, unsealed
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc.deliver import Deliver, Readers, status_of
 from eovkit.node.rpc.server import Dialogue, HangUp, Method, Stream, StreamQuota, Unary
+from eovkit.node.settings import OrdererSettings
 from eovkit.ordering.blocks import Message
 from eovkit.sparse.filters import Filter
 from eovkit.wire.blocks import message_of
@@ -32,19 +32,29 @@ from eovkit.wire.ordering import submitted_envelope
 from eovkit.wire.sparse_blocks import filter_block
 
 
+async def start_orderer(settings: OrdererSettings) -> Node:
+    node = Node(settings, "orderer")
+    chains = {name: Chain(node, settings, name) for name in node.genesis_blocks}
+    for chain in chains.values():
+        node.spawn(keep_caught_up(chain))
+    services = OrdererServices(node, chains)
+    await node.listen(services.public, services.internal)
+    return node
+
+
 class OrdererServices:
     def __init__(self, node: Node, chains: Mapping[str, Chain]) -> None:
         self.node, self.chains = node, chains
         self.consenters = {name: Consenters(chain) for name, chain in chains.items()}
         self.readers = Readers(READERS, StreamQuota(node.settings.limits.streams_per_client))
         self.public: dict[str, Method] = {
-            methods.BROADCAST: Dialogue(self.broadcast),
-            methods.ORDERER_DELIVER: Dialogue(Deliver(chains, self.readers, self.block_reply)),
-            methods.SPARSE_DELIVER: Stream(self.deliver_sparse),
+            rpc.BROADCAST: Dialogue(self.broadcast),
+            rpc.ORDERER_DELIVER: Dialogue(Deliver(chains, self.readers, self.block_reply)),
+            rpc.SPARSE_DELIVER: Stream(self.deliver_sparse),
         }
         self.internal: dict[str, Method] = {
-            methods.RAFT_STEP: Unary(self.step),
-            methods.RAFT_FORWARD: Unary(self.forward),
+            rpc.RAFT_STEP: Unary(self.step),
+            rpc.RAFT_FORWARD: Unary(self.forward),
         }
 
     async def broadcast(self, request: bytes) -> AsyncGenerator[bytes, None]:
@@ -76,7 +86,7 @@ class OrdererServices:
 
     async def deliver_sparse(self, data: bytes) -> AsyncGenerator[bytes, None]:
         """A block without trees goes whole."""
-        signed, channel, (first, wanted) = unsealed(data, methods.SPARSE_DELIVER, tuple[int, Filter])
+        signed, channel, (first, wanted) = unsealed(data, rpc.SPARSE_DELIVER, tuple[int, Filter])
         chain = channel_named(self.chains, channel)
         async with aclosing(self.readers.follow(chain, signed, max(first, 0), MAX_BLOCK)) as numbers:
             async for number in numbers:
@@ -97,10 +107,10 @@ class OrdererServices:
         return chain, message
 
     async def step(self, data: bytes, context: Any) -> bytes:
-        chain, message = self.from_consenter(data, methods.RAFT_STEP, context)
+        chain, message = self.from_consenter(data, rpc.RAFT_STEP, context)
         return msgpack.encode(chain.receive(message))
 
     async def forward(self, data: bytes, context: Any) -> bytes:
-        chain, message = self.from_consenter(data, methods.RAFT_FORWARD, context)
+        chain, message = self.from_consenter(data, rpc.RAFT_FORWARD, context)
         await chain.take_forwarded(message)
         return msgpack.encode(None)

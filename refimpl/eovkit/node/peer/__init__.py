@@ -1,1 +1,1 @@
-"""The peer process."""
+"""The peer process. `services.start_peer` starts it."""

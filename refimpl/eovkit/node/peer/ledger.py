@@ -1,9 +1,13 @@
-"""One channel on a live peer: what its services ask of a full and of a sparse ledger alike."""
+"""One channel on a live peer: what its services ask of a full and of a sparse ledger alike, and what feeds it."""
 
+import asyncio
+import random
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, OrderedDict
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -11,19 +15,21 @@ from eovkit.contracts.stub import ContractError, Modification, time_of
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Key, Position, StateReader
-from eovkit.node.peer.summaries import Summaries
-from eovkit.node.process import Node
+from eovkit.node.process import Node, Watch
+from eovkit.node.rpc import Refusal
+from eovkit.node.rpc.deliver import blocks_from
 from eovkit.node.settings import PeerSettings
-from eovkit.node.watch import Watch
 from eovkit.sparse.filters import SHARED, Filter
 from eovkit.storage.history import History
 from eovkit.storage.tables import LevelDbTable
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig, decode_config
-from eovkit.wire.envelopes import decode_transaction
-from eovkit.wire.envelopes.requests import opened_envelope
+from eovkit.wire.envelopes import ENDORSER_TRANSACTION, Defective, decode_transaction, open_action, open_envelope
+from eovkit.wire.envelopes.requests import event_in, opened_envelope
 from eovkit.wire.ordering import settings_in
+
+_SILENCE_SECONDS, _PAUSE_SECONDS = 1.0, 0.1
 
 
 class Ledger(ABC):
@@ -114,3 +120,102 @@ def consenters_in(config: bytes) -> tuple[str, ...]:
         return settings_in(config).consenters
     except (InputError, DecodeError):
         return ()
+
+
+class Summary(NamedTuple):
+    """What events and statuses say of a transaction."""
+
+    tx_id: str
+    kind: int
+    code: int
+    event: Any
+    """A valid transaction's ChaincodeEvent, or None."""
+
+
+class Summaries:
+    """A cache that spares parsing a block again."""
+
+    def __init__(self, block: Callable[[int], Awaitable[RawBlock]], size: int) -> None:
+        self.block, self.size = block, size
+        self._kept: OrderedDict[int, list[Summary]] = OrderedDict()
+
+    async def of(self, number: int) -> list[Summary]:
+        summaries = self._kept.pop(number, None) or await asyncio.to_thread(summarize, await self.block(number))
+        self._kept[number] = summaries
+        while len(self._kept) > self.size:
+            self._kept.popitem(last=False)
+        return summaries
+
+
+def summarize(raw: RawBlock) -> list[Summary]:
+    return list(map(summary_of, raw.envelopes, raw.recorded_codes()))
+
+
+def summary_of(envelope: bytes, code: int) -> Summary:
+    try:
+        _, payload, header = open_envelope(envelope)
+    except Defective:
+        return Summary("", 0, code, None)
+    has_action = code == Code.VALID and header.type == ENDORSER_TRANSACTION
+    return Summary(header.tx_id, header.type, code, event_in(open_action(payload)[1]) if has_action else None)
+
+
+class Fetcher:
+    """Feeds a channel with blocks, from whichever orderer has them.
+
+    An orderer that is cut off just falls silent, and so does an idle channel.
+    So after each silence the peer also listens to one more orderer, and stays with the first to speak.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.node = ledger, ledger.node
+        self._listening: dict[str, tuple[AsyncGenerator[bytes, None], asyncio.Future[bytes | None]]] = {}
+        self._failing: set[str] = set()
+        # It waits there for room, and must not keep votes from the threads that all channels share.
+        self._thread = ThreadPoolExecutor(1)
+
+    async def run(self) -> None:
+        for address in self._orderers_in_turn():
+            await self.ledger.changes.until(self.ledger.wants)
+            if address not in self._listening:
+                first, wanted = self.ledger.wants() or (0, None)
+                self._listen(address, blocks_from(self.node, address, self.ledger.name, first, wanted))
+            while await self._take_next():
+                pass
+
+    def _orderers_in_turn(self) -> Iterator[str]:
+        while True:
+            yield from random.sample(orderers := self.ledger.orderers, len(orderers))
+
+    def _listen(self, address: str, stream: AsyncGenerator[bytes, None]) -> None:
+        self._listening[address] = stream, asyncio.ensure_future(anext(stream, None))
+
+    async def _take_next(self) -> bool:
+        """Whether a good block came."""
+        waiting = {future: address for address, (_, future) in self._listening.items()}
+        done, _ = await asyncio.wait(waiting, timeout=_SILENCE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        if not done:
+            return False
+        address = waiting[future := done.pop()]
+        stream, _ = self._listening.pop(address)
+        try:
+            if message := future.result():
+                await self.node.loop.run_in_executor(self._thread, self.ledger.accept, message)
+                await self._hang_up_on_the_rest()
+                self._failing.discard(address)
+                self._listen(address, stream)
+                return True
+        except (Refusal, InputError, ValueError) as error:
+            if address not in self._failing:
+                self.node.log.warning("no blocks of %s from %s: %s", self.ledger.name, address, error)
+            self._failing.add(address)
+        await stream.aclose()
+        await asyncio.sleep(_PAUSE_SECONDS)
+        return False
+
+    async def _hang_up_on_the_rest(self) -> None:
+        while self._listening:
+            _, (stream, future) = self._listening.popitem()
+            future.cancel()
+            await asyncio.gather(future, return_exceptions=True)
+            await stream.aclose()

@@ -1,1 +1,73 @@
-"""gRPC: serving, calling, and who may call."""
+"""What both ends of a gRPC call know: the methods' paths, and how a request is refused.
+
+The first paths are Fabric's. Those under `eovkit.v1` are our own, and their messages are MessagePack.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fabric_protos.gateway import gateway_pb2
+from grpc import StatusCode
+
+from eovkit.ledger.errors import EovkitError
+from eovkit.wire.encoding import bytes_field, varint
+
+BROADCAST, ORDERER_DELIVER = "/orderer.AtomicBroadcast/Broadcast", "/orderer.AtomicBroadcast/Deliver"
+
+DELIVER, DELIVER_FILTERED = "/protos.Deliver/Deliver", "/protos.Deliver/DeliverFiltered"
+DELIVER_WITH_PRIVATE_DATA = "/protos.Deliver/DeliverWithPrivateData"
+PROCESS_PROPOSAL = "/protos.Endorser/ProcessProposal"
+
+EVALUATE, ENDORSE, SUBMIT = "/gateway.Gateway/Evaluate", "/gateway.Gateway/Endorse", "/gateway.Gateway/Submit"
+COMMIT_STATUS, CHAINCODE_EVENTS = "/gateway.Gateway/CommitStatus", "/gateway.Gateway/ChaincodeEvents"
+
+RAFT_STEP, RAFT_FORWARD = "/eovkit.v1.Raft/Step", "/eovkit.v1.Raft/Forward"
+SPARSE_DELIVER = "/eovkit.v1.SparseBlocks/Deliver"
+
+HELLO, PART, CODE = "/eovkit.v1.Peers/Hello", "/eovkit.v1.Peers/Part", "/eovkit.v1.Peers/Code"
+TELL_VOTES, ASK_VOTES = "/eovkit.v1.Votes/Tell", "/eovkit.v1.Votes/Ask"
+ENDORSE_HERE, CALL_CONTRACT = "/eovkit.v1.Contracts/Endorse", "/eovkit.v1.Contracts/Call"
+SNAPSHOT_TIP, SNAPSHOT_ENTRIES = "/eovkit.v1.Snapshots/Tip", "/eovkit.v1.Snapshots/Entries"
+SNAPSHOT_IDS = "/eovkit.v1.Snapshots/Ids"
+ADOPT, RELEASE = "/eovkit.v1.Snapshots/Adopt", "/eovkit.v1.Snapshots/Release"
+FILTERS, MOVE = "/eovkit.v1.Admin/Filters", "/eovkit.v1.Admin/Move"
+
+
+_MAX_TEXT = 1500
+"""A status travels in HTTP headers, which clients limit to 8 KiB."""
+
+
+class Detail(NamedTuple):
+    """What one endorser or orderer answered."""
+
+    address: str
+    msp_id: str
+    message: str
+
+
+class Refusal(EovkitError):
+    """Why a request was not served: a gRPC status, as an exception."""
+
+    def __init__(self, status: str, message: str, details: Sequence[Detail] = ()) -> None:
+        """`status` is the name of a gRPC status code."""
+        super().__init__(message)
+        self.status, self.details = status, details
+
+    @property
+    def text(self) -> str:
+        return clipped(str(self), _MAX_TEXT // 2)
+
+    def trailers(self) -> list[tuple[str, bytes]]:
+        """A google.rpc.Status with a gateway.ErrorDetail for each detail, as Fabric's clients read it."""
+        status = b"\x08" + varint(StatusCode[self.status].value[0]) + bytes_field(2, self.text.encode())
+        for address, msp_id, message in self.details[:8]:
+            message = clipped(message, _MAX_TEXT // len(self.details[:8]))
+            detail = gateway_pb2.ErrorDetail(address=address, msp_id=msp_id, message=message).SerializeToString()
+            status += bytes_field(
+                3, bytes_field(1, b"type.googleapis.com/gateway.ErrorDetail") + bytes_field(2, detail)
+            )
+        return [("grpc-status-details-bin", status)] if self.details else []
+
+
+def clipped(text: str, size: int) -> str:
+    return text.encode(errors="replace")[:size].decode(errors="ignore")

@@ -13,7 +13,7 @@ from eovkit.ledger.channel import ChannelConfig, Identity
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.policy import Reference
 from eovkit.ledger.transaction import Signature
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc import Refusal
 from eovkit.validation.policies import is_met
 from eovkit.validation.rules import accept_signers
 from eovkit.wire.identity.certificates import Certificate

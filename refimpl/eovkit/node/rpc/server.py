@@ -10,7 +10,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc import Refusal
 from eovkit.node.settings import Limits
 from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
 

@@ -19,7 +19,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Position, StateReader, StateStore
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.node.events.logged_pipeline import logged_pipeline
+from eovkit.node.events.peers import logged_pipeline
 from eovkit.node.peer.isolation import IsolatedStore
 from eovkit.node.peer.ledger import Ledger
 from eovkit.node.process import Node

@@ -9,10 +9,10 @@ from typing import Any
 from msgspec import Struct
 
 from eovkit.ledger.state import Position
-from eovkit.node.peer.sparse_committer import SparseCommitter
+from eovkit.node import rpc
+from eovkit.node.peer.sparse.committer import SparseCommitter
 from eovkit.node.process import Node
-from eovkit.node.rpc import methods
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc import Refusal
 from eovkit.node.settings import Address, PeerSettings
 from eovkit.sparse.disk import Standing
 from eovkit.sparse.filters import NOTHING, Filter
@@ -64,7 +64,7 @@ class Colleagues:
 
     async def survey(self) -> list[Listing]:
         """Those that answer now."""
-        async with self.asking_all(methods.HELLO, self.own_listing(), Listing, _CALL_SECONDS) as replies:
+        async with self.asking_all(rpc.HELLO, self.own_listing(), Listing, _CALL_SECONDS) as replies:
             answered = []
             async for listing in replies:
                 self.note(listing)
@@ -140,7 +140,7 @@ class Colleagues:
         while votes := self._outboxes[address]:
             self._outboxes[address] = []
             with suppress(Refusal):
-                await self.node.links.ask(address, methods.TELL_VOTES, self.channel, votes, None, _CALL_SECONDS)
+                await self.node.links.ask(address, rpc.TELL_VOTES, self.channel, votes, None, _CALL_SECONDS)
         del self._outboxes[address]
 
     async def keep_in_touch(self, committer: SparseCommitter) -> None:
@@ -158,7 +158,7 @@ class Colleagues:
             await asyncio.sleep(_ROUND_SECONDS / 2)
             missing = await asyncio.to_thread(committer.questions)
             if overdue := sorted(missing & earlier)[:MAX_VOTES]:
-                async with self.asking_all(methods.ASK_VOTES, overdue, list[Vote], _CALL_SECONDS) as replies:
+                async with self.asking_all(rpc.ASK_VOTES, overdue, list[Vote], _CALL_SECONDS) as replies:
                     async for votes in replies:
                         await asyncio.to_thread(committer.hear, votes)
             earlier = missing

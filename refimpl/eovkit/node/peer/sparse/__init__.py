@@ -8,14 +8,14 @@ from functools import partial
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.ledger.state import CONFIG_KEY, Position, StateReader
-from eovkit.node.events.logged_sparse_peer import logged_sparse_peer
-from eovkit.node.peer.colleagues import Colleagues
+from eovkit.node import rpc
+from eovkit.node.events.peers import logged_sparse_peer
 from eovkit.node.peer.isolation import StableReader
 from eovkit.node.peer.ledger import Ledger
-from eovkit.node.peer.sparse_committer import SparseCommitter
+from eovkit.node.peer.sparse.colleagues import Colleagues
+from eovkit.node.peer.sparse.committer import SparseCommitter
 from eovkit.node.process import Node
-from eovkit.node.rpc import methods
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node.rpc import Refusal
 from eovkit.node.settings import PeerSettings, Sparse
 from eovkit.sparse.blocks import Tip
 from eovkit.sparse.filters import Filter, excerpt_of
@@ -110,20 +110,25 @@ class SparseLedger(Ledger):
         """Record the codes and history of each block that is now wholly decided."""
         decided, counted = self.store.standing.decided, list[int]()
         for number in range(self.parts.settled, decided):
-            size = self.store.block_size(number) or 0
-            outcomes = {slot: self.store.outcome(Position(number, slot)) for slot in range(size)}
-            codes = {slot: int(outcome.verdict.code) for slot, outcome in outcomes.items() if outcome}
-            self.parts.settle(codes, size)
-            counted += codes.values()
+            counted += self._record_codes(number)
         for number in range(max(self.history.height, self.parts.start.height), decided):
             with self.timing("history_write"):
-                part = self.parts[number]
-                valid = (slot for slot in part.judged if part.codes[slot] == Code.VALID)
-                self.history.add(
-                    number, {slot: decode_transaction(part.envelopes[slot], self.name) for slot in valid}
-                )
+                self._record_history(number)
         self.node.metrics.deferred.labels(self.name).set(deferred)
         self.publish(decided, counted)
+
+    def _record_codes(self, number: int) -> list[int]:
+        """Returns the codes of the transactions that this peer judged."""
+        size = self.store.block_size(number) or 0
+        outcomes = {slot: self.store.outcome(Position(number, slot)) for slot in range(size)}
+        codes = {slot: int(outcome.verdict.code) for slot, outcome in outcomes.items() if outcome}
+        self.parts.settle(codes, size)
+        return list(codes.values())
+
+    def _record_history(self, number: int) -> None:
+        part = self.parts[number]
+        valid = (slot for slot in part.judged if part.codes[slot] == Code.VALID)
+        self.history.add(number, {slot: decode_transaction(part.envelopes[slot], self.name) for slot in valid})
 
     # Reading
 
@@ -163,7 +168,7 @@ class SparseLedger(Ledger):
         parts = list(filter(None, [await self.own_part(number)]))
         if parts and len(parts[0].judged) == len(parts[0].codes):
             return joined(parts)
-        async with self.colleagues.asking_all(methods.PART, number, Part | None, PATIENCE_SECONDS) as replies:
+        async with self.colleagues.asking_all(rpc.PART, number, Part | None, PATIENCE_SECONDS) as replies:
             async for part in replies:
                 try:
                     return joined(parts := [*parts, part])
@@ -174,7 +179,7 @@ class SparseLedger(Ledger):
     async def code(self, position: Position) -> int:
         if (own := await self.own_code(position)) is not None:
             return own
-        async with self.colleagues.asking_all(methods.CODE, position, int | None, PATIENCE_SECONDS) as replies:
+        async with self.colleagues.asking_all(rpc.CODE, position, int | None, PATIENCE_SECONDS) as replies:
             async for code in replies:
                 return int(code)
         raise Refusal("UNAVAILABLE", f"the peer that judged transaction {position} does not answer")

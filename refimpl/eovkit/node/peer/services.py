@@ -1,4 +1,4 @@
-"""A peer's streams of blocks and of contracts' events."""
+"""Starts a peer, and serves its gRPC methods."""
 
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
@@ -8,11 +8,18 @@ from fabric_protos.peer import events_pb2
 
 from eovkit.ledger.state import MAX_BLOCK
 from eovkit.ledger.transaction import Signature
-from eovkit.node.deliver import Deliver, Readers
-from eovkit.node.peer.ledger import Ledger
-from eovkit.node.rpc import methods
+from eovkit.node import rpc
+from eovkit.node.peer.endorser import Endorser
+from eovkit.node.peer.full import FullLedger
+from eovkit.node.peer.gateway import EndorsementCollector, Submitter
+from eovkit.node.peer.ledger import Fetcher, Ledger
+from eovkit.node.peer.sparse import SparseLedger
+from eovkit.node.peer.sparse.services import SparseServices
+from eovkit.node.process import Node
 from eovkit.node.rpc.access import APPLICATION_READERS, started_channel
-from eovkit.node.rpc.server import Dialogue, Method, Stream, StreamQuota
+from eovkit.node.rpc.deliver import Deliver, Readers
+from eovkit.node.rpc.server import Dialogue, Method, Stream, StreamQuota, Unary
+from eovkit.node.settings import PeerSettings
 from eovkit.wire.blocks import message_of
 from eovkit.wire.encoding import bytes_field
 from eovkit.wire.envelopes.requests import number_at
@@ -21,16 +28,46 @@ _BLOCK, _BLOCK_AND_PRIVATE_DATA = 2, 4
 """Fields of a DeliverResponse."""
 
 
+async def start_peer(settings: PeerSettings) -> Node:
+    node = Node(settings, "sparse peer" if settings.sparse else "couchdb peer" if settings.couchdb else "peer")
+    ledgers: dict[str, Ledger] = {}
+    endorser = Endorser(node, settings, ledgers)
+    for name in node.genesis_blocks:
+        if settings.sparse:
+            ledgers[name] = SparseLedger(node, settings, name, settings.sparse)
+        else:
+            ledgers[name] = FullLedger(node, settings, name)
+        node.spawn(Fetcher(ledgers[name]).run())
+
+    collector = EndorsementCollector(endorser)
+    submitter = Submitter(ledgers, StreamQuota(max(settings.limits.requests // 2, 1)))
+    sparse = SparseServices(
+        {name: one for name, one in ledgers.items() if isinstance(one, SparseLedger)}, endorser
+    )
+    public: dict[str, Method] = {
+        rpc.PROCESS_PROPOSAL: Unary(endorser.process),
+        rpc.EVALUATE: Unary(collector.evaluate),
+        rpc.ENDORSE: Unary(collector.endorse),
+        rpc.SUBMIT: Unary(submitter.submit),
+        rpc.COMMIT_STATUS: Unary(submitter.status),
+        **EventStreams(ledgers, settings.limits.streams_per_client).methods,
+    }
+    await node.listen(
+        public | (sparse.public if settings.sparse else {}), sparse.internal if settings.sparse else {}
+    )
+    return node
+
+
 class EventStreams:
+    """The streams of blocks and of contracts' events."""
+
     def __init__(self, ledgers: Mapping[str, Ledger], streams_per_client: int) -> None:
         self.ledgers, self.readers = ledgers, Readers(APPLICATION_READERS, StreamQuota(streams_per_client))
         self.methods: dict[str, Method] = {
-            methods.DELIVER: Dialogue(Deliver(ledgers, self.readers, whole_block)),
-            methods.DELIVER_FILTERED: Dialogue(Deliver(ledgers, self.readers, filtered_block)),
-            methods.DELIVER_WITH_PRIVATE_DATA: Dialogue(
-                Deliver(ledgers, self.readers, block_without_private_data)
-            ),
-            methods.CHAINCODE_EVENTS: Stream(self.contract_events),
+            rpc.DELIVER: Dialogue(Deliver(ledgers, self.readers, whole_block)),
+            rpc.DELIVER_FILTERED: Dialogue(Deliver(ledgers, self.readers, filtered_block)),
+            rpc.DELIVER_WITH_PRIVATE_DATA: Dialogue(Deliver(ledgers, self.readers, block_without_private_data)),
+            rpc.CHAINCODE_EVENTS: Stream(self.contract_events),
         }
 
     async def contract_events(self, data: bytes) -> AsyncGenerator[bytes, None]:

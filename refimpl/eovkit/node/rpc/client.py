@@ -1,7 +1,7 @@
-"""A small client of the Gateway and Deliver services: ours, or Fabric's."""
+"""The calling side of gRPC: an application's client, and a node's links to other nodes."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,20 +14,32 @@ from msgspec import Struct, msgpack
 from eovkit.contracts.stub import as_bytes
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
-from eovkit.node.credentials import load_identity, read_certificates
-from eovkit.node.rpc import methods
+from eovkit.node import rpc
+from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.access import sealed
-from eovkit.node.rpc.links import CHANNEL_OPTIONS, refusal_from
-from eovkit.node.rpc.refusal import Refusal
-from eovkit.node.settings import Address, converted
+from eovkit.node.rpc.server import TlsFiles
+from eovkit.node.settings import Address, converted, load_identity, read_certificates
 from eovkit.storage.text import read_text
 from eovkit.wire.blocks import RawBlock, block_from_message
+from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
 from eovkit.wire.envelopes import open_action, open_envelope
 from eovkit.wire.envelopes.requests import action_in, seek, signed_proposal, status_name
+from eovkit.wire.identity.signing import SigningIdentity
 
 _TURNED_AWAY = ("ABORTED", "INVALID_ARGUMENT", "NOT_FOUND", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED")
 _ENDORSING_MARGIN_SECONDS = 2
 """A peer that gives a contract as long as the client waits must still be heard to say so."""
+
+
+CHANNEL_OPTIONS = (
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.max_receive_message_length", MAX_BLOCK_BYTES),
+    # By default gRPC waits up to two minutes before it tries a node again.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.use_local_subchannel_pool", 1),
+)
+_UNREACHABLE = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 
 
 class Connection(Struct, frozen=True):
@@ -74,6 +86,8 @@ class InDoubt(Refusal):
 
 
 class Client:
+    """A small client of the Gateway and Deliver services: ours, or Fabric's."""
+
     def __init__(self, connection: Connection, seconds: float = 30) -> None:
         """`seconds` is the deadline of each call."""
         self.address, self.channel, self.seconds = connection.endpoint, connection.channel, seconds
@@ -114,7 +128,7 @@ class Client:
     ) -> bytes:
         fields = self._proposal(contract, arguments, transient or {})
         request = gateway_pb2.EvaluateRequest(**fields, target_organizations=organisations)
-        reply = self.call(methods.EVALUATE, request, self.seconds + _ENDORSING_MARGIN_SECONDS)
+        reply = self.call(rpc.EVALUATE, request, self.seconds + _ENDORSING_MARGIN_SECONDS)
         return bytes(gateway_pb2.EvaluateResponse.FromString(reply).result.payload)
 
     def endorse(
@@ -126,7 +140,7 @@ class Client:
     ) -> Endorsed:
         fields = self._proposal(contract, arguments, transient or {})
         request = gateway_pb2.EndorseRequest(**fields, endorsing_organizations=organisations)
-        reply = self.call(methods.ENDORSE, request, self.seconds + _ENDORSING_MARGIN_SECONDS)
+        reply = self.call(rpc.ENDORSE, request, self.seconds + _ENDORSING_MARGIN_SECONDS)
         envelope = gateway_pb2.EndorseResponse.FromString(reply).prepared_transaction
         envelope.signature = self.identity.sign(envelope.payload)
         action, _ = open_action(open_envelope(envelope.SerializeToString())[1])
@@ -138,14 +152,14 @@ class Client:
         request = gateway_pb2.SubmitRequest(
             transaction_id=endorsed.tx_id, channel_id=self.channel, prepared_transaction=endorsed.envelope
         )
-        self.call(methods.SUBMIT, request)
+        self.call(rpc.SUBMIT, request)
 
     def status(self, tx_id: str) -> Status:
         request = gateway_pb2.CommitStatusRequest(
             transaction_id=tx_id, channel_id=self.channel, identity=self.identity.serialized
         ).SerializeToString()
         signed = gateway_pb2.SignedCommitStatusRequest(request=request, signature=self.identity.sign(request))
-        response = gateway_pb2.CommitStatusResponse.FromString(self.call(methods.COMMIT_STATUS, signed))
+        response = gateway_pb2.CommitStatusResponse.FromString(self.call(rpc.COMMIT_STATUS, signed))
         return Status(Code(response.result), response.block_number)
 
     def commit(self, endorsed: Endorsed) -> Status:
@@ -164,7 +178,7 @@ class Client:
         """By default, up to the newest block now."""
         with self._refusals():
             request = seek(self.identity, self.channel, first, last)
-            for reply in self.link.unary_stream(methods.DELIVER)(request):
+            for reply in self.link.unary_stream(rpc.DELIVER)(request):
                 response = ab_pb2.DeliverResponse.FromString(reply)
                 if response.HasField("block"):
                     yield block_from_message(response.block.SerializeToString())
@@ -181,3 +195,52 @@ class Client:
         return msgpack.decode(
             self.call(method, sealed(self.identity, method, self.channel, body), seconds), type=kind
         )
+
+
+def refusal_from(error: Any, address: str) -> Refusal:
+    if error.code() in _UNREACHABLE:
+        return Refusal(error.code().name, f"{address}: {error.details()}")
+    return Refusal(error.code().name, error.details() or "")
+
+
+class Links:
+    """A node's connections to other nodes, over mutual TLS."""
+
+    def __init__(self, tls: TlsFiles, identity: SigningIdentity, overrides: Mapping[str, str]) -> None:
+        self.identity, self.overrides = identity, overrides
+        self._credentials = grpc.ssl_channel_credentials(tls.trusted, tls.private_key, tls.certificate)
+        self._channels: dict[str, Any] = {}
+
+    def _to(self, address: str) -> Any:
+        if address not in self._channels:
+            target = f"dns:///{self.overrides.get(address, address)}"
+            self._channels[address] = grpc.aio.secure_channel(target, self._credentials, CHANNEL_OPTIONS)
+        return self._channels[address]
+
+    async def call(self, address: str, method: str, request: bytes, seconds: float) -> bytes:
+        try:
+            reply: bytes = await self._to(address).unary_unary(method)(request, timeout=seconds)
+        except grpc.aio.AioRpcError as error:
+            raise refusal_from(error, address) from None
+        return reply
+
+    async def stream(
+        self, address: str, method: str, request: bytes, seconds: float | None = None
+    ) -> AsyncGenerator[bytes, None]:
+        """One request, and its replies. On the wire, that is also a whole dialogue."""
+        call = self._to(address).unary_stream(method)(request, timeout=seconds)
+        try:
+            while (reply := await call.read()) is not grpc.aio.EOF:
+                yield reply
+        except grpc.aio.AioRpcError as error:
+            raise refusal_from(error, address) from None
+        finally:
+            call.cancel()
+
+    async def ask(self, address: str, method: str, channel: str, body: object, kind: Any, seconds: float) -> Any:
+        """Call one of our own methods, whose reply is of this kind."""
+        reply = await self.call(address, method, sealed(self.identity, method, channel, body), seconds)
+        try:
+            return msgpack.decode(reply, type=kind)
+        except ValueError as error:
+            raise Refusal("INTERNAL", f"{address}: its reply does not parse: {error}") from None

@@ -1,5 +1,6 @@
-"""Fabric's Deliver service, which orderers and peers both have."""
+"""Fabric's Deliver service, which streams a channel's blocks: how nodes serve it, and how they read from it."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from typing import Generic, Protocol, TypeVar
@@ -9,15 +10,22 @@ from fabric_protos.orderer import ab_pb2
 from google.protobuf.message import DecodeError
 
 from eovkit.ledger.errors import InputError
+from eovkit.ledger.state import MAX_BLOCK
 from eovkit.ledger.transaction import Signature
-from eovkit.node.rpc.access import authorize, require_recent, require_unexpired, started_channel
-from eovkit.node.rpc.refusal import Refusal
+from eovkit.node import rpc
+from eovkit.node.process import Node, Watch
+from eovkit.node.rpc import Refusal
+from eovkit.node.rpc.access import authorize, require_recent, require_unexpired, sealed, started_channel
 from eovkit.node.rpc.server import HangUp, StreamQuota
-from eovkit.node.watch import Watch
+from eovkit.sparse.filters import Filter
 from eovkit.wire.config import FabricConfig
-from eovkit.wire.envelopes.requests import number_at, opened_envelope
+from eovkit.wire.envelopes.requests import number_at, opened_envelope, seek, status_name
 
 _STATUS_OF = {"PERMISSION_DENIED": common_pb2.FORBIDDEN, "NOT_FOUND": common_pb2.NOT_FOUND}
+
+
+PATIENCE_SECONDS = 60.0
+"""A connection can die without a word, so one that is silent for this long is given up."""
 
 
 class Served(Protocol):
@@ -88,3 +96,45 @@ class Deliver(Generic[Channel]):
         yield ab_pb2.DeliverResponse(status=status).SerializeToString()
         if status != common_pb2.SUCCESS:
             raise HangUp
+
+
+async def blocks_from(
+    node: Node,
+    address: str,
+    channel: str,
+    first: int,
+    wanted: Filter | None = None,
+    patience: float = PATIENCE_SECONDS,
+    last: int | None = MAX_BLOCK,
+) -> AsyncGenerator[bytes, None]:
+    """Block messages or, given a filter, sparse blocks where the channel has them. It ends when none comes.
+
+    Whole blocks also end at `last`, where None is the newest now.
+    """
+    if wanted is None:
+        replies = node.links.stream(address, rpc.ORDERER_DELIVER, seek(node.identity, channel, first, last))
+    else:
+        request = sealed(node.identity, rpc.SPARSE_DELIVER, channel, (first, wanted))
+        replies = node.links.stream(address, rpc.SPARSE_DELIVER, request)
+    async with aclosing(replies):
+        while True:
+            try:
+                reply = await asyncio.wait_for(anext(replies), patience)
+            except (TimeoutError, StopAsyncIteration):
+                return
+            if (message := block_in(reply) if wanted is None else reply) is None:
+                return
+            yield message
+
+
+def block_in(reply: bytes) -> bytes | None:
+    """The Block message in a DeliverResponse, or None after the last that was asked for."""
+    try:
+        response = ab_pb2.DeliverResponse.FromString(reply)
+    except DecodeError:
+        raise Refusal("INTERNAL", "its reply does not parse") from None
+    if status_name(response.status) == "SUCCESS":
+        return None
+    if not response.HasField("block"):
+        raise Refusal("UNAVAILABLE", f"it answers {status_name(response.status)}")
+    return bytes(response.block.SerializeToString())
