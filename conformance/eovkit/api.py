@@ -1,34 +1,60 @@
-"""eovkit's public Python API. These names keep working from release to release; no others are promised."""
+"""eovkit's public Python API. These names keep working from release to release; no others are promised.
 
-from eovkit.checking.check import CheckResult, check_model
-from eovkit.checking.itf import Trace, read_trace
-from eovkit.checking.models import Model, load_models
-from eovkit.checking.traces import generate_traces
-from eovkit.contracts.stub import ContractError, Stub
-from eovkit.drivers.variant import Variant
-from eovkit.forensics.advise import Advice, advise
-from eovkit.forensics.audit import audit_ledger
-from eovkit.forensics.audit.report import AuditReport, BlockReport
-from eovkit.forensics.diff import Comparison, diff
-from eovkit.forensics.explain import explain
-from eovkit.forensics.explain.explanation import Explanation
-from eovkit.ledger.codes import Code
-from eovkit.ledger.errors import EovkitError, InputError, ToolError
-from eovkit.ledger.state import Entry, Key, Position
-from eovkit.ordering.orderer import Orderer
-from eovkit.replay.player import Mismatch, ReplayReport, replay_paths, replay_traces
-from eovkit.sparse.peer import SparsePeer
-from eovkit.sparse.snapshots import Snapshot
-from eovkit.storage.state import LevelDbStore, MemoryStore
-from eovkit.suite.adapter import Adapter
-from eovkit.suite.conform import conform
-from eovkit.suite.protocol import Nonconforming
-from eovkit.suite.report import ConformReport
-from eovkit.suite.vectors import Vector, load_vectors
-from eovkit.validation.pipeline import Pipeline
-from eovkit.validation.serial import SerialValidator
-from eovkit.viewer.inputs import view
-from eovkit.viewer.page import View
+A name's module is imported when the name is first used, so a contract that wants `Stub` loads no model checker.
+"""
+
+import ast
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from eovkit.checking.check import CheckResult, check_model
+    from eovkit.checking.itf import Trace, read_trace
+    from eovkit.checking.models import Model, load_models
+    from eovkit.checking.traces import generate_traces
+    from eovkit.contracts.stub import ContractError, Stub
+    from eovkit.drivers.variant import Variant
+    from eovkit.forensics.advise import Advice, advise
+    from eovkit.forensics.audit import audit_ledger
+    from eovkit.forensics.audit.report import AuditReport, BlockReport
+    from eovkit.forensics.diff import Comparison, diff
+    from eovkit.forensics.explain import explain
+    from eovkit.forensics.explain.explanation import Explanation
+    from eovkit.ledger.codes import Code
+    from eovkit.ledger.errors import EovkitError, InputError, ToolError
+    from eovkit.ledger.state import Entry, Key, Position
+    from eovkit.ordering.orderer import Orderer
+    from eovkit.replay.player import Mismatch, ReplayReport, replay_paths, replay_traces
+    from eovkit.sparse.peer import SparsePeer
+    from eovkit.sparse.snapshots import Snapshot
+    from eovkit.storage.state import LevelDbStore, MemoryStore
+    from eovkit.suite.adapter import Adapter
+    from eovkit.suite.conform import conform
+    from eovkit.suite.protocol import Nonconforming
+    from eovkit.suite.report import ConformReport
+    from eovkit.suite.vectors import Vector, load_vectors
+    from eovkit.validation.pipeline import Pipeline
+    from eovkit.validation.serial import SerialValidator
+    from eovkit.viewer.inputs import view
+    from eovkit.viewer.page import View
+else:
+    # Python skips the imports above, and reads them here instead, so it agrees with editors on each name.
+    _MODULES = {
+        alias.name: node.module
+        for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("eovkit")
+        for alias in node.names
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "Adapter",

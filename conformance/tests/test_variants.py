@@ -62,7 +62,8 @@ def test_only_the_module_that_defines_a_replacement_keeps_the_right_rule(monkeyp
 
 
 def test_no_rule_of_the_core_is_held_where_a_variant_cannot_reach_it():
-    import_module("eovkit.api")
+    exec("from eovkit.api import *", {})
+    gc.collect()  # what other tests left behind holds nothing
     packages = (import_module(f"eovkit.{name}") for name in ("ledger", "validation", "ordering", "sparse"))
     found = (
         one for package in packages for one in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
