@@ -8,8 +8,7 @@ from eovkit.drivers.sparse import SparseScheduler
 from eovkit.ledger.state import KeyRange
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import NOTHING, Filter
-from eovkit.sparse.peer import SparsePeer
-from eovkit.sparse.queries import PeerState
+from eovkit.sparse.peer import PeerState, SparsePeer
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import MemoryTable

@@ -3,7 +3,7 @@
 import pytest
 
 from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, LogEntry, Message, Settings, Snapshot
-from eovkit.ordering.raft_node import RaftNode
+from eovkit.ordering.orderer import Orderer
 from eovkit.storage.orderer_disk import MemoryDisk
 
 SETTINGS = Settings(("a", "b", "c"), BatchSize(1, 10, 20))
@@ -22,7 +22,7 @@ def snapshot(index, term):
 @pytest.fixture
 def node():
     """It follows `a` in term 2, and has committed the first of its three entries."""
-    node = RaftNode("b", MemoryDisk(CutBlock(0, b"", (Envelope(b"", 0, SETTINGS),))))
+    node = Orderer("b", MemoryDisk(CutBlock(0, b"", (Envelope(b"", 0, SETTINGS),))), lambda block: b"")
     node.receive(from_a("Append", 2, commit=1, entries=tuple(LOG)))
     return node
 

@@ -10,10 +10,9 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, KeyRange, Position
 from eovkit.ledger.transaction import Block, Read
 from eovkit.ledger.verdict import PolicyJustChanged, StaleRead, Verdict
-from eovkit.sparse.deferral import Organisation
+from eovkit.sparse.deferral import Organisation, newest_whole_height
 from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, excerpt_of
-from eovkit.sparse.peer import SparsePeer
-from eovkit.sparse.queries import PeerState, newest_whole_height
+from eovkit.sparse.peer import PeerState, SparsePeer
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.sparse.votes import Vote
 from eovkit.storage.sparse_store import SparseStore

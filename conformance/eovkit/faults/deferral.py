@@ -9,10 +9,8 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Entry, Key, Position
 from eovkit.ledger.transaction import Read, Transaction
 from eovkit.ledger.verdict import StaleRead, Verdict
-from eovkit.sparse.disk import Batch, Outcome
 from eovkit.sparse.filters import UNREADABLE, Excerpt
-from eovkit.sparse.peer import SparsePeer
-from eovkit.sparse.queries import PeerState
+from eovkit.sparse.peer import Batch, Outcome, PeerState, SparsePeer
 from eovkit.sparse.votes import Ballot, Vote, verdict_from
 from eovkit.validation.pipeline import Job, Notes
 from eovkit.validation.rules import Failure
@@ -148,5 +146,5 @@ VARIANTS = {
     "sparse-fate": Variant(sparse_peer=WithFate),
     "no-catch-all": Variant(functions={"eovkit.sparse.deferral.Organisation.require_cover": lambda self: None}),
     "upgrades-unseen": Variant(functions={"eovkit.sparse.filters.contracts_of": invoked_only}),
-    "newest-state": Variant(functions={"eovkit.sparse.queries.PeerState.get": newest_entry}),
+    "newest-state": Variant(functions={"eovkit.sparse.peer.PeerState.get": newest_entry}),
 }

@@ -7,10 +7,9 @@ from eovkit.drivers.variant import Variant
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Entry, Key, Position
-from eovkit.sparse.disk import PeerDisk
 from eovkit.sparse.filters import SHARED, Excerpt
-from eovkit.sparse.peer import SparsePeer
-from eovkit.sparse.snapshots import Entries, Snapshot
+from eovkit.sparse.peer import Entries, PeerDisk, SparsePeer
+from eovkit.sparse.snapshots import Snapshot
 
 _WRITE_SETS: WeakKeyDictionary[PeerDisk, dict[Position, Mapping[Key, bytes]]] = WeakKeyDictionary()
 """Stands for each peer's block store, which the right snapshot has no need of."""

@@ -6,9 +6,8 @@ from eovkit.checking.values import Map, Record, Value
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Position
 from eovkit.replay.symbols import from_entries, from_key
-from eovkit.sparse.disk import Outcome
 from eovkit.sparse.filters import UNREADABLE, Filter
-from eovkit.sparse.peer import SparsePeer
+from eovkit.sparse.peer import Outcome, SparsePeer
 from eovkit.sparse.votes import Vote, place_of
 
 

@@ -8,8 +8,7 @@ from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.replay.sparse_symbols import stored_outcomes
 from eovkit.sparse.deferral import Organisation
-from eovkit.sparse.peer import SparsePeer
-from eovkit.sparse.queries import PeerState
+from eovkit.sparse.peer import PeerState, SparsePeer
 from eovkit.storage.state import MemoryStore
 from eovkit.validation.serial import SerialValidator
 

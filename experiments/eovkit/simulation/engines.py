@@ -9,9 +9,8 @@ from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.simulation.peer import Peer, Process, Verdicts
 from eovkit.simulation.state import LoadedDisk, LoadedState
-from eovkit.sparse.disk import PeerDisk
 from eovkit.sparse.filters import Filter, contracts_of, excerpt_of
-from eovkit.sparse.peer import SparsePeer
+from eovkit.sparse.peer import PeerDisk, SparsePeer
 from eovkit.sparse.votes import Vote
 from eovkit.validation.pipeline import Job, Pipeline
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Entry, Key, KeyRange, Position
-from eovkit.sparse.disk import Batch, Standing
 from eovkit.sparse.filters import Excerpt, Filter
+from eovkit.sparse.peer import Batch, Standing
 
 ENDORSER = b"Org1"
 """Every policy names it. A transaction's real signatures are only paid for."""

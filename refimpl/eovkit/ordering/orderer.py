@@ -1,5 +1,6 @@
 """What is Fabric's own in an orderer: cutting blocks on top of Raft, and storing those that commit."""
 
+from eovkit.ledger.errors import StepError
 from eovkit.ordering.blocks import (
     Batch,
     BlockHash,
@@ -7,14 +8,16 @@ from eovkit.ordering.blocks import (
     Cutter,
     Disk,
     Envelope,
+    Kind,
     LogEntry,
     Message,
     StoredBlock,
     TreeRoot,
 )
-from eovkit.ordering.raft_node import DEFAULT_MAX_ENTRIES, RaftNode, require
+from eovkit.ordering.raft_node import RaftNode
 
 DEFAULT_MAX_UNSTORED = 5
+DEFAULT_MAX_ENTRIES = 16
 
 
 class Orderer(RaftNode):
@@ -28,8 +31,9 @@ class Orderer(RaftNode):
         tree_root: TreeRoot | None = None,
     ) -> None:
         """`max_unstored` is Fabric's MaxInflightBlocks. A channel with sparse blocks needs `tree_root`."""
-        self.block_hash, self.max_unstored, self.tree_root = block_hash, max_unstored, tree_root
-        super().__init__(name, disk, max_entries)
+        self.block_hash, self.tree_root = block_hash, tree_root
+        self.max_unstored, self.max_entries = max_unstored, max_entries
+        super().__init__(name, disk)
 
     def _follow(self, term: int, leader: str | None) -> None:
         """A deposed leader drops its pending batch. Those clients must submit again."""
@@ -37,6 +41,44 @@ class Orderer(RaftNode):
         self.cutter = Cutter()
         self.tip: CutBlock | None = None
         """The parent of the next block, while it may cut."""
+
+    # Elections
+
+    def timeout(self) -> None:
+        """Ask whether it could win, before disturbing the term."""
+        require(
+            self.role != "leader" and self.name in self.members, "only a consenter that does not lead times out"
+        )
+        self.role, self.leader, self.votes = "precandidate", None, {self.name}
+
+    def request_vote(self, peer: str) -> Message:
+        require(self.role in ("precandidate", "candidate"), "it does not stand for election")
+        require(peer in self.members and peer not in self.votes, f"it needs no vote from {peer}")
+        log, early = self.log, self.role == "precandidate"
+        kind: Kind = "PreVote" if early else "Vote"
+        return Message(kind, self.name, peer, log.term + early, log.last_index, log.term_at(log.last_index))
+
+    def can_campaign(self) -> bool:
+        return self.role == "precandidate" and self.is_quorum(self.votes)
+
+    def campaign(self) -> None:
+        require(self.can_campaign(), "it has no majority of pre-votes")
+        self.log.term, self.log.vote = self.log.term + 1, self.name
+        self.role, self.votes = "candidate", {self.name}
+        self.log.save()
+
+    def can_lead(self) -> bool:
+        return self.role == "candidate" and self.is_quorum(self.votes)
+
+    def lead(self) -> None:
+        require(self.can_lead(), "it has no majority of votes")
+        self.role, self.leader, self.votes = "leader", self.name, set()
+        self.log.write(self.log.last_index, self.first_entries())
+        self.log.save()
+
+    def first_entries(self) -> list[LogEntry]:
+        """Older entries can only commit behind one of the leader's own term, so it adds an empty one."""
+        return [LogEntry(self.log.term, None)]
 
     # Cutting blocks
 
@@ -53,6 +95,15 @@ class Orderer(RaftNode):
         """
         require(self.can_start_cutting(), "it is not a leader that waits with its whole log stored")
         self.tip = self.disk.block(self.disk.last_number).block
+
+    def _propose(self, batch: Batch) -> None:
+        """Each block names the hash of the one before, which need not be committed yet."""
+        assert self.tip, "only a leader that may cut has a batch"
+        # No block is cut while a config is in flight, so the committed settings are those in force.
+        root = self.tree_root(batch) if self.tree_root and self.log.committed.settings.sparse_blocks else b""
+        block = CutBlock(self.tip.number + 1, self.block_hash(self.tip), batch, root)
+        self.log.write(self.log.last_index, [LogEntry(self.log.term, block)])
+        self.tip = None if block.settings else block
 
     def is_waiting_for_blocks(self) -> bool:
         return self.tip is None or self.tip.number - self.disk.last_number >= self.max_unstored
@@ -88,14 +139,6 @@ class Orderer(RaftNode):
         self.log.save()
         return None
 
-    def receive(self, message: Message) -> Message | None:
-        if message.kind != "Forward":
-            return super().receive(message)
-        # A forwarded envelope that the node cannot take now is lost.
-        if message.envelope and self.role == "leader" and not self.refusal(message.envelope):
-            self.submit(message.envelope)
-        return None
-
     def timer_runs(self) -> bool:
         return bool(self.cutter.pending)
 
@@ -104,19 +147,49 @@ class Orderer(RaftNode):
         self._propose(self.cutter.cut())
         self.log.save()
 
-    def _propose(self, batch: Batch) -> None:
-        """Each block names the hash of the one before, which need not be committed yet."""
-        assert self.tip, "only a leader that may cut has a batch"
-        # No block is cut while a config is in flight, so the committed settings are those in force.
-        root = self.tree_root(batch) if self.tree_root and self.log.committed.settings.sparse_blocks else b""
-        block = CutBlock(self.tip.number + 1, self.block_hash(self.tip), batch, root)
-        self.log.write(self.log.last_index, [LogEntry(self.log.term, block)])
-        self.tip = None if block.settings else block
+    # Replication
+
+    def replicate(self, peer: str) -> Message:
+        """A follower's next entries, if any, or the snapshot that replaced them."""
+        require(self.role == "leader" and peer in self.members and peer != self.name, f"it does not lead {peer}")
+        log = self.log
+        after = max(self._progress_of(peer).next - 1, 0)
+        if after < log.snapshot.index:
+            return Message("Snapshot", self.name, peer, log.term, snapshot=log.snapshot)
+        entries = tuple(log.between(after, after + self.max_entries))
+        return Message("Append", self.name, peer, log.term, after, log.term_at(after), log.commit, entries)
+
+    def may_commit(self, index: int) -> bool:
+        """An older term's entry may still be overwritten, however many nodes hold it."""
+        return self.log.term_at(index) == self.log.term
+
+    def committable(self) -> int | None:
+        """The last entry that the leader may commit now."""
+        for index in range(self.log.last_index, self.log.commit, -1) if self.role == "leader" else ():
+            holders = [self.name, *(peer for peer, progress in self.progress.items() if progress.match >= index)]
+            if self.may_commit(index) and self.is_quorum(holders):
+                return index
+        return None
+
+    def advance_commit(self) -> None:
+        """Commit what a majority holds. If that removes the leader, it steps down."""
+        index = self.committable()
+        require(index, "no majority holds a new entry of this term")
+        self.log.commit_to(index or 0)
+        self.progress = {peer: known for peer, known in self.progress.items() if peer in self.members}
+        if self.name not in self.members:
+            self._follow(self.log.term, None)
+        self.log.save()
+
+    def receive(self, message: Message) -> Message | None:
+        if message.kind != "Forward":
+            return super().receive(message)
+        # A forwarded envelope that the node cannot take now is lost.
+        if message.envelope and self.role == "leader" and not self.refusal(message.envelope):
+            self.submit(message.envelope)
+        return None
 
     # The block store
-
-    def is_caught_up(self) -> bool:
-        return self.disk.last_number >= self.wanted
 
     def can_write_block(self) -> bool:
         return self.applied < self.log.commit
@@ -139,6 +212,9 @@ class Orderer(RaftNode):
         self.log.compact(self.applied)
         self.log.save()
 
+    def is_caught_up(self) -> bool:
+        return self.disk.last_number >= self.wanted
+
     def catch_up(self, fetched: StoredBlock) -> None:
         """Behind the leader's snapshot, take a block from a peer's block store."""
         require(not self.is_caught_up(), "it wants no block")
@@ -149,3 +225,8 @@ class Orderer(RaftNode):
         intact = not block.root or not self.tree_root or block.root == self.tree_root(block.envelopes)
         require(intact, f"the fetched block {block.number} does not match its data hash")
         self.store(fetched)
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise StepError(otherwise)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Literal, NamedTuple
 
-from eovkit.ledger.errors import StepError
 from eovkit.ordering.blocks import Change, Disk, Kind, LogEntry, Message, Snapshot
 
 
@@ -77,22 +76,14 @@ class RaftLog:
         self._saved, self._first_unsaved = now, self.last_index + 1
 
 
-DEFAULT_MAX_ENTRIES = 16
-
-
 class Progress(NamedTuple):
     next: int
     match: int
 
 
-def require(condition: object, otherwise: str) -> None:
-    if not condition:
-        raise StepError(otherwise)
-
-
 class RaftNode:
-    def __init__(self, name: str, disk: Disk, max_entries: int = DEFAULT_MAX_ENTRIES) -> None:
-        self.name, self.disk, self.max_entries = name, disk, max_entries
+    def __init__(self, name: str, disk: Disk) -> None:
+        self.name, self.disk = name, disk
         self.restart()
 
     def restart(self) -> None:
@@ -119,82 +110,10 @@ class RaftNode:
     def is_quorum(self, some: Iterable[str]) -> bool:
         return 2 * len(set(some).intersection(self.members)) > len(self.members)
 
-    # Elections
-
-    def timeout(self) -> None:
-        """Ask whether it could win, before disturbing the term."""
-        require(
-            self.role != "leader" and self.name in self.members, "only a consenter that does not lead times out"
-        )
-        self.role, self.leader, self.votes = "precandidate", None, {self.name}
-
-    def request_vote(self, peer: str) -> Message:
-        require(self.role in ("precandidate", "candidate"), "it does not stand for election")
-        require(peer in self.members and peer not in self.votes, f"it needs no vote from {peer}")
-        log, early = self.log, self.role == "precandidate"
-        kind: Kind = "PreVote" if early else "Vote"
-        return Message(kind, self.name, peer, log.term + early, log.last_index, log.term_at(log.last_index))
-
-    def can_campaign(self) -> bool:
-        return self.role == "precandidate" and self.is_quorum(self.votes)
-
-    def campaign(self) -> None:
-        require(self.can_campaign(), "it has no majority of pre-votes")
-        self.log.term, self.log.vote = self.log.term + 1, self.name
-        self.role, self.votes = "candidate", {self.name}
-        self.log.save()
-
-    def can_lead(self) -> bool:
-        return self.role == "candidate" and self.is_quorum(self.votes)
-
-    def lead(self) -> None:
-        require(self.can_lead(), "it has no majority of votes")
-        self.role, self.leader, self.votes = "leader", self.name, set()
-        self.log.write(self.log.last_index, self.first_entries())
-        self.log.save()
-
-    def first_entries(self) -> list[LogEntry]:
-        """Older entries can only commit behind one of the leader's own term, so it adds an empty one."""
-        return [LogEntry(self.log.term, None)]
-
-    # Replication
-
-    def replicate(self, peer: str) -> Message:
-        """A follower's next entries, if any, or the snapshot that replaced them."""
-        require(self.role == "leader" and peer in self.members and peer != self.name, f"it does not lead {peer}")
-        log = self.log
-        after = max(self._progress_of(peer).next - 1, 0)
-        if after < log.snapshot.index:
-            return Message("Snapshot", self.name, peer, log.term, snapshot=log.snapshot)
-        entries = tuple(log.between(after, after + self.max_entries))
-        return Message("Append", self.name, peer, log.term, after, log.term_at(after), log.commit, entries)
-
     def _progress_of(self, peer: str) -> Progress:
         return self.progress.get(peer) or Progress(self.log.last_index, 0)
 
-    def committable(self) -> int | None:
-        """The last entry that the leader may commit now."""
-        for index in range(self.log.last_index, self.log.commit, -1) if self.role == "leader" else ():
-            holders = [self.name, *(peer for peer, progress in self.progress.items() if progress.match >= index)]
-            if self.may_commit(index) and self.is_quorum(holders):
-                return index
-        return None
-
-    def may_commit(self, index: int) -> bool:
-        """An older term's entry may still be overwritten, however many nodes hold it."""
-        return self.log.term_at(index) == self.log.term
-
-    def advance_commit(self) -> None:
-        """Commit what a majority holds. If that removes the leader, it steps down."""
-        index = self.committable()
-        require(index, "no majority holds a new entry of this term")
-        self.log.commit_to(index or 0)
-        self.progress = {peer: known for peer, known in self.progress.items() if peer in self.members}
-        if self.name not in self.members:
-            self._follow(self.log.term, None)
-        self.log.save()
-
-    # Messages (Answer, in RaftNode.tla)
+    # Answers to messages
 
     def receive(self, message: Message) -> Message | None:
         reply = self._answer(message)

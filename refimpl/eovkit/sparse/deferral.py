@@ -4,21 +4,53 @@ The caller is their network. To split a peer is to `adopt` on a new one and then
 old; to merge two is to `adopt` on one, and `release` and `retire` the other.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from eovkit.ledger.errors import StepError
-from eovkit.ledger.state import Position
+from eovkit.ledger.state import Entry, Key, KeyRange, Position
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome, Verdict
-from eovkit.sparse.disk import PeerDisk
 from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, contracts_of, union
-from eovkit.sparse.peer import SparsePeer
-from eovkit.sparse.queries import OrganisationState
-from eovkit.sparse.snapshots import Entries, Snapshot
+from eovkit.sparse.peer import Entries, PeerDisk, PeerState, SparsePeer, Standing, filter_for
+from eovkit.sparse.snapshots import Snapshot
 from eovkit.sparse.votes import Vote
 from eovkit.validation.indexes import net_updates
+
+
+def newest_whole_height(standings: Sequence[Standing]) -> int:
+    heights = sorted({standing.decided for standing in standings}, reverse=True)
+    for height in heights:
+        if union(one.filter for one in standings if one.can_tell(NOTHING, height)) >= EVERYTHING:
+            return height
+    raise StepError(f"a peer at height {heights[-1]} must catch up with a snapshot that another has taken in")
+
+
+class OrganisationState:
+    """The state of all contracts at one height, by default the last at which the peers can tell them all.
+
+    Each read goes to a peer whose filter covers it, so a simulation on this may call any contract.
+    """
+
+    def __init__(self, disks: Mapping[str, PeerDisk], height: int | None = None) -> None:
+        self.disks = disks
+        self.height = newest_whole_height([disk.standing for disk in disks.values()]) if height is None else height
+
+    def holder(self, namespace: str) -> PeerState:
+        for disk in self.disks.values():
+            if disk.standing.can_tell(filter_for(namespace), self.height):
+                return PeerState(disk, self.height)
+        raise StepError(f"no peer can tell the state of {namespace} at height {self.height}")
+
+    def get(self, key: Key) -> Entry:
+        return self.holder(key.namespace).get(key)
+
+    def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
+        return self.holder(keys.start.namespace).scan(keys)
+
+    def first_use(self, tx_id: str) -> Position | None:
+        return self.holder("").first_use(tx_id)
 
 
 class Organisation:

@@ -6,6 +6,7 @@ from operator import or_
 from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Position
 from eovkit.ledger.transaction import Block, Transaction
@@ -104,6 +105,16 @@ def excerpt_of(block: Block, wanted: Filter) -> Excerpt:
     labels = tuple(map(label_of, block.transactions))
     slots = [slot for slot, label in enumerate(labels) if wanted.matches(label.contracts)]
     return Excerpt(block.number, labels, {slot: block.transactions[slot] for slot in slots})
+
+
+def share_of(transaction: Transaction, own: Filter) -> Transaction:
+    """The transaction without the keys that other peers hold."""
+    return replace(
+        transaction,
+        reads=tuple([read for read in transaction.reads if own.holds(read.namespace)]),
+        writes={key: value for key, value in transaction.writes.items() if own.holds(key.namespace)},
+        policies={key: policy for key, policy in transaction.policies.items() if own.holds(key.namespace)},
+    )
 
 
 Directory: TypeAlias = Mapping[str, Filter]

@@ -1,6 +1,12 @@
-"""A sparse peer, as a step machine. Each method is a step of SparsePeer.tla or System.tla.
+"""One sparse peer: a pipeline that holds only some contracts. This is the twin of spec/commit/SparsePeer.tla.
 
-A driver may interleave the steps in any way that their guards allow, and gets Fabric's codes:
+A transaction may touch contracts that other peers hold, so no peer can judge it alone. Each judges
+its own share and sends the others a *vote*. A peer decides a transaction once it has votes for all
+its contracts. It does not hold up a block for a slow peer: it commits what is decided, and *defers*
+the rest. Later transactions that conflict with a deferred one wait for it in the graph.
+
+The methods of `SparsePeer` are one peer's actions in Deferral.tla and System.tla. A driver may
+interleave them in any way that their guards allow, and gets Fabric's codes:
 
     network     deliver, hear
     extractor   extract
@@ -11,31 +17,114 @@ Threads take one lock around each step, except those marked *. To restart is to 
 the same disk.
 """
 
-from collections import Counter, deque
-from collections.abc import Mapping
-from typing import ClassVar
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import ClassVar, Protocol, TypeAlias
 
+from msgspec import Struct
 from msgspec.structs import replace
 from sortedcontainers import SortedDict, SortedSet
 
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
-from eovkit.ledger.state import Entry, Key, Position
+from eovkit.ledger.state import ABSENT, Entry, Key, KeyRange, Position, StateReader
+from eovkit.ledger.transaction import Transaction
 from eovkit.ledger.verdict import Verdict
-from eovkit.sparse.disk import Batch, Outcome, PeerDisk
-from eovkit.sparse.filters import Excerpt
-from eovkit.sparse.votes import Ballot, Tally, Vote, share_of, verdict_from, vote_on
-from eovkit.validation.dependencies import footprint_of
-from eovkit.validation.pipeline import DEFAULT_WINDOW, Job, Notes, Workbench
+from eovkit.sparse.filters import NOTHING, SHARED, Excerpt, Filter, share_of
+from eovkit.sparse.votes import Ballot, Tally, Vote, verdict_from, vote_on
+from eovkit.validation.pipeline import DEFAULT_WINDOW, Job, Notes, PipelineFront
 from eovkit.validation.rules import View, check_signatures, check_writes, updates_of
+
+
+class Outcome(Struct, frozen=True):
+    """A decided transaction. The verdict's updates are those of this peer's contracts alone."""
+
+    verdict: Verdict
+    vote: Vote
+    """The peer's own, which it could not cast again once the state has moved on."""
+    found: Mapping[Key, Entry]
+    """The entries that the updates replaced."""
+
+
+class Batch(Struct, frozen=True):
+    """One atomic write."""
+
+    outcomes: Mapping[Position, Outcome]
+    """In block order."""
+    block: Excerpt | None
+    """The next block, if this write commits one, with only the transactions that it defers."""
+    closed: tuple[int, ...]
+    """The blocks in which it leaves nothing undecided."""
+    decided: int
+    """The first block in which it does, or else the new height."""
+
+
+class Standing(Struct, frozen=True):
+    """What a peer holds, and for which heights. A height counts blocks, the genesis included."""
+
+    filter: Filter
+    base: int
+    """The height of the last snapshot that it took in. It cannot tell what held before."""
+    decided: int
+    """The length of the prefix in which nothing is deferred."""
+    height: int
+    releases: int = 0
+    """How often its filter has been set. A long read compares this, since state may have gone and come back."""
+
+    def can_tell(self, contracts: Filter, height: int) -> bool:
+        return contracts <= self.filter and self.base <= height <= self.decided
+
+
+class PeerDisk(StateReader, Protocol):
+    """What a sparse peer keeps across a restart.
+
+    `get` and `scan` give the newest entries, expired or not: a deferred transaction reads as of its own
+    block. Any thread may read while another writes. No read needs to be a snapshot.
+    """
+
+    @property
+    def standing(self) -> Standing: ...
+
+    def commit(self, batch: Batch) -> None: ...
+
+    def outcome(self, position: Position) -> Outcome | None: ...
+
+    def open_blocks(self) -> list[Excerpt]:
+        """The committed blocks in which something is deferred, with those transactions."""
+
+    def block_size(self, number: int) -> int | None:
+        """How many transactions a block has, if this peer committed it."""
+
+    def namespaces(self) -> list[str]:
+        """Those of which it has state, or had."""
+
+    def entries_of(self, namespace: str) -> Iterator[tuple[Key, Entry]]: ...
+
+    def replaced(self, namespace: str, height: int) -> Iterator[tuple[Key, Entry]]:
+        """From the (contract, block, transaction) index: what valid writes have replaced since that height."""
+
+    def ids(self) -> Iterator[tuple[str, Position]]: ...
+
+    def adopt(
+        self,
+        wanted: Filter,
+        height: int,
+        entries: Iterable[tuple[Key, Entry]],
+        ids: Iterable[tuple[str, Position]],
+    ) -> None:
+        """Take in a snapshot, and the wider filter that it allows: all of that or, after a failure, none."""
+
+    def set_filter(self, wanted: Filter) -> None:
+        """Change the filter, and delete the state that it does not hold."""
+
 
 VOTE_HORIZON = 1024
 """A vote on a block further ahead than this is dropped. The peer asks for it again when it gets there."""
 
 
-class SparsePeer(Workbench):
-    AFTER: ClassVar[Mapping[str, str]] = {**Workbench.AFTER, "read_store": "vote"}
+class SparsePeer(PipelineFront):
+    AFTER: ClassVar[Mapping[str, str]] = {**PipelineFront.AFTER, "read_store": "vote"}
     store: PeerDisk
 
     def __init__(self, disk: PeerDisk, codec: Codec, window: int = DEFAULT_WINDOW) -> None:
@@ -49,7 +138,6 @@ class SparsePeer(Workbench):
         """For each open block, the peer's own slots whose outcome is not on disk."""
         self.tombstones: dict[int, dict[Key, Entry]] = {}
         """For each open block, its deletes. The disk keeps no trace of them, and a cause names who won."""
-        self.queue: deque[Position] = deque()
         self.tallies: dict[int, Tally] = {}
         self.ballots: dict[Position, Ballot] = {}
         self.decidable: SortedSet[Position] = SortedSet()
@@ -109,16 +197,9 @@ class SparsePeer(Workbench):
 
     # The extractor
 
-    def can_extract(self) -> bool:
-        return bool(self.queue) and self.has_room()
-
-    def extract(self) -> None:
-        """Add the next matching transaction to the graph, by the keys that this peer holds."""
-        if not self.can_extract():
-            raise StepError("there is no transaction to extract, or no room for it")
-        number, slot = position = self.queue.popleft()
-        share = share_of(self.blocks[number].transactions[slot], self.filter)
-        self.graph.add(position, footprint_of(share, self.codec))
+    def transaction_at(self, position: Position) -> Transaction:
+        """ShareAt: a transaction enters the graph by the keys that this peer holds, and no others."""
+        return share_of(self.blocks[position.block].transactions[position.slot], self.filter)
 
     # The workers
 
@@ -262,3 +343,60 @@ class SparsePeer(Workbench):
             outcome.verdict.code if outcome else None if slot in deferred else Code.NOT_VALIDATED
             for slot, outcome in enumerate(outcomes)
         ]
+
+
+# The state as of a height
+
+Entries: TypeAlias = Iterable[tuple[Key, Entry]]
+
+
+def written_below(height: int, entries: Entries) -> Iterator[tuple[Key, Entry]]:
+    """WrittenBy: the entries that were written before a height, and are neither deleted nor expired there."""
+    for key, entry in entries:
+        if entry.version and entry.version.block < height and entry.seen_from(height).value:
+            yield key, entry
+
+
+def require_held(disk: PeerDisk, contracts: Filter, height: int) -> None:
+    """Asked after a read too, since the peer may have given the contracts up in the middle of it."""
+    standing = disk.standing
+    if not standing.can_tell(contracts, height):
+        raise StepError(
+            f"the peer cannot tell the state of {contracts} at height {height}: it holds {standing.filter}, "
+            f"wholly decided from height {standing.base} to {standing.decided}"
+        )
+
+
+def filter_for(namespace: str) -> Filter:
+    return NOTHING if namespace in SHARED else Filter.of(namespace)
+
+
+class PeerState:
+    """StateAsOf: one peer's state at a wholly decided height, by default its last. Commits go on meanwhile.
+
+    Endorsers and queries read this. The newest state would not do: past a deferred transaction it shows
+    later writes without the earlier ones, which no Fabric peer ever does.
+    """
+
+    def __init__(self, disk: PeerDisk, height: int | None = None) -> None:
+        self.disk = disk
+        self.height = disk.standing.decided if height is None else height
+
+    def get(self, key: Key) -> Entry:
+        found = dict(written_below(self.height, [(key, self.disk.get(key))])) or self.replaced(key.namespace)
+        require_held(self.disk, filter_for(key.namespace), self.height)
+        return found.get(key, ABSENT)
+
+    def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
+        namespace = keys.start.namespace
+        found = dict(written_below(self.height, self.disk.scan(keys)))
+        found |= {key: entry for key, entry in self.replaced(namespace).items() if keys.start <= key < keys.end}
+        require_held(self.disk, filter_for(namespace), self.height)
+        return ((key, found[key]) for key in sorted(found))
+
+    def replaced(self, namespace: str) -> dict[Key, Entry]:
+        return dict(written_below(self.height, self.disk.replaced(namespace, self.height)))
+
+    def first_use(self, tx_id: str) -> Position | None:
+        position = self.disk.first_use(tx_id)
+        return position if position and position.block < self.height else None

@@ -6,30 +6,11 @@ first to the second, and a reader who looks in that order needs no lock.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
 
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Entry, Key, Position
-from eovkit.sparse.disk import PeerDisk
 from eovkit.sparse.filters import Filter
-
-Entries: TypeAlias = Iterable[tuple[Key, Entry]]
-
-
-def written_below(height: int, entries: Entries) -> Iterator[tuple[Key, Entry]]:
-    for key, entry in entries:
-        if entry.version and entry.version.block < height and entry.seen_from(height).value:
-            yield key, entry
-
-
-def require_held(disk: PeerDisk, contracts: Filter, height: int) -> None:
-    """Asked after a read too, since the peer may have given the contracts up in the middle of it."""
-    standing = disk.standing
-    if not standing.can_tell(contracts, height):
-        raise StepError(
-            f"the peer cannot tell the state of {contracts} at height {height}: it holds {standing.filter}, "
-            f"wholly decided from height {standing.base} to {standing.decided}"
-        )
+from eovkit.sparse.peer import Entries, PeerDisk, require_held, written_below
 
 
 class Snapshot:

@@ -12,7 +12,7 @@ from eovkit.ledger.policy import Unusable
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.transaction import Transaction
 from eovkit.ledger.verdict import Duplicate, Phantom, StaleRead, UnmetPolicy, Verdict
-from eovkit.sparse.filters import Filter, Label
+from eovkit.sparse.filters import Filter, Label, share_of
 from eovkit.validation.rules import (
     Credentials,
     Failure,
@@ -57,16 +57,6 @@ class Ballot(Struct, frozen=True):
     repolicied: tuple[Key, ...]
     writes: Failure | None = None
     """Why its writes cannot be applied, should all the votes pass it."""
-
-
-def share_of(transaction: Transaction, own: Filter) -> Transaction:
-    """The transaction without the keys that other peers hold."""
-    return replace(
-        transaction,
-        reads=tuple([read for read in transaction.reads if own.holds(read.namespace)]),
-        writes={key: value for key, value in transaction.writes.items() if own.holds(key.namespace)},
-        policies={key: policy for key, policy in transaction.policies.items() if own.holds(key.namespace)},
-    )
 
 
 def vote_on(transaction: Transaction, blank: Vote, own: Filter, credentials: Credentials, view: View) -> Vote:

@@ -1,4 +1,4 @@
-"""A sparse peer's disk, on any table. Implements sparse.disk.PeerDisk.
+"""A sparse peer's disk, on any table. Implements sparse.peer.PeerDisk.
 
 Format 1. Values are MessagePack. In a key, a name is in hex and ends in "/", and a number is 8 bytes.
 
@@ -24,8 +24,8 @@ from eovkit.ledger.errors import InputError, StepError
 from eovkit.ledger.state import ABSENT, Entry, Key, KeyRange, Position
 from eovkit.ledger.transaction import Transaction
 from eovkit.ledger.verdict import Verdict
-from eovkit.sparse.disk import Batch, Outcome, Standing
 from eovkit.sparse.filters import NOTHING, Excerpt, Filter, Label
+from eovkit.sparse.peer import Batch, Outcome, Standing
 from eovkit.sparse.votes import Vote
 from eovkit.storage.tables import Table
 

@@ -12,10 +12,9 @@ from eovkit.faults.overriding import Right, faults_in, overriding
 from eovkit.faults.seeded import Fault, Origin
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.verdict import Phantom, StaleRead
-from eovkit.sparse.deferral import Organisation
-from eovkit.sparse.disk import PeerDisk
+from eovkit.sparse.deferral import Organisation, OrganisationState
 from eovkit.sparse.filters import Filter
-from eovkit.sparse.queries import OrganisationState, PeerState
+from eovkit.sparse.peer import PeerDisk, PeerState
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.sparse.votes import Tally, Vote, placed
 

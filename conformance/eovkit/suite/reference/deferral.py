@@ -19,7 +19,7 @@ from eovkit.ledger.transaction import Block, RangeRead
 from eovkit.sparse import filters as directory
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import excerpt_of
-from eovkit.sparse.queries import PeerState
+from eovkit.sparse.peer import PeerState
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.sparse.votes import Vote
 from eovkit.storage.sparse_store import SparseStore

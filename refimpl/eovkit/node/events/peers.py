@@ -10,9 +10,8 @@ from eovkit.ledger.verdict import BlockOutcome, PolicyJustChanged, UndefinedCont
 from eovkit.node.events import describing
 from eovkit.node.events import peer_events as events
 from eovkit.node.events.log import EventLog
-from eovkit.sparse.disk import Batch
 from eovkit.sparse.filters import Excerpt
-from eovkit.sparse.peer import SparsePeer
+from eovkit.sparse.peer import Batch, SparsePeer
 from eovkit.sparse.votes import Ballot, Vote, place_of
 from eovkit.validation.pipeline import Job, Pipeline
 

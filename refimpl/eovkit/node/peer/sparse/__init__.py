@@ -19,8 +19,7 @@ from eovkit.node.rpc import Refusal
 from eovkit.node.settings import PeerSettings, Sparse
 from eovkit.sparse.blocks import Tip
 from eovkit.sparse.filters import Filter, excerpt_of
-from eovkit.sparse.peer import SparsePeer
-from eovkit.sparse.queries import PeerState
+from eovkit.sparse.peer import PeerState, SparsePeer
 from eovkit.storage.part_store import PartStore
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import LevelDbTable

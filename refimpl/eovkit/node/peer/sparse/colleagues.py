@@ -14,8 +14,8 @@ from eovkit.node.peer.sparse.committer import SparseCommitter
 from eovkit.node.process import Node
 from eovkit.node.rpc import Refusal
 from eovkit.node.settings import Address, PeerSettings
-from eovkit.sparse.disk import Standing
 from eovkit.sparse.filters import NOTHING, Filter
+from eovkit.sparse.peer import Standing
 from eovkit.sparse.votes import Vote
 
 MAX_VOTES = 1000

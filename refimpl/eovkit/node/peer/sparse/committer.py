@@ -11,9 +11,8 @@ from threading import Condition
 from eovkit.drivers.engines import LOOKAHEAD
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.ledger.state import Position
-from eovkit.sparse.disk import PeerDisk
 from eovkit.sparse.filters import Excerpt
-from eovkit.sparse.peer import SparsePeer
+from eovkit.sparse.peer import PeerDisk, SparsePeer
 from eovkit.sparse.votes import Vote
 from eovkit.storage.part_store import PartStore
 from eovkit.validation.pipeline import Job
