@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.state import Key, Position, StateStore
-from eovkit.ledger.transaction import RangeRead, Read, Transaction
+from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.validation.dependencies import Conflict, DependencyGraph, Edge, Footprint
 from eovkit.validation.pipeline import DEFAULT_WINDOW, Pipeline
 
@@ -30,16 +30,13 @@ class Rewired(Pipeline):
     def rewire(self, edges: set[Edge]) -> set[Edge]:
         return edges
 
-    def transaction(self, position: Position) -> Transaction:
-        return self.inbox[position.block].transactions[position.slot]
-
     def older_versions(self, edge: Edge, *kinds: type) -> list[Position | None]:
         """The versions from before the earlier transaction's writes that the later one saw."""
         seen = [
             version
-            for read in self.transaction(edge.later).reads
+            for read in self.transaction_at(edge.later).reads
             if isinstance(read, kinds)
-            for key in self.transaction(edge.earlier).written
+            for key in self.transaction_at(edge.earlier).written
             for version in versions_seen(read, key)
         ]
         return [version for version in seen if version is None or version < edge.earlier]
@@ -77,10 +74,10 @@ class PrByCreateOrDelete(Rewired):
         return {edge for edge in edges if edge.kind != "pr" or self.creates_or_deletes(edge)}
 
     def creates_or_deletes(self, edge: Edge) -> bool:
-        scans = [read for read in self.transaction(edge.later).reads if isinstance(read, RangeRead)]
+        scans = [read for read in self.transaction_at(edge.later).reads if isinstance(read, RangeRead)]
         return any(
             bool(value) != bool((self.dirty.get(key) or self.store.get(key)).value)
-            for key, value in self.transaction(edge.earlier).writes.items()
+            for key, value in self.transaction_at(edge.earlier).writes.items()
             if any(versions_seen(scan, key) for scan in scans)
         )
 
@@ -93,8 +90,10 @@ class RangesWithoutGaps(Rewired):
         return {edge for edge in edges if edge.kind != "pw"} | returned
 
     def was_returned(self, edge: Edge) -> bool:
-        scans = [read for read in self.transaction(edge.earlier).reads if isinstance(read, RangeRead)]
-        return any(any(versions_seen(scan, key)) for scan in scans for key in self.transaction(edge.later).written)
+        scans = [read for read in self.transaction_at(edge.earlier).reads if isinstance(read, RangeRead)]
+        return any(
+            any(versions_seen(scan, key)) for scan in scans for key in self.transaction_at(edge.later).written
+        )
 
 
 class LastWriterOnly(Rewired):

@@ -1,4 +1,8 @@
-"""What orderers keep and exchange. Only a TreeRoot looks inside a transaction."""
+"""Envelopes, blocks, and how the first are cut into the second. This is the twin of spec/ordering/Blocks.tla.
+
+An orderer does not judge transactions. To it each is an *envelope*: bytes with a size. Only an
+envelope that changes the channel's configuration means more, since it can change the orderers.
+"""
 
 from collections.abc import Callable
 from typing import Literal, Protocol, TypeAlias
@@ -7,6 +11,8 @@ from msgspec import Struct
 
 
 class BatchSize(Struct, frozen=True):
+    """A block holds at most `max_count` envelopes and `preferred_bytes`. One alone may have `absolute_bytes`."""
+
     max_count: int
     preferred_bytes: int
     absolute_bytes: int
@@ -30,6 +36,8 @@ class Envelope(Struct, frozen=True):
 
 
 class CutBlock(Struct, frozen=True):
+    """A block names the hash of the one before it, so the last hash vouches for the whole chain."""
+
     number: int
     previous_hash: bytes
     envelopes: tuple[Envelope, ...]
@@ -46,6 +54,8 @@ TreeRoot: TypeAlias = Callable[[tuple[Envelope, ...]], bytes]
 
 
 class LogEntry(Struct, frozen=True):
+    """One place in Raft's log. Raft replicates whole blocks, not single envelopes."""
+
     term: int
     block: CutBlock | None
     """None in a new leader's first entry."""
@@ -133,7 +143,7 @@ class Cutter:
         self._pending_bytes = 0
 
     def add(self, envelope: Envelope, limits: BatchSize) -> list[Batch]:
-        """The batches that one more envelope completes.
+        """Batched: the batches that one more envelope completes.
 
         A config, or an envelope above the preferred size, flushes the batch and goes alone.
         """

@@ -1,4 +1,12 @@
-"""What is Fabric's own in an orderer: cutting blocks on top of Raft, and storing those that commit."""
+"""Fabric's ordering service. This is the twin of spec/ordering/Ordering.tla, in the same order.
+
+The orderers elect a leader. It cuts clients' envelopes into blocks, and Raft replicates each block
+as one log entry. Every orderer stores the blocks that commit, so all hold the same chain.
+
+Each action of the spec is a method of `Orderer`. There is no clock or network here: a driver says
+when a timeout fires, and carries the messages that the methods return. It may lose, repeat or
+reorder them. An action whose guard is false raises StepError.
+"""
 
 from eovkit.ledger.errors import StepError
 from eovkit.ordering.blocks import (
@@ -45,13 +53,17 @@ class Orderer(RaftNode):
     # Elections
 
     def timeout(self) -> None:
-        """Ask whether it could win, before disturbing the term."""
+        """Timeout: a consenter that hears from no leader asks whether it could win.
+
+        This *pre-vote* changes no term, so a node that was cut off cannot unseat a working leader.
+        """
         require(
             self.role != "leader" and self.name in self.members, "only a consenter that does not lead times out"
         )
         self.role, self.leader, self.votes = "precandidate", None, {self.name}
 
     def request_vote(self, peer: str) -> Message:
+        """RequestVote: ask a peer for a pre-vote or a vote, and tell it where this node's log ends."""
         require(self.role in ("precandidate", "candidate"), "it does not stand for election")
         require(peer in self.members and peer not in self.votes, f"it needs no vote from {peer}")
         log, early = self.log, self.role == "precandidate"
@@ -62,6 +74,7 @@ class Orderer(RaftNode):
         return self.role == "precandidate" and self.is_quorum(self.votes)
 
     def campaign(self) -> None:
+        """Campaign: with a majority of pre-votes, start a new term and vote for itself."""
         require(self.can_campaign(), "it has no majority of pre-votes")
         self.log.term, self.log.vote = self.log.term + 1, self.name
         self.role, self.votes = "candidate", {self.name}
@@ -71,13 +84,14 @@ class Orderer(RaftNode):
         return self.role == "candidate" and self.is_quorum(self.votes)
 
     def lead(self) -> None:
+        """Lead: with a majority of votes, lead. No other node can have one in this term."""
         require(self.can_lead(), "it has no majority of votes")
         self.role, self.leader, self.votes = "leader", self.name, set()
         self.log.write(self.log.last_index, self.first_entries())
         self.log.save()
 
     def first_entries(self) -> list[LogEntry]:
-        """Older entries can only commit behind one of the leader's own term, so it adds an empty one."""
+        """FirstEntries: older entries commit only behind one of the leader's own term, so it adds an empty one."""
         return [LogEntry(self.log.term, None)]
 
     # Cutting blocks
@@ -86,18 +100,20 @@ class Orderer(RaftNode):
         return self.role == "leader" and self.tip is None and self.may_cut()
 
     def may_cut(self) -> bool:
+        """MayCut: every block in its log is stored."""
         return self.applied == self.log.last_index
 
     def start_cutting(self) -> None:
-        """A leader waits until its whole log is stored, to know which block is last.
+        """StartCutting: a leader waits until its whole log is stored, to know which block is last.
 
-        It does so when elected, and again after each config block.
+        It does so when elected, and again after each config block. Otherwise it could cut a second block
+        with the number of one that its predecessor left in the log.
         """
         require(self.can_start_cutting(), "it is not a leader that waits with its whole log stored")
         self.tip = self.disk.block(self.disk.last_number).block
 
     def _propose(self, batch: Batch) -> None:
-        """Each block names the hash of the one before, which need not be committed yet."""
+        """Proposing: each block names the hash of the one before, which need not be committed yet."""
         assert self.tip, "only a leader that may cut has a batch"
         # No block is cut while a config is in flight, so the committed settings are those in force.
         root = self.tree_root(batch) if self.tree_root and self.log.committed.settings.sparse_blocks else b""
@@ -109,7 +125,7 @@ class Orderer(RaftNode):
         return self.tip is None or self.tip.number - self.disk.last_number >= self.max_unstored
 
     def refusal(self, envelope: Envelope) -> str:
-        """Why it cannot take or forward an envelope now, if it cannot."""
+        """Takes: why it cannot take or forward an envelope now, or "" if it can."""
         limit = self.log.committed.settings.batch_size.absolute_bytes
         if envelope.size > limit:
             return f"the envelope has {envelope.size} bytes, and the limit is {limit}"
@@ -129,7 +145,7 @@ class Orderer(RaftNode):
         return ""
 
     def submit(self, envelope: Envelope) -> Message | None:
-        """Take a client's envelope, or forward it to the leader. That is no promise that it will be ordered."""
+        """Submit: take a client's envelope, or forward it to the leader. It may still be lost."""
         refusal = self.refusal(envelope)
         require(not refusal, refusal)
         if self.role != "leader":
@@ -140,9 +156,11 @@ class Orderer(RaftNode):
         return None
 
     def timer_runs(self) -> bool:
+        """TimerRuns: the batch timer runs for as long as an envelope waits for its block."""
         return bool(self.cutter.pending)
 
     def cut_on_timeout(self) -> None:
+        """CutOnTimeout: the timer fires, and the leader cuts a block that is not full."""
         require(self.timer_runs(), "nothing is pending")
         self._propose(self.cutter.cut())
         self.log.save()
@@ -150,7 +168,7 @@ class Orderer(RaftNode):
     # Replication
 
     def replicate(self, peer: str) -> Message:
-        """A follower's next entries, if any, or the snapshot that replaced them."""
+        """Replicate: a follower's next entries, if any, or the snapshot that replaced them."""
         require(self.role == "leader" and peer in self.members and peer != self.name, f"it does not lead {peer}")
         log = self.log
         after = max(self._progress_of(peer).next - 1, 0)
@@ -160,7 +178,7 @@ class Orderer(RaftNode):
         return Message("Append", self.name, peer, log.term, after, log.term_at(after), log.commit, entries)
 
     def may_commit(self, index: int) -> bool:
-        """An older term's entry may still be overwritten, however many nodes hold it."""
+        """MayCommit: an older term's entry may still be overwritten, however many nodes hold it."""
         return self.log.term_at(index) == self.log.term
 
     def committable(self) -> int | None:
@@ -172,7 +190,7 @@ class Orderer(RaftNode):
         return None
 
     def advance_commit(self) -> None:
-        """Commit what a majority holds. If that removes the leader, it steps down."""
+        """AdvanceCommit: commit what a majority holds. If that removes the leader, it steps down."""
         index = self.committable()
         require(index, "no majority holds a new entry of this term")
         self.log.commit_to(index or 0)
@@ -182,6 +200,7 @@ class Orderer(RaftNode):
         self.log.save()
 
     def receive(self, message: Message) -> Message | None:
+        """Receive: Raft's own messages are answered in raft_node.py. A forwarded envelope is Fabric's."""
         if message.kind != "Forward":
             return super().receive(message)
         # A forwarded envelope that the node cannot take now is lost.
@@ -195,19 +214,19 @@ class Orderer(RaftNode):
         return self.applied < self.log.commit
 
     def write_block(self) -> None:
-        """Store the block of the next committed entry."""
+        """WriteBlock: store the block of the next committed entry. Only now may a peer be given it."""
         require(self.can_write_block(), "no committed entry waits")
         if block := self.log.entry(self.applied + 1).block:
             self.store(StoredBlock(block, self.applied + 1))
         self.applied += 1
 
     def store(self, stored: StoredBlock) -> None:
-        """A block may come twice, after a restart or from a peer, and is stored once."""
+        """Stored: a block may come twice, after a restart or from a peer, and is stored once."""
         if stored.block.number == self.disk.last_number + 1:
             self.disk.append_block(stored)
 
     def compact(self) -> None:
-        """Replace the entries whose blocks are stored by a snapshot."""
+        """Compact: replace the entries whose blocks are stored by a snapshot."""
         require(self.applied > self.log.snapshot.index, "it has stored nothing since its snapshot")
         self.log.compact(self.applied)
         self.log.save()
@@ -216,7 +235,7 @@ class Orderer(RaftNode):
         return self.disk.last_number >= self.wanted
 
     def catch_up(self, fetched: StoredBlock) -> None:
-        """Behind the leader's snapshot, take a block from a peer's block store."""
+        """CatchUp: behind the leader's snapshot, take a block from another orderer's block store."""
         require(not self.is_caught_up(), "it wants no block")
         last, block = self.disk.block(self.disk.last_number).block, fetched.block
         strays = block.number == last.number + 1 and block.previous_hash != self.block_hash(last)

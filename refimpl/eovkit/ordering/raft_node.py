@@ -1,4 +1,12 @@
-"""Raft's durable state: the term, the vote, the commit index and the entries after a snapshot."""
+"""One orderer's Raft state, and how it answers each message. This is the twin of spec/ordering/RaftNode.tla.
+
+Raft keeps one log the same on several nodes. Time is cut into numbered *terms*, each with at most one
+leader. The leader appends entries and copies them to the others, and an entry is *committed* once a
+majority has it. A node votes only for a candidate whose log is at least as new as its own, so every
+later leader has every committed entry.
+
+This file is what a node does when it is spoken to. What it does of its own accord is in orderer.py.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
@@ -8,7 +16,11 @@ from eovkit.ordering.blocks import Change, Disk, Kind, LogEntry, Message, Snapsh
 
 
 class RaftLog:
-    """Changes gather in memory, and `save` writes them as one, before any message tells of them."""
+    """What survives a restart: the term, the vote, the commit index, a snapshot and the entries after it.
+
+    Indexes count from 1. Changes gather in memory, and `save` writes them as one, before any message
+    tells of them.
+    """
 
     def __init__(self, disk: Disk) -> None:
         self.disk = disk
@@ -45,9 +57,11 @@ class RaftLog:
         return self.snapshot.term if index == self.snapshot.index else self.entry(index).term
 
     def holds(self, index: int, term: int) -> bool:
+        """Holds: whether it has this entry. Two logs that agree on an entry's term agree on all before it."""
         return index <= self.last_index and self.term_at(index) == term
 
     def snapshot_at(self, index: int) -> Snapshot:
+        """SnapshotAt: what the log up to an index comes to."""
         return reduce(Snapshot.including, self.between(self.snapshot.index, index), self.snapshot)
 
     def write(self, after: int, entries: Sequence[LogEntry]) -> None:
@@ -77,6 +91,8 @@ class RaftLog:
 
 
 class Progress(NamedTuple):
+    """A leader's view of a follower: the next entry to send it, and the last that it is known to have."""
+
     next: int
     match: int
 
@@ -87,7 +103,7 @@ class RaftNode:
         self.restart()
 
     def restart(self) -> None:
-        """Forget all that is not on disk."""
+        """Restart: forget all that is not on disk."""
         self.log = RaftLog(self.disk)
         self.applied = self.log.snapshot.index
         self.wanted = 0
@@ -95,6 +111,7 @@ class RaftNode:
         self._follow(self.log.term, None)
 
     def _follow(self, term: int, leader: str | None) -> None:
+        """Following: become a follower. A node has one vote in each term, so a new term frees it."""
         if term != self.log.term:
             self.log.term, self.log.vote = term, None
         self.role: Literal["follower", "precandidate", "candidate", "leader"] = "follower"
@@ -104,7 +121,10 @@ class RaftNode:
 
     @property
     def members(self) -> tuple[str, ...]:
-        """A change of consenters counts once it is committed."""
+        """Members: the consenters, which are the orderers that vote. A change counts once it is committed.
+
+        Only one is added or removed at a time, so an old majority and a new one always share a node.
+        """
         return self.log.committed.settings.consenters
 
     def is_quorum(self, some: Iterable[str]) -> bool:
@@ -116,6 +136,7 @@ class RaftNode:
     # Answers to messages
 
     def receive(self, message: Message) -> Message | None:
+        """Answer: take a message and reply, if at all. What it promises is on disk before the reply goes."""
         reply = self._answer(message)
         self.log.save()
         return reply
@@ -153,13 +174,16 @@ class RaftNode:
         return Message(kind, self.name, to.sender, self.log.term if kind == "Outdated" else to.term, index)
 
     def _is_up_to_date(self, request: Message) -> bool:
+        """IsUpToDate: the candidate's log ends in a later term than ours, or in the same and is no shorter."""
         last = self.log.last_index
         return (request.log_term, request.index) >= (self.log.term_at(last), last)
 
     def connects(self, append: Message) -> bool:
+        """Connects: it has the entry that the new ones follow, so its log equals the leader's up to there."""
         return self.log.holds(append.index, append.log_term)
 
     def _on_append(self, append: Message) -> Message:
+        """OnAppend: take the leader's entries. Either reply names the entry after which it should go on."""
         log, last = self.log, append.index + len(append.entries)
         if append.index < log.commit:
             return self._reply(append, "Accepted", log.commit)
@@ -172,10 +196,11 @@ class RaftNode:
         return self._reply(append, "Accepted", last)
 
     def may_install(self, snapshot: Snapshot) -> bool:
-        """Not before it has the blocks. It would give up its log, and count for a majority, without them."""
+        """MayInstall: not before it has the blocks, or it would count for a majority without them."""
         return self.disk.last_number >= snapshot.height
 
     def _on_snapshot(self, message: Message) -> Message | None:
+        """OnSnapshot: the leader has dropped the entries that this node lacks. It fetches their blocks first."""
         log, snapshot = self.log, message.snapshot
         if snapshot and snapshot.index > log.commit:
             if log.holds(snapshot.index, snapshot.term):

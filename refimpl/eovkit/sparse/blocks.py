@@ -1,7 +1,10 @@
-"""A block cut down to the transactions that match a filter, and how a peer checks one (SparseBlock.tla).
+"""A block cut down to the transactions that match a filter, and how a peer checks one.
 
-The data hash joins two trees: one over the labels, which are all sent, and one over the bodies, of
-which a proof stands in for the hidden.
+This is the twin of spec/sparse-block/SparseBlock.tla. Orderers sign a block's header, which holds a
+hash of its data. A peer that gets only some transactions must still be sure that they are the
+orderers', and that none of its own was left out. So the data hash joins two Merkle trees. One is
+over the labels, which are all sent, and say which transactions match. The other is over the
+transactions' bodies, and a proof stands in for those that are hidden.
 """
 
 from collections.abc import Mapping, Sequence
@@ -84,16 +87,18 @@ def check_place(header: Header, tip: Tip) -> None:
 
 
 def links_to(header: Header, tip: Tip) -> bool:
+    """LinksTo: the header names the hash of the peer's last one."""
     return header.previous_hash == tip.last_hash
 
 
 def check_signed(block: SparseBlock, reader: Reader) -> None:
+    """IsSigned: the orderers vouch for the header, and through its data hash for all the rest."""
     if problem := reader.signature_problem(block.header, block.signatures):
         raise RejectedBlock(block.header.number, "signature", problem)
 
 
 def check_selection(block: SparseBlock, wanted: Filter) -> None:
-    """The labels say which bodies must be there."""
+    """HoldsWhatMatches: the labels say which bodies must be there, so a sender cannot withhold one."""
     number, matching = block.header.number, matching_slots(block.labels, wanted)
     if block.applied != wanted:
         raise RejectedBlock(number, "selection", f"it was made for another filter than this peer's ({wanted})")
@@ -105,6 +110,7 @@ def check_selection(block: SparseBlock, wanted: Filter) -> None:
 
 
 def check_root(block: SparseBlock) -> None:
+    """ProofFits and ProvenDataHash: the labels, the bodies and the proof must hash to what was signed."""
     header, count = block.header, len(block.labels)
     if len(block.proof) != (needed := len(hidden_subtrees(count, block.bodies))):
         raise RejectedBlock(header.number, "proof", f"its proof has {len(block.proof)} hashes, and needs {needed}")
@@ -124,6 +130,7 @@ def matching_slots(labels: Sequence[Label], wanted: Filter) -> set[int]:
 def sparse_block_for(
     header: Header, signatures: bytes, labels: Sequence[Label], bodies: Sequence[bytes], wanted: Filter
 ) -> SparseBlock:
+    """SparseBlockFor: every label, the matching bodies, and a proof for the others."""
     shown = {slot: bodies[slot] for slot in sorted(slots_to_send(labels, wanted))}
     return SparseBlock(header, signatures, wanted, tuple(labels), shown, proof_for(bodies, shown))
 
@@ -137,6 +144,7 @@ def data_hash(labels: Sequence[Label], bodies: Sequence[bytes]) -> bytes:
 
 
 def join_roots(of_labels: bytes, of_bodies: bytes) -> bytes:
+    """DataHash: one hash over both trees."""
     return node_hash(of_labels, of_bodies)
 
 

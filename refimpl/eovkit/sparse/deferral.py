@@ -1,7 +1,12 @@
-"""The sparse peers of one organisation: how they add up to a full peer, and hand contracts to each other.
+"""The sparse peers of one organisation, which together are one full peer.
 
-The caller is their network. To split a peer is to `adopt` on a new one and then `release` on the
-old; to merge two is to `adopt` on one, and `release` and `retire` the other.
+This is the twin of spec/commit/Deferral.tla. The actions that one peer takes alone are in peer.py.
+Here are those that take several: who hears a vote, how a lost one is sent again, and how the peers'
+disks add up to a full peer's ledger. The caller is their network.
+
+Peers can also hand contracts to each other, as in Snapshots.tla. To split a peer is to `adopt` on a
+new one and then `release` on the old. To merge two is to `adopt` on one, and `release` and `retire`
+the other.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,6 +25,7 @@ from eovkit.validation.indexes import net_updates
 
 
 def newest_whole_height(standings: Sequence[Standing]) -> int:
+    """The last height at which every contract has a peer that can tell its state."""
     heights = sorted({standing.decided for standing in standings}, reverse=True)
     for height in heights:
         if union(one.filter for one in standings if one.can_tell(NOTHING, height)) >= EVERYTHING:
@@ -62,10 +68,12 @@ class Organisation:
         self.require_cover()
 
     def require_cover(self) -> None:
+        """A transaction that names a contract which no peer covers would wait for ever."""
         if (uncovered := EVERYTHING - union(peer.filter for peer in self.peers.values())) != NOTHING:
             raise StepError(f"no peer's filter covers {uncovered}")
 
     def restart(self, name: str) -> None:
+        """Recover: a peer crashes, and starts again from its disk."""
         self.peers[name] = self.start(self.peers[name].store)
 
     # Votes
@@ -74,7 +82,7 @@ class Organisation:
         return [name for name, peer in self.peers.items() if name != voter and peer.filter.matches(audience)]
 
     def answers(self, asker: str, voter: str) -> list[Vote]:
-        """The votes that one peer sends again when another asks for all that it lacks."""
+        """Resend: the votes that one peer sends again when another asks for all that it lacks."""
         asked = self.peers[asker].questions().items()
         answers = ((self.vote_of(voter, position), lacking) for position, lacking in asked)
         return [vote for vote, lacking in answers if vote and vote.contracts & lacking]
@@ -95,7 +103,7 @@ class Organisation:
         return OrganisationState({name: peer.store for name, peer in self.peers.items()}, height)
 
     def assemble(self, block: Block) -> BlockOutcome:
-        """What a full peer would record for a block, from the peers' disks. Its commit hash follows from this."""
+        """Assemble: what a full peer would record for a block, from the peers' disks."""
         if block.number >= self.decided:
             raise StepError(f"block {block.number} is not wholly decided")
         slots = enumerate(block.transactions)

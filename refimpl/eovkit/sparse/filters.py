@@ -1,4 +1,9 @@
-"""Which contracts a transaction names, and which peers it therefore concerns (Filters.tla)."""
+"""Which contracts a transaction names, and so which sparse peers it concerns.
+
+This is the twin of spec/commit/Filters.tla. A sparse peer keeps the state of only the contracts in
+its *filter*, and gets only the transactions that name one of them. Of all others it gets a *label*,
+with the id and the contracts, since an id counts as used whoever's contract used it.
+"""
 
 from collections.abc import Iterable, Mapping
 from functools import reduce
@@ -29,6 +34,7 @@ class Filter(Struct, frozen=True):
         return Filter(frozenset(contracts) - {LIFECYCLE})
 
     def covers(self, contract: str) -> bool:
+        """Covered: whether a peer with this filter votes on a contract. All vote on changes to the definitions."""
         return contract == LIFECYCLE or (contract in self.names) != self.inverted
 
     def matches(self, contracts: Iterable[str]) -> bool:
@@ -87,7 +93,7 @@ def label_of(transaction: Transaction) -> Label:
 
 
 def contracts_of(transaction: Transaction) -> frozenset[str]:
-    """The contract invoked, and any other that is read or written.
+    """ContractsOf: the contract invoked, and any other that is read or written.
 
     To change what all peers share is to name _lifecycle, which every filter covers. To read it is not.
     """
@@ -101,14 +107,14 @@ def contracts_of(transaction: Transaction) -> frozenset[str]:
 
 
 def excerpt_of(block: Block, wanted: Filter) -> Excerpt:
-    """Apply a filter to a full block."""
+    """ExcerptOf: apply a filter to a full block."""
     labels = tuple(map(label_of, block.transactions))
     slots = [slot for slot, label in enumerate(labels) if wanted.matches(label.contracts)]
     return Excerpt(block.number, labels, {slot: block.transactions[slot] for slot in slots})
 
 
 def share_of(transaction: Transaction, own: Filter) -> Transaction:
-    """The transaction without the keys that other peers hold."""
+    """ShareOf: the transaction without the keys that other peers hold."""
     return replace(
         transaction,
         reads=tuple([read for read in transaction.reads if own.holds(read.namespace)]),
@@ -121,7 +127,7 @@ Directory: TypeAlias = Mapping[str, Filter]
 
 
 def directory_of(listed: Mapping[str, Iterable[str]], catch_all: str) -> dict[str, Filter]:
-    """Each peer gets the contracts that it lists, and one also gets every name that nobody lists.
+    """FilterOf, in Deferral.tla: each peer gets the contracts that it lists, and one also gets all the rest.
 
     A transaction may name any contract, defined or not, and would otherwise wait for ever for its vote.
     """

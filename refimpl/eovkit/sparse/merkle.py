@@ -1,4 +1,9 @@
-"""RFC 6962's Merkle tree, with one proof for any set of its leaves (Merkle.tla)."""
+"""RFC 6962's Merkle tree, with one proof for any set of its leaves.
+
+This is the twin of spec/sparse-block/Merkle.tla. Each node is the hash of its two children, so the
+root vouches for every leaf. To show some leaves and hide the rest is to send the hash of each
+largest subtree that is wholly hidden. From those and the shown leaves, anyone gets the root again.
+"""
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -41,6 +46,7 @@ def hidden_subtrees(count: int, shown: Collection[int]) -> list[range]:
 
 
 def proof_for(items: Sequence[bytes], shown: Collection[int]) -> tuple[bytes, ...]:
+    """MerkleProof: the root of each hidden subtree."""
     return tuple(root_of(items[slots.start : slots.stop]) for slots in hidden_subtrees(len(items), shown))
 
 

@@ -124,6 +124,8 @@ VOTE_HORIZON = 1024
 
 
 class SparsePeer(PipelineFront):
+    """It extracts, claims and reads as the pipeline does. Where that would apply a verdict, it votes."""
+
     AFTER: ClassVar[Mapping[str, str]] = {**PipelineFront.AFTER, "read_store": "vote"}
     store: PeerDisk
 
@@ -146,7 +148,7 @@ class SparsePeer(PipelineFront):
             self.reopen(excerpt)
 
     def reopen(self, excerpt: Excerpt) -> None:
-        """Deferred transactions are voted on afresh: all that would change their keys has waited for them."""
+        """Restarted: deferred transactions are voted on afresh. All that would change their keys has waited."""
         self.open(excerpt)
         for slot in range(len(excerpt.labels)):
             if outcome := self.store.outcome(position := Position(excerpt.number, slot)):
@@ -156,7 +158,7 @@ class SparsePeer(PipelineFront):
     # The network
 
     def deliver(self, excerpt: Excerpt) -> None:
-        """Receive the block that the orderer cut next."""
+        """Deliver: receive this peer's excerpt of the block that the orderer cut next."""
         if excerpt.number != self.expected:
             raise StepError(f"block {excerpt.number} was delivered where block {self.expected} was due")
         matching = {slot for slot, label in enumerate(excerpt.labels) if self.filter.matches(label.contracts)}
@@ -173,13 +175,14 @@ class SparsePeer(PipelineFront):
         self.queue.extend(Position(number, slot) for slot in sorted(excerpt.transactions))
 
     def hear(self, vote: Vote) -> None:
-        """Take a vote, be it early, repeated or too late to matter."""
+        """Hear: take a vote, be it early, repeated or too late to matter."""
         number = vote.position.block
         if self.keeps(vote):
             completed = self.tallies.setdefault(number, Tally()).add(vote)
             self.decidable.update(filter(self.may_decide, (Position(number, slot) for slot in completed)))
 
     def keeps(self, vote: Vote) -> bool:
+        """Keeps: a vote may come before its block, or after the peer is done with that."""
         return vote.position.block in self.blocks or 0 <= vote.position.block - self.expected < VOTE_HORIZON
 
     def questions(self) -> dict[Position, frozenset[str]]:
@@ -219,6 +222,7 @@ class SparsePeer(PipelineFront):
         )
 
     def view_of(self, job: Job) -> View:
+        """ViewAt: the pipeline's view, with the deletes that a partial commit has taken out of the dirty state."""
         view, tombstones = super().view_of(job), self.tombstones[job.position.block]
 
         def current(key: Key) -> Entry:
@@ -227,7 +231,7 @@ class SparsePeer(PipelineFront):
         return replace(view, current=current)
 
     def vote(self, job: Job, ballot: Ballot) -> frozenset[str]:
-        """Cast the vote. Returns the contracts whose peers need to hear it.
+        """Vote: cast the vote. Returns the contracts whose peers need to hear it.
 
         The transaction stays in the graph, and the worker is free for another.
         """
@@ -246,11 +250,11 @@ class SparsePeer(PipelineFront):
     # The committer
 
     def may_decide(self, position: Position) -> bool:
-        """It needs its own vote even where others cover everything: that shows that its edges have cleared."""
+        """Decidable: it needs its own vote even if others cover all. That shows that its edges have cleared."""
         return position in self.ballots and position.slot in self.tallies[position.block].complete
 
     def decide(self, position: Position) -> None:
-        """Add up the votes, publish the writes, and release the transactions that waited."""
+        """Decide: add up the votes, publish the writes, and release the transactions that waited."""
         if position not in self.decidable:
             raise StepError(f"transaction {position} lacks a vote")
         self.decidable.remove(position)
@@ -272,6 +276,7 @@ class SparsePeer(PipelineFront):
         self.graph.remove(position)
 
     def note(self, position: Position, outcome: Outcome) -> None:
+        """Before: keep what an outcome found, for as long as a transaction of its block is undecided."""
         notes = self.notes[position.block]
         for key, entry in outcome.found.items():
             notes.before.setdefault(key, entry)
@@ -283,12 +288,12 @@ class SparsePeer(PipelineFront):
         return self.store.height in self.blocks and self.may_commit(self.store.height)
 
     def may_commit(self, number: int) -> bool:
-        """All that is undecided up to this block waits for another peer, or for a transaction that does."""
+        """MayCommit: all that is undecided up to this block waits for another peer, or for one that does."""
         firsts = [line[0] for line in (self.queue, self.graph.ready, self.decidable) if line]
         return all(position.block > number for position in (*firsts, *self.jobs))
 
     def commit(self) -> Batch:
-        """Store the next block with what is decided so far, and the rest of it as deferred."""
+        """CommitPartly: store the next block with what is decided so far, and the rest of it as deferred."""
         if not self.can_commit():
             raise StepError(f"block {self.store.height} is not ready to commit")
         block = self.blocks[self.store.height]
@@ -301,13 +306,13 @@ class SparsePeer(PipelineFront):
         return bool(self.results) and self.results.peekitem(0)[0].block < self.store.height
 
     def commit_late(self) -> Batch:
-        """Store the deferred transactions that have been decided since."""
+        """CommitLate: store the deferred transactions that have been decided since."""
         if not self.can_commit_late():
             raise StepError("no deferred transaction is decided")
         return self.flush(self.store.height, None)
 
     def flush(self, height: int, block: Excerpt | None) -> Batch:
-        """Nothing in memory changes until the write has succeeded."""
+        """Storing: one atomic write. Nothing in memory changes until it has succeeded."""
         outcomes = {position: self.results[position] for position in self.flushed(height)}
         stored = Counter(position.block for position in outcomes)
         left = {number: len(slots) - stored[number] for number, slots in self.unstored.items() if number < height}
@@ -318,7 +323,7 @@ class SparsePeer(PipelineFront):
         return batch
 
     def flushed(self, height: int) -> list[Position]:
-        """Every result below the height. So none reaches the disk before one that it waited for."""
+        """Flushed: every result below the height. So none reaches the disk before one that it waited for."""
         return list(self.results.irange(maximum=Position(height, -1)))
 
     def clean_up(self, batch: Batch) -> None:

@@ -1,4 +1,9 @@
-"""One verdict, in parts: each peer judges its own contracts, and the votes add up to Fabric's code (Votes.tla)."""
+"""One verdict, in parts. This is the twin of spec/commit/Votes.tla.
+
+Each sparse peer makes the checks of `rules.judge` on its own contracts, and votes. A vote of yes or
+no would not do: Fabric's code is that of the first check to fail, and two peers may each find a
+different failure. So a vote says which check failed, and `verdict_from` picks the first.
+"""
 
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,7 +23,7 @@ from eovkit.validation.rules import (
     Failure,
     View,
     check_form,
-    check_namespace,
+    check_policies,
     check_reads,
     checked_namespaces,
     policy_verdict,
@@ -60,17 +65,14 @@ class Ballot(Struct, frozen=True):
 
 
 def vote_on(transaction: Transaction, blank: Vote, own: Filter, credentials: Credentials, view: View) -> Vote:
-    """Fill in a vote, by the checks of `rules.judge`."""
+    """VoteOn: fill in a vote, by the checks of `rules.judge` on the keys that this peer holds."""
     config = view.config()
     if failure := check_form(transaction, credentials, config, view):
         return replace(blank, form=failure)
 
-    failures = {}
-    for namespace, written in checked_namespaces(transaction).items():
-        if config and own.holds(namespace):
-            failures[namespace] = check_namespace(namespace, written, credentials, config, view)
-    if unmet := {namespace: abridged(failure) for namespace, failure in failures.items() if failure}:
-        return replace(blank, policies=unmet)
+    held = {name: written for name, written in checked_namespaces(transaction).items() if own.holds(name)}
+    if unmet := check_policies(held, credentials, config, view):
+        return replace(blank, policies={namespace: abridged(failure) for namespace, failure in unmet.items()})
 
     places = [place for place, read in enumerate(transaction.reads) if own.holds(read.namespace)]
     if failure := check_reads(share_of(transaction, own), view):
@@ -108,7 +110,7 @@ def place_of(failure: Failure) -> int:
 
 
 def verdict_from(votes: Collection[Vote], ballot: Ballot, first_use: Position | None) -> Verdict:
-    """Add up votes that cover all of a transaction's contracts. The first failure in Fabric's order wins.
+    """CodeFrom: add up votes that cover all of a transaction's contracts. The first failure wins.
 
     `first_use` is an earlier copy of its id in the block that passed the policy stage.
     """
@@ -124,9 +126,10 @@ def verdict_from(votes: Collection[Vote], ballot: Ballot, first_use: Position | 
 
 
 class Tally:
-    """Votes may come before the block does.
+    """The votes heard on one block: the spec's `heard`. They may come before the block does.
 
     A slot is complete once the votes cover its contracts, and those of every earlier copy of its id.
+    The copies matter because the first that passes the policy stage makes the others duplicates.
     """
 
     def __init__(self) -> None:

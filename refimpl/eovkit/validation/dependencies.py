@@ -1,4 +1,18 @@
-"""What judging a transaction can touch (Footprint, in Dependencies.tla)."""
+"""When a later transaction must wait for an earlier one. This is the twin of spec/pipeline/Dependencies.tla.
+
+Two transactions may be judged in either order unless one writes something that the other looks at.
+Each way for that to happen is a kind of edge, from the later transaction to the earlier:
+
+    rw       the later reads a key that the earlier writes, so its read may be stale
+    wr       the later writes a key that the earlier reads, which must not see that write
+    ww       both write a key, and the later must win
+    pr, pw   like rw and wr, where the read is a range and the key lies inside it
+    ep-      like rw, wr and ww, where the key is a contract's definition, which holds its policy
+    config   like those, where the key is the channel's configuration
+    id       both have the same id in one block, so only one of them can be valid
+
+An edge only orders. It ignores versions and values, and decides no verdict.
+"""
 
 from collections.abc import Collection, Iterator, MutableMapping, Set
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -14,6 +28,8 @@ from eovkit.validation.rules import checked_namespaces
 
 
 class Footprint(Struct, frozen=True):
+    """Every key that can matter to a transaction's verdict, or that it can change."""
+
     transaction: Transaction
     consulted: Collection[Key]
     """Its gets, the definitions that its policies come from, and the configuration."""
@@ -24,7 +40,11 @@ class Footprint(Struct, frozen=True):
 
 
 def footprint_of(transaction: Transaction, codec: Codec) -> Footprint:
-    # Everyone consults the configuration, which makes a config block a barrier.
+    """Footprint: known from the transaction alone, before any state is read.
+
+    Judging looks up more than the contract did: the definition of each contract whose policy applies,
+    and the configuration. Since everyone consults that, nothing overtakes a config block.
+    """
     consulted = {CONFIG_KEY}
     ranges = set()
     for read in transaction.reads:
@@ -56,16 +76,19 @@ class Edge(NamedTuple):
 
 
 class Node(Struct):
+    """A waiting transaction, those it may still wait for, and those to wake when it leaves."""
+
     footprint: Footprint
     conflicts: list[Conflict]
     watchers: list[Position]
 
 
 class DependencyGraph:
-    """Edges go to every conflicting transaction, so the order holds even if one leaves out of turn.
+    """The transactions that are extracted and not yet decided, and which of them wait for nobody.
 
-    A blocked node watches just one of those, the latest, and looks again when that one leaves. So a
-    hot key costs one wake-up per transaction, and not one per edge.
+    Edges go to every conflicting transaction, so the order holds even if one leaves out of turn. A
+    blocked node watches just one of those, the latest, and looks again when that one leaves. So a hot
+    key costs one wake-up per transaction, and not one per edge.
     """
 
     def __init__(self) -> None:
@@ -78,12 +101,16 @@ class DependencyGraph:
         self._copies: dict[tuple[int, str], Members] = {}
 
     def add(self, position: Position, footprint: Footprint) -> None:
+        """Add a transaction that is later than all in the graph."""
         self.nodes[position] = Node(footprint, list(self.conflicts(position, footprint)), [])
         self.index(position, footprint)
         self._watch(position)
 
     def conflicts(self, position: Position, footprint: Footprint) -> Iterator[Conflict]:
-        """The waiting transactions that a new one must follow. Versions play no part."""
+        """Conflicts: the waiting transactions that a new one must follow.
+
+        The spec compares it with each of them. Here indexes by key give the same answer without the search.
+        """
         for key in footprint.consulted:
             if key in self._writers:
                 yield label("rw", key), tuple(self._writers[key])
@@ -101,6 +128,7 @@ class DependencyGraph:
             yield "id", tuple(copies)
 
     def index(self, position: Position, footprint: Footprint) -> None:
+        """Enter a transaction in the indexes that `conflicts` asks."""
         for key in footprint.consulted:
             self._readers.setdefault(key, {})[position] = None
         for key in footprint.written:
@@ -149,6 +177,7 @@ class DependencyGraph:
 
 
 def label(kind: str, key: Key) -> str:
+    """Labels: an edge on a definition or on the configuration has a name of its own."""
     if key == CONFIG_KEY:
         return "config"
     return f"ep-{kind}" if key.namespace == LIFECYCLE else kind

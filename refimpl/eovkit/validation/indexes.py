@@ -1,4 +1,4 @@
-"""A dict of keys that can also be scanned in order."""
+"""Ordered look-ups, which the specs do not need: they try every key of a range, and every transaction."""
 
 import heapq
 from collections import Counter
@@ -15,9 +15,10 @@ Value = TypeVar("Value")
 
 
 class KeyIndex(dict[Key, Value], Generic[Value]):
-    """Many workloads never scan, so it keeps its keys in order only from the first scan on.
+    """A dict of keys that can also be scanned in order.
 
-    Change it by item assignment and `del` alone: the other methods of a dict bypass the order.
+    Many workloads never scan, so it keeps the order only from the first scan on. Change it by item
+    assignment and `del` alone: the other methods of a dict bypass the order.
     """
 
     _order: SortedList[Key] | None = None
@@ -39,7 +40,10 @@ class KeyIndex(dict[Key, Value], Generic[Value]):
 
 
 class RangeIndex:
-    """The ends of all ranges cut the keys into segments. Each lists the scanners that cover it."""
+    """Which transactions have scanned a range that holds a given key.
+
+    The ends of all ranges cut the keys into segments, and each segment lists the scanners that cover it.
+    """
 
     def __init__(self) -> None:
         self._segments: SortedDict[Key, Counter[Position]] = SortedDict()
@@ -82,4 +86,5 @@ def overlaid(
 
 
 def net_updates(in_block_order: Iterable[Mapping[Key, Entry]]) -> dict[Key, Entry]:
+    """The last write to each key."""
     return {key: entry for updates in in_block_order for key, entry in updates.items()}

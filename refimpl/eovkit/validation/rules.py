@@ -1,4 +1,21 @@
-"""How Fabric judges one transaction. Every engine calls `judge`; they differ only in the view."""
+"""How Fabric judges one transaction. This is the twin of spec/validation/Rules.tla, in the same order.
+
+A transaction was run before it was ordered, so it arrives with the versions that it read and the
+values that it wants to write. Every peer must now decide, from the chain alone, whether those writes
+count. `judge`, near the end, makes these checks, and the first that fails gives the code:
+
+1. The form: it parses, its creator signed it, and no earlier block has its id.
+2. The policies: enough of the right organisations endorsed it, for each key that it writes.
+3. No earlier transaction of its own block got this far with the same id.
+4. The reads: what it read is still what the ledger holds.
+
+The serial peer and the pipeline both call `judge`, and differ only in how they come by the `View`.
+A sparse peer holds only some of the keys, so it makes the same checks in parts: see sparse/votes.py.
+
+The spec leaves out bytes, signatures and private data, so it has no twin of `check_signatures`,
+`collection_policy`, `check_writes` or `expiry_of`. NOT_VALIDATED here means that the transaction uses
+something that eovkit cannot judge.
+"""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -29,7 +46,12 @@ IMPLICIT_COLLECTION = "_implicit_org_"
 
 
 class View(Struct, frozen=True):
-    """The `view` of Rules.tla. Entries may be tombstones."""
+    """All that the rules may ask about the ledger just before a transaction.
+
+    There are two states, since Fabric checks the policies of a whole block first, and its reads after.
+    Policies come from the `settled` state, and reads are compared with the `current` one. An entry with
+    no value is absent or deleted.
+    """
 
     codec: Codec
     block: int
@@ -54,11 +76,14 @@ class View(Struct, frozen=True):
         return self.codec.config(value) if value else None
 
     def definition(self, contract: str) -> Definition | None:
+        """A contract's policy and collections. They are ordinary keys, so a change counts from the next block."""
         keys = self.codec.definition_keys(contract)
         return self.codec.definition(tuple([self.settled(key).value for key in keys]))
 
 
 class Failure(NamedTuple):
+    """Why a transaction is not valid: Fabric's code, and the cause as data, for `explain` to put in words."""
+
     code: Code
     cause: Cause
 
@@ -75,6 +100,10 @@ class Credentials(Struct, frozen=True):
 
 
 def check_signatures(transaction: Transaction, config: ChannelConfig | None) -> Credentials:
+    """Find out who signed a transaction. This is most of the work of validation.
+
+    It needs no state but the channel's configuration, so a driver may do it ahead of time, on any core.
+    """
     if config is None:
         # The genesis block is trusted: nothing comes before it that could vouch for it.
         return Credentials(None if transaction.is_config else Unsupported("no configuration comes before it"))
@@ -85,6 +114,7 @@ def check_signatures(transaction: Transaction, config: ChannelConfig | None) -> 
 
 
 def check_creator(signed: Signature | None, config: ChannelConfig) -> Malformed | Unsupported | None:
+    """The client that sent a transaction must be a member of the channel, and must have signed it."""
     if signed is None:
         return Malformed("it has no creator in this channel")
     creator = config.identify(signed.signer)
@@ -121,7 +151,10 @@ def accept_signers(signatures: Sequence[Signature], config: ChannelConfig) -> Cr
 
 
 def checked_namespaces(transaction: Transaction) -> dict[str, list[Key]]:
-    """The contract invoked and any other that is written to, each with its written keys."""
+    """Checked: the contract invoked and any other that is written to, each with its written keys.
+
+    A namespace is one contract's keys. A contract that is only read from needs no endorsement.
+    """
     if transaction.is_config:
         return {}
     namespaces: dict[str, list[Key]] = {transaction.contract: []}
@@ -133,7 +166,11 @@ def checked_namespaces(transaction: Transaction) -> dict[str, list[Key]]:
 def check_form(
     transaction: Transaction, credentials: Credentials, config: ChannelConfig | None, view: View
 ) -> Failure | None:
-    """The checks that come before any policy, in Fabric's order."""
+    """FormCode: the checks that come before any policy, in Fabric's order.
+
+    The envelope is checked before its id, and its body after. So a transaction with a used id and a
+    broken body is a duplicate. An id is used once any earlier block holds it, whatever its code there.
+    """
     defect = transaction.defect
     if config and config.unsupported and not transaction.is_config:
         return Failure(Code.NOT_VALIDATED, Unsupported(config.unsupported))
@@ -157,10 +194,26 @@ def failure_of(defect: Defect) -> Failure:
     return Failure(defect.code, cause(defect.reason))
 
 
+def check_policies(
+    namespaces: Mapping[str, list[Key]], credentials: Credentials, config: ChannelConfig | None, view: View
+) -> dict[str, Failure]:
+    """The namespaces that fail. All are checked, since one that passes bars later writers whatever the rest do."""
+    return {
+        namespace: failure
+        for namespace, written in namespaces.items()
+        if config and (failure := check_namespace(namespace, written, credentials, config, view))
+    }
+
+
 def check_namespace(
     namespace: str, written: list[Key], credentials: Credentials, config: ChannelConfig, view: View
 ) -> Failure | None:
-    """Each written key must meet its policy. With none written, the contract's policy applies."""
+    """NamespaceCode: the endorsers must meet the policy of each key written in one namespace.
+
+    With none written, the contract's policy applies. Policies are those from before the block. So if an
+    earlier transaction of this block has set a key's policy, Fabric cannot know yet which policy will
+    hold, and refuses every later write to that key.
+    """
     definition = definition_of(namespace, config, view)
     if definition is None:
         return Failure(Code.INVALID_CHAINCODE, UndefinedContract(namespace))
@@ -187,6 +240,7 @@ def check_namespace(
 
 
 def definition_of(namespace: str, config: ChannelConfig, view: View) -> Definition | None:
+    """The contract that stores the definitions has none of its own. The channel says who may write to it."""
     if namespace != LIFECYCLE:
         return view.definition(namespace)
     if LIFECYCLE_POLICY in config.policies:
@@ -208,6 +262,10 @@ def policy_for(key: Key | None, definition: Definition, config: ChannelConfig, v
 
 
 def collection_policy(collection: str, definition: Definition, config: ChannelConfig) -> Policy | None:
+    """The policy of a collection of private data, or None if it leaves that to its contract.
+
+    Each organisation also has an implicit collection, which nobody defines, and which it alone endorses.
+    """
     if not collection.startswith(IMPLICIT_COLLECTION):
         known = definition.collections.get(collection)
         return known.policy if known else Unusable(f"there is no collection {collection}")
@@ -222,7 +280,11 @@ def collection_policy(collection: str, definition: Definition, config: ChannelCo
 
 
 def check_reads(transaction: Transaction, view: View) -> Failure | None:
-    """The first read that fails gives the code."""
+    """ReadCode, for each read in turn. The first that fails gives the code.
+
+    This is what makes the ledger serializable. If every read still holds, then running the contract
+    again at this place in the chain would give the same writes.
+    """
     for index, read in enumerate(transaction.reads):
         if isinstance(read, Read):
             if stale := check_get(index, read, view):
@@ -233,14 +295,21 @@ def check_reads(transaction: Transaction, view: View) -> Failure | None:
 
 
 def check_get(index: int, read: Read, view: View) -> StaleRead | None:
-    """A get fails after any write in its block, even one that leaves the key absent as it was read."""
+    """A get holds if its key still has the version that the endorser saw. Values are never compared.
+
+    It fails after any write in its block, even one that leaves the key absent as it was read.
+    """
     if read.key in view.written or view.current(read.key).live_version != read.version:
         return describe(index, read, view)
     return None
 
 
 def check_range(index: int, scan: RangeRead, view: View) -> Phantom | None:
-    """Run the range again. It must find the same keys and versions, so changes that cancel pass."""
+    """Run the range again. It must find the same keys and versions, so an insert or a delete fails it too.
+
+    Changes that cancel, like a key that came and went, pass. For a long range the endorser recorded
+    only a hash of the results, and then nobody can tell which key changed.
+    """
     found = (Read(key, entry.version) for key, entry in view.scan(scan.keys) if entry.value)
     if isinstance(scan.results, RangeSummary):
         same = view.codec.summarize(list(found), scan.results.degree) == scan.results
@@ -257,6 +326,7 @@ def check_range(index: int, scan: RangeRead, view: View) -> Phantom | None:
 
 
 def describe(index: int, read: Read, view: View) -> StaleRead:
+    """The cause of a failed read: the version that was read, the one there now, and who wrote that."""
     entry = view.current(read.key)
     # Whether an earlier block's tombstone is still around depends on timing, so it names no winner.
     winner = entry.version if entry.version and entry.version.block == view.block else entry.live_version
@@ -267,16 +337,17 @@ def describe(index: int, read: Read, view: View) -> StaleRead:
 
 
 def judge(transaction: Transaction, position: Position, credentials: Credentials, view: View) -> Verdict:
-    """The first failure gives the code: form, policies, an id repeated in the block, then reads."""
+    """Judge: one transaction's verdict. The first failure gives the code.
+
+    A valid transaction's verdict holds its updates. An invalid one changes no key, but can still affect
+    the rest of its block: if it passed the policy stage, then its id is `admitted`, and the keys whose
+    policy it tried to set are `repolicied`.
+    """
     config = view.config()
     if failure := check_form(transaction, credentials, config, view):
         return Verdict(*failure)
 
-    # Every namespace is checked, since one that passes bars later writers whatever the others do.
-    failures: dict[str, Failure] = {}
-    for namespace, written in checked_namespaces(transaction).items():
-        if config and (failure := check_namespace(namespace, written, credentials, config, view)):
-            failures[namespace] = failure
+    failures = check_policies(checked_namespaces(transaction), credentials, config, view)
     repolicied = tuple([key for key in transaction.policies if key.namespace not in failures])
     if failures:
         return policy_verdict(failures, repolicied)
@@ -291,7 +362,10 @@ def judge(transaction: Transaction, position: Position, credentials: Credentials
 
 
 def policy_verdict(failures: dict[str, Failure], repolicied: tuple[Key, ...]) -> Verdict:
-    """Fabric reports whichever failing namespace it happens to visit first. We go by name."""
+    """PolicyCode: Fabric reports whichever failing namespace it happens to visit first. We go by name.
+
+    Where another order would give another code, the verdict has that as its `alternative`.
+    """
     by_name = [failures[namespace] for namespace in sorted(failures)]
     first = next((failure for failure in by_name if failure.code is Code.NOT_VALIDATED), by_name[0])
     other = next((failure.code for failure in by_name if failure.code is not first.code), None)
@@ -304,9 +378,10 @@ def check_writes(transaction: Transaction) -> Failure | None:
 
 
 def updates_of(transaction: Transaction, position: Position, view: View) -> dict[Key, Entry]:
-    """A put keeps the key's policy and a delete removes it.
+    """Updates, in Ledger.tla: the entries that a valid transaction leaves. Their version is its position.
 
-    A policy alone bumps the version, and is dropped if the key is absent.
+    A put keeps the key's policy and a delete removes it. A policy alone bumps the version, and is
+    dropped if the key is absent.
     """
     updates = {}
     for key in transaction.written:

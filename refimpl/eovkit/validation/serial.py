@@ -1,4 +1,8 @@
-"""Fabric's validator: one block at a time, one transaction after another (Validation.tla)."""
+"""Fabric's own validator: one block at a time, one transaction after another.
+
+This is the twin of spec/validation/Validation.tla. It says what a chain means: every other engine
+is right exactly when it gives the same codes and state.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -22,14 +26,14 @@ class SerialValidator:
         """Hears of each block just before the store does, so that a peer can write its block file first."""
 
     def deliver(self, block: Block) -> None:
-        """Receive the block that the orderer cut next."""
+        """Cut, in Submission.tla: receive the block that the orderer cut next."""
         self.inbox.add(block)
 
     def commit(self, credentials: Iterable[Credentials] | None = None) -> BlockOutcome:
-        """Validate the next block and store it.
+        """Commit: validate the next block, and store its valid writes and all its ids in one step.
 
-        A driver that has checked the block's signatures already, under the configuration now in
-        force, passes the `credentials` in order.
+        A driver that has checked the block's signatures already, under the configuration now in force,
+        passes the `credentials` in order.
         """
         block = self.inbox.get(self.store.height)
         if block is None:
@@ -41,6 +45,11 @@ class SerialValidator:
         return outcome
 
     def validate_block(self, block: Block, credentials: Iterable[Credentials] | None) -> BlockOutcome:
+        """ValidateBlock, in Rules.tla: judge each transaction in turn, and change nothing in the store.
+
+        The view is built once (FirstView). It looks through an overlay of the block's writes, so that adding
+        a verdict to the overlay gives the next transaction its view (NextView).
+        """
         overlay: KeyIndex[Entry] = KeyIndex()
         repolicied: dict[Key, Position] = {}
         admitted: dict[str, Position] = {}
@@ -74,4 +83,5 @@ class SerialValidator:
         return BlockOutcome(block, tuple(verdicts), dict(overlay))
 
     def first_use(self, tx_id: str) -> Position | None:
+        """Where a committed block used an id."""
         return self.store.first_use(tx_id)

@@ -1,4 +1,9 @@
-"""Execution: what an endorser records while a contract runs (Simulate, in Submission.tla)."""
+"""How transactions reach a validator. This is the twin of spec/validation/Submission.tla.
+
+An endorser runs a contract on its own state, and changes nothing. It records the version of each
+key that was read, and the value of each that was written. That *read-write set* is the transaction.
+The endorser may be behind or ahead of other peers, which is why validation checks the reads again.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -13,7 +18,10 @@ _PAGE = 100
 
 
 class Simulation:
-    """Reads see committed state only: a transaction does not see its own writes."""
+    """Simulate: one run of a contract, and the read-write set that it leaves.
+
+    Reads see committed state only: a transaction does not see its own writes.
+    """
 
     def __init__(self, state: StateReader) -> None:
         self.state = state
@@ -77,6 +85,7 @@ class Simulation:
         self.writes[key] = value
 
     def set_policy(self, key: Key, policy: bytes) -> None:
+        """Give a key an endorsement policy of its own, in place of its contract's. An empty one clears it."""
         self.policies[key] = policy
 
     @property
@@ -93,7 +102,7 @@ class Simulation:
 
 
 class Inbox(dict[int, Block]):
-    """Blocks by number. They must arrive in order, with no gap."""
+    """The part of the spec's `chain` that a peer still needs, by number. Blocks must arrive in order."""
 
     def __init__(self, height: int) -> None:
         self.expected = height
