@@ -38,7 +38,7 @@ for line in sys.stdin.buffer:
 """
 
 
-def faulty(name):
+def adapter_with_fault(name):
     return shlex.join([*REFERENCE, "--fault", name])
 
 
@@ -57,16 +57,26 @@ def test_the_reference_passes_every_profile_through_the_protocol(eovkit, tmp_pat
 
 
 @pytest.mark.parametrize("profile", ["mvcc", "ranges", "endorsement", "envelopes"])
-def test_so_does_its_pipeline(profile):
+def test_the_pipelined_reference_passes_each_profile_of_validation(profile):
     server = Server(Setup(engine="pipelined", profiles=[profile]))
-    for case in Batch(profile, load_vectors(profiles=[profile]), range(30)).cases():
+    cases = list(Batch(profile, load_vectors(profiles=[profile]), range(30)).cases())
+    assert len(cases) > 30, "the vectors, as well as the random cases"
+    for case in cases:
         case.check(server)
 
 
 def test_a_failure_is_shrunk_saved_and_repeated(eovkit, tmp_path):
     out, junit = tmp_path / "it's out", tmp_path / "junit.xml"
     run = eovkit(
-        "conform", "--adapter", faulty("end-always-included"), "--out", out, "--junit", junit, "--jobs", 1
+        "conform",
+        "--adapter",
+        adapter_with_fault("end-always-included"),
+        "--out",
+        out,
+        "--junit",
+        junit,
+        "--jobs",
+        1,
     )
     assert run.status == 1
     assert "Rule: An exhausted range excludes its end." in run.out
@@ -84,13 +94,18 @@ def test_a_failure_is_shrunk_saved_and_repeated(eovkit, tmp_path):
 
 def test_a_vector_is_a_pytest_case():
     vector = next(one for one in load_vectors(profiles=["mvcc"]) if str(one) == "mvcc/rules/created")
-    with Adapter(faulty("absent-gets-unchecked")) as adapter, pytest.raises(AssertionError, match="2:0 is VALID"):
+    with (
+        Adapter(adapter_with_fault("absent-gets-unchecked")) as adapter,
+        pytest.raises(AssertionError, match="2:0 is VALID"),
+    ):
         vector.check(adapter)
 
 
 def test_the_results_are_the_same_on_one_core_on_two_and_on_a_cluster():
     def run(**where):
-        report = conform(faulty("cut-after-overflow"), profiles=["cutting"], cases=450, seed=7, **where)
+        report = conform(
+            adapter_with_fault("cut-after-overflow"), profiles=["cutting"], cases=450, seed=7, **where
+        )
         return report.failed, report.profiles, [(result.name, result.status) for result in report.results]
 
     alone = run()
@@ -101,7 +116,7 @@ def test_the_results_are_the_same_on_one_core_on_two_and_on_a_cluster():
         assert run(scheduler=cluster.scheduler_address) == alone
 
 
-def test_the_seed_picks_the_cases():
+def test_the_seed_alone_decides_the_random_cases():
     def cases(seed):
         return [case.given for name in MODULES for case in Batch(name, numbers=range(3), seed=seed).cases()]
 
@@ -118,6 +133,7 @@ def with_empty_values():
     ]
     assert marked and not any(failure_of(one, server) for one in marked)
     report = conform([sys.executable, "-c", KEEPS_EMPTY_VALUES], cases=0)
+    assert report.failed
     assert {failure.name for failure in report.failed} <= {one.name for one in marked}
     return [failure.name for failure in report.failed]
 
@@ -142,6 +158,7 @@ def test_a_known_difference_excuses_only_itself(tmp_path, with_empty_values):
         for case in Batch("mvcc", load_vectors(profiles=["mvcc"]), range(100)).cases()
         if any("MVCC_READ_CONFLICT" in block for block in case.expected.codes)
     ]
+    assert conflicts
     assert {failure.name for failure in worse.failed} == set(conflicts), "even those that are listed"
 
 
@@ -197,7 +214,7 @@ def test_a_profile_that_is_asked_for_must_be_claimed(eovkit):
     run = eovkit(
         "conform",
         "--adapter",
-        faulty("size-never-reset"),
+        adapter_with_fault("size-never-reset"),
         "--profile",
         "MVCC",
         "--profile",
@@ -209,7 +226,7 @@ def test_a_profile_that_is_asked_for_must_be_claimed(eovkit):
     assert "claims cutting, and not mvcc" in run.err
 
 
-def test_text_from_an_adapter_stays_text(eovkit, tmp_path):
+def test_control_characters_from_an_adapter_are_escaped_in_the_output_and_in_junit(eovkit, tmp_path):
     name = "<b>&\x1b[2J\x00"
     reply = json.dumps({"protocol": 1, "name": name, "profiles": ["cutting"]})
     script = f"import sys\nfor _ in sys.stdin: print({reply!r}, flush=True)"
@@ -221,7 +238,7 @@ def test_text_from_an_adapter_stays_text(eovkit, tmp_path):
     assert ElementTree.parse(junit).getroot().get("name") == "<b>&\\x1b[2J\\x00"
 
 
-def test_the_score(eovkit):
+def test_the_score_counts_each_seeded_fault_of_a_profile_as_caught(eovkit):
     run = eovkit("conform", "--faults", "--profile", "cutting", "--jobs", 1, "--json")
     assert run.status == 0
     assert run.json["caught"] == len(run.json["faults"]) >= 5

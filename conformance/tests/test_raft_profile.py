@@ -55,6 +55,7 @@ def each_message(**fields):
 def test_the_shipped_vectors_are_current_and_the_reference_passes_them():
     assert {vector.name: vector for vector in VECTORS} == {vector.name: vector for vector in vectors()}
     server = reference()
+    assert VECTORS
     for vector in VECTORS:
         vector.check(server)
 
@@ -94,7 +95,7 @@ def test_a_written_scenario_catches_each_fault(fault):
         ),
     ],
 )
-def test_each_rule_can_fail(kind, words, change):
+def test_each_rule_of_the_raft_profile_catches_a_wrong_report(kind, words, change):
     with pytest.raises(Nonconforming, match=words) as caught:
         play(Tampered(change), TWO_VALUES)
     assert caught.value.kind == kind
@@ -142,9 +143,11 @@ def test_random_scripts_commit_and_change_leaders_and_members():
     assert changed >= 8
 
 
-def test_every_smaller_script_is_legal_and_can_be_told():
+def test_every_smaller_script_is_legal_and_is_described_step_by_step():
     server = reference()
-    for smaller in RAFT.smaller(RAFT.generate(Random(1))):
+    scripts = list(RAFT.smaller(RAFT.generate(Random(1))))
+    assert scripts
+    for smaller in scripts:
         RAFT.run(server, smaller, RAFT.expect(smaller))
         assert len(RAFT.describe(smaller)) == RAFT.size(smaller) + 1
 

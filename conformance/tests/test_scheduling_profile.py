@@ -47,14 +47,14 @@ class Asleep(OneAtATime):
 
 
 @pytest.mark.parametrize("scheduler", [OneAtATime, Lazy])
-def test_a_scheduler_need_not_be_like_ours(scheduler):
+def test_a_scheduler_that_releases_one_transaction_at_a_time_conforms(scheduler):
+    assert len(VECTORS) > 200
     for vector in VECTORS:
         vector.check(scheduler())
-    assert len(VECTORS) > 200
 
 
 @pytest.mark.parametrize(("scheduler", "kind"), [(Backwards, "early"), (Twice, "unknown"), (Asleep, "stuck")])
-def test_each_rule_can_fail(scheduler, kind):
+def test_a_scheduler_that_releases_early_twice_or_never_is_caught(scheduler, kind):
     with pytest.raises(Nonconforming) as caught:
         VECTORS[0].check(scheduler())
     assert caught.value.kind == kind

@@ -29,8 +29,8 @@ from eovkit.suite.sparse.peer_values import (
 from eovkit.suite.vectors import VECTORS
 
 PROFILES = ["sparse-blocks", "deferred-commit"]
-CASES = {vector.name.partition("/")[2]: vector for vector in load_vectors(profiles=PROFILES[1:])}
-BLOCKS = {vector.name.partition("/")[2]: vector for vector in load_vectors(profiles=PROFILES[:1])}
+COMMIT_VECTORS = {vector.name.partition("/")[2]: vector for vector in load_vectors(profiles=PROFILES[1:])}
+BLOCK_VECTORS = {vector.name.partition("/")[2]: vector for vector in load_vectors(profiles=PROFILES[:1])}
 
 
 def reference(variant=REFERENCE):
@@ -54,9 +54,10 @@ def all_codes(code):
     return lambda answer: {"codes": tuple((code,) * len(block) for block in answer.codes)}
 
 
-def test_the_reference_passes_the_vectors_and_random_cases():
+def test_the_reference_passes_the_sparse_vectors_and_random_cases():
     server = reference()
-    for vector in (*BLOCKS.values(), *CASES.values()):
+    assert BLOCK_VECTORS and COMMIT_VECTORS
+    for vector in (*BLOCK_VECTORS.values(), *COMMIT_VECTORS.values()):
         vector.check(server)
     for profile in map(profile_named, PROFILES):
         for given in (profile.generate(Random(seed)) for seed in range(10)):
@@ -66,14 +67,16 @@ def test_the_reference_passes_the_vectors_and_random_cases():
 
 def test_the_spec_and_the_reference_name_the_same_failed_checks():
     profile = profile_named("sparse-blocks")
-    assert [name for name, one in BLOCKS.items() if profile.expect(one.given) != one.expected] == []
-    assert {check for one in BLOCKS.values() for check in one.expected.objections} == {"", *OBJECTIONS}
+    assert [name for name, one in BLOCK_VECTORS.items() if profile.expect(one.given) != one.expected] == []
+    assert {check for one in BLOCK_VECTORS.values() for check in one.expected.objections} == {"", *OBJECTIONS}
 
 
 @pytest.mark.parametrize("name", ["blocking", "late-votes-kept"])
-def test_a_peer_need_not_be_like_ours(name):
+def test_a_sparse_peer_that_is_only_slow_or_leaky_conforms(name):
     server = reference(VARIANTS[name])
-    for vector in (vector for name, vector in CASES.items() if name.startswith(("rules", "paper"))):
+    vectors = [vector for name, vector in COMMIT_VECTORS.items() if name.startswith(("rules", "paper"))]
+    assert vectors
+    for vector in vectors:
         vector.check(server)
 
 
@@ -108,23 +111,25 @@ def test_a_peer_need_not_be_like_ours(name):
         ("split", PeerRelease, {"refused": True}, "refused"),
     ],
 )
-def test_each_check_can_fail(name, request_type, changes, kind):
+def test_each_check_of_the_sparse_profiles_catches_a_wrong_reply(name, request_type, changes, kind):
     with pytest.raises(Nonconforming) as caught:
-        (BLOCKS | CASES)[f"rules/{name}"].check(Altered(request_type, changes))
+        (BLOCK_VECTORS | COMMIT_VECTORS)[f"rules/{name}"].check(Altered(request_type, changes))
     assert caught.value.kind == kind
 
 
 @pytest.mark.parametrize("fault", [*sparse_blocks.FAULTS, *deferral.FAULTS], ids=lambda fault: fault.name)
 def test_a_fault_shows_in_what_is_judged_and_not_as_an_exception(fault):
-    vectors = (BLOCKS if fault.profiles == ("sparse-blocks",) else CASES).values()
+    vectors = (BLOCK_VECTORS if fault.profiles == ("sparse-blocks",) else COMMIT_VECTORS).values()
     with fault.variant.in_force():
         server = reference(fault.variant)
         assert next(filter(None, (failure_of(vector, server) for vector in vectors))).kind != "error"
 
 
-def test_any_part_of_a_script_is_a_script():
+def test_the_reference_passes_every_smaller_case_of_deferred_commit():
     profile, server = profile_named("deferred-commit"), reference()
-    for given in profile.smaller(CASES["rules/release-to-late-heir"].given):
+    smaller = list(profile.smaller(COMMIT_VECTORS["rules/release-to-late-heir"].given))
+    assert smaller
+    for given in smaller:
         profile.run(server, given, profile.expect(given))
 
 
@@ -145,7 +150,7 @@ def test_any_part_of_a_script_is_a_script():
         ("deferred-commit", '"changes":[', '"changes":[[],', "a list for each block"),
     ],
 )
-def test_a_wrong_vector_is_refused(tmp_path, profile, old, new, says):
+def test_a_malformed_sparse_vector_is_refused(tmp_path, profile, old, new, says):
     (tmp_path / "mine.json").write_text((VECTORS / profile / "paper.json").read_text().replace(old, new))
     with pytest.raises(InputError, match=says):
         load_vectors(tmp_path / "mine.json")

@@ -27,9 +27,10 @@ def contents(folder):
 
 
 @pytest.mark.live
-def test_the_spec_and_the_ledgers_give_these_very_files(tmp_path):
+def test_writing_the_vectors_again_gives_the_shipped_bytes(tmp_path):
     write_vectors(tmp_path)
     fresh, shipped = contents(tmp_path), contents(VECTORS)
+    assert fresh
     assert [name for name in sorted(fresh | shipped) if fresh.get(name) != shipped.get(name)] == [], (
         "run make vectors"
     )
@@ -39,12 +40,11 @@ def test_the_index_and_the_schemas_are_fresh(tmp_path):
     for name in MODULES:
         (tmp_path / name).symlink_to(VECTORS / name)
     write_index(tmp_path)
-    assert [
-        path.name for path in tmp_path.glob("*.json") if path.read_bytes() != (VECTORS / path.name).read_bytes()
-    ] == []
+    for name in ("index.json", "schema.json", "protocol.schema.json"):
+        assert (tmp_path / name).read_bytes() == (VECTORS / name).read_bytes(), "run make vectors"
 
 
-def test_there_are_a_thousand_distinct_and_the_reference_decided_none(vectors):
+def test_there_are_a_thousand_distinct_vectors_and_the_reference_decided_none(vectors):
     cases = {msgspec.json.encode(profile_named(one.profile).reseeded(one.given, 0)) for one in vectors}
     assert len(cases) == len({one.name for one in vectors}) == len(vectors) >= 1000
     assert {one.decided_by for one in vectors} == {"spec", "fabric"}
@@ -55,7 +55,9 @@ def test_there_are_a_thousand_distinct_and_the_reference_decided_none(vectors):
 def test_the_schema_accepts_every_file_and_not_a_wrong_one():
     validator = Draft202012Validator(json.loads((VECTORS / "schema.json").read_text()))
     validator.check_schema(validator.schema)
-    for profile in json.loads((VECTORS / "index.json").read_text())["profiles"]:
+    profiles = json.loads((VECTORS / "index.json").read_text())["profiles"]
+    assert profiles and all(profile["files"] for profile in profiles)
+    for profile in profiles:
         for entry in profile["files"]:
             file = json.loads((VECTORS / entry["path"]).read_text())
             assert len(file["vectors"]) == entry["vectors"]
@@ -65,7 +67,7 @@ def test_the_schema_accepts_every_file_and_not_a_wrong_one():
     assert not validator.is_valid(json.loads(SAMPLE.read_text().replace('"mvcc"', '"cutting"')))
 
 
-def test_the_protocols_schema_accepts_what_really_passes(vectors):
+def test_the_protocols_schema_accepts_real_requests_and_replies(vectors):
     schema = json.loads((VECTORS / "protocol.schema.json").read_text())
     server, seen = Server(Setup()), {}
 
@@ -84,7 +86,7 @@ def test_the_protocols_schema_accepts_what_really_passes(vectors):
         Draft202012Validator(schema["replies"][op] | {"$defs": schema["$defs"]}).validate(reply)
 
 
-def test_a_file_may_be_saved_as_editors_do(tmp_path):
+def test_a_vector_file_may_have_a_byte_order_mark_crlf_and_capitals(tmp_path):
     text = json.dumps(json.loads(SAMPLE.read_text()), indent=2).replace('"mvcc"', '"MVCC"').replace("\n", "\r\n")
     (tmp_path / "MINE.JSON").write_bytes(f"\ufeff\r\n{text}\r\n\r\n".encode())
     assert load_vectors(tmp_path) == load_vectors(SAMPLE)
@@ -116,6 +118,6 @@ def test_files_of_format_1_still_open_and_pass(tmp_path):
     ):
         (tmp_path / f"{number}.json").write_bytes(line)
     server, saved = Server(Setup()), load_vectors(tmp_path)
+    assert len({vector.profile for vector in saved}) == 11
     for vector in saved:
         vector.check(server)
-    assert len({vector.profile for vector in saved}) == 11
