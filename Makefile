@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: prove lemmas verify test test-live test-full conform mutants lint traces vectors reproduce engines bench install
+.PHONY: prove lemmas verify test test-live test-full conform mutants lint traces vectors docs reproduce engines bench install
 
 verify: $(READY)  ## check the quick models, replay their traces, audit a real ledger
 	@$(BIN)/eovkit verify --all
@@ -43,6 +43,9 @@ traces: $(READY)  ## write the shipped traces again, after a change to the specs
 
 vectors: $(READY)  ## write the shipped vectors again
 	$(BIN)/python -m eovkit.authoring
+
+docs: $(READY)  ## write docs/generated again. RESULTS=... first records a run of `eovkit reproduce`
+	$(BIN)/python docs/generate.py $(RESULTS)
 
 reproduce: $(READY)  ## the papers' experiments
 	$(BIN)/eovkit reproduce

@@ -1,25 +1,33 @@
 """The docs name things that exist, and their examples run as written."""
 
+import json
 import os
 import pkgutil
 import re
+import runpy
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
+from msgspec import to_builtins
+from msgspec.structs import replace
 from typer.main import get_command
 
 from eovkit import api
-from eovkit.checking.models import HOLDS
 from eovkit.cli.main import app
 from eovkit.contracts.stub import Stub
 from eovkit.faults.seeded import seeded_faults
 from eovkit.node.settings import NodeSettings, Section
+from eovkit.studies.catalog import STUDIES
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.stem: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+FILES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = {path.stem: path.read_text() for path in FILES}
+NOTEBOOKS = sorted((ROOT / "experiments" / "notebooks").glob("*.ipynb"))
+SOURCE_SUFFIXES = (".py", ".tla", ".toml", ".go")
+GENERATOR = runpy.run_path(ROOT / "docs" / "generate.py")
 MODULES = {path.stem: path.read_text() for path in (ROOT / "spec").rglob("*.tla")}
 MAP = re.findall(r"\| `(\w+)!(\w+)` \| `([\w.]+)` \|", PAGES["map"])
 ENVIRONMENT = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
@@ -27,6 +35,16 @@ ENVIRONMENT = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).pa
 
 def fenced(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
+
+
+def prose(path):
+    return re.sub(r"^```.*?^```", "", path.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(path):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize(("module", "definition", "python"), MAP)
@@ -53,11 +71,36 @@ def test_the_findings_name_real_models_and_leave_out_no_published_rule(models):
     assert {name for name in models if re.match(r"[hx]\d|without-|published-", name)} <= named
 
 
-def test_the_scopes_are_the_models_own(models):
-    for model in models.values():
-        if model.expected == HOLDS:
-            size = f"{model.walks} walks" if model.walks else f"{model.states:,}"
-            assert f"| `{model.name}`{' (deep)' * model.deep} | {model.about} | {size} |" in PAGES["models"]
+def test_the_generated_pages_are_current():
+    pages = GENERATOR["pages"]()
+    assert set(pages) == set((ROOT / "docs" / "generated").glob("*.md"))
+    assert {path: path.read_text() for path in pages} == pages, "run `make docs`"
+
+
+def test_the_record_has_every_claim_as_it_stands_and_a_cause_for_each_that_fails():
+    claims = [(study, claim) for study in STUDIES.values() for claim in study.claims]
+    assert claims
+    for row, (study, claim) in zip(GENERATOR["recorded_claims"](), claims, strict=True):
+        assert (row.study, row.source, row.claim, row.paper) == (study.name, study.source, claim.text, claim.paper)
+        assert row.cause == (claim.cause if row.agrees is False else "")
+        assert bool(row.cause) == (row.agrees is False)
+
+
+def test_recording_a_run_replaces_its_studies_and_keeps_the_rest(tmp_path, monkeypatch):
+    record, before = GENERATOR["record"], GENERATOR["recorded_claims"]()
+    copy = tmp_path / "claims.jsonl"
+    copy.write_bytes(GENERATOR["RECORD"].read_bytes())
+    monkeypatch.setitem(record.__globals__, "RECORD", copy)
+    after = [replace(row, ours=7.0) if row.study == "leader" else row for row in before]
+    assert after != before
+    claims = to_builtins([row for row in after if row.study == "leader"])
+
+    (tmp_path / "leader.json").write_text(json.dumps({"size": "tiny", "claims": claims}))
+    with pytest.raises(SystemExit, match="default size"):
+        record(tmp_path)
+    (tmp_path / "leader.json").write_text(json.dumps({"size": "default", "claims": claims}))
+    record(tmp_path)
+    assert GENERATOR["recorded_claims"]() == after
 
 
 def test_every_command_and_public_name_is_documented():
@@ -76,11 +119,25 @@ def test_every_command_and_public_name_is_documented():
         assert re.search(rf"`{name}\b", PAGES["api"])
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_links_lead_somewhere(page):
-    folder = ROOT if page == "README" else ROOT / "docs"
-    for target in re.findall(r"\]\((?!https:)([^)#]+)", PAGES[page]):
-        assert (folder / target).exists()
+@pytest.mark.parametrize("path", FILES + NOTEBOOKS, ids=lambda path: path.stem)
+def test_every_relative_link_and_anchor_resolves(path):
+    links = re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(path))
+    for target, anchor in links:
+        file = path.parent / target if target else path
+        assert file.exists(), target
+        assert not anchor or anchor in anchors(file), f"{target}#{anchor}"
+
+
+def test_every_page_is_linked_from_the_readme():
+    assert [path.name for path in FILES[1:] if f"]({path.relative_to(ROOT)}" not in PAGES["README"]] == []
+
+
+def test_every_page_that_the_source_names_exists():
+    folders = ("refimpl", "conformance", "experiments", "spec")
+    sources = [path for name in folders for path in (ROOT / name).rglob("*") if path.suffix in SOURCE_SUFFIXES]
+    named = {page for path in sources for page in re.findall(r"docs/[\w/-]+\.md", path.read_text())}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []
 
 
 def test_the_readme_shows_a_real_explanation(eovkit):
@@ -102,7 +159,7 @@ def test_the_api_example(monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     ("page", "ends_with"),
-    [("tutorial", "no mismatch"), ("adapters", "cases failed"), ("debugging", "expected outcome")],
+    [("designers", "no mismatch"), ("adapters", "cases failed"), ("debugging", "expected outcome")],
 )
 def test_a_page_runs_as_written(tmp_path, page, ends_with):
     printed = ""

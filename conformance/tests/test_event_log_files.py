@@ -18,7 +18,7 @@ from eovkit.node.events.peer_events import Extract, PipelineStart
 HEADER = b'{"format":1,"node":"peer"}\n'
 START = b'{"event":"pipeline.start","channel":"ch","height":0,"blocks":0}\n'
 EXTRACT = b'{"event":"pipeline.extract","channel":"ch","at":[0,0]}\n'
-PAGE = (Path(__file__).parents[2] / "docs" / "event-logs.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "reference" / "event-logs.md").read_text()
 
 
 def events_of(path, notes=None):

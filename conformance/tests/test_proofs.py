@@ -168,7 +168,7 @@ def test_a_sparse_peer_that_forgets_its_stored_outcomes_does_not_either(models):
 
 
 def test_the_table_of_claims_has_every_check():
-    page = (SPEC.parent / "docs" / "proofs.md").read_text()
+    page = (SPEC.parent / "docs" / "reference" / "proofs.md").read_text()
     assert [proof.name for proof in PROOFS if f"`{proof.name}`" not in page and proof.kind != "types"] == []
 
 

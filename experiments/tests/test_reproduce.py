@@ -111,13 +111,6 @@ def test_hybrids_are_simulated_and_measured(tmp_path, engines):
     assert [claim["agrees"] for claim in claims if claim["source"] == "measured"] == [True, True]
 
 
-def test_the_docs_have_every_claim_and_a_cause_for_each_that_fails():
-    page = (ROOT / "docs" / "studies.md").read_text()
-    rows = re.findall(r"^\| ([a-z-]+) \| (.*?) \|.*\| (?:measured|simulated) \|(.*)\|$", page, re.MULTILINE)
-    assert [row[:2] for row in rows] == [(name, c.text) for name, study in STUDIES.items() for c in study.claims]
-    assert [row for row in rows if row[2].strip() == "no"] == []
-
-
 def test_the_notebooks_show_every_study_and_keep_no_output():
     cells = [cell for path in NOTEBOOKS for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     assert sorted(name for cell in cells for name in re.findall(r'show_study\("(.*?)"', cell.source)) == sorted(

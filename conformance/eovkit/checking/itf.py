@@ -1,4 +1,4 @@
-"""Traces in the Informal Trace Format (Apalache's ADR 015). docs/traces.md gives our `#meta`."""
+"""Traces in the Informal Trace Format (Apalache's ADR 015). docs/reference/traces.md gives our `#meta`."""
 
 import codecs
 import re

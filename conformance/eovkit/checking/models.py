@@ -24,7 +24,7 @@ Area = Literal["ordering", "validation", "pipeline", "commit", "sparse-block", "
 
 
 class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """docs/models.md explains each field."""
+    """docs/reference/models.md explains each field."""
 
     name: Slug
     folder: Path

@@ -1,4 +1,4 @@
-"""The adapter protocol: one JSON request to a line, and one reply to each. docs/adapters.md describes it."""
+"""The adapter protocol: one JSON request to a line, and one reply to each. See docs/reference/adapters.md."""
 
 from typing import Protocol, TypeAlias, TypeVar
 

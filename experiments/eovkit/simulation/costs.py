@@ -1,4 +1,4 @@
-"""What each step costs. docs/simulator.md derives the papers' profiles, each from its baseline alone."""
+"""What each step costs. docs/reference/simulator.md derives the papers' profiles, each from its baseline alone."""
 
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,7 @@
 """The hybrids on up to 64 machines, under YCSB A. It models messages and time, and runs none of their code.
 
 As in Ge et al., a client goes on once a node has taken its write, and a write counts when it is committed.
-docs/simulator.md derives the costs.
+docs/reference/simulator.md derives the costs.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What to simulate. docs/simulator.md explains the model."""
+"""What to simulate. docs/reference/simulator.md explains the model."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""What `eovkit reproduce` writes. docs/studies.md describes the files."""
+"""What `eovkit reproduce` writes. docs/reference/studies.md describes the files."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What a contract can do. docs/contracts.md is its manual."""
+"""What a contract can do. docs/reference/contracts.md is its manual."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime

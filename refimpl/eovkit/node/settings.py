@@ -1,4 +1,7 @@
-"""A node's configuration file, and the keys and certificates that it names. docs/nodes.md explains each field."""
+"""A node's configuration file, and the keys and certificates that it names.
+
+docs/reference/nodes.md explains each field.
+"""
 
 import os
 from pathlib import Path

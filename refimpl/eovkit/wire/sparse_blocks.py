@@ -1,7 +1,7 @@
 """A sparse block in bytes, how an orderer makes one, and how peers' parts make the whole block again.
 
-docs/sparse-blocks.md gives format 1. Each sparse block has exactly one encoding, so no byte can change without
-changing what a peer checks.
+docs/reference/sparse-blocks.md gives format 1. Each sparse block has exactly one encoding, so no byte
+can change without changing what a peer checks.
 """
 
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,7 @@
-"""A node's event log on disk, and what all its lines have in common. docs/event-logs.md describes the format."""
+"""A node's event log on disk, and what all its lines have in common.
+
+docs/reference/event-logs.md describes the format.
+"""
 
 import os
 from collections.abc import Callable
