@@ -14,7 +14,8 @@ from eovkit.ledger.transaction import Read, Transaction
 from eovkit.simulation.endorsing import execute
 from eovkit.simulation.state import LoadedState
 from eovkit.suite.history import Committed, find_anomalies
-from eovkit.validation.dependencies import DependencyGraph, footprint_of
+from eovkit.validation import dependencies
+from eovkit.validation.dependencies import footprint_of
 from eovkit.validation.pipeline import DEFAULT_WINDOW
 from eovkit.workloads.calls import Call, Workload
 
@@ -97,16 +98,9 @@ def score(design: type[Scheduler], workload: Workload, blocks: int, size: int, l
 
 def waves(transactions: Sequence[Transaction], window: int = DEFAULT_WINDOW) -> Iterator[list[int]]:
     """The places of those that can run together, step by step, by the pipeline's own graph and window."""
-    graph, codec, waiting = DependencyGraph(), SymbolicCodec(), enumerate(transactions)
-    while True:
-        for place, transaction in islice(waiting, window - len(graph.nodes)):
-            graph.add(Position(0, place), footprint_of(transaction, codec))
-        if not (ready := list(graph.ready)):
-            return
-        yield [position.slot for position in ready]
-        graph.ready.clear()
-        for position in ready:
-            graph.remove(position)
+    codec = SymbolicCodec()
+    footprints = ((Position(0, place), footprint_of(one, codec)) for place, one in enumerate(transactions))
+    return ([position.slot for position in wave] for wave in dependencies.waves(footprints, window))
 
 
 def history_of(scheduler: Scheduler) -> list[Committed]:

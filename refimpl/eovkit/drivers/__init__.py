@@ -1,1 +1,1 @@
-"""Runs the validators' steps: in series, on threads, or in an order that a seed picks."""
+"""Runs validators in series, on threads, or in an order that a seed picks. Start at `engines.validate`."""

@@ -1,18 +1,20 @@
 """Runs an organisation's sparse peers on one thread, at speeds and in an order of steps that a seed picks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from functools import partial
 from random import Random
 from typing import TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from eovkit.ledger.errors import StepError
+from eovkit.ledger.state import StateStore
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import Excerpt, excerpt_of
+from eovkit.sparse.peer import PeerDisk, SparsePeer
 from eovkit.sparse.votes import Vote
 from eovkit.validation.pipeline import Job
 
@@ -28,6 +30,34 @@ class Workload(Struct):
 
     transactions: int = 0
     deferred: int = 0
+
+
+class SparsePeers(Struct):
+    """An engine: the disks of an organisation's peers, by name. Each has its filter set."""
+
+    disks: Mapping[str, PeerDisk]
+    workloads: dict[str, Workload] = field(default_factory=dict)
+    """Empty until the last block is through."""
+    deferred: int = 0
+    """The transactions that at least one peer deferred."""
+
+
+def run_sparse(
+    peers: SparsePeers,
+    start: Callable[[PeerDisk], SparsePeer],
+    blocks: Iterable[Block],
+    total: StateStore | None,
+    workers: int,
+    lookahead: int,
+    seed: int,
+) -> Generator[BlockOutcome, None, None]:
+    scheduler = SparseScheduler(Organisation(peers.disks, start), seed, lookahead, workers)
+    for outcome in scheduler.run(blocks):
+        if total is not None:
+            total.commit(outcome.updates, outcome.block.ids())
+        yield outcome
+    peers.workloads = {name: scheduler.workloads[name] for name in peers.disks}
+    peers.deferred = scheduler.deferred
 
 
 class SparseScheduler:

@@ -8,7 +8,6 @@ from functools import wraps
 from inspect import isfunction, ismodule
 from pkgutil import resolve_name
 from typing import Any
-from unittest.mock import patch
 
 from eovkit.ledger.errors import InputError
 from eovkit.ordering.orderer import Orderer
@@ -24,6 +23,9 @@ _RIGHT_CLASSES: dict[str, type] = {
     "sparse_peer": SparsePeer,
     "snapshot": Snapshot,
 }
+
+_IN_FORCE: dict[int, set[str]] = {}
+"""By a variant's id, its functions that have been called. To put it in force again changes nothing."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,17 @@ class Variant:
     @contextmanager
     def in_force(self) -> Iterator[set[str]]:
         """Put the replaced functions in place, for the whole process. Yields the names of those called so far."""
+        if id(self) in _IN_FORCE:
+            yield _IN_FORCE[id(self)]
+            return
         called: set[str] = set()
         with ExitStack() as stack:
+            if self.functions:
+                _IN_FORCE[id(self)] = called
+                stack.callback(_IN_FORCE.pop, id(self))
             for name, function in self.functions.items():
+                from unittest.mock import patch  # it is slow to load, and the reference replaces nothing
+
                 owner, attribute = place_of(name)
                 stand_in = noting_calls(name, function, called)
                 if ismodule(owner):

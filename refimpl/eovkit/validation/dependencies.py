@@ -14,7 +14,8 @@ Each way for that to happen is a kind of edge, from the later transaction to the
 An edge only orders. It ignores versions and values, and decides no verdict.
 """
 
-from collections.abc import Collection, Iterator, MutableMapping, Set
+from collections.abc import Collection, Iterable, Iterator, MutableMapping, Set
+from itertools import islice
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct
@@ -188,3 +189,20 @@ def leave(index: MutableMapping[Subject, Members], subject: Subject, position: P
     del members[position]
     if not members:
         del index[subject]
+
+
+def waves(footprints: Iterable[tuple[Position, Footprint]], window: int) -> Iterator[list[Position]]:
+    """Those that run together, step by step, if each takes one step and every ready one has a worker.
+
+    The graph holds at most `window` transactions, as the pipeline's does.
+    """
+    graph, waiting = DependencyGraph(), iter(footprints)
+    while True:
+        for position, footprint in islice(waiting, window - len(graph.nodes)):
+            graph.add(position, footprint)
+        if not (ready := list(graph.ready)):
+            return
+        yield ready
+        graph.ready.clear()
+        for position in ready:
+            graph.remove(position)

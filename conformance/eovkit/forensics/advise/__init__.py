@@ -1,26 +1,28 @@
 """Where a ledger's contention lies, and what pipelining and sparse peers could do for it."""
 
 from collections import Counter
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise
 from pathlib import Path
 from statistics import median_low
 
 from msgspec import Struct
 
 from eovkit.forensics.advise.contention import Contention, HotSpot
-from eovkit.forensics.advise.parallelism import CriticalPath, Rounds
+from eovkit.forensics.advise.parallelism import CriticalPath
 from eovkit.forensics.advise.placement import Split, best_split
 from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, MAX_PEERS
 from eovkit.forensics.explain.history import LedgerHistory
 from eovkit.forensics.explain.reasons import explanation_of, party_of
-from eovkit.forensics.judging import judged_serially
+from eovkit.forensics.judging import Chapter, judged_serially
 from eovkit.forensics.reading import Progress, no_progress, opened_ledger
 from eovkit.forensics.reading.search import Unread
 from eovkit.forensics.text import key_text, one_line, time_text
 from eovkit.ledger.errors import InputError
+from eovkit.ledger.state import Position
 from eovkit.sparse.filters import contracts_of
-from eovkit.validation.dependencies import footprint_of
+from eovkit.validation.dependencies import Footprint, footprint_of, waves
+from eovkit.validation.pipeline import DEFAULT_WINDOW
 
 PERIODS, DEFAULT_TOP = 10, 10
 
@@ -82,36 +84,16 @@ def advise(
 ) -> Advice:
     if not 1 <= peers <= MAX_PEERS:
         raise InputError(f"a split takes from 1 to {MAX_PEERS} sparse peers, not {peers}")
-    contention, path, pipelined, per_block = Contention(), CriticalPath(), Rounds(), Rounds()
-    groups, tallies, unjudged = Counter[frozenset[str]](), list[Tally](), ""
-    misrecorded = ""
     with (
         opened_ledger(ledger, channel) as source,
-        judged_serially(reader := source.reader(on_progress)) as chapters,
+        judged_serially(reader := source.reader(on_progress)) as blocks,
     ):
-        past = LedgerHistory(reader.chain.codec)
-        for chapter in chapters:
-            codes, times = Counter[str | None](), []
-            for moment in past.moments(chapter):
-                actor, transaction = moment.actor, moment.transaction
-                reason = explanation_of(moment, past).cause if actor.code not in ("VALID", None) else None
-                contention.add(transaction, party_of(actor), reason)
-                footprint = footprint_of(transaction, past.codec)
-                for measure in (path, pipelined, per_block):
-                    measure.add(actor.position, footprint)
-                groups[contracts_of(transaction)] += 1
-                codes[actor.code] += 1
-                if moment.recorded not in (None, actor.code) and not misrecorded:
-                    misrecorded = (
-                        f"transaction {actor.position} is recorded as {moment.recorded}, and is {actor.code}"
-                    )
-                times.append(actor.call.time)
-            per_block.drain()
-            tallies.append(Tally(chapter.record.block.number, median_low(times or [0]), codes))
-            unjudged = chapter.unjudged
-    if not groups:
+        survey = Survey(LedgerHistory(reader.chain.codec))
+        pipelined_steps = steps_for(chain.from_iterable(map(survey.add, blocks)))
+    if not survey.groups:
         raise InputError(f"{ledger}: its blocks hold no transaction")
 
+    tallies = survey.tallies
     whole, counts = period_of(tallies), sum((tally.codes for tally in tallies), Counter())
     cuts = sorted({len(tallies) * part // PERIODS for part in range(PERIODS + 1)})
     return Advice(
@@ -119,15 +101,48 @@ def advise(
         transactions=whole.transactions,
         counts={code: count for code, count in counts.most_common() if code},
         goodput=whole.goodput,
-        hot_keys=contention.hottest(top, ranges=False),
-        hot_ranges=contention.hottest(top, ranges=True),
+        hot_keys=survey.contention.hottest(top, ranges=False),
+        hot_ranges=survey.contention.hottest(top, ranges=True),
         periods=[period_of(tallies[start:end]) for start, end in pairwise(cuts)],
-        parallelism=parallelism_of(whole.transactions, path, pipelined.drain(), per_block.drain()),
-        split=best_split(groups, peers),
-        unjudged=unjudged or None,
-        damage=reader.damage or misrecorded or None,
+        parallelism=parallelism_of(whole.transactions, survey.path, pipelined_steps, survey.steps_by_block),
+        split=best_split(survey.groups, peers),
+        unjudged=survey.unjudged or None,
+        damage=reader.damage or survey.misrecorded or None,
         unread=reader.copies.unread,
     )
+
+
+class Survey:
+    """What has been counted in the blocks so far."""
+
+    def __init__(self, past: LedgerHistory) -> None:
+        self.past, self.contention, self.path = past, Contention(), CriticalPath()
+        self.groups, self.tallies = Counter[frozenset[str]](), list[Tally]()
+        self.steps_by_block, self.unjudged, self.misrecorded = 0, "", ""
+
+    def add(self, block: Chapter) -> list[tuple[Position, Footprint]]:
+        """Returns the block's footprints, since the pipeline's steps are counted across blocks."""
+        codes, times, footprints = Counter[str | None](), [], []
+        for moment in self.past.moments(block):
+            actor, transaction = moment.actor, moment.transaction
+            reason = explanation_of(moment, self.past).cause if actor.code not in ("VALID", None) else None
+            self.contention.add(transaction, party_of(actor), reason)
+            footprints.append((actor.position, footprint_of(transaction, self.past.codec)))
+            self.path.add(*footprints[-1])
+            self.groups[contracts_of(transaction)] += 1
+            codes[actor.code] += 1
+            times.append(actor.call.time)
+            if moment.recorded not in (None, actor.code) and not self.misrecorded:
+                recorded = f"is recorded as {moment.recorded}, and is {actor.code}"
+                self.misrecorded = f"transaction {actor.position} {recorded}"
+        self.steps_by_block += steps_for(footprints)
+        self.tallies.append(Tally(block.record.block.number, median_low(times or [0]), codes))
+        self.unjudged = block.unjudged
+        return footprints
+
+
+def steps_for(footprints: Iterable[tuple[Position, Footprint]]) -> int:
+    return sum(1 for _ in waves(footprints, DEFAULT_WINDOW))
 
 
 def period_of(tallies: Sequence[Tally]) -> Period:

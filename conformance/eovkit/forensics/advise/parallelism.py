@@ -1,13 +1,12 @@
-"""How much of a ledger could be validated side by side, if each transaction took one step."""
+"""The critical path: the fewest steps for a ledger, if each transaction takes one and many run at once."""
 
 from typing import NamedTuple
 
 from sortedcontainers import SortedDict, SortedList
 
 from eovkit.ledger.state import Key, KeyRange, Position
-from eovkit.validation.dependencies import DependencyGraph, Footprint
+from eovkit.validation.dependencies import Footprint
 from eovkit.validation.indexes import KeyIndex
-from eovkit.validation.pipeline import DEFAULT_WINDOW
 
 
 class Link(NamedTuple):
@@ -86,27 +85,3 @@ class CriticalPath:
         while links and (before := links[-1].before):
             links.append(before)
         return links[::-1]
-
-
-class Rounds:
-    """Steps that the pipeline's own graph needs with a worker for every ready transaction."""
-
-    def __init__(self) -> None:
-        self.graph, self.count = DependencyGraph(), 0
-
-    def add(self, position: Position, footprint: Footprint) -> None:
-        if len(self.graph.nodes) == DEFAULT_WINDOW:
-            self.step()
-        self.graph.add(position, footprint)
-
-    def step(self) -> None:
-        ready = list(self.graph.ready)
-        self.graph.ready.clear()
-        for position in ready:
-            self.graph.remove(position)
-        self.count += 1
-
-    def drain(self) -> int:
-        while self.graph.nodes:
-            self.step()
-        return self.count

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from eovkit.drivers.engines import LOOKAHEAD, Engine
-from eovkit.drivers.seeded import run_scheduled
+from eovkit.drivers.engines import Engine, validate
 from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.codes import Code
@@ -85,13 +84,8 @@ def store_at(height: int, entries: dict[Key, Entry], ids: Iterable[str] = ()) ->
 def commit_all(
     blocks: Sequence[Block], store: MemoryStore, codec: Codec, variant: Variant, engine: Engine, seed: int
 ) -> list[BlockOutcome]:
-    if engine == "pipelined":
-        pipeline = variant.pipeline(store, codec, _WINDOWS[seed % len(_WINDOWS)])
-        return list(run_scheduled(pipeline, blocks, _WORKERS, LOOKAHEAD, seed))
-    validator = variant.serial(store, codec)
-    for block in blocks:
-        validator.deliver(block)
-    return [validator.commit() for _ in blocks]
+    window = _WINDOWS[seed % len(_WINDOWS)]
+    return list(validate(blocks, store, codec, engine, variant, seed=seed, workers=_WORKERS, window=window))
 
 
 def outcomes_of(

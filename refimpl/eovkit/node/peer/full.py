@@ -12,8 +12,8 @@ from queue import Queue
 
 from msgspec.structs import replace
 
-from eovkit.drivers.engines import LOOKAHEAD, run_serial
-from eovkit.drivers.threaded import run_threaded
+from eovkit.drivers.engines import LOOKAHEAD, run, validator_for
+from eovkit.drivers.variant import Variant
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Position, StateReader, StateStore
@@ -32,7 +32,6 @@ from eovkit.storage.files import DurableFiles
 from eovkit.storage.state import LevelDbStore
 from eovkit.validation.dependencies import footprint_of
 from eovkit.validation.pipeline import Pipeline
-from eovkit.validation.serial import SerialValidator
 from eovkit.wire.blocks import RawBlock, block_from_message, commit_hash
 from eovkit.wire.envelopes import decode_block, decode_stored_block
 from eovkit.wire.ordering import wrapped
@@ -54,10 +53,9 @@ class FullLedger(Ledger):
                 f"{self.folder}: the state is ahead of the {len(self.blocks)} blocks in the block files"
             )
 
-        self.engine: SerialValidator | Pipeline = SerialValidator(self.store, self.codec)
-        if settings.engine == "pipelined":
-            kind = logged_pipeline(Pipeline, node.events, name, self.blocks.__len__) if node.events else Pipeline
-            self.engine = kind(self.store, self.codec, settings.tuning.window)
+        assert settings.engine != "sparse"
+        core = logged_pipeline(Pipeline, node.events, name, self.blocks.__len__) if node.events else Pipeline
+        self.engine = validator_for(self.store, self.codec, settings.engine, Variant(core), settings.tuning.window)
         self.engine.journal = self._journal
         self._queue: Queue[tuple[RawBlock, Block]] = Queue(LOOKAHEAD)
         self._validating: dict[int, tuple[RawBlock, float]] = {}
@@ -115,12 +113,8 @@ class FullLedger(Ledger):
             self._commit(burst())
 
     def _commit(self, received: Iterable[tuple[RawBlock, Block]]) -> None:
-        blocks, threads = (self._begin(*pair) for pair in received), self.settings.tuning.validator_pool_size
-        if isinstance(self.engine, Pipeline):
-            outcomes = run_threaded(self.engine, blocks, threads, LOOKAHEAD)
-        else:
-            outcomes = run_serial(self.engine, blocks, threads)
-        for outcome in outcomes:
+        blocks = (self._begin(*pair) for pair in received)
+        for outcome in run(self.engine, blocks, self.settings.tuning.validator_pool_size):
             self._index(outcome.block, codes := bytes(outcome.codes))
             self.publish(outcome.block.number + 1, codes)
 
