@@ -2,10 +2,9 @@
 
 from hypothesis import strategies as st
 
+from eovkit.areas.validation.replay import NO_VERSION, ValidationDriver
 from eovkit.drivers.variant import REFERENCE
 from eovkit.ledger.symbolic import CONFIG
-from eovkit.replay.symbols import NO_VERSION
-from eovkit.replay.validation_driver import ValidationDriver
 
 CC = [("cc", name) for name in "abc"]
 DATA = [*CC, ("dd", "d"), ("ee", "e")]

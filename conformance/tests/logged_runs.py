@@ -7,6 +7,8 @@ from random import Random
 from msgspec.structs import replace
 
 from cluster import Cluster, Crash
+from eovkit.areas.table import area_of
+from eovkit.areas.validation.replay import to_key
 from eovkit.checking.itf import read_trace
 from eovkit.checking.locations import TRACES
 from eovkit.drivers.engines import validate
@@ -19,9 +21,7 @@ from eovkit.ledger.transaction import Block, Read, Transaction
 from eovkit.node.events import EventLog, logged_orderer, logged_pipeline, logged_sparse_peer
 from eovkit.ordering.blocks import BatchSize
 from eovkit.ordering.orderer import Orderer
-from eovkit.replay.areas import AREAS, area_of
 from eovkit.replay.player import variant_named_in
-from eovkit.replay.symbols import to_key
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import contracts_of, directory_of, excerpt_of
 from eovkit.sparse.peer import SparsePeer
@@ -240,7 +240,7 @@ def replay_logged(name, folder):
 
         logged = copy.copy(variant)  # these are factories, which a Variant's constructor would refuse
         vars(logged).update(orderer=orderer, pipeline=pipeline, sparse_peer=sparse_peer)
-        driver = AREAS[area_of(trace)].driver(first, trace.origin.constants, logged)
+        driver = area_of(trace).driver(first, trace.origin.constants, logged)
         for state in trace.states[1:]:
             driver.perform(state["action"])
     return folder

@@ -8,10 +8,9 @@ from typing import get_args
 
 import pytest
 
-from eovkit.checking.logs import limits
-from eovkit.checking.logs.check import check_logs
-from eovkit.checking.logs.reading import log_files, read_streams
 from eovkit.ledger.errors import InputError
+from eovkit.logs.check import check_logs
+from eovkit.logs.reading import MOST_BYTES, MOST_OPEN_TRANSACTIONS, log_files, read_streams
 from eovkit.node.events import EventLog, ordering_events, peer_events
 from eovkit.node.events.peer_events import Extract, PipelineStart
 
@@ -121,12 +120,12 @@ def test_a_packed_log_is_not_passed_over(tmp_path, eovkit):
 
 def test_a_log_past_a_limit_is_refused(tmp_path):
     block = {"event": "pipeline.deliver", "channel": "ch", "block": 0, "definitions": {}}
-    block["transactions"] = [{"id": str(n), "contract": "_lifecycle"} for n in range(limits.OPEN_TRANSACTIONS + 1)]
+    block["transactions"] = [{"id": str(n), "contract": "_lifecycle"} for n in range(MOST_OPEN_TRANSACTIONS + 1)]
     (path := tmp_path / "peer.jsonl").write_bytes(HEADER + START + json.dumps(block).encode())
     with pytest.raises(InputError, match=r":3: there are 5,001 uncommitted transactions.* at most 5,000"):
         check_logs([path])
     with path.open("wb") as file:
-        file.truncate(limits.BYTES + 1)
+        file.truncate(MOST_BYTES + 1)
     with pytest.raises(InputError, match="bytes in the logs"):
         check_logs([path])
 

@@ -12,12 +12,12 @@ import pytest
 from msgspec.structs import replace
 
 from eovkit.checking.locations import LEDGER
-from eovkit.checking.logs.check import check_logs
 from eovkit.drivers.seeded import run_scheduled
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Key
 from eovkit.ledger.symbolic import CONFIG, GOOD, SymbolicCodec
 from eovkit.ledger.transaction import Block, Signature, Transaction
+from eovkit.logs.check import check_logs
 from eovkit.node.events import logged_pipeline, logged_sparse_peer
 from eovkit.sparse.filters import EVERYTHING, contracts_of
 from eovkit.sparse.peer import SparsePeer

@@ -1,12 +1,12 @@
 """The worked example of Thakkar and Natarajan, section 3: from Table 1 to Table 2, row by row."""
 
+from eovkit.areas.table import VARIANTS
+from eovkit.areas.validation.replay import to_store
 from eovkit.drivers.engines import validate
-from eovkit.faults.catalog import VARIANTS
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.symbolic import CONFIG, GOOD, SymbolicCodec
 from eovkit.ledger.transaction import Block, RangeRead, Read, Signature, Transaction
-from eovkit.replay.symbols import to_store
 
 INITIAL = Position(0, 0)
 NAMES = {(1, 0): "T1", (1, 1): "T2", (1, 2): "T3", (1, 3): "T4", (2, 0): "T5", (2, 1): "T6"}

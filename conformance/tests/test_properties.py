@@ -8,17 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from eovkit.areas.table import VARIANTS
+from eovkit.areas.validation.replay import from_entries, names_of, to_store
 from eovkit.checking.check import check_model
 from eovkit.checking.locations import SPEC
 from eovkit.checking.values import format_value
 from eovkit.drivers.engines import validate
 from eovkit.drivers.seeded import run_scheduled
-from eovkit.faults.catalog import VARIANTS
 from eovkit.ledger.codes import Code
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import RangeRead, Read
-from eovkit.replay.symbols import from_entries, to_store
-from eovkit.replay.validation_driver import names_of
 from eovkit.storage.state import LevelDbStore
 from eovkit.suite.history import Committed, Scan, find_anomalies
 from eovkit.validation.pipeline import Pipeline

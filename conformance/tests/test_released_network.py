@@ -13,7 +13,7 @@ import pytest
 import tomli_w
 
 from eovkit.api import Key, LevelDbStore, Position, audit_ledger
-from eovkit.checking.logs.check import check_logs
+from eovkit.logs.check import check_logs
 from eovkit.network.layout import Layout, load_plan
 from eovkit.network.relocation import take_new_ports
 from eovkit.network.supervisor import Network

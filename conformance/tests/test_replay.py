@@ -8,6 +8,7 @@ from typing import get_args
 
 import pytest
 
+from eovkit.areas.table import VARIANTS
 from eovkit.checking.itf import decode_trace, encode_trace, read_trace
 from eovkit.checking.locations import SPEC, TRACES
 from eovkit.checking.models import HOLDS, load_models
@@ -15,7 +16,6 @@ from eovkit.checking.tlc import run_tlc, workspace
 from eovkit.checking.traces import generate_traces
 from eovkit.checking.values import Map, Record
 from eovkit.drivers.variant import REFERENCE, Variant
-from eovkit.faults.catalog import VARIANTS
 from eovkit.ordering.blocks import Kind
 from eovkit.replay.player import replay_paths, replay_traces
 from eovkit.validation.dependencies import EDGE_KINDS

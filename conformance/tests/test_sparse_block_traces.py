@@ -5,8 +5,8 @@ from typing import get_args
 import pytest
 from msgspec.structs import replace
 
+from eovkit.areas.sparse_block.variants import VARIANTS
 from eovkit.checking.traces import generate_traces
-from eovkit.faults.sparse_blocks import VARIANTS
 from eovkit.replay.player import replay_traces
 from eovkit.sparse.blocks import Check
 

@@ -2,14 +2,14 @@
 
 import pytest
 
+from eovkit.areas.table import VARIANTS
+from eovkit.areas.validation.replay import to_store
 from eovkit.drivers.sparse import SparseScheduler
 from eovkit.drivers.variant import REFERENCE
-from eovkit.faults.catalog import VARIANTS
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.symbolic import CONFIG, GOOD, SymbolicCodec
 from eovkit.ledger.transaction import Block, Read, Signature, Transaction
-from eovkit.replay.symbols import to_store
 from eovkit.sparse.filters import Filter, directory_of, excerpt_of
 from turbulence import organisation_of
 

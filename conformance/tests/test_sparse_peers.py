@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import msgpack
 
+from eovkit.areas.validation.replay import to_store
 from eovkit.checking.locations import LEDGER
 from eovkit.drivers.sparse import SparseScheduler
 from eovkit.ledger.codes import Code
@@ -19,7 +20,6 @@ from eovkit.ledger.state import Key, Position
 from eovkit.ledger.symbolic import CONFIG, GOOD, SymbolicCodec
 from eovkit.ledger.transaction import Block, Read, Signature, Transaction
 from eovkit.ledger.verdict import UnmetPolicy
-from eovkit.replay.symbols import to_store
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import EVERYTHING, NOTHING, Filter, balanced, contracts_of, directory_of, excerpt_of
 from eovkit.sparse.peer import VOTE_HORIZON, SparsePeer

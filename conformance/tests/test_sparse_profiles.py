@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from eovkit.api import InputError, Nonconforming, load_vectors
+from eovkit.areas.table import VARIANTS
 from eovkit.drivers.variant import REFERENCE
-from eovkit.faults.catalog import VARIANTS
 from eovkit.faults.seeded import deferral, sparse_blocks
 from eovkit.suite.cases import failure_of
 from eovkit.suite.profiles import profile_named

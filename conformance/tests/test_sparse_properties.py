@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from eovkit.areas.table import VARIANTS
+from eovkit.areas.validation.replay import to_store
 from eovkit.checking.locations import LEDGER
 from eovkit.drivers.variant import REFERENCE
-from eovkit.faults.catalog import VARIANTS
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.symbolic import SymbolicCodec
-from eovkit.replay.symbols import to_store
 from eovkit.sparse.filters import contracts_of, directory_of
 from eovkit.storage.state import MemoryStore
 from eovkit.wire.codec import FabricCodec

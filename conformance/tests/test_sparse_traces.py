@@ -4,8 +4,9 @@ import re
 
 import pytest
 
+from eovkit.areas.commit import variants as deferral
+from eovkit.areas.snapshot import variants as snapshots
 from eovkit.checking.traces import generate_traces
-from eovkit.faults import deferral, snapshots
 from eovkit.replay.player import replay_traces
 
 COUNTS = {"commit-cases": 10, "commit-walks": 20, "snapshot-cases": 20, "snapshot-merge": 10, "system-walks": 4}

@@ -9,12 +9,12 @@ from itertools import pairwise
 
 import pytest
 
+from eovkit.areas.sparse_block.replay import to_sparse_block
 from eovkit.checking.check import CheckResult
 from eovkit.checking.itf import read_trace
 from eovkit.checking.locations import SPEC
 from eovkit.cli import view as cli
 from eovkit.cli.output import exiting
-from eovkit.replay.relay_symbols import to_sparse_block
 from eovkit.viewer.graph import MOST_NODES, Graph, graph_figures
 from eovkit.viewer.inputs import view
 from viewed import FOREIGN, FORK, HOSTILE, SHIPPED, drawn, edited, hostile_trace, shipped

@@ -6,8 +6,8 @@ import pytest
 
 from browser import browser as browser
 from browser import opened
+from eovkit.areas.sparse_block.replay import to_sparse_block
 from eovkit.checking.itf import decode_trace, read_trace
-from eovkit.replay.relay_symbols import to_sparse_block
 from eovkit.viewer.inputs import view
 from logged_runs import replay_logged
 from viewed import FOREIGN, FORK, hostile_trace, shipped

@@ -6,12 +6,12 @@ from random import Random
 
 import pytest
 
-from eovkit.checking.logs.check import Check, LogReport
-from eovkit.checking.logs.reading import log_files, read_streams
-from eovkit.checking.logs.script import Rejection
 from eovkit.ledger.errors import InputError
+from eovkit.logs.check import Check, LogReport
+from eovkit.logs.reading import log_files, read_streams
+from eovkit.logs.script import Rejection
+from eovkit.viewer.event_logs import EVENTS_DRAWN, reported
 from eovkit.viewer.inputs import view
-from eovkit.viewer.logs.walkthrough import EVENTS_DRAWN, reported
 from eovkit.viewer.walkthrough import view_of
 from eovkit.wire.codec import FabricCodec
 from logged_runs import Logs, logged_cluster, replay_logged, run_organisation, run_pipeline, shake, transfers

@@ -16,12 +16,12 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from eovkit.checking.logs.check import check_logs
 from eovkit.drivers.engines import validate
 from eovkit.drivers.sparse import SparseScheduler
 from eovkit.drivers.threaded import run_threaded
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Block, Read
+from eovkit.logs.check import check_logs
 from eovkit.node.events import EventLog, logged_orderer, logged_pipeline, logged_sparse_peer
 from eovkit.node.events.log import Event
 from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, Settings

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from eovkit.areas.table import VARIANTS
 from eovkit.drivers.variant import Variant
-from eovkit.faults.catalog import VARIANTS
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.verdict import Verdict

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from cluster import Cluster
-from eovkit.faults.orderers import EarlyCut
+from eovkit.areas.ordering.variants import EarlyCut
 from eovkit.ledger.errors import InputError
 from eovkit.ordering.orderer import Orderer
 

@@ -5,10 +5,10 @@ from hashlib import sha256
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from eovkit.areas.sparse_block.replay import to_hash
 from eovkit.authoring.oracle import evaluate
 from eovkit.checking.values import Value, format_value
 from eovkit.ledger.state import LIFECYCLE
-from eovkit.replay.relay_symbols import to_hash
 from eovkit.sparse.blocks import encode_label
 from eovkit.sparse.merkle import node_hash
 from eovkit.suite.sparse.block_engine import to_label

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from eovkit.areas.validation.replay import NO_VERSION, to_read
 from eovkit.authoring.oracle import evaluate
 from eovkit.checking.itf import Trace
 from eovkit.checking.values import Value
 from eovkit.ledger.transaction import RangeRead
-from eovkit.replay.symbols import NO_VERSION, to_read
 from eovkit.suite.chain.engine import as_judged
 from eovkit.suite.chain.values import (
     Chain,

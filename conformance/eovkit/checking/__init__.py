@@ -1,1 +1,1 @@
-"""Running TLC, and reading its values and traces."""
+"""Runs TLC and Apalache on models and proofs, and reads their values and traces."""

@@ -8,8 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from eovkit.checking.tlc import scratch_folder
-from eovkit.checking.tools import java
+from eovkit.checking.tlc import java, scratch_folder
 from eovkit.ledger.errors import InputError, ToolError
 
 VARIABLE = "EOVKIT_APALACHE"

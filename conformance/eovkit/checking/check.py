@@ -12,9 +12,7 @@ from eovkit.checking.itf import Trace
 from eovkit.checking.models import HOLDS, Model
 from eovkit.checking.searches import Search, plan_for
 from eovkit.checking.states import StateReader
-from eovkit.checking.tlc import run_tlc, workspace
-from eovkit.checking.tlc_output import Output
-from eovkit.checking.tools import tlc_jar
+from eovkit.checking.tlc import Output, run_tlc, tlc_jar, workspace
 from eovkit.ledger.errors import InputError
 
 Result = TypeVar("Result")

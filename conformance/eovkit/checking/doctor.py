@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from eovkit.checking import apalache
 from eovkit.checking.check import check_model
 from eovkit.checking.models import Model
-from eovkit.checking.tools import java, tlc_jar
+from eovkit.checking.tlc import java, tlc_jar
 from eovkit.ledger.errors import EovkitError
 
 _PROBE = """---- MODULE Probe ----

@@ -20,7 +20,7 @@ HOLDS = "holds"
 Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z][A-Za-z0-9_]*\Z")]
 Slug = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.-]*\Z", max_length=100)]
 PlainText = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9 _.,:/+-]*\Z")]  # a configuration has no escapes
-Area = Literal["ordering", "validation", "pipeline", "commit", "sparse-block", "snapshot", "system"]
+AreaName = Literal["ordering", "validation", "pipeline", "commit", "sparse-block", "snapshot", "system"]
 
 
 class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,7 +28,7 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     name: Slug
     folder: Path
-    area: Area
+    area: AreaName
     module: Identifier
     about: str = ""
     expected: Identifier = HOLDS

@@ -9,8 +9,7 @@ from typing import TypeAlias
 from xml.etree import ElementTree
 
 from eovkit.checking.models import Model
-from eovkit.checking.tlc import QUICK_START, complaint_in, java_command, scratch_folder
-from eovkit.checking.tlc_output import Output
+from eovkit.checking.tlc import QUICK_START, Output, complaint_in, java_command, scratch_folder
 from eovkit.ledger.errors import InputError, ToolError
 
 Node: TypeAlias = ElementTree.Element

@@ -28,8 +28,8 @@ from eovkit.ledger.errors import InputError
 if TYPE_CHECKING:
     from eovkit.checking.check import CheckResult
     from eovkit.checking.models import Model
-    from eovkit.replay.loop import Verification
     from eovkit.replay.player import ReplayReport
+    from eovkit.replay.verify import Verification
 
 Names = Annotated[list[str] | None, Argument(metavar="[MODEL]...", show_default=False)]
 Spec = Annotated[Path | None, Option(metavar="DIR", help="Use an edited copy of the specs.")]
@@ -43,9 +43,9 @@ def verify(
 ) -> int:
     """Check models, replay their traces and audit a real ledger. Start here."""
     from eovkit.checking.proofs import load_proofs
-    from eovkit.replay import loop
+    from eovkit.replay.verify import verify as verify_chain
 
-    done = loop.verify(every_model, lambda result: note(describe_result(result)), note)
+    done = verify_chain(every_model, lambda result: note(describe_result(result)), note)
     if json:
         print_json(
             {
@@ -101,7 +101,7 @@ def check(
     from eovkit.checking.locations import SPEC
     from eovkit.checking.models import load_models, pick
     from eovkit.checking.proofs import check_all, load_proofs
-    from eovkit.replay.story import tell
+    from eovkit.viewer.traces import summarise
 
     require_place(junit)
     models, proofs = load_models(spec or SPEC), load_proofs(spec or SPEC)
@@ -119,7 +119,7 @@ def check(
         results.append(result)
         show(describe_result(result))
         if result.counterexample and (names or not result.as_expected):
-            show("\n".join(f"        {line}" for line in tell(result.counterexample)))
+            show("\n".join(f"        {line}" for line in summarise(result.counterexample)))
 
     if junit:
         write_junit(junit, "models", list(map(junit_case, results)))
@@ -160,9 +160,9 @@ def warning_lines(warnings: Sequence[str]) -> list[str]:
 
 
 def junit_case(result: CheckResult) -> Case:
-    from eovkit.replay.story import tell
+    from eovkit.viewer.traces import summarise
 
-    model, story = result.model, tell(result.counterexample) if result.counterexample else []
+    model, story = result.model, summarise(result.counterexample) if result.counterexample else []
     problem = f"expected {model.expected}, found {result.outcome}"
     return Case(
         model.area,
@@ -272,7 +272,7 @@ def replay(
     json: Json = False,
 ) -> int:
     """Replay traces on the Python reference, comparing its state after every step."""
-    from eovkit.faults.catalog import load_variant
+    from eovkit.areas.table import load_variant
     from eovkit.replay.player import replay_paths, require_in_force
 
     report = replay_paths(paths, load_variant(variant) if variant else None)
@@ -313,7 +313,7 @@ def check_log(
     json: Json = False,
 ) -> int:
     """Have TLC decide whether the specs allow what nodes' event logs say they did."""
-    from eovkit.checking.logs.check import check_logs
+    from eovkit.logs.check import check_logs
 
     with progress("checking events") as update:
         report = check_logs(paths, update)

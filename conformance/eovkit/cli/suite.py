@@ -237,7 +237,7 @@ def adapter(
     ] = None,
 ) -> int:
     """Serve the reference as an adapter, on standard input and output."""
-    from eovkit.faults.catalog import load_variant
+    from eovkit.areas.table import load_variant
     from eovkit.faults.seeded import seeded_faults
     from eovkit.suite.reference.server import Setup, serve
 

@@ -1,1 +1,1 @@
-"""Plays traces on the reference, with one small driver for each spec."""
+"""Plays traces on the reference, through the driver of each trace's area."""

@@ -1,23 +1,23 @@
 """Plays traces on the reference, and compares the whole projected state after every step."""
 
+import re
 import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from eovkit.areas.table import VARIANTS, area_of
 from eovkit.checking.files import files_under
 from eovkit.checking.itf import Trace, is_trace, read_trace
 from eovkit.checking.values import State, Value, format_value
 from eovkit.drivers.variant import REFERENCE, Variant
-from eovkit.faults.catalog import VARIANTS
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.replay.areas import AREAS, area_of
-from eovkit.replay.story import describe_action
 
 _MISSING = object()
 # These only steer a model, or are compared by way of what follows from them.
 _STEERING = {"action", "cue", "budget", "serial", "extracted"}
+_READS_TRACES = re.compile(r"eovkit\.(replay\.player|areas\.\w+\.(replay|panels))")
 
 
 @dataclass(frozen=True)
@@ -103,13 +103,13 @@ def variant_named_in(trace: Trace) -> Variant:
 
 
 def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | None:
-    step, action, kind = 0, "Init", AREAS[area_of(trace)].driver
+    step, action, area = 0, "Init", area_of(trace)
     try:
         with variant.in_force() as called:
-            driver = kind(trace.states[0], trace.origin.constants if trace.origin else {}, variant)
+            driver = area.driver(trace.states[0], trace.origin.constants if trace.origin else {}, variant)
             for step, state in enumerate(trace.states):
                 if step:
-                    action = describe_action(state["action"])
+                    action = area.describe_action(state["action"])
                     driver.perform(state["action"])
                     report.steps += 1
                 expected, projected = state | driver.derive(state), driver.project()
@@ -121,16 +121,16 @@ def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | Non
     except StepError as refusal:
         return Mismatch(trace.name, step, action, "action", "enabled", f"refused: {refusal}")
     except Exception as error:
-        where = traceback.extract_tb(error.__traceback__)[-1]
-        if Path(where.filename).parent != Path(__file__).parent:
+        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+        if not _READS_TRACES.fullmatch(frame.f_globals.get("__name__", "")):
             # It is the code under test that failed, and not the reading of the trace.
-            raised = f"{type(error).__name__} at {where.filename}:{where.lineno}: {error}"
+            raised = f"{type(error).__name__} at {frame.f_code.co_filename}:{line}: {error}"
             return Mismatch(trace.name, step, action, "action", "enabled", raised)
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(f"{trace.name}: state {step} is not one of eovkit's specs: {cause}") from error
 
     if violates := trace.origin and trace.origin.violates:
-        if not (symptom := driver.symptom(violates)):
+        if not (symptom := driver.describe_failure(violates)):
             return Mismatch(trace.name, step, action, violates, "violated", "no fork, stall or leak")
         if variant is REFERENCE:
             return Mismatch(trace.name, step, action, violates, "kept by the reference", symptom)

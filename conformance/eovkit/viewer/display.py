@@ -4,6 +4,7 @@ Any text may come from the input, so each part makes its own printable.
 """
 
 from collections.abc import Iterable
+from textwrap import wrap
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -120,3 +121,8 @@ def table(title: str, columns: Iterable[str], rows: Iterable[Row], note: str = "
 
 def code_chip(code: str) -> Chip:
     return Chip(code, "good" if code == "VALID" else "bad")
+
+
+def schedule_lines(steps: str) -> list[str]:
+    """The steps of a trace, as its summary ends with them."""
+    return wrap(steps, 100, initial_indent="schedule  ", subsequent_indent=" " * 10)

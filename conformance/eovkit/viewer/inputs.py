@@ -8,14 +8,14 @@ from eovkit.checking.check import CheckResult, check_model
 from eovkit.checking.files import head_of
 from eovkit.checking.itf import Trace, read_trace
 from eovkit.checking.locations import SPEC
-from eovkit.checking.logs.reading import is_log
 from eovkit.checking.models import HOLDS, Model, load_models, pick
 from eovkit.checking.proofs import Proof, check_proof, load_proofs
 from eovkit.checking.traces import walks_of
 from eovkit.forensics.reading.formats import HEAD_BYTES, content_of, is_text, why_unreadable
 from eovkit.ledger.errors import InputError
+from eovkit.logs.reading import is_log
+from eovkit.viewer.event_logs import log_walkthrough
 from eovkit.viewer.ledger import ledger_view
-from eovkit.viewer.logs.walkthrough import log_walkthrough
 from eovkit.viewer.page import View
 from eovkit.viewer.traces import UnknownShape, trace_walkthrough
 from eovkit.viewer.walkthrough import view_of

@@ -1,16 +1,19 @@
 """Nodes side by side, each with a line down the page, and messages as arrows between those lines."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from eovkit.viewer.display import Box, Line, Tone
+from eovkit.logs import reading
+from eovkit.viewer.display import Box, Figure, Line, Shape, Tone
+from eovkit.viewer.graph import name_of
 
 Item = TypeVar("Item", bound=Hashable)
 
 HEAD, ROW = 56, 30
 """The heights of a lane's heading, and of a message."""
+_ROWS, _WIDTH, _HEIGHT = 10, 164, 22
 
 
 @dataclass(frozen=True)
@@ -59,3 +62,55 @@ def steady_places(groups: Iterable[Iterable[Item]]) -> list[dict[Item, int]]:
 
 def places_needed(places: Iterable[dict[Item, int]]) -> int:
     return max((place + 1 for group in places for place in group.values()), default=0)
+
+
+# A chart of logged events, in which time runs down the page
+
+
+@dataclass(frozen=True)
+class ChartEvent:
+    lane: str
+    text: str
+    sender: str = ""
+    """The lane from which a message came, if this receives one."""
+    message: str = ""
+    sent_at: int | None = None
+    """The event that sent it, if that is among those drawn."""
+
+
+def event_text(line: reading.Line[Any]) -> str:
+    event, name = line.event, line.name.partition(".")[2]
+    if at := getattr(event, "at", None) or getattr(getattr(event, "vote", None), "at", None):
+        return f"{name} {name_of(at)}"
+    if isinstance(number := getattr(event, "block", None), int):
+        return f"{name} block {number}"
+    subject = getattr(event, "peer", "") or getattr(getattr(event, "message", None), "kind", "")
+    return f"{name} {subject}".rstrip()
+
+
+def charts(names: Sequence[str], charted: Sequence[ChartEvent], rejected: bool) -> Iterator[Figure]:
+    """One for each event, with those just before it."""
+    lanes = Lanes(names, pitch=300 if len(names) < 4 else 240)
+    height = HEAD + ROW * min(_ROWS, len(charted)) + 6
+    scenery: list[Shape] = [*lanes.lifelines(height), *(lanes.heading(name, name, "", "busy") for name in names)]
+    for now in range(len(charted)):
+        top, arrows, boxes = max(now + 1 - _ROWS, 0), list[Shape](), list[Shape]()
+        for place, one in enumerate(charted[top : now + 1], start=top):
+            tone: Tone = "alarm" if rejected and place == len(charted) - 1 else "plain"
+            says = f"{one.lane}: {one.text}" + (f" from {one.sender}: {one.message}" if one.sender else "")
+            x, y = lanes.x(one.lane), HEAD + ROW * (place - top + 0.5)
+            boxes.append(Box(x, y, _WIDTH, _HEIGHT, one.text, key=str(place), says=says, tone=tone))
+            if one.sender in names and one.sender != one.lane:
+                arrows.append(arrow_to(x, y, lanes.x(one.sender), one, place, top))
+        yield Figure("Events", lanes.width, height, (*scenery, *arrows, *boxes), wide=True)
+
+
+def arrow_to(x: float, y: float, source: float, one: ChartEvent, place: int, top: int) -> Line:
+    """From the box that sent the message, or from the sender's lane if that box is out of sight."""
+    side = _WIDTH / 2 if x > source else -_WIDTH / 2
+    if one.sent_at is None or one.sent_at < top:
+        middle = (source + x - side) / 2
+        return Line(f"M{source} {y}H{x - side}", True, one.message, middle, y - 9, key=f"to {place}")
+    start, middle = y - ROW * (place - one.sent_at), (source + x) / 2
+    path = f"M{source + side} {start}C{middle} {start} {middle} {y} {x - side} {y}"
+    return Line(path, True, key=f"to {place}")

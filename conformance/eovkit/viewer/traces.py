@@ -1,46 +1,33 @@
-"""A trace as a walkthrough: its states drawn by area, and what its replay says of it."""
+"""A trace in a few lines, or as a walkthrough: its states drawn by its area, and what its replay says of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
+from eovkit.areas.table import VARIANTS, area_of, load_variant
 from eovkit.checking.itf import Trace
-from eovkit.checking.values import State
-from eovkit.faults.catalog import VARIANTS, load_variant
+from eovkit.checking.values import Record, State, Value, format_value
 from eovkit.forensics.text import plural
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.replay.areas import area_of, as_told
 from eovkit.replay.player import ReplayReport, play, require_in_force, variant_named_in
-from eovkit.replay.story import describe_action
-from eovkit.viewer.areas.chain import ValidationArea
-from eovkit.viewer.areas.generic import generic_title, variables_table
-from eovkit.viewer.areas.ordering import OrderingArea
-from eovkit.viewer.areas.pipeline import PipelineArea
-from eovkit.viewer.areas.relay import RelayArea
-from eovkit.viewer.areas.sparse import SparseArea
-from eovkit.viewer.display import Frame, Panel
+from eovkit.viewer.display import Chip, Frame, Row, Table, row, table
 from eovkit.viewer.walkthrough import Verdict, Walkthrough
 
-
-class Area(Protocol):
-    """It is asked for each step in turn."""
-
-    def panels(self, step: int, state: State) -> Iterator[Panel]: ...
-
-
-_AREAS: dict[str, Callable[[Trace], Area]] = {
-    "ordering": OrderingArea,
-    "sparse-block": RelayArea,
-    **dict.fromkeys(("commit", "snapshot", "system"), SparseArea),
-    "pipeline": PipelineArea,
-    "validation": ValidationArea,
-}
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError, StepError)
+_DEEPEST, _SHORT = 3, 60
+_ACTION_VARIABLES = ("mbt::actionTaken", "action_taken", "action")
 
 
 class UnknownShape(InputError):
     """The trace's variables are not those of eovkit's specs."""
+
+
+def summarise(trace: Trace) -> list[str]:
+    try:
+        return area_of(trace).summarise(trace)
+    except (LookupError, TypeError, ValueError, AttributeError, StepError):
+        # An edited spec may have other variables.
+        return [f"{name} = {format_value(value)}" for name, value in trace.states[-1].items()]
 
 
 def trace_walkthrough(trace: Trace, variant: str | None, about: str = "", generic: bool = False) -> Walkthrough:
@@ -125,9 +112,10 @@ def protocol_frames(trace: Trace) -> Iterator[Frame]:
 
 
 def frames_of(trace: Trace) -> Iterator[Frame]:
-    area = _AREAS[name := area_of(trace)](trace)
+    area = area_of(trace)
+    drawing = area.panels(trace)
     for step, state in enumerate(trace.states):
-        yield Frame(describe_action(state["action"]), tuple(area.panels(step, as_told(name, state))))
+        yield Frame(area.describe_action(state["action"]), tuple(drawing.panels(step, state)))
 
 
 def fault_in(trace: Trace) -> str:
@@ -145,3 +133,38 @@ def fault_in(trace: Trace) -> str:
             mended = (name for name in state if can_draw(state | {name: neighbour.get(name)}))
             return next((f"state {step}, variable {name}," for name in mended), f"state {step}")
     return "the trace"
+
+
+# A trace of any other spec: its variables, taken apart as far as helps to see what changed
+
+
+def variables_table(state: State) -> Table:
+    rows = (one for name, value in state.items() for one in rows_of(name, value, 0))
+    return table("Variables", ["name", "value"], rows, wide=True)
+
+
+def rows_of(path: str, value: Value, depth: int) -> Iterator[Row]:
+    text = format_value(value)
+    if isinstance(value, frozenset):
+        members = (Chip(member, "plain") for member in sorted(map(format_value, value)))
+        yield row(path, [Chip("{", "faint"), *members, Chip("}", "faint")])
+    elif isinstance(value, dict) and value and depth < (_DEEPEST if len(text) > _SHORT else 1):
+        for key in sorted(value, key=lambda key: (0, key) if isinstance(key, int) else (1, format_value(key))):
+            selector = f".{key}" if isinstance(value, Record) else f"[{format_value(key)}]"
+            yield from rows_of(path + selector, value[key], depth + 1)
+    elif isinstance(value, tuple) and depth < _DEEPEST and len(text) > _SHORT:
+        for index, item in enumerate(value, start=1):
+            yield from rows_of(f"{path}[{index}]", item, depth + 1)
+    else:
+        yield row(path, text)
+
+
+def generic_title(states: Sequence[State], step: int) -> str:
+    """The action, where a tool has recorded one, or else the variables that changed."""
+    state = states[step]
+    if not step:
+        return "Init"
+    for name in _ACTION_VARIABLES:
+        if isinstance(state.get(name), str):
+            return str(state[name])
+    return ", ".join(name for name in state if state[name] != states[step - 1].get(name)) or "no change"

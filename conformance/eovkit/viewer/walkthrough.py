@@ -1,7 +1,8 @@
-"""A run to step through, as a View: packed for the page, and printed for a terminal."""
+"""A run to step through, as a View: its changes marked, packed for the page, and printed for a terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from textwrap import wrap
 
 from msgspec import Struct
@@ -9,13 +10,13 @@ from msgspec.structs import replace
 
 from eovkit.forensics.text import one_line, printable
 from eovkit.ledger.errors import InputError
-from eovkit.viewer.changes import with_marks
-from eovkit.viewer.display import Frame, Panel, Part, Tone
+from eovkit.viewer.display import Cell, Figure, Frame, Panel, Part, Row, Shape, Table, Tone
 from eovkit.viewer.page import View
-from eovkit.viewer.text import panel_lines
 
 _LONGEST_FACT = 2_000
 _STEPS_PRINTED_EACH_SIDE = 40
+_MARKS = {"": " ", "new": "+", "changed": "~", "gone": "-"}
+_WIDEST_COLUMN = 44
 
 
 class Verdict(Struct, frozen=True):
@@ -108,3 +109,88 @@ def step_lines(titles: Sequence[str], flags: dict[int, str], current: int) -> It
         yield f"{'>' if number == current else ' '} {number:>3}  {titles[number]}{flag}"
     if near.stop < len(titles):
         yield f"  ... steps {near.stop} to {len(titles) - 1}"
+
+
+def panel_lines(panel: Panel) -> Iterator[str]:
+    if isinstance(panel, Table):
+        lines = list(table_lines(panel)) if panel.parts else []
+    else:
+        lines = [f"{_MARKS[shape.mark]} {shape.says}" for shape in panel.parts if shape.says]
+    yield from ("", panel.title, *(lines or ["  nothing"]))
+    if panel.note:
+        yield f"  {panel.note}"
+
+
+def table_lines(table: Table) -> Iterator[str]:
+    rows = [(" ", [[column.text] for column in table.columns])]
+    rows += [(_MARKS[row.mark], list(map(cell_lines, row.cells))) for row in table.parts]
+    columns = zip_longest(*(cells for _, cells in rows), fillvalue=[""])
+    widths = [min(max(len(line) for lines in column for line in lines), _WIDEST_COLUMN) for column in columns]
+    for mark, cells in rows:
+        for place, texts in enumerate(zip_longest(*cells, fillvalue="")):
+            yield f"{' ' if place else mark} {'  '.join(map(str.ljust, texts, widths))}".rstrip()
+
+
+def cell_lines(chips: Cell) -> list[str]:
+    """A long cell breaks between its chips. A ghost stands in brackets, having no dashes here."""
+    lines: list[str] = []
+    for chip in chips:
+        text = f"({chip.text})" if chip.tone == "ghost" else chip.text
+        if lines and len(lines[-1]) + len(text) + 2 <= _WIDEST_COLUMN:
+            lines[-1] += f", {text}"
+        else:
+            lines.append(text)
+    return lines or [""]
+
+
+# What a step changed, found by comparing its panels with those of the step before
+
+
+def with_marks(frames: Iterable[Frame]) -> Iterator[Frame]:
+    before: dict[str, Panel] | None = None
+    for frame in frames:
+        if before is None:
+            yield frame
+        else:
+            yield replace(frame, panels=tuple(marked(before.get(panel.title), panel) for panel in frame.panels))
+        before = {panel.title: panel for panel in frame.panels}
+
+
+def marked(before: Panel | None, panel: Panel) -> Panel:
+    if before is None or before == panel:
+        return panel
+    if isinstance(panel, Table):
+        return replace(panel, parts=marked_rows(before.parts if isinstance(before, Table) else (), panel.parts))
+    old = {shape.key: shape for shape in before.parts} if isinstance(before, Figure) else {}
+    return replace(panel, parts=tuple(marked_shape(old.get(shape.key), shape) for shape in panel.parts))
+
+
+def marked_rows(before: tuple[Row, ...], rows: tuple[Row, ...]) -> tuple[Row, ...]:
+    """A row that has gone stays for one more frame, in its old place."""
+    old, present = {row.cells[0]: row for row in before}, {row.cells[0] for row in rows}
+    result = [marked_row(old.get(row.cells[0]), row) for row in rows]
+    for place, row in enumerate(before):
+        if row.cells[0] not in present:
+            result.insert(place, replace(row, mark="gone"))
+    return tuple(result)
+
+
+def marked_row(before: Row | None, row: Row) -> Row:
+    if before is None:
+        return replace(row, mark="new")
+    if before == row:
+        return row
+    cells = []
+    for column, chips in enumerate(row.cells):
+        old = set(before.cells[column] if column < len(before.cells) else ())
+        cells.append(tuple(chip if chip in old else replace(chip, changed=True) for chip in chips))
+    return Row(tuple(cells), "changed")
+
+
+def marked_shape(before: Shape | None, shape: Shape) -> Shape:
+    """Moving is no change, and nor is a ghost's first showing."""
+    if not shape.key or (before is None and shape.tone == "ghost"):
+        return shape
+    if before is None:
+        return replace(shape, mark="new")
+    return shape if (before.says, before.tone) == (shape.says, shape.tone) else replace(shape, mark="changed")

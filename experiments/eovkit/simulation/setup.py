@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from eovkit.areas.table import load_variant
 from eovkit.drivers.variant import Variant
-from eovkit.faults.catalog import load_variant
 from eovkit.ledger.policy import OutOf
 from eovkit.simulation.costs import Costs
 from eovkit.validation.pipeline import DEFAULT_WINDOW

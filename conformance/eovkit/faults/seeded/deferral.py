@@ -6,8 +6,9 @@ Two variants are not here, since no reply shows them: `blocking` is only slow, a
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from eovkit.areas.commit import variants as deferral
+from eovkit.areas.snapshot import variants as snapshots
 from eovkit.drivers.variant import Variant
-from eovkit.faults import deferral, snapshots
 from eovkit.faults.overriding import Right, faults_in, overriding
 from eovkit.faults.seeded import Fault, Origin
 from eovkit.ledger.state import Entry, Key, Position

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from eovkit.faults.catalog import VARIANTS
+from eovkit.areas.table import VARIANTS
 from eovkit.faults.overriding import Right, faults_in, overriding
 from eovkit.faults.seeded import Fault, Origin
 from eovkit.ledger.channel import Codec

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from eovkit.areas.ordering import variants as orderers
 from eovkit.drivers.variant import Variant
-from eovkit.faults import orderers
 from eovkit.faults.seeded import Fault, Origin
 from eovkit.ordering.blocks import Message
 from eovkit.ordering.orderer import Orderer

@@ -5,9 +5,9 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
+from eovkit.areas.sparse_block.variants import VARIANTS
 from eovkit.faults.overriding import Right, faults_in, overriding
 from eovkit.faults.seeded import Fault, Origin
-from eovkit.faults.sparse_blocks import VARIANTS
 from eovkit.sparse.blocks import (
     Header,
     SparseBlock,

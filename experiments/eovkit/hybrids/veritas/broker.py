@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
-from eovkit.checking.tools import java
+from eovkit.checking.tlc import java
 from eovkit.hybrids import engines
 from eovkit.hybrids.layout import HOST, Layout, Service
 from eovkit.hybrids.processes import run_once

@@ -1,0 +1,1 @@
+"""What the tools know of each area of the specs, a folder to an area. `table.py` lists them."""

@@ -1,0 +1,1 @@
+"""spec/ordering: Raft, and the cutting of blocks."""

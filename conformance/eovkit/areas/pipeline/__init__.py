@@ -1,0 +1,1 @@
+"""spec/pipeline: validation out of order, along a graph of dependencies."""

@@ -1,0 +1,1 @@
+"""spec/system: orderers, sparse blocks and sparse peers together."""

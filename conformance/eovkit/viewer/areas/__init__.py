@@ -1,1 +1,0 @@
-"""The panels for each area of the specs, drawn from the states of a trace."""
