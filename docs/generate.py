@@ -15,8 +15,8 @@ import msgspec
 from eovkit.api import Model, load_models
 from eovkit.checking.models import HOLDS
 from eovkit.studies.catalog import STUDIES
-from eovkit.studies.running import Finding
-from eovkit.studies.tables import cells
+from eovkit.studies.report import cells
+from eovkit.studies.study import Finding
 
 FOLDER = Path(__file__).parent / "generated"
 RECORD = FOLDER / "claims.jsonl"

@@ -13,8 +13,7 @@ from eovkit.drivers.engines import validate
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block
 from eovkit.schedulers.scheduler import waves
-from eovkit.simulation.endorsing import execute
-from eovkit.simulation.state import LoadedState
+from eovkit.simulation.execution import LoadedState, execute
 from eovkit.sparse import merkle
 from eovkit.workloads.calls import WORKLOADS
 

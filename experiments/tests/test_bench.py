@@ -12,14 +12,12 @@ import pytest
 from typer.testing import CliRunner
 
 from eovkit.api import audit_ledger
-from eovkit.bench.commits import Commits
-from eovkit.bench.load import Load, Sample, distribution, measure, summarize
-from eovkit.bench.run import bench_eov
-from eovkit.bench.system import Receipt
+from eovkit.bench.eov import Commits, bench_eov
+from eovkit.bench.load import Load, Receipt, Sample, distribution, measure, summarize
 from eovkit.cli.main import app
 from eovkit.ledger.errors import ToolError
 from eovkit.network.plan import Plan
-from eovkit.studies.hybrid_runs import metrics_of
+from eovkit.studies.hybrids import successes_in
 from eovkit.workloads.calls import WORKLOADS, Call
 
 PEERS = {"b1": "B", "a1": "A", "a2": "A", "b2": "B"}
@@ -91,7 +89,7 @@ def test_a_run_whose_writes_all_time_out_fails_although_its_queries_are_answered
 
 def test_a_run_in_which_nothing_succeeds_gives_a_study_no_figure():
     result = summarize([Sample(0, 1, Receipt.of("REFUSED_X", {}))], seconds=1, arrivals=1, shed=0, unanswered=0)
-    assert all(map(math.isnan, metrics_of(result).values()))
+    assert all(map(math.isnan, successes_in(result).values()))
 
 
 @pytest.mark.live
@@ -100,7 +98,7 @@ def test_a_measurement_fails_if_a_node_stops_during_it(monkeypatch):
         system.network.processes["peer2.org1"].kill()
         return measure(system, calls, load)
 
-    monkeypatch.setattr("eovkit.bench.run.measure", measure_without_a_committer)
+    monkeypatch.setattr("eovkit.bench.eov.measure", measure_without_a_committer)
     with pytest.raises(ToolError, match=r"peer2\.org1 has stopped"):
         bench_eov(Plan(orderers=1, orgs=1, committers=1), replace(WORKLOADS["write-1"], keys=10), Load(0.2, 20))
 

@@ -7,7 +7,7 @@ from threading import Event
 import pytest
 from msgspec.structs import replace
 
-from eovkit.hybrids.bigchaindb.pipeline import Pipeline
+from eovkit.hybrids.bigchaindb.node import Pipeline
 from eovkit.hybrids.bigchaindb.rules import Operation, Recent, judge, judge_block
 from eovkit.hybrids.rpc import Refused
 from eovkit.hybrids.values import User

@@ -4,38 +4,45 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
+from eovkit.hybrids.cluster import listens, start_services
 from eovkit.hybrids.isolation import isolation_of
 from eovkit.hybrids.layout import Design, Layout, Service
-from eovkit.hybrids.processes import Processes
 from eovkit.hybrids.rpc import Refused, Remote, server_of
 from eovkit.hybrids.values import Row
 from eovkit.ledger.errors import ToolError
 from eovkit.network.layout import free_addresses
+from eovkit.network.supervisor import Supervisor
 
 
 @pytest.fixture
-def processes(tmp_path):
+def supervisor():
+    with closing(Supervisor()) as supervisor:
+        yield supervisor
+
+
+@pytest.fixture
+def layout(tmp_path):
     port = int(next(free_addresses("127.0.0.1", 1)).rpartition(":")[2])
-    yield (processes := Processes(Layout(Design("veritas-kafka"), str(tmp_path), {"oracle": port})))
-    processes.close()
+    return Layout(Design("veritas-kafka"), str(tmp_path), {"oracle": port})
 
 
-def oracle(processes):
-    port = processes.layout.ports["oracle"]
+def oracle(layout):
+    port = layout.ports["oracle"]
     return Service("oracle", [sys.executable, "-m", "eovkit.hybrids.veritas.oracle", str(port), "bounds"]), port
 
 
-def test_a_client_carries_on_after_a_restart(processes):
-    service, port = oracle(processes)
+def test_a_client_carries_on_after_a_restart(supervisor, layout):
+    service, port = oracle(layout)
     remote, stamps = Remote(port), []
     for _ in range(2):
-        processes.start([service])
+        start_services(supervisor, layout, [service])
         stamps.append(remote.call(int, "timestamp"))
-        processes.kill("oracle")
+        supervisor.kill("oracle")
     assert stamps[0] < stamps[1]
     with pytest.raises(Refused, match="UNAVAILABLE"):
         remote.call(int, "timestamp")
@@ -60,9 +67,9 @@ def test_a_call_whose_answer_is_lost_on_a_pooled_connection_is_not_sent_again():
         server.shutdown()
 
 
-def test_a_bad_call_is_answered_and_the_next_is_served(processes):
-    service, port = oracle(processes)
-    processes.start([service])
+def test_a_bad_call_is_answered_and_the_next_is_served(supervisor, layout):
+    service, port = oracle(layout)
+    start_services(supervisor, layout, [service])
     with socket.create_connection(("127.0.0.1", port), 60) as connection, connection.makefile("rwb", 0) as stream:
         for line in (b"\xff", b"", b'["__init__", []]', b'["timestamp", [1]]', b'["x", ' + b"[" * 10**5):
             connection.sendall(line + b"\n")
@@ -71,27 +78,23 @@ def test_a_bad_call_is_answered_and_the_next_is_served(processes):
         assert json.loads(stream.readline()) == [1, None]
 
 
-def test_a_service_that_stops_is_named_with_its_last_words(processes):
+def test_a_service_that_stops_is_named_with_its_last_words(supervisor, layout):
     with pytest.raises(ToolError, match=r"(?s)oracle has stopped.*no room"):
-        processes.start([Service("oracle", ["sh", "-c", "echo no room"])])
+        start_services(supervisor, layout, [Service("oracle", ["sh", "-c", "echo no room"])])
 
 
-def test_a_service_ends_with_a_parent_that_is_killed(processes):
-    service, port = oracle(processes)
+def test_a_service_ends_with_a_parent_that_is_killed(supervisor, layout):
+    service, port = oracle(layout)
     script = f"""
 import os
 from eovkit.hybrids.layout import *
-from eovkit.hybrids.processes import Processes
-(processes := Processes({processes.layout!r})).start([{service!r}])
+from eovkit.hybrids.cluster import start_services
+from eovkit.network.supervisor import Supervisor
+start_services(supervisor := Supervisor(), {layout!r}, [{service!r}])
 os.kill(os.getpid(), 9)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
-
-    def is_gone():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) != 0
-
-    processes.wait_until("the oracle is gone", is_gone)
+    supervisor.wait_until("the oracle is gone", lambda: not listens(port))
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,9 @@ def test_its_isolation(cluster):
 
 def test_everything_listens_on_loopback_and_nothing_on_udp(cluster):
     sockets = [
-        one for child in cluster.processes.running.values() for one in psutil.Process(child.pid).net_connections()
+        one
+        for child in cluster.supervisor.processes.values()
+        for one in psutil.Process(child.pid).net_connections()
     ]
     addresses = {ipaddress.ip_address(one.laddr.ip.removeprefix("::ffff:")) for one in sockets}
     assert {str(address) for address in addresses} == {"127.0.0.1"}
@@ -117,15 +119,15 @@ def test_a_restart_loses_no_acknowledged_write(cluster, victim):
         def least():
             return min([node for node, _ in acknowledged[start:]].count(wanted) for wanted in range(4))
 
-        cluster.processes.wait_until("every node commits", lambda: least() > 3)
+        cluster.supervisor.wait_until("every node commits", lambda: least() > 3)
 
     with ThreadPoolExecutor(8) as writers:
         running = [writers.submit(write, number % 4) for number in range(8)]
         try:
             wait_for_writes_at_every_node()
             cluster.kill(victim)
-            for shared in {"kafka", "oracle"} & cluster.processes.running.keys() if victim else ():
-                cluster.processes.kill(shared)
+            for shared in {"kafka", "oracle"} & cluster.supervisor.processes.keys() if victim else ():
+                cluster.supervisor.kill(shared)
             stop.wait(1)
             cluster.start()
             wait_for_writes_at_every_node()

@@ -19,7 +19,7 @@ from eovkit.cli.main import app
 from eovkit.hybrids.engines import home
 from eovkit.ledger.errors import ToolError
 from eovkit.studies.catalog import STUDIES
-from eovkit.studies.couchdb import VARIABLE
+from eovkit.studies.jobs import VARIABLE
 from eovkit.studies.study import Claim
 from eovkit.suite.executors import workers_for
 

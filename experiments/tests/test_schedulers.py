@@ -6,7 +6,7 @@ from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Read, Transaction
 from eovkit.schedulers.designs import DESIGNS
 from eovkit.schedulers.scheduler import Request, Scheduler, score, waves
-from eovkit.simulation.endorsing import execute
+from eovkit.simulation.execution import execute
 from eovkit.workloads.calls import Call, Workload
 
 HOT = [

@@ -9,9 +9,8 @@ from eovkit.drivers.variant import Variant
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.verdict import Verdict
-from eovkit.simulation.costs import Costs
+from eovkit.simulation.costs import Costs, identity_checks, out_of, spelt_out
 from eovkit.simulation.hybrids import Deployment, simulate_hybrid
-from eovkit.simulation.policies import identity_checks, out_of, spelt_out
 from eovkit.simulation.run import Run, simulate
 from eovkit.simulation.setup import Node, Setup
 from eovkit.workloads.calls import Workload

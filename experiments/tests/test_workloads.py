@@ -8,11 +8,9 @@ from random import Random
 import pytest
 
 from eovkit.ledger.errors import InputError
-from eovkit.simulation.endorsing import execute
-from eovkit.simulation.state import LoadedState
+from eovkit.simulation.execution import LoadedState, execute
 from eovkit.sparse.filters import contracts_of
-from eovkit.workloads.calls import WORKLOADS, Workload, workload_named
-from eovkit.workloads.popularity import pick
+from eovkit.workloads.calls import WORKLOADS, Workload, pick, workload_named
 
 
 def calls(workload, count=2000):

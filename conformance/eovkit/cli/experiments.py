@@ -42,8 +42,7 @@ from eovkit.ledger.errors import InputError, ToolError
 
 if TYPE_CHECKING:
     from eovkit.bench.load import Load, Measurement
-    from eovkit.studies.running import Outcome
-    from eovkit.studies.study import Study
+    from eovkit.studies.study import Outcome, Study
     from eovkit.workloads.calls import Workload
 
 System = Literal["eov", "veritas-kafka", "veritas-tendermint", "bigchaindb", "bigchaindb-pv", "blockchaindb"]
@@ -147,7 +146,7 @@ def bench(
 
 
 def of_eov(options: dict[str, Any], workload: Workload, wait: Wait, folder: Path | None) -> Bench:
-    from eovkit.bench.run import bench_eov
+    from eovkit.bench.eov import bench_eov
     from eovkit.network.plan import Plan
     from eovkit.workloads.calls import MODULE
 
@@ -217,9 +216,8 @@ def reproduce(
 
     try:
         from eovkit.studies.catalog import studies_named
-        from eovkit.studies.files import save_claims, save_study
-        from eovkit.studies.running import Finding, Outcome, run_studies
-        from eovkit.studies.study import size_named
+        from eovkit.studies.report import save_claims, save_study
+        from eovkit.studies.study import Finding, Outcome, run_studies, size_named
     except ModuleNotFoundError as error:
         raise ToolError(
             f"this needs {error.name}. In eovkit's folder, run: pip install '.[experiments]'"
@@ -277,7 +275,7 @@ def list_studies(studies: Iterable[Study], json: bool) -> int:
 
 
 def tell_outcome(outcome: Outcome) -> None:
-    from eovkit.studies.tables import cells
+    from eovkit.studies.report import cells
 
     say(f"{outcome.study.name} ({outcome.study.source}): {outcome.study.about}")
     if outcome.skipped:

@@ -4,7 +4,7 @@ import errno
 import json
 import random
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from ipaddress import ip_address
 from pathlib import Path
@@ -16,20 +16,28 @@ import tomli_w
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID
+from fabric_protos.common import configtx_pb2
 
 from eovkit.contracts.loading import Contract
 from eovkit.ledger.errors import InputError
-from eovkit.network.genesis import genesis_block
 from eovkit.network.plan import ORDERER_MSP, Plan
 from eovkit.node.settings import FORMAT, PASSWORD_VARIABLE, CouchDb, OrdererSettings, PeerSettings, converted
+from eovkit.ordering.blocks import BatchSize
 from eovkit.storage.couchdb.client import server_at
 from eovkit.storage.text import read_text
+from eovkit.suite.configs import application_group, channel_config, orderer_group
 from eovkit.suite.pki import Authority, Org
-from eovkit.wire.blocks import message_of
+from eovkit.wire.blocks import RawBlock, message_of
+from eovkit.wire.blocks.integrity import data_hash_of
+from eovkit.wire.envelopes import CONFIG
+from eovkit.wire.envelopes.requests import signed_envelope
 from eovkit.wire.identity.signing import SigningIdentity
 
 PLAN_FILE = "network.json"
 LISTENERS = ("listen", "cluster_listen", "metrics_listen")
+
+
+PREFERRED_BYTES, ABSOLUTE_BYTES = 2 * 2**20, 10 * 2**20
 
 
 def load_plan(folder: Path) -> Plan:
@@ -186,3 +194,23 @@ def free_addresses(host: str, count: int) -> Iterator[str]:
             if len(found) == count:
                 return iter(found)
     raise InputError(f"cannot find {count} free ports on {host}")
+
+
+def genesis_block(
+    plan: Plan,
+    channel: str,
+    orgs: Sequence[Org],
+    orderers: Org,
+    consenters: Mapping[str, bytes],
+    endpoints: Sequence[str],
+) -> RawBlock:
+    """With the policies that Fabric's samples have.
+
+    `consenters` gives each orderer's cluster address and TLS certificate, and `endpoints` those for clients.
+    """
+    size = BatchSize(plan.block_size, PREFERRED_BYTES, ABSOLUTE_BYTES)
+    ordering = orderer_group(orderers, consenters, endpoints, size, plan.block_seconds)
+    config = channel_config(application_group(orgs), ordering, plan.has_sparse_peers and not plan.full_blocks)
+    envelope = configtx_pb2.ConfigEnvelope(config=config)
+    envelopes = (signed_envelope(orderers.enrol("admin"), CONFIG, channel, envelope.SerializeToString()),)
+    return RawBlock(0, b"", data_hash_of(envelopes, sparse_blocks=False), envelopes, (b"",) * 5)

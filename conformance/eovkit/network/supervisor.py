@@ -1,22 +1,26 @@
-"""Runs a network's nodes as child processes."""
+"""Runs child processes, and a network's nodes as such, and reads their metrics."""
 
 import fcntl
 import select
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+import urllib3
+from prometheus_client import ProcessCollector
+from prometheus_client.parser import text_string_to_metric_families
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.network.layout import PLAN_FILE, Layout, load_plan
 from eovkit.network.plan import Plan
-from eovkit.network.readings import readings
 from eovkit.network.relocation import relocate
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.client import Client, load_connection
@@ -24,6 +28,66 @@ from eovkit.node.settings import NodeSettings, OrdererSettings, PeerSettings, lo
 
 _START_SECONDS = 120
 _LAST_LINES = 5
+
+
+class Supervisor:
+    """Each child ends when its standard input closes, and so with this process, even if this is killed.
+
+    A program that does not watch its input must be `tethered`.
+    """
+
+    def __init__(self) -> None:
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._logs: dict[str, Path] = {}
+
+    def spawn(
+        self, name: str, command: Sequence[str], log: Path, folder: Path | None = None, pipe_output: bool = False
+    ) -> None:
+        self._logs[name] = log
+        with log.open("ab") as file:
+            output = subprocess.PIPE if pipe_output else file
+            self.processes[name] = subprocess.Popen(
+                command, cwd=folder, stdin=subprocess.PIPE, stdout=output, stderr=file, start_new_session=True
+            )
+
+    def wait(self, failure: str, obstacle: Callable[[], str], deadline: float) -> None:
+        """Until `obstacle` names none. It fails at once if a child stops."""
+        while True:
+            problem = obstacle()
+            self.require_running()
+            if not problem:
+                return
+            if time.monotonic() > deadline:
+                raise ToolError(f"{failure}: {problem}")
+            time.sleep(0.1)
+
+    def wait_until(self, what: str, holds: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        self.wait(f"waited {_START_SECONDS} s in vain", lambda: "" if holds() else f"until {what}", deadline)
+
+    def last_words(self, name: str) -> str:
+        log = self._logs[name]
+        with log.open("rb") as file:
+            file.seek(max(log.stat().st_size - 4000, 0))
+            return "\n  ".join([f"{log} ends:", *file.read().decode(errors="replace").splitlines()[-_LAST_LINES:]])
+
+    def require_running(self) -> None:
+        for name, process in self.processes.items():
+            if process.poll() is not None:
+                raise ToolError(f"{name} has stopped. {self.last_words(name)}")
+
+    def kill(self, name: str) -> None:
+        with self.processes.pop(name) as process:
+            process.kill()
+
+    def close(self) -> None:
+        for name in list(self.processes):
+            self.kill(name)
+
+
+def tethered(command: Sequence[str]) -> list[str]:
+    """The same command beside a watcher, which kills its process group once standard input closes."""
+    return ["sh", "-c", 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&- </dev/null', "sh", *command]
 
 
 class Member(NamedTuple):
@@ -40,11 +104,10 @@ class Member(NamedTuple):
         return isinstance(settings, PeerSettings) and not (settings.sparse and settings.sparse.from_snapshot)
 
 
-class Network:
-    """Each child watches a pipe from this process, and so ends with it, even if this is killed."""
-
+class Network(Supervisor):
     def __init__(self, folder: Path, plan: Plan | None = None) -> None:
         """Make the network in an empty folder, or open the one that is there."""
+        super().__init__()
         if not (folder / PLAN_FILE).exists():
             if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
                 raise InputError(f"{folder}: is not empty, and holds no network")
@@ -59,7 +122,6 @@ class Network:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{folder}: this network is running already") from None
-        self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.news = relocate(folder)
         """What was changed because the folder has been moved or copied, if it has."""
         self.members: dict[str, Member] = {}
@@ -87,44 +149,17 @@ class Network:
     def start(self, *names: str) -> None:
         """Returns once they listen."""
         for name in names:
-            member = self.members[name]
-            with member.log.open("ab") as log:
-                command = [
-                    sys.executable,
-                    "-P",  # a file in the current folder must not stand in for a standard module
-                    "-m",
-                    "eovkit.cli",
-                    member.config.stem,
-                    "--until-eof",
-                    str(member.config),
-                ]
-                pipe = subprocess.PIPE
-                self.processes[name] = subprocess.Popen(
-                    command, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True
-                )
+            config, log = self.members[name].config, self.members[name].log
+            # With -P, a file in the current folder cannot stand in for a standard module.
+            command = [sys.executable, "-P", "-m", "eovkit.cli", config.stem, "--until-eof", str(config)]
+            self.spawn(name, command, log, pipe_output=True)
         for name in names:
             output = self.processes[name].stdout
             if not (output and select.select([output], [], [], _START_SECONDS)[0] and output.readline()):
                 raise ToolError(f"{name} did not start. {self.last_words(name)}")
 
-    def last_words(self, name: str) -> str:
-        log = self.members[name].log
-        with log.open("rb") as file:
-            file.seek(max(log.stat().st_size - 4000, 0))
-            return "\n  ".join([f"{log} ends:", *file.read().decode(errors="replace").splitlines()[-_LAST_LINES:]])
-
-    def require_running(self) -> None:
-        for name, process in self.processes.items():
-            if process.poll() is not None:
-                raise ToolError(f"{name} has stopped. {self.last_words(name)}")
-
-    def kill(self, name: str) -> None:
-        with self.processes.pop(name) as process:
-            process.kill()
-
     def close(self) -> None:
-        for name in list(self.processes):
-            self.kill(name)
+        super().close()
         self._lock.close()
 
     def client(
@@ -140,22 +175,11 @@ class Network:
         self.start(*self.members)
         peers = [name for name, member in self.members.items() if member.is_serving_peer]
         deadline = time.monotonic() + _START_SECONDS
-
-        def wait(failure: str, obstacle: Callable[[], str]) -> None:
-            while True:
-                problem = obstacle()
-                self.require_running()
-                if not problem:
-                    return
-                if time.monotonic() > deadline:
-                    raise ToolError(f"{failure}: {problem}")
-                time.sleep(0.1)
-
-        wait("the orderers did not get ready", self._lack_of_leaders)
+        self.wait("the orderers did not get ready", self._lack_of_leaders, deadline)
         for channel in self.plan.channels:
             for peer in peers:
                 defining = partial(self._define_contracts, peer, channel, act=peer == peers[0])
-                wait(f"{peer} did not get ready on {channel}", defining)
+                self.wait(f"{peer} did not get ready on {channel}", defining, deadline)
 
     def _lack_of_leaders(self) -> str:
         """Only their metrics tell."""
@@ -185,3 +209,23 @@ class Network:
                 return f"a definition is {min(codes).name}" if codes else ""
             except Refusal as refusal:
                 return str(refusal)
+
+
+def readings(node: NodeSettings) -> defaultdict[str, float]:
+    """By name, or by name and phase as in "eovkit_phase_seconds_sum validate". Other labels are added up."""
+    try:
+        text = urllib3.request("GET", f"http://{node.metrics_listen}/metrics", retries=False, timeout=10).data
+    except urllib3.exceptions.HTTPError as error:
+        raise ToolError(f"cannot read the metrics of {node.name}: {error}") from None
+    totals = defaultdict[str, float](float)
+    for family in text_string_to_metric_families(text.decode()):
+        for sample in family.samples:
+            totals[f"{sample.name} {sample.labels.get('phase', '')}".strip()] += sample.value
+    return totals
+
+
+def processor_seconds(pid: int) -> float:
+    for family in ProcessCollector(pid=lambda: pid, registry=None).collect():
+        if family.name == "process_cpu_seconds":
+            return family.samples[0].value
+    raise ToolError("a process's processor time is known only on Linux")

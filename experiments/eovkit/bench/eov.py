@@ -1,36 +1,58 @@
 """The reference network as a system to measure."""
 
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
+from random import Random
+from threading import Event, Lock, Thread
 from typing import Literal, TypeAlias
 
 import grpc
 from fabric_protos.common import common_pb2
 from fabric_protos.orderer import ab_pb2
+from fabric_protos.peer import events_pb2
 from msgspec.structs import replace
 
-from eovkit.bench.commits import Commits, Wait
-from eovkit.bench.folder import new_folder
-from eovkit.bench.load import threads
-from eovkit.bench.system import Receipt
+from eovkit.bench.load import Load, Measurement, Receipt, measure, new_folder, threads
+from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.network.plan import ORDERER_MSP, Plan
-from eovkit.network.readings import readings
-from eovkit.network.supervisor import Network
+from eovkit.network.supervisor import Network, readings
 from eovkit.node import rpc
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.client import Client, Endorsed, load_connection, refusal_from
 from eovkit.node.settings import PeerSettings
-from eovkit.wire.envelopes.requests import status_name
+from eovkit.wire.envelopes.requests import seek, status_name
 from eovkit.workloads.calls import MODULE, Call, Workload
 
-Route: TypeAlias = Literal["gateway", "leader", "follower"]
+Wait: TypeAlias = Literal["none", "network-any", "org-any", "org-all", "network-all"]
 
+
+Route: TypeAlias = Literal["gateway", "leader", "follower"]
 _PATIENCE = 30
 _LOADED_KEYS, _LOADED_BYTES, _LOADERS = 1000, 400_000, 8
+
+
+def bench_eov(
+    plan: Plan,
+    workload: Workload,
+    load: Load,
+    wait: Wait = "org-any",
+    route: Route = "gateway",
+    folder: Path | None = None,
+) -> Measurement:
+    """One measurement, from an empty folder to its figures."""
+    with running(plan, workload, folder) as network, closing(Eov(network, wait, route)) as system:
+        system.load(workload)
+        measurement = measure(system, workload.calls(Random(f"{load.seed} calls")), load)
+        network.require_running()
+        if system.commits.fork:
+            raise ToolError(system.commits.fork)
+        return measurement
 
 
 @contextmanager
@@ -125,3 +147,72 @@ def broadcast(orderer: Client, transaction: Endorsed) -> None:
         raise refusal_from(error, orderer.address) from None
     if reply.status != common_pb2.SUCCESS:
         raise Refusal(status_name(reply.status), reply.info)
+
+
+@dataclass
+class Watch:
+    """One transaction."""
+
+    peers: Collection[str]
+    needed: int
+    """How many more of those must commit it before its client goes on."""
+    unheard: int
+    code: "Future[str]" = field(default_factory=Future)
+    enough: Event = field(default_factory=Event)
+
+
+class Commits:
+    """The five ways of waiting for a commit (Chung et al., section 6.4), on every peer's stream of events."""
+
+    def __init__(self, organisations: Mapping[str, str]) -> None:
+        """`organisations` gives each peer's."""
+        self.organisations = organisations
+        self._watches: dict[str, Watch] = {}
+        self._lock = Lock()
+        self.fork = ""
+        """How two peers disagreed on a code, if any did."""
+
+    def watch(self, tx_id: str, wait: Wait, organisation: str) -> Watch:
+        """Call it before the transaction is submitted. `organisation` is the client's."""
+        scope, _, quorum = wait.partition("-")
+        peers = [peer for peer, its in self.organisations.items() if scope == "network" or its == organisation]
+        watch = Watch(peers, {"": 0, "any": 1, "all": len(peers)}[quorum], unheard=len(self.organisations))
+        if not watch.needed:
+            watch.enough.set()
+        with self._lock:
+            self._watches[tx_id] = watch
+        return watch
+
+    def hear(self, peer: str, tx_id: str, code: str) -> None:
+        with self._lock:
+            if not (watch := self._watches.get(tx_id)):
+                return
+            if not watch.code.done():
+                watch.code.set_result(code)
+            elif code != watch.code.result():
+                self.fork = f"transaction {tx_id} is {code} on {peer}, and {watch.code.result()} on another peer"
+            watch.needed -= peer in watch.peers
+            watch.unheard -= 1
+            if not watch.needed:
+                watch.enough.set()
+            if not watch.unheard:
+                del self._watches[tx_id]
+
+    def abandon(self) -> None:
+        """Wake all who wait."""
+        with self._lock:
+            for watch in self._watches.values():
+                watch.enough.set()
+
+    def listen(self, peer: str, client: Client) -> None:
+        """Until the client is closed."""
+        replies = client.link.unary_stream(rpc.DELIVER_FILTERED)(seek(client.identity, client.channel, 0))
+
+        def follow() -> None:
+            # A peer that stops is then missed by those who wait for it.
+            with suppress(grpc.RpcError):
+                for reply in replies:
+                    for one in events_pb2.DeliverResponse.FromString(reply).filtered_block.filtered_transactions:
+                        self.hear(peer, one.txid, Code(one.tx_validation_code).name)
+
+        Thread(target=follow, daemon=True).start()

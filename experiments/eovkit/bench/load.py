@@ -1,27 +1,55 @@
-"""Makes calls at a given rate whatever the system does, or from clients that each wait for their last."""
+"""The load generator, which measures any System.
+
+It makes calls at a given rate whatever the system does, or from clients that each wait for their last.
+"""
 
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 from threading import Semaphore
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from eovkit.bench.system import SUCCESSES, Receipt, System
+from eovkit.ledger.errors import InputError
 from eovkit.workloads.calls import Call
+
+SUCCESSES = ("VALID", "ANSWERED")
+"""A transaction that took effect, and a query."""
+
 
 WARM_UP = 1.0
 """Seconds of load before the measurement starts."""
-
 _PERCENTILES = (50, 90, 99)
 _LATE_CODE_SECONDS = 30
 _UNANSWERED = ("NO_STATUS", "REFUSED_UNAVAILABLE", "REFUSED_SERVICE_UNAVAILABLE", "REFUSED_DEADLINE_EXCEEDED")
+
+
+class Receipt(NamedTuple):
+    code: "Future[str]"
+    """It comes later if the client does not wait for commits."""
+    phases: Mapping[str, float]
+    """Seconds."""
+
+    @staticmethod
+    def of(code: str, phases: Mapping[str, float]) -> "Receipt":
+        known: Future[str] = Future()
+        known.set_result(code)
+        return Receipt(known, phases)
+
+
+class System(Protocol):
+    """All that the load generator asks of a system."""
+
+    def perform(self, call: Call) -> Receipt:
+        """Returns when a client would go on. Many threads call it at once."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +75,9 @@ class Measurement(Struct, frozen=True):
     """For each phase, milliseconds: the mean and percentiles."""
     unanswered: int
     """Calls of the whole run, however late they returned, that got no status or found the system unreachable."""
+
+    def mean_latency(self, phase: str = "total") -> float:
+        return self.latency[phase]["mean"] if phase in self.latency else 0
 
     def figures(self, metrics: dict[str, float]) -> dict[str, float]:
         """A run in which nothing succeeded has none. Its zeros would bear out any claim that something falls."""
@@ -133,3 +164,16 @@ def distribution(values: list[float]) -> dict[str, float]:
     ranked = sorted(values)
     percentiles = {f"p{percent}": ranked[(len(ranked) * percent - 1) // 100] for percent in _PERCENTILES}
     return {"mean": sum(ranked) / len(ranked), **percentiles}
+
+
+@contextmanager
+def new_folder(wanted: Path | None) -> Iterator[Path]:
+    """For a measured system's files: the user's folder, which is kept, or else one that is deleted afterwards."""
+    if not wanted:
+        with TemporaryDirectory(prefix="eovkit-") as scratch:
+            yield Path(scratch)
+    elif wanted.exists() and (not wanted.is_dir() or any(wanted.iterdir())):
+        raise InputError(f"{wanted}: is not empty, and a measurement starts from nothing")
+    else:
+        wanted.mkdir(parents=True, exist_ok=True)
+        yield wanted

@@ -1,16 +1,19 @@
 """Starts a design's engines and nodes on loopback, and stops them."""
 
+import socket
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
-from eovkit.bench.folder import new_folder
-from eovkit.hybrids.blueprints import blueprint_of
+from eovkit.bench.load import new_folder
 from eovkit.hybrids.layout import HOST, NODE_STAGE, Design, Layout, Service
-from eovkit.hybrids.processes import Processes
+from eovkit.hybrids.node import blueprint_of
 from eovkit.hybrids.rpc import Refused
 from eovkit.network.layout import free_addresses
+from eovkit.network.supervisor import Supervisor, tethered
 
 
 class Cluster:
@@ -25,12 +28,13 @@ class Cluster:
             *blueprint.services(self.layout, rows),
             *(Service(f"node{index}", [*command, str(index)], index, NODE_STAGE) for index in nodes),
         ]
-        self.processes, self.store = Processes(self.layout), blueprint.store(self.layout)
+        self.supervisor, self.store = Supervisor(), blueprint.store(self.layout)
 
     def start(self) -> None:
         """Whatever is not running. Returns once every node can take transactions."""
-        self.processes.start(one for one in self.services if one.name not in self.processes.running)
-        self.processes.wait_until("every node is ready", self._is_ready)
+        stopped = [one for one in self.services if one.name not in self.supervisor.processes]
+        start_services(self.supervisor, self.layout, stopped)
+        self.supervisor.wait_until("every node is ready", self._is_ready)
 
     def _is_ready(self) -> bool:
         try:
@@ -42,18 +46,18 @@ class Cluster:
         """With its database and its consensus engine, and with no warning."""
         for service in self.services:
             if service.node == node:
-                self.processes.kill(service.name)
+                self.supervisor.kill(service.name)
 
     def replicas_agree(self) -> bool:
         design, digests = self.layout.design, [node.call(str, "digest") for node in self.store.nodes]
         return all(len({digests[index] for index in design.members(shard)}) == 1 for shard in range(design.shards))
 
     def settle(self) -> None:
-        self.processes.wait_until("the replicas are equal", self.replicas_agree)
+        self.supervisor.wait_until("the replicas are equal", self.replicas_agree)
 
     def close(self) -> None:
         self.store.close()
-        self.processes.close()
+        self.supervisor.close()
 
 
 @contextmanager
@@ -64,3 +68,18 @@ def running(design: Design, rows: Mapping[str, str], folder: Path | None = None)
         cluster.store.load(rows)
         cluster.settle()
         yield cluster
+
+
+def start_services(supervisor: Supervisor, layout: Layout, services: Iterable[Service]) -> None:
+    """Stage by stage. Returns once each listens."""
+    for _, stage in groupby(sorted(services, key=lambda one: one.stage), lambda one: one.stage):
+        commands = {service.name: service.command for service in stage}
+        for name, command in commands.items():
+            supervisor.spawn(name, tethered(command), layout.folder(name) / "output.log", layout.folder(name))
+        for name in commands:
+            supervisor.wait_until(f"{name} listens", partial(listens, layout.ports[name]))
+
+
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0

@@ -1,7 +1,8 @@
-"""Finds the engines that `make engines` installs."""
+"""Finds the engines that `make engines` installs, and runs their tools."""
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -38,3 +39,10 @@ def find(engine: str) -> str:
 def place_of(engine: str) -> str:
     find(engine)
     return f"in {home()}"
+
+
+def run_once(*command: str, folder: Path | None = None) -> None:
+    """An engine's own tool for making its files."""
+    done = subprocess.run(command, cwd=folder, input="", capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise ToolError(f"{command[0]} failed: {(done.stdout + done.stderr)[-1000:]}")

@@ -1,10 +1,14 @@
 """What a cluster is to be, and where its parts are."""
 
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
+
+if TYPE_CHECKING:
+    from eovkit.hybrids.store import Store
 
 HOST = "127.0.0.1"
 MAX_NODES = 16
@@ -65,3 +69,16 @@ class Service(NamedTuple):
 
 
 NODE_STAGE = 2
+
+
+class Blueprint(NamedTuple):
+    """A design's parts."""
+
+    shared: tuple[str, ...]
+    """The names of the ports that the cluster has once."""
+    parts: tuple[str, ...]
+    """And of those that each node has."""
+    services: Callable[[Layout, Mapping[str, str]], Iterable[Service]]
+    """Writes the engines' files. It is told the first rows, for an engine that takes them in its genesis."""
+    run_node: Callable[[Layout, int], None]
+    store: Callable[[Layout], "Store"]

@@ -1,8 +1,8 @@
-"""Calls between clients and nodes: a line of JSON each way, on loopback."""
+"""Calls on loopback: between clients and nodes, as a line of JSON each way, and to the engines."""
 
 import select
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from socketserver import StreamRequestHandler, ThreadingTCPServer
@@ -10,6 +10,7 @@ from threading import Thread
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
+import urllib3
 
 from eovkit.hybrids.layout import HOST
 from eovkit.ledger.errors import ToolError
@@ -108,3 +109,33 @@ class Remote:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+
+class JsonRpc:
+    """JSON-RPC over HTTP, which CometBFT and geth speak."""
+
+    def __init__(self, port: int) -> None:
+        self._pool = urllib3.HTTPConnectionPool(HOST, port, timeout=60, maxsize=16, block=True, retries=False)
+
+    def call(self, method: str, parameters: object = ()) -> Any:
+        return _result(self._post(_request(0, method, parameters)))
+
+    def batch(self, calls: Sequence[tuple[str, object]]) -> list[Any]:
+        replies = self._post([_request(number, *call) for number, call in enumerate(calls)])
+        return [_result(reply) for reply in sorted(replies, key=lambda reply: reply["id"])]
+
+    def _post(self, body: object) -> Any:
+        try:
+            return self._pool.request("POST", "/", json=body).json()
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise Refused("UNAVAILABLE", str(error)) from None
+
+
+def _request(number: int, method: str, parameters: object) -> dict[str, object]:
+    return {"jsonrpc": "2.0", "id": number, "method": method, "params": parameters}
+
+
+def _result(reply: Any) -> Any:
+    if error := reply.get("error"):
+        raise Refused("BY_ENGINE", error.get("data") or error["message"])
+    return reply["result"]

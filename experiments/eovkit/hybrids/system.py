@@ -7,8 +7,7 @@ from pathlib import Path
 from random import Random
 from typing import cast
 
-from eovkit.bench.load import Load, Measurement, measure
-from eovkit.bench.system import Receipt
+from eovkit.bench.load import Load, Measurement, Receipt, measure
 from eovkit.contracts.loading import Contract
 from eovkit.contracts.stub import ContractError, Stub
 from eovkit.hybrids.cluster import Cluster, running
@@ -93,7 +92,7 @@ def measure_cluster(
     """It fails if a process has stopped, or if the replicas do not end equal."""
     with closing(Hybrid(cluster.store, wait, processing)) as system:
         measurement = measure(system, workload.calls(Random(f"{load.seed} calls")), load)
-    cluster.processes.check()
+    cluster.supervisor.require_running()
     cluster.settle()
     return measurement
 

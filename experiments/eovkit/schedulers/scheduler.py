@@ -11,8 +11,7 @@ from eovkit.contracts.stub import ContractError
 from eovkit.ledger.state import Entry, Key, Position, StateReader
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Read, Transaction
-from eovkit.simulation.endorsing import execute
-from eovkit.simulation.state import LoadedState
+from eovkit.simulation.execution import LoadedState, execute
 from eovkit.suite.history import Committed, find_anomalies
 from eovkit.validation import dependencies
 from eovkit.validation.dependencies import footprint_of

@@ -13,8 +13,8 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Position
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ordering.blocks import Batch, BatchSize, Cutter, Envelope
-from eovkit.simulation.endorsing import Scattered, execute
 from eovkit.simulation.engines import Serial, Sparse
+from eovkit.simulation.execution import Scattered, execute
 from eovkit.simulation.peer import Peer, Process, Verdicts
 from eovkit.simulation.record import Fate
 from eovkit.simulation.setup import Setup

@@ -7,8 +7,8 @@ from eovkit.ledger.state import LIFECYCLE, Position
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome
+from eovkit.simulation.execution import LoadedDisk, LoadedState
 from eovkit.simulation.peer import Peer, Process, Verdicts
-from eovkit.simulation.state import LoadedDisk, LoadedState
 from eovkit.sparse.filters import Filter, contracts_of, excerpt_of
 from eovkit.sparse.peer import PeerDisk, SparsePeer
 from eovkit.sparse.votes import Vote

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from simpy import Container, Environment, Event
 
-from eovkit.simulation.machine import Machine, Servers
-from eovkit.simulation.peer import Process
+from eovkit.simulation.peer import Machine, Process, Servers
 
 RECORD_BYTES = 1000
 BROKER_MESSAGE = 1 / 200_000

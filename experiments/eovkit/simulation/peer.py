@@ -1,7 +1,8 @@
-"""What every simulated peer does on one channel: receive blocks, endorse, and pay for its commits."""
+"""What every simulated peer does on its machine: receive blocks, endorse, and pay for its commits."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping
+from heapq import heapify, heapreplace
 from math import ceil
 from typing import Any, TypeAlias
 
@@ -10,17 +11,51 @@ from simpy import Environment, Event
 from eovkit.ledger.state import Position
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import Verdict
-from eovkit.simulation.endorsing import value_bytes
-from eovkit.simulation.machine import Machine, Servers
-from eovkit.simulation.policies import identity_checks
+from eovkit.simulation.costs import identity_checks
+from eovkit.simulation.execution import LoadedState, value_bytes
 from eovkit.simulation.record import PeerRecord
 from eovkit.simulation.setup import Node, Setup
-from eovkit.simulation.state import LoadedState
 
 Process: TypeAlias = Generator[Event, Any, None]
 Verdicts: TypeAlias = Mapping[Position, Verdict]
-
 _TURN = 0.0015
+
+
+class Servers:
+    """Equal servers with one queue, first come first served. A job is one event, where a Resource needs three."""
+
+    def __init__(self, clock: Environment, count: int = 1) -> None:
+        self.clock = clock
+        self.free_at = [0.0] * count
+        self.given = 0.0
+        """Seconds of work so far, done or queued."""
+
+    def use(self, seconds: float, for_real: bool = True) -> Event:
+        """A job that is not for real takes as long, and holds nobody up: it runs on an equal machine."""
+        now = self.clock.now
+        end = max(now, self.free_at[0]) + seconds
+        if for_real:
+            heapreplace(self.free_at, end)
+            self.given += seconds
+        return self.clock.timeout(end - now)
+
+    def worked(self) -> float:
+        return self.given - sum(max(end - self.clock.now, 0) for end in self.free_at)
+
+    def grow(self, count: int) -> None:
+        self.free_at += [0.0] * (count - len(self.free_at))
+        heapify(self.free_at)
+
+
+class Machine:
+    """A node's CPUs, disk and link."""
+
+    def __init__(self, clock: Environment, vcpus: int) -> None:
+        self.cpus, self.disk, self.link = Servers(clock, vcpus), Servers(clock), Servers(clock)
+
+    @property
+    def vcpus(self) -> int:
+        return len(self.cpus.free_at)
 
 
 def in_turns(servers: Servers, seconds: float) -> Process:

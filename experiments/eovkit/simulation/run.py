@@ -8,8 +8,7 @@ from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError
 from eovkit.simulation.channel import Channel
 from eovkit.simulation.engines import ENGINES
-from eovkit.simulation.machine import Machine
-from eovkit.simulation.peer import Peer, Process
+from eovkit.simulation.peer import Machine, Peer, Process
 from eovkit.simulation.record import Fate, PeerRecord, Result, summarize
 from eovkit.simulation.setup import Setup
 

@@ -3,11 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from eovkit.simulation.costs import BENCHMARKING, BENCHMARKING_COUCHDB
-from eovkit.simulation.policies import out_of, spelt_out
+from eovkit.simulation.costs import BENCHMARKING, BENCHMARKING_COUCHDB, out_of, spelt_out
 from eovkit.simulation.setup import Node, Setup
-from eovkit.studies.measured import Live, measured
-from eovkit.studies.simulated import simulated_study
+from eovkit.studies.jobs import Live, measured, simulated_study
 from eovkit.studies.study import LATENCY, NOISE, THROUGHPUT, Claim, Figure, Study, mean_ratio, ratio, value
 from eovkit.workloads.calls import WORKLOADS
 

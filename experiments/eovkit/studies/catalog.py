@@ -3,19 +3,10 @@
 from collections.abc import Sequence
 
 from eovkit.ledger.errors import InputError
-from eovkit.studies import (
-    benchmarking,
-    fidelity,
-    hybrids,
-    hybrids_at_scale,
-    prior_art,
-    scale_up,
-    smartfabric,
-    tuning,
-)
+from eovkit.studies import benchmarking, fidelity, hybrids, smartfabric, tuning
 from eovkit.studies.study import Study
 
-_MODULES = (smartfabric, scale_up, prior_art, benchmarking, tuning, hybrids, hybrids_at_scale, fidelity)
+_MODULES = (smartfabric, benchmarking, tuning, hybrids, fidelity)
 
 STUDIES = {one.name: one for module in _MODULES for one in vars(module).values() if isinstance(one, Study)}
 

@@ -5,18 +5,16 @@ from dataclasses import replace
 from functools import cache
 from random import Random
 
-from eovkit.bench.eov import Eov, running
+from eovkit.bench.eov import Eov, bench_eov, running
 from eovkit.bench.load import Load, measure
-from eovkit.bench.run import bench_eov
 from eovkit.network.plan import Plan
-from eovkit.network.readings import processor_seconds, readings
+from eovkit.network.supervisor import processor_seconds, readings
 from eovkit.simulation.costs import Costs
 from eovkit.simulation.run import simulate
 from eovkit.simulation.setup import Node, Setup
-from eovkit.studies import benchmarking, deployments
-from eovkit.studies.measured import KEYS, SECONDS
-from eovkit.studies.scale_up import NEWCOMER
-from eovkit.studies.simulated import simulated
+from eovkit.studies import benchmarking, smartfabric
+from eovkit.studies.jobs import KEYS, load_of, simulated
+from eovkit.studies.smartfabric import NEWCOMER
 from eovkit.studies.study import LATENCY, THROUGHPUT, Claim, Figure, Job, Metrics, Study, ratio, value
 from eovkit.workloads.calls import WORKLOADS
 
@@ -38,13 +36,13 @@ def plan_of(block_size: int) -> Plan:
 
 
 @cache
-def costs_here(seconds: float, seed: int) -> Costs:
+def costs_here(scale: float, seed: int) -> Costs:
     """From the peer's own timings and processor time, at 150 transactions a second in blocks of 20."""
     with running(plan_of(20), _WORKLOAD) as network, closing(Eov(network)) as system:
         system.load(_WORKLOAD)
         settings, pid = network.members[_PEER].settings, network.processes[_PEER].pid
         before, busy = readings(settings), -processor_seconds(pid)
-        result = measure(system, _WORKLOAD.calls(Random(seed)), Load(seconds, 150, seed=seed))
+        result = measure(system, _WORKLOAD.calls(Random(seed)), load_of(Load.clients, scale, seed, rate=150))
         busy, after = busy + processor_seconds(pid), readings(settings)
     transactions, blocks = (after[name] - before[name] for name in ("eovkit_transactions_total", "eovkit_height"))
 
@@ -68,14 +66,13 @@ def costs_here(seconds: float, seed: int) -> Costs:
 
 def live(name: str, scale: float, seed: int) -> Metrics:
     block_size, rate, clients = _RUNS[name]
-    result = bench_eov(plan_of(block_size), _WORKLOAD, Load(max(SECONDS * scale, 1), rate, clients, seed))
-    latency = result.latency.get("total", {"mean": 0})["mean"]
-    return {"throughput": result.throughput, "goodput": result.goodput, "latency": latency}
+    result = bench_eov(plan_of(block_size), _WORKLOAD, load_of(clients, scale, seed, rate))
+    return {"throughput": result.throughput, "goodput": result.goodput, "latency": result.mean_latency()}
 
 
 def predicted(name: str, scale: float, seed: int) -> Metrics:
     """Python runs one thread at a time, so the peer has one vCPU."""
-    (block_size, rate, clients), costs = _RUNS[name], costs_here(max(SECONDS * scale, 1), seed)
+    (block_size, rate, clients), costs = _RUNS[name], costs_here(scale, seed)
     setup = Setup(costs, _WORKLOAD, (Node(1),), block_size=block_size, block_seconds=_TIMEOUT, seed=seed)
     result = simulate(replace(setup, rate=rate, clients=clients))
     return {"throughput": result.throughput, "goodput": result.goodput, "latency": 1000 * result.latency["total"]}
@@ -111,9 +108,9 @@ SIMULATOR = Study(
 )
 
 _BASELINES = {
-    "SmartFabric's Fabric, 1 vCPU": (deployments.fabric(1, 1), 320),
-    "16 vCPUs": (deployments.fabric(1), 1760),
-    "4 peers": (deployments.fabric(4), 2560),
+    "SmartFabric's Fabric, 1 vCPU": (smartfabric.fabric(1, 1), 320),
+    "16 vCPUs": (smartfabric.fabric(1), 1760),
+    "4 peers": (smartfabric.fabric(4), 2560),
     "not endorsing": (NEWCOMER, 3300),
     "Fabric 1.0, LevelDB": (benchmarking.fabric(), 140),
     "CouchDB": (benchmarking.fabric(couchdb=True), 50),

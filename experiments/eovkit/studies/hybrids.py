@@ -1,15 +1,110 @@
-"""Ge et al.'s comparisons (section 4), measured with nodes, engines and clients on this one machine."""
+"""Ge et al.'s comparisons (section 4), measured with nodes, engines and clients on this one machine.
 
+Those that need more machines than one (sections 4.3 and 4.9) are simulated.
+"""
+
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
 from msgspec import structs
 
+from eovkit.bench.eov import bench_eov
+from eovkit.bench.load import Measurement
+from eovkit.hybrids.cluster import Cluster, running
+from eovkit.hybrids.engines import MissingEngine
+from eovkit.hybrids.isolation import probe
 from eovkit.hybrids.layout import Design
-from eovkit.studies.hybrid_runs import CLIENTS, KEEPER, YCSB_A, Trial, counted, probed, tried, tried_on_eov
-from eovkit.studies.study import LATENCY, NOISE, Claim, Data, Figure, Job, Point, Study, ratio, value
+from eovkit.hybrids.system import measure_cluster, rows_of
+from eovkit.network.plan import Plan
+from eovkit.simulation.hybrids import Deployment, simulate_hybrid
+from eovkit.studies.jobs import load_of
+from eovkit.studies.study import (
+    LATENCY,
+    NOISE,
+    Claim,
+    Data,
+    Figure,
+    Job,
+    Metrics,
+    Point,
+    Study,
+    Unavailable,
+    ratio,
+    value,
+)
+from eovkit.workloads.calls import WORKLOADS, Workload
+
+YCSB_A = replace(WORKLOADS["ycsb-a"], keys=1000, distribution="uniform")
+CLIENTS = 128
+
+
+class Keeper:
+    """A cluster takes longer to start than to measure, so the last one is kept for the next job."""
+
+    def __init__(self) -> None:
+        self._resources = ExitStack()
+        self._kept: Cluster | None = None
+
+    def cluster(self, design: Design) -> Cluster:
+        if not self._kept or self._kept.layout.design != design:
+            self.close()
+            try:
+                self._kept = self._resources.enter_context(running(design, rows_of(YCSB_A)))
+            except MissingEngine as error:
+                raise Unavailable(str(error)) from None
+        return self._kept
+
+    def close(self) -> None:
+        self._kept = None
+        self._resources.close()
+
+
+KEEPER = Keeper()
+
+
+@dataclass(frozen=True)
+class Trial:
+    design: Design
+    workload: Workload = YCSB_A
+    clients: int = CLIENTS
+    processing: float = 0
+
+
+def successes_in(result: Measurement) -> Metrics:
+    """The paper counts only the calls that succeed."""
+    writes = result.codes.get("VALID", 0) / result.seconds
+    return result.figures({"throughput": result.goodput, "writes": writes, "latency": result.mean_latency()})
+
+
+def tried(trial: Trial, scale: float, seed: int) -> Metrics:
+    cluster, load = KEEPER.cluster(trial.design), load_of(trial.clients, scale, seed)
+    return successes_in(measure_cluster(cluster, trial.workload, load, processing=trial.processing))
+
+
+def tried_on_eov(orgs: int, scale: float, seed: int) -> Metrics:
+    KEEPER.close()
+    return successes_in(bench_eov(Plan(orgs=orgs), YCSB_A, load_of(CLIENTS, scale, seed)))
+
+
+def counted(design: Design, scale: float, seed: int) -> Metrics:
+    """What the nodes read from Kafka and wrote to it, since they started."""
+    metrics = tried(Trial(design), scale, seed)
+    counts = [Counter(node.call(dict[str, int], "traffic")) for node in KEEPER.cluster(design).store.nodes]
+    total = sum(counts, Counter[str]())
+    return {**metrics, **{f"kafka_{name}": total[name] / counts[0]["blocks"] for name in ("reads", "writes")}}
+
+
+def probed(design: Design, scale: float, seed: int) -> Metrics:
+    found = probe(KEEPER.cluster(design).store, max(round(4 * scale), 1), seed)
+    return found._asdict() | {"level": found.level}
+
+
+# Measured
+
 
 KAFKA, TENDERMINT, BIGCHAIN, PARALLEL, ETHEREUM = NAMES = (
     "Veritas (Kafka)",
@@ -228,5 +323,77 @@ ISOLATION = hybrid_study(
             for metric, label in _ANOMALIES.items()
         ),
         Claim("Dirty reads, in all", None, lambda data: sum(one["dirty_reads"] for one in data.values())),
+    ],
+)
+
+
+# Simulated
+
+
+def simulated_hybrid(deployment: Deployment, scale: float, seed: int) -> Metrics:
+    return simulate_hybrid(deployment, round(15 * scale), seed)._asdict()
+
+
+NODES = Study(
+    "nodes",
+    "hybrids",
+    "From 4 nodes to 64",
+    "simulated",
+    {
+        (name, nodes): Job(simulated_hybrid, Deployment(DESIGNS[name].system, nodes))
+        for name in FOUR
+        for nodes in (4, 8, 16, 32, 64)
+    },
+    [Figure("throughput", CALLS, "Nodes", log=True), Figure("messages", "Messages a block", "Nodes", log=True)],
+    [
+        Claim("Veritas (Kafka), 32 nodes over 4", 41_262 / 25_009, ratio((KAFKA, 32), (KAFKA, 4))),
+        Claim(
+            "Veritas (Kafka), 64 nodes over 32",
+            38_283 / 41_262,
+            ratio((KAFKA, 64), (KAFKA, 32)),
+            "Our broker pays as much for a read as for a write. Kafka serves reads in batches.",
+        ),
+        Claim("Veritas (TM), 32 nodes over 4", 292 / 1722, ratio((TENDERMINT, 32), (TENDERMINT, 4))),
+        Claim("BigchainDB, 32 nodes over 4", 1, ratio((BIGCHAIN, 32), (BIGCHAIN, 4))),
+    ],
+)
+
+_LINKS = {"10 Gbps": 10e9, "1 Gbps": 1e9, "100 Mbps": 100e6}
+
+
+def linked(name: str, link: str = "10 Gbps") -> str:
+    return f"{name}, {link}"
+
+
+NETWORKING = Study(
+    "networking",
+    "hybrids",
+    "Round-trip time and bandwidth, on 4 nodes",
+    "simulated",
+    {
+        (linked(name, link), ms): Job(
+            simulated_hybrid, Deployment(DESIGNS[name].system, 4, max(ms, 0.2) / 1000, bits)
+        )
+        for name in (KAFKA, TENDERMINT, BIGCHAIN)
+        for link, bits in _LINKS.items()
+        for ms in (0, 5, 20, 60)
+    },
+    [Figure("throughput", CALLS, "Round trip, ms", log=True)],
+    [
+        *(
+            Claim(
+                f"{name}, a round trip of 60 ms against none", paper, ratio((linked(name), 60), (linked(name), 0))
+            )
+            for name, paper in ((TENDERMINT, 1550 / 1742), (BIGCHAIN, 50 / 150))
+        ),
+        Claim("Veritas (Kafka), likewise", "falls", ratio((linked(KAFKA), 60), (linked(KAFKA), 0))),
+        *(
+            Claim(
+                f"{name}, from 10 Gbps to 100 Mbps",
+                "falls",
+                ratio((linked(name, "100 Mbps"), 5), (linked(name), 5)),
+            )
+            for name in (KAFKA, TENDERMINT)
+        ),
     ],
 )

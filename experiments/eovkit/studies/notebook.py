@@ -7,10 +7,8 @@ from IPython.display import Image, Markdown, display
 
 from eovkit.checking.check import cores
 from eovkit.studies.catalog import studies_named
-from eovkit.studies.plots import draw
-from eovkit.studies.running import run_studies
-from eovkit.studies.study import size_named
-from eovkit.studies.tables import markdown
+from eovkit.studies.report import draw, markdown
+from eovkit.studies.study import run_studies, size_named
 from eovkit.suite.executors import workers_for
 
 

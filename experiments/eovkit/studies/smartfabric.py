@@ -1,21 +1,66 @@
-"""Thakkar and Natarajan's experiments, sections 2.2, 2.3 and 5, on 4 simulated organisations."""
+"""Thakkar and Natarajan's experiments, on the paper's network of 4 organisations, simulated."""
 
 from dataclasses import replace
+from functools import cache
+from math import exp
+from typing import Any
 
+from eovkit.schedulers.designs import DESIGNS
+from eovkit.schedulers.scheduler import score
+from eovkit.simulation.costs import SMARTFABRIC
+from eovkit.simulation.run import simulate
 from eovkit.simulation.setup import Node, Setup
-from eovkit.studies.deployments import (
-    ORGANISATIONS,
-    SMALLBANK,
-    YCSB,
-    fabric,
-    fastfabric,
-    network,
-    pipelined,
-    sparse,
+from eovkit.studies.jobs import simulated_study
+from eovkit.studies.study import (
+    THROUGHPUT,
+    Claim,
+    Data,
+    Figure,
+    Job,
+    Metrics,
+    Study,
+    mean_ratio,
+    quotient,
+    ratio,
+    value,
 )
-from eovkit.studies.simulated import simulated_study
-from eovkit.studies.study import THROUGHPUT, Claim, Data, Figure, mean_ratio, quotient, ratio, value
 from eovkit.workloads.calls import Workload
+
+ORGANISATIONS, CONTRACTS = 4, 8
+
+SMALLBANK = Workload("bank", keys=100_000 // CONTRACTS, contracts=CONTRACTS)
+YCSB = replace(SMALLBANK, operation="update", touched=2, value_bytes=1000, distribution="zipf", skew=0.5)
+
+
+def network(nodes: list[Node], workload: Workload = SMALLBANK, **options: Any) -> Setup:
+    """Every organisation endorses each transaction."""
+    return Setup(SMARTFABRIC, workload, tuple(nodes), endorsements=ORGANISATIONS, **options)
+
+
+def fabric(peers: int = 4, vcpus: int = 16, **options: Any) -> Setup:
+    return network([Node(vcpus, ORGANISATIONS * peers)], **options)
+
+
+def pipelined(peers: int = 4, vcpus: int = 16, variant: str = "", **options: Any) -> Setup:
+    return network([Node(vcpus, ORGANISATIONS * peers, "pipelined", variant=variant)], **options)
+
+
+def sparse(peers: int = 4, vcpus: int = 16, **options: Any) -> Setup:
+    """The contracts are dealt out in turn."""
+    filters = [tuple(SMALLBANK.contract_names[first::peers]) for first in range(peers)]
+    return network([Node(vcpus, ORGANISATIONS, "sparse", contracts=names) for names in filters], **options)
+
+
+def fastfabric(peers: int = 4, vcpus: int = 16) -> Setup:
+    """One peer validates and one stores. The rest endorse from memory, or with two peers the storing one does."""
+    validator = Node(vcpus, ORGANISATIONS, endorses=False, persists=False)
+    storage = Node(vcpus, ORGANISATIONS, endorses=peers == 2, validates=False)
+    endorsers = Node(vcpus, ORGANISATIONS * (peers - 2), validates=False, persists=False)
+    return network([validator, storage, endorsers] if peers > 2 else [validator, storage])
+
+
+# Sections 2.2, 2.3 and 5
+
 
 VCPUS = (1, 2, 4, 8, 16)
 _SHARED_DISK = "Our endorsers and committer share one disk, at a cost taken from the serial baseline."
@@ -309,6 +354,122 @@ OVERLOAD = simulated_study(
         Claim("The queue after scaling up", "falls", lambda data: after_and_at_peak("queue", data)),
         Claim(
             "The share of invalid transactions, with it", "falls", lambda data: after_and_at_peak("invalid", data)
+        ),
+    ],
+)
+
+
+# How long a new peer takes to catch up: by every block, or from a snapshot (sections 2.3.2 and 5.3).
+# Ten minutes of blocks are too many to simulate. So short runs give the rates, and the times follow from them.
+
+
+MINUTES = (2, 5, 10)
+NEWCOMER = network([Node(endorses=False), Node(copies=64, watched=False)])
+"""A peer that only commits, beside enough others to endorse for it."""
+
+_ID_BYTES = 64
+_PICKS = 8 / 6  # two of Smallbank's six operations touch two accounts
+
+
+@cache
+def rates(length: int, seed: int) -> tuple[float, float]:
+    """The network's, with one peer in each organisation, and that of a peer which does not endorse."""
+    growing, replaying = (simulate(replace(one, transactions=length, seed=seed)) for one in (fabric(1), NEWCOMER))
+    return growing.throughput, replaying.throughput
+
+
+def seconds_to_sync(argument: tuple[str, int], scale: float, seed: int) -> Metrics:
+    (way, minutes), costs = argument, fabric().costs
+    growing, replaying = rates(round(3000 * scale), seed)
+    behind, copying = 60 * minutes * growing, 0.0
+    if way != "every block":
+        keys = SMALLBANK.keys * CONTRACTS
+        written = keys * (1 - exp(-behind * _PICKS / keys))
+        # Our snapshot also has every id, without which the new peer would accept a duplicate.
+        ids = behind if way == "snapshot with ids" else 0
+        size = written * len(SMALLBANK.value) + ids * _ID_BYTES
+        copying = (written + ids) * costs.put + size * (costs.byte + 1 / costs.bytes_a_second)
+        behind = copying * growing
+    return {"seconds": copying + behind / (replaying - growing)}
+
+
+_CAUSE = "The state stops growing at 100,000 accounts, and the paper does not say what else its copy costs."
+
+SCALE_UP = Study(
+    "scale-up",
+    "smartfabric",
+    "A new peer joins after some minutes of load",
+    "simulated",
+    {
+        (way, minutes): Job(seconds_to_sync, (way, minutes))
+        for way in ("every block", "snapshot", "snapshot with ids")
+        for minutes in MINUTES
+    },
+    [Figure("seconds", "Seconds to catch up", "Minutes of load", log=True)],
+    [
+        *(
+            Claim(
+                f"Catching up by every block over by snapshot, after {minutes} minutes",
+                (12, 26),
+                ratio(("every block", minutes), ("snapshot", minutes), "seconds"),
+                _CAUSE,
+            )
+            for minutes in (2, 10)
+        ),
+        Claim(
+            "What our repairs cost: the same after 10 minutes, with every id in the snapshot",
+            None,
+            ratio(("every block", 10), ("snapshot with ids", 10), "seconds"),
+        ),
+    ],
+)
+
+
+# Table 7 gives no figures. Here its five designs meet the paper's own workloads.
+
+
+_WORKLOADS = {
+    "Smallbank": SMALLBANK,
+    "YCSB": YCSB,
+    "Smallbank, s = 1": replace(SMALLBANK, distribution="zipf", skew=1),
+    "YCSB, s = 1": replace(YCSB, skew=1),
+}
+_HOT = "Smallbank, s = 1"
+
+
+def scored(argument: tuple[str, str], scale: float, seed: int) -> Metrics:
+    design, workload = argument
+    result = score(DESIGNS[design], _WORKLOADS[workload], blocks=round(20 * scale), size=100, lag=1, seed=seed)
+    return result._asdict() | {"aborted": 100 * result.aborted, "executed_again": 100 * result.executed_again}
+
+
+SCHEDULERS = Study(
+    "schedulers",
+    "smartfabric",
+    "The designs of Table 7, on blocks of 100 whose endorsers are one block behind",
+    "simulated",
+    {(design, workload): Job(scored, (design, workload)) for design in DESIGNS for workload in _WORKLOADS},
+    [Figure("aborted", "Aborted, %", ""), Figure("parallelism", "Transactions a step", "", log=True)],
+    [
+        Claim(
+            "Aborts on hot accounts, from ours to Fabric++",
+            "falls",
+            ratio(("Fabric++", _HOT), ("ours", _HOT), "aborted"),
+        ),
+        Claim(
+            "From Fabric++ to FabricSharp", "falls", ratio(("FabricSharp", _HOT), ("Fabric++", _HOT), "aborted")
+        ),
+        Claim("From ours to XOX", "falls", ratio(("XOX", _HOT), ("ours", _HOT), "aborted")),
+        Claim("What XOX executes again there, %", None, value(("XOX", _HOT), "executed_again")),
+        Claim(
+            "Parallelism on Smallbank: ours, across blocks, over ParBlockchain's",
+            None,
+            ratio(("ours", "Smallbank"), ("ParBlockchain", "Smallbank"), "parallelism"),
+        ),
+        Claim(
+            "Reads that are not serializable, in all the histories",
+            None,
+            lambda data: sum(metrics["anomalies"] for metrics in data.values()),
         ),
     ],
 )

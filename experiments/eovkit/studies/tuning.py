@@ -7,12 +7,10 @@ same Fabric. Their application servers, which were their bottleneck, are not mod
 from dataclasses import replace
 from typing import get_args
 
-from eovkit.bench.commits import Wait
+from eovkit.bench.eov import Wait
 from eovkit.simulation.costs import SMARTFABRIC
 from eovkit.simulation.setup import Node, Setup
-from eovkit.studies.couchdb import write_documents
-from eovkit.studies.measured import Live, measured
-from eovkit.studies.simulated import simulated
+from eovkit.studies.jobs import Live, measured, simulated, write_documents
 from eovkit.studies.study import LATENCY, NOISE, THROUGHPUT, Claim, Figure, Job, Study, ratio
 from eovkit.workloads.calls import WORKLOADS
 

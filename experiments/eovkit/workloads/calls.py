@@ -1,21 +1,42 @@
 """A workload, and the seeded stream of calls that it makes."""
 
 import json
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import cycle
+from functools import cached_property, lru_cache
+from itertools import accumulate, cycle
 from random import Random
 from string import ascii_letters
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from eovkit.ledger.errors import InputError
-from eovkit.workloads.popularity import Distribution, pick
+
+Distribution: TypeAlias = Literal["uniform", "zipf", "latest"]
+
+_SCATTER = 2_147_483_647  # a prime above any number of keys, so multiplying by it permutes them
+
 
 MODULE = "eovkit.workloads.contract"
-
 _OPENING_BALANCE = 10**9
 _FIELD_BYTES = 32
+
+
+@lru_cache(maxsize=8)
+def _cumulative_weights(keys: int, skew: float) -> list[float]:
+    return list(accumulate(rank**-skew for rank in range(1, keys + 1)))
+
+
+def pick(random: Random, keys: int, distribution: Distribution, skew: float) -> int:
+    """Which of a contract's keys a call picks, by YCSB's distributions (Cooper et al., 2010).
+
+    Zipf's popular keys are scattered. The latest are those that were loaded last.
+    """
+    if distribution == "uniform":
+        return random.randrange(keys)
+    weights = _cumulative_weights(keys, skew)
+    rank = bisect(weights, random.random() * weights[-1], hi=keys - 1)
+    return keys - 1 - rank if distribution == "latest" else rank * _SCATTER % keys
 
 
 class Call(NamedTuple):

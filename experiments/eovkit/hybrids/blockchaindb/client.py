@@ -5,9 +5,8 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from eovkit.hybrids.blockchaindb import contract
-from eovkit.hybrids.json_rpc import JsonRpc
 from eovkit.hybrids.layout import Layout
-from eovkit.hybrids.rpc import Refused, Remote
+from eovkit.hybrids.rpc import JsonRpc, Refused, Remote
 from eovkit.hybrids.store import Store, Transaction, majority
 from eovkit.hybrids.values import Row
 

@@ -13,7 +13,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from eovkit.hybrids import engines
 from eovkit.hybrids.blockchaindb import contract
 from eovkit.hybrids.layout import HOST, Layout, Service
-from eovkit.hybrids.processes import run_once
 
 PORTS = ("geth", "p2p")
 
@@ -53,7 +52,7 @@ def chains(layout: Layout, rows: Mapping[str, str]) -> Iterator[Service]:
         for index, account in zip(members, accounts, strict=True):
             folder, signs = layout.folder(f"geth{index}"), index == shard
             (folder / "genesis.json").write_text(genesis)
-            run_once(program, *_DATA, "init", "genesis.json", folder=folder)
+            engines.run_once(program, *_DATA, "init", "genesis.json", folder=folder)
             # Both ends dial, since a geth waits 35 s before it tries again.
             peers = json.dumps(enodes[1:] if signs else enodes[:1])
             listen = f'ListenAddr = "{HOST}:{layout.ports[f"p2p{index}"]}"'
@@ -74,7 +73,7 @@ def new_account(layout: Layout, index: int) -> str:
     folder = layout.folder(f"geth{index}")
     (folder / "password").write_text("\n")
     making = ["account", "new", "--datadir", ".", "--lightkdf", "--password", "password"]
-    run_once(engines.find("geth"), *making, folder=folder)
+    engines.run_once(engines.find("geth"), *making, folder=folder)
     (keyfile,) = (folder / "keystore").iterdir()
     return f"0x{json.loads(keyfile.read_text())['address']}"
 

@@ -1,32 +1,99 @@
-"""Veritas (Kafka). A node sends its clients' transactions to the log in blocks, and votes on the others'."""
+"""Veritas (Kafka). A node sends its clients' transactions to the log in blocks, and votes on the others'.
+
+The log is on one Kafka broker, in KRaft mode.
+"""
 
 import sys
 import time
+from base64 import urlsafe_b64encode
 from collections.abc import Iterator, Mapping
 from queue import Empty, SimpleQueue
 from threading import Thread
+from time import sleep
+from uuid import uuid4
 
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from msgspec import json
 
-from eovkit.hybrids.blueprints import Blueprint
-from eovkit.hybrids.layout import Layout, Service
+from eovkit.checking.tlc import java
+from eovkit.hybrids import engines
+from eovkit.hybrids.layout import HOST, Blueprint, Layout, Service
 from eovkit.hybrids.rpc import Refused, server_of
 from eovkit.hybrids.values import MAX_TRANSACTION_BYTES, Signed
-from eovkit.hybrids.veritas import broker, oracle
+from eovkit.hybrids.veritas import oracle
 from eovkit.hybrids.veritas.approval import Approval, Block, Vote
 from eovkit.hybrids.veritas.client import Veritas
 from eovkit.hybrids.veritas.replica import Proposal, Replica
 from eovkit.hybrids.veritas.tables import databases, tables_of
 
+PORTS = ("kafka", "controller")
+MAX_MESSAGE_BYTES = 1_000_000
+
+_TOPIC = "log"
+_PROPERTIES = """\
+process.roles=broker,controller
+node.id=1
+listeners=PLAINTEXT://{host}:{kafka},CONTROLLER://{host}:{controller}
+controller.listener.names=CONTROLLER
+controller.quorum.voters=1@{host}:{controller}
+log.dirs=data
+num.partitions=1
+offsets.topic.num.partitions=1
+offsets.topic.replication.factor=1
+log.cleaner.dedupe.buffer.size=4194304
+"""
+
+
 MAX_UNDECIDED_BLOCKS = 1000
-_BLOCK_BYTES = broker.MAX_MESSAGE_BYTES - MAX_TRANSACTION_BYTES - 20_000
+_BLOCK_BYTES = MAX_MESSAGE_BYTES - MAX_TRANSACTION_BYTES - 20_000
 """A block this large is cut, so that one more transaction never makes it too large."""
+
+
+def broker(layout: Layout) -> Service:
+    folder, ports = layout.folder("kafka"), {name: layout.ports[name] for name in PORTS}
+    (folder / "server.properties").write_text(_PROPERTIES.format(host=HOST, **ports))
+    jvm = [str(java()), "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", engines.find("Kafka")]
+    cluster_id = urlsafe_b64encode(uuid4().bytes).decode().rstrip("=")
+    formatting = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "--config=server.properties"]
+    engines.run_once(*jvm, *formatting, folder=folder)
+    return Service("kafka", [*jvm, "kafka.Kafka", "server.properties"])
+
+
+class SharedLog:
+    """A topic with one partition, so that all nodes read one order."""
+
+    def __init__(self, layout: Layout) -> None:
+        common = {"bootstrap.servers": f"{HOST}:{layout.ports['kafka']}", "enable.metrics.push": False}
+        self._producer = Producer(common | {"enable.idempotence": True, "linger.ms": 0})
+        self._consumer = Consumer(common | {"group.id": "unused", "enable.auto.commit": False})
+        self.reads = self.writes = 0
+        # A producer's question makes the topic.
+        while self._producer.list_topics(_TOPIC, timeout=60).topics[_TOPIC].error:
+            sleep(0.1)
+
+    def append(self, message: bytes) -> None:
+        self._producer.produce(_TOPIC, message, on_delivery=_raise_if_lost)
+        self._producer.poll(0)
+        self.writes += 1
+
+    def messages(self, start: int) -> Iterator[tuple[int, bytes]]:
+        self._consumer.assign([TopicPartition(_TOPIC, 0, start)])
+        while True:
+            if (message := self._consumer.poll(1)) is not None:
+                _raise_if_lost(message.error(), message)
+                self.reads += 1
+                yield message.offset() or 0, message.value() or b""
+
+
+def _raise_if_lost(error: KafkaError | None, message: object) -> None:
+    if error:
+        raise KafkaException(error)
 
 
 class Node:
     def __init__(self, layout: Layout, index: int) -> None:
         self.design, self.index = layout.design, index
-        self.replica, self.log = Replica(tables_of(layout, index)), broker.SharedLog(layout)
+        self.replica, self.log = Replica(tables_of(layout, index)), SharedLog(layout)
         self.approval, self.outbox = Approval(index, self.design.nodes, self.replica.rows), SimpleQueue[Signed]()
 
     def submit(self, signed: Signed) -> str:
@@ -73,9 +140,9 @@ def run_node(layout: Layout, index: int) -> None:
 
 
 def services(layout: Layout, rows: Mapping[str, str]) -> Iterator[Service]:
-    yield broker.broker(layout)
+    yield broker(layout)
     yield Service("oracle", [sys.executable, "-P", "-m", oracle.__name__, str(layout.ports["oracle"]), "bounds"])
     yield from databases(layout)
 
 
-BLUEPRINT = Blueprint(("oracle", *broker.PORTS), ("redis",), services, run_node, Veritas)
+BLUEPRINT = Blueprint(("oracle", *PORTS), ("redis",), services, run_node, Veritas)

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from eovkit.hybrids.values import VALID, Row, Status
+from eovkit.hybrids.values import VALID, Row, Status, Waiters
 from eovkit.hybrids.veritas import merkle
 from eovkit.hybrids.veritas.tables import Tables
-from eovkit.hybrids.waiters import Waiters
 
 
 class Proposal(Struct, frozen=True):

@@ -5,9 +5,8 @@ from contextlib import suppress
 from functools import lru_cache
 
 from eovkit.hybrids import cometbft
-from eovkit.hybrids.abci import abci_server
-from eovkit.hybrids.blueprints import Blueprint
-from eovkit.hybrids.layout import Layout, Service
+from eovkit.hybrids.cometbft import abci_server
+from eovkit.hybrids.layout import Blueprint, Layout, Service
 from eovkit.hybrids.rpc import Refused, server_of
 from eovkit.hybrids.values import VALID, Signed, decoded
 from eovkit.hybrids.veritas.client import Veritas

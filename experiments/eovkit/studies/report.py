@@ -1,17 +1,63 @@
-"""Draws a study's figures side by side. Bars and points are means, and whiskers the range over the seeds."""
+"""What `eovkit reproduce` writes: points, figures and claims. docs/reference/studies.md describes the files."""
 
+from collections.abc import Iterable, Mapping
+from math import isnan
+from pathlib import Path
 from statistics import fmean
 
+import msgspec
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
-from eovkit.studies.running import Outcome
-from eovkit.studies.study import Figure
+from eovkit.studies.study import Figure, Finding, Outcome
 
+FORMAT = 1
+
+
+HEADINGS = ("Study", "Claim", "Paper", "Ours", "Over seeds", "Source", "Agrees")
 _MARKERS = "osD^vPX"
 
 
+def save_study(outcome: Outcome, size: str, first_seed: int, folder: Path) -> None:
+    study = outcome.study
+    points = [
+        {"series": series, "x": x, "seed": seed, **metrics}
+        for seed, data in enumerate(outcome.data, first_seed)
+        for (series, x), metrics in data.items()
+    ]
+    fields = {"version": FORMAT, "study": study.name, "source": study.source, "size": size, "points": points}
+    (folder / f"{study.name}.json").write_bytes(msgspec.json.encode(fields | {"claims": outcome.findings}) + b"\n")
+    draw(outcome).savefig(folder / f"{study.name}.png", dpi=130)
+
+
+def save_claims(findings: Iterable[Finding], skipped: Iterable[Mapping[str, str]], folder: Path) -> None:
+    notes = "".join("\nSkipped {study}: {why}\n".format_map(skip) for skip in skipped)
+    (folder / "claims.md").write_text(markdown(findings) + notes, encoding="utf-8")
+
+
+def figure(number: float) -> str:
+    return "none" if isnan(number) else f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
+
+
+def cells(finding: Finding) -> tuple[str, ...]:
+    paper = finding.paper
+    if isinstance(paper, tuple):
+        stated = " to ".join(map(figure, paper))
+    else:
+        stated = "" if paper is None else paper if isinstance(paper, str) else figure(paper)
+    low, high = map(figure, finding.spread)
+    verdict = {None: "", True: "yes", False: f"no. {finding.cause}".removesuffix(". ")}[finding.agrees]
+    spread = f"{low} to {high}" if low != high else ""
+    return finding.study, finding.claim, stated, figure(finding.ours), spread, finding.source, verdict
+
+
+def markdown(findings: Iterable[Finding]) -> str:
+    rows = [HEADINGS, ("---", "---", "--:", "--:", "--:", "---", "---"), *map(cells, findings)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
 def draw(outcome: Outcome) -> Canvas:
+    """A study's figures side by side. Bars and points are means, and whiskers the range over the seeds."""
     study = outcome.study
     canvas = Canvas(figsize=(max(5.5 * len(study.figures), 7.5), 4.8), layout="constrained")
     canvas.suptitle(f"{study.about} ({study.source})", wrap=True)
