@@ -42,7 +42,7 @@ traces: $(READY)  ## write the shipped traces again, after a change to the specs
 	$(BIN)/eovkit traces --out traces/itf --count 1
 
 vectors: $(READY)  ## write the shipped vectors again
-	$(BIN)/python -m eovkit.authoring
+	$(BIN)/python -m eovkit.areas.authoring
 
 docs: $(READY)  ## write docs/generated again. RESULTS=... first records a run of `eovkit reproduce`
 	$(BIN)/python docs/generate.py $(RESULTS)

@@ -29,10 +29,8 @@ if TYPE_CHECKING:
     from eovkit.sparse.peer import SparsePeer
     from eovkit.sparse.snapshots import Snapshot
     from eovkit.storage.state import LevelDbStore, MemoryStore
-    from eovkit.suite.adapter import Adapter
-    from eovkit.suite.conform import conform
-    from eovkit.suite.protocol import Nonconforming
-    from eovkit.suite.report import ConformReport
+    from eovkit.suite.adapter import Adapter, Nonconforming
+    from eovkit.suite.conform import ConformReport, conform
     from eovkit.suite.vectors import Vector, load_vectors
     from eovkit.validation.pipeline import Pipeline
     from eovkit.validation.serial import SerialValidator

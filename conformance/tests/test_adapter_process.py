@@ -11,7 +11,7 @@ from textwrap import dedent
 import pytest
 
 from eovkit.api import Adapter, InputError, Nonconforming, ToolError, conform, load_vectors
-from eovkit.suite.profiles.cutting import Batches, Cut, Event
+from eovkit.areas.ordering.profile_cutting import Batches, Cut, Event
 
 GREETS = """
 import json, os, subprocess, sys, time

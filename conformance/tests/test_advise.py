@@ -7,13 +7,12 @@ from random import Random
 import pytest
 
 from eovkit.api import Key, Position, advise, load_vectors
+from eovkit.areas.validation.chains import placed, to_transaction
 from eovkit.checking.locations import LEDGER
 from eovkit.forensics.advise.parallelism import CriticalPath
 from eovkit.forensics.advise.placement import best_split
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import RangeRead, Read
-from eovkit.suite.chain.engine import to_transaction
-from eovkit.suite.chain.values import placed
 from eovkit.validation.dependencies import footprint_of
 from ledger_files import founded, save
 

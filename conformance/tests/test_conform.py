@@ -9,20 +9,19 @@ import pytest
 from distributed import LocalCluster
 
 from eovkit.api import Adapter, Nonconforming, conform, load_vectors
-from eovkit.faults.seeded import seeded_faults
-from eovkit.suite.cases import Batch, failure_of
-from eovkit.suite.chain.values import Validate
-from eovkit.suite.profiles import MODULES, profile_named
-from eovkit.suite.reference.server import Server, Setup
-from eovkit.suite.shrinking import Shrinker
-from eovkit.suite.vectors import VECTORS
+from eovkit.areas.table import AREAS, PROFILES, SEEDED_FAULTS, profile_named
+from eovkit.areas.validation.chains import Validate
+from eovkit.suite.cases import Batch, Shrinker, failure_of
+from eovkit.suite.profile import VECTORS
+from eovkit.suite.server import Server, Setup
 
 REFERENCE = [sys.executable, "-m", "eovkit.cli", "adapter"]
 
 # The reference, but for one thing: an empty value is stored.
 KEEPS_EMPTY_VALUES = """
 import sys
-from eovkit.suite.reference.server import Server, Setup
+from eovkit.suite.server import Server
+from eovkit.suite.server import Setup
 server = Server(Setup(profiles=["mvcc"]))
 for line in sys.stdin.buffer:
     reply = server.answer(line.replace(b'"value":""', b'"value":"EMPTY"')).replace(b"EMPTY", b"")
@@ -31,7 +30,8 @@ for line in sys.stdin.buffer:
 
 ONLY_MVCC = """
 import sys
-from eovkit.suite.reference.server import Server, Setup
+from eovkit.suite.server import Server
+from eovkit.suite.server import Setup
 server = Server(Setup(profiles=["mvcc"]))
 for line in sys.stdin.buffer:
     print(server.answer(line).decode(), end="", flush=True)
@@ -48,10 +48,10 @@ def test_the_reference_passes_every_profile_through_the_protocol(eovkit, tmp_pat
         "conform", "--adapter", shlex.join(REFERENCE), "--cases", 10, "--jobs", 1, "--junit", junit, "--json"
     )
     assert (run.status, run.json["failed"], run.json["skipped"]) == (0, [], 0)
-    assert [(one["name"], one["random"]) for one in run.json["profiles"]] == [(name, 10) for name in MODULES]
+    assert [(one["name"], one["random"]) for one in run.json["profiles"]] == [(name, 10) for name in PROFILES]
     assert (
         run.json["cases"]
-        == len(load_vectors()) + 10 * len(MODULES)
+        == len(load_vectors()) + 10 * len(PROFILES)
         == len(ElementTree.parse(junit).findall("*/testcase"))
     )
 
@@ -118,7 +118,7 @@ def test_the_results_are_the_same_on_one_core_on_two_and_on_a_cluster():
 
 def test_the_seed_alone_decides_the_random_cases():
     def cases(seed):
-        return [case.given for name in MODULES for case in Batch(name, numbers=range(3), seed=seed).cases()]
+        return [case.given for name in PROFILES for case in Batch(name, numbers=range(3), seed=seed).cases()]
 
     assert cases(1) == cases(1) != cases(2)
 
@@ -243,7 +243,12 @@ def test_the_score_counts_each_seeded_fault_of_a_profile_as_caught(eovkit):
     assert run.status == 0
     assert run.json["caught"] == len(run.json["faults"]) >= 5
     assert all(fault["caught_by"].startswith("cutting/") for fault in run.json["faults"])
-    assert len(seeded_faults()) >= 60
+    assert len(SEEDED_FAULTS) >= 60
+
+
+def test_no_two_seeded_faults_or_profiles_have_one_name():
+    assert [fault.name for area in AREAS.values() for fault in area.seeded_faults] == list(SEEDED_FAULTS)
+    assert [profile.name for area in AREAS.values() for profile in area.profiles] == list(PROFILES)
 
 
 def test_a_fault_that_is_not_caught_fails_the_score(eovkit, monkeypatch):
@@ -255,7 +260,7 @@ def test_a_fault_that_is_not_caught_fails_the_score(eovkit, monkeypatch):
 
 @pytest.mark.parametrize("name", ["store-first", "clean-up-by-key", "last-writer-only", "fate-where-certain"])
 def test_random_cases_alone_find_races_and_shrink_them(name):
-    fault = seeded_faults()[name]
+    fault = SEEDED_FAULTS[name]
     server = Server(Setup(fault.variant, fault.engine, ["ranges"]))
     cases = Batch("ranges", numbers=range(3000)).cases()
     case, failure = next((case, failure) for case in cases if (failure := failure_of(case, server)))

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 from typer.main import get_command
 
 from eovkit import api
+from eovkit.areas.table import SEEDED_FAULTS
 from eovkit.cli.main import app
 from eovkit.contracts.stub import Stub
-from eovkit.faults.seeded import seeded_faults
 from eovkit.node.settings import NodeSettings, Section
 from eovkit.studies.catalog import STUDIES
 
@@ -147,7 +147,7 @@ def test_the_readme_shows_a_real_explanation(eovkit):
 def test_the_table_of_implementations_counts_the_shipped_vectors():
     counts = Counter(vector.profile for vector in api.load_vectors())
     assert [name for name, count in counts.items() if f"| `{name}` | {count} |" not in PAGES["conformance"]] == []
-    assert f"has {counts.total():,} vectors, and catches all of {len(seeded_faults())} seeded" in PAGES["README"]
+    assert f"has {counts.total():,} vectors, and catches all of {len(SEEDED_FAULTS)} seeded" in PAGES["README"]
 
 
 def test_the_api_example(monkeypatch, capsys):

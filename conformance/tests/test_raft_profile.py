@@ -8,17 +8,16 @@ from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
 from eovkit.api import Nonconforming, load_vectors
-from eovkit.authoring.raft import Scenario, script_of, vectors
+from eovkit.areas.ordering.authoring import Scenario, raft_vectors, script_of
+from eovkit.areas.ordering.profile_raft import RAFT, ScriptPlayer
+from eovkit.areas.ordering.raft_requests import CommittedBlock, NewCluster, RestartNode, SentMessage
+from eovkit.areas.ordering.raft_scripts import ClusterScript
+from eovkit.areas.table import SEEDED_FAULTS
 from eovkit.drivers.variant import REFERENCE
-from eovkit.faults.seeded.raft import FAULTS
 from eovkit.suite.cases import failure_of
-from eovkit.suite.profiles import profile_named
-from eovkit.suite.raft.messages import CommittedBlock, NewCluster, RestartNode, SentMessage
-from eovkit.suite.raft.player import Player
-from eovkit.suite.raft.script import ClusterScript
-from eovkit.suite.reference.server import Server, Setup
+from eovkit.suite.server import Server, Setup
 
-RAFT = profile_named("raft")
+FAULTS = [fault for fault in SEEDED_FAULTS.values() if "raft" in fault.profiles]
 VECTORS = load_vectors(profiles=["raft"])
 TWO_VALUES = "elect 1; settle 1; propose 1; propose 1; settle 1"
 
@@ -39,7 +38,7 @@ class Tampered:
 
 
 def play(adapter, steps):
-    player = Player(adapter, script_of(Scenario("", steps)))
+    player = ScriptPlayer(adapter, script_of(Scenario("", steps)))
     player.play()
     return player.judge
 
@@ -53,7 +52,7 @@ def each_message(**fields):
 
 
 def test_the_shipped_vectors_are_current_and_the_reference_passes_them():
-    assert {vector.name: vector for vector in VECTORS} == {vector.name: vector for vector in vectors()}
+    assert {vector.name: vector for vector in VECTORS} == {vector.name: vector for vector in raft_vectors()}
     server = reference()
     assert VECTORS
     for vector in VECTORS:
@@ -131,7 +130,7 @@ def test_random_scripts_commit_and_change_leaders_and_members():
     server, committed, led, changed = reference(), 0, 0, 0
     for seed in range(50):
         script = RAFT.generate(Random(seed))
-        player = Player(server, script)
+        player = ScriptPlayer(server, script)
         server.ask(NewCluster(script.nodes, script.members, script.max_entries), RAFT.messages[NewCluster])
         for step in script.steps:
             player.take(step)

@@ -3,7 +3,7 @@
 import pytest
 
 from eovkit.api import Nonconforming, load_vectors
-from eovkit.suite.profiles.scheduling import Add, Finish, Released, Schedule, Wait
+from eovkit.areas.pipeline.profile import Add, Finish, Released, Schedule, Wait
 
 VECTORS = load_vectors(profiles=["scheduling", "full-scheduling"])
 

@@ -6,15 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from eovkit.api import InputError, Nonconforming, load_vectors
-from eovkit.areas.table import VARIANTS
-from eovkit.drivers.variant import REFERENCE
-from eovkit.faults.seeded import deferral, sparse_blocks
-from eovkit.suite.cases import failure_of
-from eovkit.suite.profiles import profile_named
-from eovkit.suite.profiles.sparse_blocks import OBJECTIONS
-from eovkit.suite.reference.server import Server, Setup
-from eovkit.suite.sparse.block_values import FilterBlock, InspectBlock
-from eovkit.suite.sparse.peer_values import (
+from eovkit.areas.commit.requests import (
     DEFERRED,
     FOREIGN,
     AssembleBlock,
@@ -26,9 +18,16 @@ from eovkit.suite.sparse.peer_values import (
     QueryState,
     ToPeer,
 )
-from eovkit.suite.vectors import VECTORS
+from eovkit.areas.sparse_block.profile import OBJECTIONS
+from eovkit.areas.sparse_block.requests import FilterBlock, InspectBlock
+from eovkit.areas.table import SEEDED_FAULTS, VARIANTS, profile_named
+from eovkit.drivers.variant import REFERENCE
+from eovkit.suite.cases import failure_of
+from eovkit.suite.profile import VECTORS
+from eovkit.suite.server import Server, Setup
 
 PROFILES = ["sparse-blocks", "deferred-commit"]
+FAULTS = [fault for fault in SEEDED_FAULTS.values() if fault.profiles[0] in PROFILES]
 COMMIT_VECTORS = {vector.name.partition("/")[2]: vector for vector in load_vectors(profiles=PROFILES[1:])}
 BLOCK_VECTORS = {vector.name.partition("/")[2]: vector for vector in load_vectors(profiles=PROFILES[:1])}
 
@@ -117,7 +116,7 @@ def test_each_check_of_the_sparse_profiles_catches_a_wrong_reply(name, request_t
     assert caught.value.kind == kind
 
 
-@pytest.mark.parametrize("fault", [*sparse_blocks.FAULTS, *deferral.FAULTS], ids=lambda fault: fault.name)
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_a_fault_shows_in_what_is_judged_and_not_as_an_exception(fault):
     vectors = (BLOCK_VECTORS if fault.profiles == ("sparse-blocks",) else COMMIT_VECTORS).values()
     with fault.variant.in_force():

@@ -9,10 +9,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from eovkit.api import InputError, load_vectors
-from eovkit.authoring.files import write_index, write_vectors
-from eovkit.suite.profiles import MODULES, profile_named
-from eovkit.suite.reference.server import Server, Setup
-from eovkit.suite.vectors import VECTORS
+from eovkit.areas.authoring import write_index, write_vectors
+from eovkit.areas.table import PROFILES, profile_named
+from eovkit.suite.profile import VECTORS
+from eovkit.suite.server import Server, Setup
 
 SAMPLE = VECTORS / "mvcc" / "paper.json"
 
@@ -37,7 +37,7 @@ def test_writing_the_vectors_again_gives_the_shipped_bytes(tmp_path):
 
 
 def test_the_index_and_the_schemas_are_fresh(tmp_path):
-    for name in MODULES:
+    for name in PROFILES:
         (tmp_path / name).symlink_to(VECTORS / name)
     write_index(tmp_path)
     for name in ("index.json", "schema.json", "protocol.schema.json"):
@@ -48,7 +48,7 @@ def test_there_are_a_thousand_distinct_vectors_and_the_reference_decided_none(ve
     cases = {msgspec.json.encode(profile_named(one.profile).reseeded(one.given, 0)) for one in vectors}
     assert len(cases) == len({one.name for one in vectors}) == len(vectors) >= 1000
     assert {one.decided_by for one in vectors} == {"spec", "fabric"}
-    assert {one.profile for one in vectors} == set(MODULES)
+    assert {one.profile for one in vectors} == set(PROFILES)
     assert [one.name for one in vectors if not one.rule.endswith(".") or not one.source] == []
 
 
@@ -80,7 +80,7 @@ def test_the_protocols_schema_accepts_real_requests_and_replies(vectors):
 
     for vector in vectors[::15]:
         vector.check(Listener())
-    assert len(seen) >= len(MODULES)
+    assert len(seen) >= len(PROFILES)
     for op, (request, reply) in seen.items():
         Draft202012Validator(schema).validate(request)
         Draft202012Validator(schema["replies"][op] | {"$defs": schema["$defs"]}).validate(reply)

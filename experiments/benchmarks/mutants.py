@@ -35,17 +35,18 @@ from hypothesis import Phase, settings
 from mutmut.configuration import config
 from mutmut.mutation.file_mutation import create_mutations
 
+from eovkit.areas.table import PROFILES
 from eovkit.checking.itf import Trace, read_trace
 from eovkit.replay.player import replay_traces
-from eovkit.suite.profiles import MODULES
-from eovkit.suite.reference.server import Server, Setup
-from eovkit.suite.vectors import VECTORS, files_in, read_vectors
+from eovkit.suite.profile import VECTORS
+from eovkit.suite.server import Server, Setup
+from eovkit.suite.vectors import files_in, read_vectors
 
 ROOT = Path(__file__).resolve().parents[2]
 RESULTS = ROOT / ".benchmarks" / "mutants.json"
 PACKAGES = ("ledger", "validation", "ordering", "sparse")
 STAGES = ("vectors", "rest")
-ON_BOTH_ENGINES = ("chains", "envelopes")
+ON_BOTH_ENGINES = ("mvcc", "ranges", "endorsement", "envelopes")
 
 # Tests of the core that need neither TLC, a server nor threads, and are cheap enough to run for every survivor.
 TESTS = [
@@ -186,8 +187,8 @@ def generate(packages: Sequence[str]) -> list[Mutant]:
 
 def load_checks(tests: Sequence[pytest.Item]) -> Iterator[Check]:
     """Nothing is run here, so no cache holds a result of the unchanged code when a mutant's process forks."""
-    for profile, module in MODULES.items():
-        engines = ("serial", "pipelined") if module in ON_BOTH_ENGINES else ("serial",)
+    for profile in PROFILES:
+        engines = ("serial", "pipelined") if profile in ON_BOTH_ENGINES else ("serial",)
         servers = {engine: Server(Setup(engine=engine, profiles=[profile])) for engine in engines}
         for path in files_in(VECTORS / profile):
             origin = digest(path.read_bytes())

@@ -4,6 +4,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from eovkit.areas.ordering.invariants import (
+    election_safety,
+    leader_completeness,
+    log_matching,
+    snapshots_are_backed,
+)
 from eovkit.forensics.audit import audit_ledger
 from eovkit.ledger.errors import StepError
 from eovkit.ordering.blocks import BatchSize, Settings
@@ -12,7 +18,6 @@ from eovkit.storage.files import DurableFiles
 from eovkit.storage.orderer_disk import FolderDisk
 from eovkit.storage.state import MemoryStore
 from eovkit.suite.forge import Forge
-from eovkit.suite.orderer_checks import election_safety, leader_completeness, log_matching, snapshots_are_backed
 from eovkit.suite.pki import Org
 from eovkit.wire.ordering import block_hash, submitted_envelope, tree_root
 

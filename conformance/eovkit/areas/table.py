@@ -10,24 +10,39 @@ from typing import Any, Protocol
 from eovkit.areas.commit import logs as commit_logs
 from eovkit.areas.commit import panels as commit_panels
 from eovkit.areas.commit import replay as commit_replay
+from eovkit.areas.commit import seeded as commit_seeded
 from eovkit.areas.commit import variants as commit_variants
+from eovkit.areas.commit.profile import DEFERRED_COMMIT
 from eovkit.areas.ordering import logs as ordering_logs
 from eovkit.areas.ordering import panels as ordering_panels
 from eovkit.areas.ordering import replay as ordering_replay
+from eovkit.areas.ordering import seeded as ordering_seeded
 from eovkit.areas.ordering import variants as ordering_variants
+from eovkit.areas.ordering.profile_cutting import CUTTING
+from eovkit.areas.ordering.profile_raft import RAFT
 from eovkit.areas.pipeline import logs as pipeline_logs
 from eovkit.areas.pipeline import panels as pipeline_panels
 from eovkit.areas.pipeline import replay as pipeline_replay
+from eovkit.areas.pipeline import seeded as pipeline_seeded
 from eovkit.areas.pipeline import variants as pipeline_variants
+from eovkit.areas.pipeline.profile import FULL_SCHEDULING, SCHEDULING
 from eovkit.areas.snapshot import replay as snapshot_replay
+from eovkit.areas.snapshot import seeded as snapshot_seeded
 from eovkit.areas.snapshot import variants as snapshot_variants
 from eovkit.areas.sparse_block import panels as sparse_block_panels
 from eovkit.areas.sparse_block import replay as sparse_block_replay
+from eovkit.areas.sparse_block import seeded as sparse_block_seeded
 from eovkit.areas.sparse_block import variants as sparse_block_variants
+from eovkit.areas.sparse_block.profile import SPARSE_BLOCKS
 from eovkit.areas.system import replay as system_replay
 from eovkit.areas.validation import panels as validation_panels
 from eovkit.areas.validation import replay as validation_replay
+from eovkit.areas.validation import seeded as validation_seeded
+from eovkit.areas.validation import seeded_envelopes, seeded_policies
 from eovkit.areas.validation import variants as validation_variants
+from eovkit.areas.validation.profile_chains import ENDORSEMENT, MVCC, RANGES
+from eovkit.areas.validation.profile_envelopes import ENVELOPES
+from eovkit.areas.validation.profile_policies import POLICIES
 from eovkit.checking.itf import Trace
 from eovkit.checking.models import AreaName
 from eovkit.checking.values import State, Value
@@ -35,6 +50,7 @@ from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.ledger.errors import InputError
 from eovkit.logs.reading import Line, NodeLine, Stream, in_turn
 from eovkit.logs.script import Script
+from eovkit.suite.profile import Fault, Profile
 from eovkit.viewer.display import Panel
 
 
@@ -91,6 +107,10 @@ class Area:
     variants: Mapping[str, Variant] = field(default_factory=dict)
     """The wrong variants, by the names that models.toml gives them."""
     logs: LogRules | None = None
+    profiles: Sequence[Profile[Any, Any]] = ()
+    """What an implementation may claim in the conformance suite, in the order that they run."""
+    seeded_faults: Sequence[Fault] = ()
+    """The wrong implementations that the suite must catch."""
 
 
 _TABLE = (
@@ -102,6 +122,8 @@ _TABLE = (
         summarise=validation_panels.summarise,
         panels=validation_panels.ValidationPanels,
         variants=validation_variants.VARIANTS,
+        profiles=[MVCC, RANGES, POLICIES, ENDORSEMENT, ENVELOPES],
+        seeded_faults=validation_seeded.FAULTS + seeded_policies.FAULTS + seeded_envelopes.FAULTS,
     ),
     Area(
         name="pipeline",
@@ -111,6 +133,8 @@ _TABLE = (
         summarise=validation_panels.summarise,
         panels=pipeline_panels.PipelinePanels,
         variants=pipeline_variants.VARIANTS,
+        profiles=[SCHEDULING, FULL_SCHEDULING],
+        seeded_faults=pipeline_seeded.FAULTS,
         logs=LogRules("pipeline", pipeline_logs.scripts, pipeline_panels.log_panels),
     ),
     Area(
@@ -121,6 +145,8 @@ _TABLE = (
         summarise=ordering_panels.summarise,
         panels=ordering_panels.OrderingPanels,
         variants=ordering_variants.VARIANTS,
+        profiles=[CUTTING, RAFT],
+        seeded_faults=ordering_seeded.FAULTS,
         logs=LogRules("ordering", ordering_logs.scripts, ordering_panels.log_panels, ordering_logs.merged),
     ),
     Area(
@@ -131,6 +157,8 @@ _TABLE = (
         summarise=sparse_block_panels.summarise,
         panels=sparse_block_panels.SparseBlockPanels,
         variants=sparse_block_variants.VARIANTS,
+        profiles=[SPARSE_BLOCKS],
+        seeded_faults=sparse_block_seeded.FAULTS,
     ),
     Area(
         name="commit",
@@ -140,6 +168,8 @@ _TABLE = (
         summarise=commit_panels.summarise,
         panels=commit_panels.CommitPanels,
         variants=commit_variants.VARIANTS,
+        profiles=[DEFERRED_COMMIT],
+        seeded_faults=commit_seeded.FAULTS,
         logs=LogRules("sparse", commit_logs.scripts, commit_panels.log_panels),
     ),
     Area(
@@ -150,6 +180,7 @@ _TABLE = (
         summarise=commit_panels.summarise,
         panels=commit_panels.CommitPanels,
         variants=snapshot_variants.VARIANTS,
+        seeded_faults=snapshot_seeded.FAULTS,
     ),
     Area(
         name="system",
@@ -163,6 +194,8 @@ _TABLE = (
 
 AREAS: dict[str, Area] = {area.name: area for area in _TABLE}
 VARIANTS = {name: variant for area in _TABLE for name, variant in area.variants.items()}
+PROFILES = {profile.name: profile for area in _TABLE for profile in area.profiles}
+SEEDED_FAULTS = {fault.name: fault for area in _TABLE for fault in area.seeded_faults}
 LOG_RULES: dict[str, LogRules] = {area.name: area.logs for area in _TABLE if area.logs}
 
 
@@ -174,6 +207,12 @@ def area_of(trace: Trace) -> Area:
     if trace.origin.area not in AREAS:
         raise InputError(f"{trace.name}: its area is {trace.origin.area}, which is none of {', '.join(AREAS)}")
     return AREAS[trace.origin.area]
+
+
+def profile_named(name: str) -> Profile[Any, Any]:
+    if name.lower() not in PROFILES:
+        raise InputError(f"there is no profile {name!r}. There are {', '.join(PROFILES)}")
+    return PROFILES[name.lower()]
 
 
 def load_variant(name: str) -> Variant:

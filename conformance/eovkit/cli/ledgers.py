@@ -248,10 +248,10 @@ def columns(lines: Iterable[Line]) -> list[str]:
 
 
 def describe_code(text: str, json: bool) -> int:
+    from eovkit.areas.validation.examples import smallest_example
     from eovkit.forensics.explain import HOW_TO_FETCH
     from eovkit.forensics.explain.explanation import Line, labelled, retry_line
     from eovkit.forensics.explain.glossary import GLOSSARY, code_named
-    from eovkit.suite.examples import smallest_example
 
     if text.upper() not in GLOSSARY and ("/" in text or Path(text[:255]).exists()):
         raise InputError(f"name a transaction in that ledger too: eovkit explain {text} BLOCK:INDEX")

@@ -28,7 +28,7 @@ from eovkit.ledger.errors import InputError
 if TYPE_CHECKING:
     from eovkit.drivers.engines import Engine
     from eovkit.drivers.variant import Variant
-    from eovkit.suite.report import ConformReport, Failure, ProfileReport
+    from eovkit.suite.conform import ConformReport, Failure, ProfileReport
     from eovkit.suite.score import Score
 
 _OTHERS_SHOWN = 10
@@ -189,15 +189,14 @@ def score(
     json: bool,
 ) -> int:
     """`conform --faults`."""
-    from eovkit.faults.seeded import seeded_faults
+    from eovkit.areas.table import SEEDED_FAULTS, profile_named
     from eovkit.suite.conform import DEFAULT_CASES
     from eovkit.suite.executors import workers_for
-    from eovkit.suite.profiles import profile_named
     from eovkit.suite.score import score_faults
 
     wanted = {profile_named(name).name for name in profiles}
-    names = [name for name, fault in seeded_faults().items() if not wanted or wanted & set(fault.profiles)]
-    if bare := sorted(wanted - {profile for name in names for profile in seeded_faults()[name].profiles}):
+    names = [name for name, fault in SEEDED_FAULTS.items() if not wanted or wanted & set(fault.profiles)]
+    if bare := sorted(wanted - {profile for name in names for profile in SEEDED_FAULTS[name].profiles}):
         raise InputError(f"no seeded fault is for the profile {bare[0]}, so there is nothing to score")
     show, scores = note if json else say, []
     with workers_for(jobs, scheduler) as workers:
@@ -237,19 +236,18 @@ def adapter(
     ] = None,
 ) -> int:
     """Serve the reference as an adapter, on standard input and output."""
-    from eovkit.areas.table import load_variant
-    from eovkit.faults.seeded import seeded_faults
-    from eovkit.suite.reference.server import Setup, serve
+    from eovkit.areas.table import SEEDED_FAULTS, load_variant
+    from eovkit.suite.server import Setup, serve
 
     if fault and (variant or engine):
         raise InputError("a --fault has its own engine and variant")
     if not fault:
         own = load_variant(variant or "reference")
         setup = Setup(own, engine_for(own, engine))
-    elif chosen := seeded_faults().get(fault.lower()):
+    elif chosen := SEEDED_FAULTS.get(fault.lower()):
         setup = Setup(chosen.variant, chosen.engine, chosen.profiles)
     else:
-        raise InputError(f"there is no fault {fault}. There are {', '.join(seeded_faults())}")
+        raise InputError(f"there is no fault {fault}. There are {', '.join(SEEDED_FAULTS)}")
     serve(setup, sys.stdin.buffer, sys.stdout.buffer)
     return AS_EXPECTED
 

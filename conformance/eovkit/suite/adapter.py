@@ -1,4 +1,8 @@
-"""An adapter as a child process. Whatever it does, a request ends within bounded time and memory."""
+"""The adapter protocol, and the client that speaks it to a child process.
+
+An adapter wraps the implementation under test. It reads one JSON request from each line of its input, and
+writes one reply to each. docs/reference/adapters.md describes the protocol; each profile adds requests of its own.
+"""
 
 import os
 import selectors
@@ -8,13 +12,64 @@ import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, Self, cast
+from typing import IO, Protocol, Self, TypeAlias, TypeVar, cast
 from weakref import WeakSet
 
 import msgspec
+from msgspec import Struct
 
 from eovkit.ledger.errors import InputError, ToolError
-from eovkit.suite.protocol import PROTOCOL, Breakdown, Greeting, Hello, Nonconforming, Reply, Request
+
+PROTOCOL = 1
+MAX_MESSAGE = 2000
+
+Version: TypeAlias = tuple[int, int]
+"""A block's number, and an index in it."""
+
+Reply = TypeVar("Reply", bound=Struct)
+
+
+class Value(Struct, frozen=True, forbid_unknown_fields=True):
+    """A part of a request or of a vector."""
+
+
+class Request(Value, frozen=True, tag_field="op"):
+    """Each subclass names its `op` as its tag."""
+
+
+class Hello(Request, frozen=True, tag="hello"):
+    protocol: int = PROTOCOL
+
+
+class Greeting(Struct):
+    protocol: int
+    name: str
+    profiles: list[str]
+
+
+class Implementation(Protocol):
+    """An implementation, as a profile sees it."""
+
+    def ask(self, request: Request, reply: type[Reply]) -> Reply: ...
+
+
+class Nonconforming(AssertionError):
+    """An implementation broke a rule. Shrinking keeps to failures of the same `kind`."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        message = (
+            message if len(message) <= MAX_MESSAGE else f"{message[: MAX_MESSAGE - 300]} ... {message[-295:]}"
+        )
+        super().__init__(kind, message)
+        self.kind, self.message = kind, message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Breakdown(Nonconforming):
+    """The adapter gave no usable reply: its kind is "crash", "hang", "flood" or "rubbish"."""
+
 
 DEFAULT_TIMEOUT = 10.0
 MAX_REPLY_BYTES = 16 * 2**20
@@ -26,7 +81,10 @@ RUNNING: "WeakSet[Adapter]" = WeakSet()
 
 
 class Adapter:
-    """It starts on first use, and again after a breakdown. A string is split into words as a shell would."""
+    """An adapter as a child process. Whatever it does, a request ends within bounded time and memory.
+
+    It starts on first use, and again after a breakdown. A string is split into words as a shell would.
+    """
 
     def __init__(self, command: str | Sequence[str], timeout: float = DEFAULT_TIMEOUT) -> None:
         try:

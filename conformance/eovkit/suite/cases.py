@@ -1,19 +1,46 @@
-"""Puts a batch of cases to one adapter process. A batch's results do not depend on where it runs."""
+"""Puts cases to one adapter process, excuses its known differences, and shrinks a case that fails.
+
+Cases go in batches, and a batch's results do not depend on where it runs.
+"""
 
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from random import Random
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, convert, field
 
-from eovkit.suite.adapter import DEFAULT_TIMEOUT, Adapter
-from eovkit.suite.known import Known
-from eovkit.suite.profiles import profile_named
-from eovkit.suite.protocol import Asked, Breakdown, Nonconforming
+from eovkit.areas.table import PROFILES, profile_named
+from eovkit.ledger.errors import InputError
+from eovkit.storage.text import read_toml
+from eovkit.suite.adapter import Adapter, Breakdown, Implementation, Nonconforming, Value
 from eovkit.suite.vectors import Vector
+
+FORMAT = 1
+
+
+class Difference(Value, frozen=True):
+    why: str
+    vectors: tuple[str, ...] = ()
+    """Those that must fail. One that passes is a finding, so the list stays true."""
+    trait: str = ""
+    """A case with the trait is put down to this only if it passes without it. A random case needs no listing."""
+
+
+class Known(Value, frozen=True):
+    """Differences that an implementation is known to have, each by name. None of them loosens a check."""
+
+    version: int = FORMAT
+    differences: dict[str, Difference] = field(default_factory=dict)
+
+    def of_vector(self, name: str) -> str:
+        return next(
+            (key for key, one in self.differences.items() if name.lower() in map(str.lower, one.vectors)), ""
+        )
+
 
 MAX_BREAKDOWNS = 3
 
@@ -23,8 +50,8 @@ class Subject:
     """The implementation under test."""
 
     command: Sequence[str]
-    timeout: float = DEFAULT_TIMEOUT
-    known: Known = field(default_factory=Known)
+    timeout: float
+    known: Known
 
     def adapter(self) -> Adapter:
         return Adapter(self.command, self.timeout)
@@ -72,7 +99,7 @@ def run_batch(subject: Subject, batch: Batch) -> tuple[list[Result], bool]:
     with subject.adapter() as adapter:
         for case in batch.cases():
             started, failure = time.monotonic(), failure_of(case, adapter)
-            result = judged(case, failure, adapter, subject.known, is_random=not batch.vectors)
+            result = result_of(case, failure, adapter, subject.known, is_random=not batch.vectors)
             result.seconds = time.monotonic() - started
             results.append(result)
             if result.status == "failed":
@@ -82,7 +109,7 @@ def run_batch(subject: Subject, batch: Batch) -> tuple[list[Result], bool]:
     return results, False
 
 
-def failure_of(case: Vector, adapter: Asked) -> Nonconforming | None:
+def failure_of(case: Vector, adapter: Implementation) -> Nonconforming | None:
     try:
         case.check(adapter)
     except Nonconforming as failure:
@@ -90,7 +117,9 @@ def failure_of(case: Vector, adapter: Asked) -> Nonconforming | None:
     return None
 
 
-def judged(case: Vector, failure: Nonconforming | None, adapter: Asked, known: Known, is_random: bool) -> Result:
+def result_of(
+    case: Vector, failure: Nonconforming | None, adapter: Implementation, known: Known, is_random: bool
+) -> Result:
     listed = "" if is_random else known.of_vector(case.name)
     result = partial(Result, case.name, case.profile, seconds=0)
     if not failure:
@@ -115,3 +144,65 @@ def judged(case: Vector, failure: Nonconforming | None, adapter: Asked, known: K
     if listed and excusable:
         return result("known", kind=failure.kind, message=failure.message, difference=listed)
     return result("failed", kind=failure.kind, message=failure.message, case=case)
+
+
+def load_known(path: Path) -> Known:
+    try:
+        known = convert(read_toml(path), Known)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    if known.version != FORMAT:
+        raise InputError(f"{path}: has format {known.version}, and this eovkit reads {FORMAT}")
+    for name, difference in known.differences.items():
+        if difference.trait and not any(difference.trait in one.traits for one in PROFILES.values()):
+            raise InputError(f"{path}: {name}: no profile has the trait {difference.trait!r}")
+        if not difference.vectors and not difference.trait:
+            raise InputError(f"{path}: {name}: names no vector and no trait")
+    return known
+
+
+MAX_TRIES = 20_000
+_SEEDS = range(40)
+# What a breakdown costs, in tries: a hang takes the whole timeout, and any of them a restart.
+_COSTS = {"hang": MAX_TRIES // 3, "flood": MAX_TRIES // 10, "crash": MAX_TRIES // 30, "rubbish": MAX_TRIES // 30}
+
+
+class Shrinker:
+    """From a failing case to one that fails in the same way, and from which nothing more can be taken."""
+
+    def __init__(self, adapter: Implementation, case: Vector, failure: Nonconforming) -> None:
+        self.adapter, self.case, self.failure = adapter, case, failure
+        self.profile = profile_named(case.profile)
+        self.tries_left = MAX_TRIES
+
+    def shrink(self) -> tuple[Vector, Nonconforming]:
+        """A race may show in a smaller case under another schedule, so at the end those are tried too."""
+        while self.take_first(self.profile.smaller(self.case.given)):
+            pass
+        if self.depends_on_seed():
+            while self.take_first(self.reseeded(self.profile.smaller(self.case.given))):
+                pass
+        return self.case, self.failure
+
+    def reseeded(self, candidates: Iterable[Any]) -> Iterator[Any]:
+        return (self.profile.reseeded(given, seed) for given in candidates for seed in _SEEDS)
+
+    def depends_on_seed(self) -> bool:
+        others = (given for given in self.reseeded([self.case.given]) if given != self.case.given)
+        return any(not self.attempt(given)[1] for given in others if self.tries_left > 0)
+
+    def take_first(self, candidates: Iterable[Any]) -> bool:
+        for given in candidates:
+            if self.tries_left <= 0:
+                break
+            case, failure = self.attempt(given)
+            if failure and failure.kind == self.failure.kind:
+                self.case, self.failure = case, failure
+                return True
+        return False
+
+    def attempt(self, given: Any) -> tuple[Vector, Nonconforming | None]:
+        case = self.case._replace(given=given, expected=self.profile.expect(given), decided_by="reference")
+        failure = failure_of(case, self.adapter)
+        self.tries_left -= _COSTS[failure.kind] if isinstance(failure, Breakdown) else 1
+        return case, failure

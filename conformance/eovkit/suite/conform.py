@@ -2,24 +2,92 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from msgspec import Struct, field
+
+from eovkit.areas.table import PROFILES, profile_named
 from eovkit.ledger.errors import InputError
-from eovkit.suite.adapter import DEFAULT_TIMEOUT, Adapter
-from eovkit.suite.cases import MAX_BREAKDOWNS, Batch, Result, Subject, run_batch
+from eovkit.suite.adapter import DEFAULT_TIMEOUT, Adapter, Greeting, Nonconforming
+from eovkit.suite.cases import MAX_BREAKDOWNS, Batch, Known, Result, Shrinker, Subject, load_known, run_batch
 from eovkit.suite.executors import Workers, workers_for
-from eovkit.suite.known import Known, load_known
-from eovkit.suite.profiles import MODULES, profile_named
-from eovkit.suite.protocol import Greeting, Nonconforming
-from eovkit.suite.report import ConformReport, Failure, ProfileReport, Smallest
-from eovkit.suite.shrinking import Shrinker
 from eovkit.suite.vectors import Vector, encode_vectors, load_vectors
 
 DEFAULT_CASES = 200
 BATCH_SIZE = 200
 SHRUNK_PER_PROFILE = 3
+
+
+class Smallest(Struct, frozen=True):
+    """A failure, shrunk. `size` counts what `unit` says."""
+
+    message: str
+    size: int
+    unit: str
+    lines: list[str]
+    file: str | None
+    repeat: str | None
+
+
+class Failure(Struct):
+    name: str
+    profile: str
+    kind: str
+    message: str
+    rule: str
+    smallest: Smallest | None = None
+
+
+class ProfileReport(Struct):
+    name: str
+    claimed: bool
+    vectors: int = 0
+    random: int = 0
+    """These two count the cases that were run."""
+    failed: int = 0
+    known: int = 0
+    skipped: int = 0
+
+
+class ConformReport(Struct):
+    """What a run of the suite found. These fields are also those of `eovkit conform --json`."""
+
+    implementation: str
+    profiles: list[ProfileReport] = field(default_factory=list)
+    failed: list[Failure] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    stopped: str | None = None
+    """Why some cases of a claimed profile were not run."""
+    vectors_given: bool = False
+    """Whether the vectors were the user's own choice."""
+
+    @property
+    def cases(self) -> int:
+        return len(self.results)
+
+    @property
+    def skipped(self) -> int:
+        return sum(profile.skipped for profile in self.profiles)
+
+    @property
+    def known(self) -> dict[str, int]:
+        """For each known difference, how many cases showed it."""
+        return dict(Counter(result.difference for result in self.results if result.difference))
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The claimed profiles of which no case passed or failed, and those whose vectors were given in vain."""
+        judged = {result.profile for result in self.results if result.status != "known"}
+        return [
+            one.name for one in self.profiles if one.name not in judged and (one.claimed or self.vectors_given)
+        ]
+
+    @property
+    def conforms(self) -> bool:
+        return bool(self.results) and not self.failed and not self.unchecked
 
 
 def conform(
@@ -42,7 +110,7 @@ def conform(
     profile, and is none by default with such files. Shrunk failures are saved in `out`, if it is given.
     """
     subject = Subject(Adapter(adapter).command, timeout, load_known(Path(known)) if known else Known())
-    wanted = [name for name in MODULES if not profiles or name in [profile_named(one).name for one in profiles]]
+    wanted = [name for name in PROFILES if not profiles or name in [profile_named(one).name for one in profiles]]
     loaded = load_vectors(*vectors, profiles=wanted)
     if vectors and not profiles:
         wanted = [name for name in wanted if any(vector.profile == name for vector in loaded)]
@@ -85,7 +153,7 @@ def claimed_among(wanted: Sequence[str], greeting: Greeting, insisted: bool) -> 
 
 
 def require_listed_vectors(path: Path, known: Known, loaded: Sequence[Vector], wanted: Sequence[str]) -> None:
-    names, elsewhere = {vector.name for vector in loaded}, MODULES.keys() - wanted
+    names, elsewhere = {vector.name for vector in loaded}, PROFILES.keys() - wanted
     for name, difference in known.differences.items():
         for listed in difference.vectors:
             if listed.lower() not in names and listed.lower().partition("/")[0] not in elsewhere:

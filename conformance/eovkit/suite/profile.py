@@ -1,18 +1,30 @@
-"""What a profile of the suite must provide."""
+"""What an area gives the conformance suite: profiles, and the seeded faults on which they are scored.
+
+A profile says how to make, run and shrink the cases for one part of the protocol. A seeded fault is a wrong
+variant of the reference, which its profiles must catch through the adapter protocol alone.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Generic, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from eovkit.suite.protocol import Asked, Request
+from eovkit.checking.locations import TRACES
+from eovkit.drivers.engines import Engine
+from eovkit.drivers.variant import Variant
+from eovkit.suite.adapter import Implementation, Request
+
+VECTORS = TRACES / "vectors"
+"""The shipped vectors, in a folder for each profile."""
 
 Given = TypeVar("Given", bound=Struct)
 Expected = TypeVar("Expected", bound=Struct)
 Item = TypeVar("Item")
+
+Handlers: TypeAlias = Mapping[type[Request], Callable[[Any], Struct]]
 
 
 @dataclass(frozen=True)
@@ -31,12 +43,16 @@ class Profile(ABC, Generic[Given, Expected]):
     """Features that an implementation may be known to get wrong, each with the way to take it out of a case."""
 
     @abstractmethod
-    def run(self, adapter: Asked, given: Given, expected: Expected) -> None:
+    def run(self, adapter: Implementation, given: Given, expected: Expected) -> None:
         """Put a case to an implementation. Raises Nonconforming at the first rule that it breaks."""
 
     @abstractmethod
     def expect(self, given: Given) -> Expected:
         """What the reference makes of a random or shrunk case. It decides no shipped vector."""
+
+    @abstractmethod
+    def handlers(self, variant: Variant, engine: Engine) -> Handlers:
+        """How the reference, or a variant of it, answers each request when it runs as an adapter."""
 
     @abstractmethod
     def generate(self, random: Random) -> Given: ...
@@ -75,3 +91,39 @@ def shortened(items: Sequence[Item]) -> Iterator[tuple[Item, ...]]:
 
 def replaced(items: Sequence[Item], index: int, item: Item) -> tuple[Item, ...]:
     return (*items[:index], item, *items[index + 1 :])
+
+
+Origin: TypeAlias = Literal["published", "misreading", "history", "slip"]
+"""The paper's rule, a wrong reading of Fabric's, a bug that a real system had, or a likely mistake."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    about: str
+    origin: Origin
+    profiles: tuple[str, ...]
+    """What the wrong implementation claims."""
+    variant: Variant
+    engine: Engine = "serial"
+
+
+Result = TypeVar("Result")
+Right: TypeAlias = Callable[..., Result]
+
+
+def overriding(
+    right: Callable[..., object], *profiles: str, origin: Origin = "misreading", engine: Engine = "serial"
+) -> Callable[[Callable[..., object]], Fault]:
+    """The decorated function takes the place of the rule `right`, and gets that rule as its first argument."""
+
+    def fault_of(wrong: Callable[..., object]) -> Fault:
+        rule = f"{right.__module__}.{right.__qualname__}"
+        variant = Variant(functions={rule: lambda *arguments: wrong(right, *arguments)})
+        return Fault(wrong.__name__.replace("_", "-"), wrong.__doc__ or "", origin, profiles, variant, engine)
+
+    return fault_of
+
+
+def faults_in(module: Mapping[str, object]) -> list[Fault]:
+    return [value for value in module.values() if isinstance(value, Fault)]

@@ -6,13 +6,11 @@ from functools import cache, partial
 
 from msgspec import Struct
 
-from eovkit.faults.seeded import seeded_faults
+from eovkit.areas.table import SEEDED_FAULTS, profile_named
 from eovkit.suite.adapter import Adapter
-from eovkit.suite.cases import failure_of
+from eovkit.suite.cases import Shrinker, failure_of
 from eovkit.suite.conform import batches_for
 from eovkit.suite.executors import Workers
-from eovkit.suite.profiles import profile_named
-from eovkit.suite.shrinking import Shrinker
 from eovkit.suite.vectors import Vector, load_vectors
 
 MAX_TRANSACTIONS = 5
@@ -38,7 +36,7 @@ def score_faults(workers: Workers, names: Sequence[str], cases: int, seed: int) 
 
 
 def score_fault(cases: int, seed: int, name: str) -> Score:
-    fault = seeded_faults()[name]
+    fault = SEEDED_FAULTS[name]
     vectors = [vector for profile in fault.profiles for vector in vectors_of(profile)]
     with Adapter([sys.executable, "-m", "eovkit.cli", "adapter", "--fault", name]) as adapter:
         for case in (

@@ -7,15 +7,14 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from eovkit.areas.table import PROFILES, profile_named
 from eovkit.checking.files import TOO_DEEP, files_under, head_of, require_shallow
-from eovkit.checking.locations import TRACES
 from eovkit.ledger.errors import InputError
 from eovkit.storage.text import as_ascii, read_text
-from eovkit.suite.profiles import MODULES, profile_named
-from eovkit.suite.protocol import Asked, Value
+from eovkit.suite.adapter import Implementation, Value
+from eovkit.suite.profile import VECTORS
 
 FORMAT = 1
-VECTORS = TRACES / "vectors"
 MAX_BYTES = 64 * 2**20
 
 _VECTORS = re.compile(rb'\{[^{\[]*"profile"\s*:\s*"|\{[^{]*"vectors"\s*:\s*\[\s*\{[^{]*"(rule|given)"')
@@ -35,7 +34,7 @@ class Vector(NamedTuple):
     def __str__(self) -> str:
         return self.name
 
-    def check(self, adapter: Asked) -> None:
+    def check(self, adapter: Implementation) -> None:
         """Raises Nonconforming, an AssertionError, unless the implementation does as expected."""
         profile_named(self.profile).run(adapter, self.given, self.expected)
 
@@ -61,7 +60,7 @@ class VectorFile(Value, frozen=True):
     """Fields of `given` that are large, and the same in all the file's vectors."""
 
 
-def load_vectors(*paths: Path | str, profiles: Iterable[str] = MODULES) -> list[Vector]:
+def load_vectors(*paths: Path | str, profiles: Iterable[str] = PROFILES) -> list[Vector]:
     """The shipped vectors of these profiles, or those in files and folders of your own."""
     wanted = [profile_named(name).name for name in ([profiles] if isinstance(profiles, str) else profiles)]
     files = [file for path in paths or [VECTORS / name for name in wanted] for file in files_in(Path(path))]

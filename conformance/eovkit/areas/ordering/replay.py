@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from eovkit.areas.ordering.invariants import CHECKS, blocks_of
 from eovkit.checking.values import Record, State, Value
 from eovkit.drivers.variant import Variant
 from eovkit.ledger.errors import StepError
@@ -11,7 +12,6 @@ from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, LogEntry, Mess
 from eovkit.ordering.orderer import Orderer
 from eovkit.ordering.raft_node import RaftLog
 from eovkit.storage.orderer_disk import MemoryDisk
-from eovkit.suite.orderer_checks import CHECKS, blocks_of
 
 LOCAL_STEPS = {
     "Timeout": "timeout",

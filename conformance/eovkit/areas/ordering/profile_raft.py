@@ -1,0 +1,318 @@
+"""The `raft` profile: a cluster agrees on one sequence, whatever its network and its clocks do.
+
+The adapter holds the whole cluster. The suite is its network and its clock, and judges what the nodes report.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from random import Random
+from typing import NamedTuple, assert_never
+
+from msgspec.structs import replace
+
+from eovkit.areas.ordering.raft_requests import (
+    NODE_EVENTS,
+    Cluster,
+    ClusterStarted,
+    CommittedBlock,
+    CompactLog,
+    ElectionTimeout,
+    Heartbeat,
+    NewCluster,
+    NodeEvent,
+    NodeReport,
+    Propose,
+    ReceiveMessage,
+    RestartNode,
+)
+from eovkit.areas.ordering.raft_scripts import (
+    ClusterScript,
+    ClusterStep,
+    Invariants,
+    ScriptGenerator,
+    script_lines,
+)
+from eovkit.drivers.engines import Engine
+from eovkit.drivers.variant import Variant
+from eovkit.suite.adapter import Implementation, Nonconforming
+from eovkit.suite.profile import Handlers, Profile, shortened
+
+
+class Raft(Profile[ClusterScript, Invariants]):
+    def run(self, adapter: Implementation, given: ClusterScript, expected: Invariants) -> None:
+        ScriptPlayer(adapter, given).play()
+
+    def expect(self, given: ClusterScript) -> Invariants:
+        return Invariants()
+
+    def handlers(self, variant: Variant, engine: Engine) -> Handlers:
+        cluster = Cluster(variant.orderer)
+        return {NewCluster: cluster.start, **dict.fromkeys(NODE_EVENTS, cluster.handle)}
+
+    def generate(self, random: Random) -> ClusterScript:
+        return ScriptGenerator(random).script()
+
+    def smaller(self, given: ClusterScript) -> Iterator[ClusterScript]:
+        return (replace(given, steps=steps) for steps in shortened(given.steps))
+
+    def size(self, given: ClusterScript) -> int:
+        return len(given.steps)
+
+    def describe(self, given: ClusterScript) -> list[str]:
+        return script_lines(given)
+
+
+RAFT = Raft(
+    "raft",
+    "A cluster has one leader to a term, commits one sequence, and goes on once its faults end.",
+    ClusterScript,
+    Invariants,
+    {NewCluster: ClusterStarted, **dict.fromkeys(NODE_EVENTS, NodeReport)},
+    "step",
+)
+
+
+# One attempt to learn that it was deposed, one to learn the term, and one to win.
+ELECTION_ATTEMPTS = 3
+SPARE_MESSAGES, MESSAGES_PER_EVENT = 2000, 100
+SPARE_HEARTBEATS, HEARTBEATS_PER_PROPOSAL = 12, 4
+
+
+class Packet(NamedTuple):
+    id: int
+    sender: int
+    receiver: int
+
+
+class ScriptPlayer:
+    """Plays a script as the cluster's network and clock, and then ends the faults and waits for progress."""
+
+    def __init__(self, adapter: Implementation, script: ClusterScript) -> None:
+        self.adapter, self.script = adapter, script
+        self.judge = SafetyJudge(script.nodes, script.members)
+        self.nodes = range(1, script.nodes + 1)
+        self.in_flight: list[Packet] = []
+        self.delivered: list[Packet] = []
+        self.ids: set[int] = set()
+        self.allowance = SPARE_MESSAGES
+
+    def play(self) -> None:
+        script = self.script
+        self.adapter.ask(NewCluster(script.nodes, script.members, script.max_entries), ClusterStarted)
+        for step in script.steps:
+            self.take(step)
+        self.require_progress()
+
+    def take(self, step: ClusterStep) -> None:
+        leaders, reports = self.judge.leaders, self.judge.reports
+        node = step.node or (leaders[max(leaders)] if leaders else 1)
+        group, before = {node, *step.peers} if step.peers else self.nodes, reports[node]
+        match step.do:
+            case "timeout":
+                self.time_out(node)
+            case "tick":
+                self.tick(node)
+            case "propose" | "change":
+                self.propose(node, step.pick if step.do == "change" else None)
+            case "restart":
+                self.ask(RestartNode(node))
+            case "compact":
+                self.ask(CompactLog(node))
+            case "deliver":
+                if packet := picked(self.in_flight, group, step.pick):
+                    self.deliver(packet)
+            case "repeat":
+                if packet := picked(self.delivered, group, step.pick):
+                    self.judge.note_repeat()
+                    self.ask(ReceiveMessage(packet.receiver, packet.id))
+            case "drop":
+                if packet := picked(self.in_flight, group, step.pick):
+                    self.in_flight.remove(packet)
+            case "clear":
+                self.in_flight = [packet for packet in self.in_flight if not is_among(packet, group)]
+            case "campaign":
+                self.time_out(node)
+                self.flow(group, until=lambda: reports[node].term > before.term)
+            case "elect":
+                self.elect(node, group)
+            case "commit":
+                self.tick(node)
+                self.flow(group, until=lambda: len(reports[node].committed) > len(before.committed))
+            case "settle":
+                self.tick(node)
+                self.flow(group)
+            case unknown:
+                assert_never(unknown)
+
+    def ask(self, event: NodeEvent) -> None:
+        report = self.adapter.ask(event, NodeReport)
+        self.judge.observe(event.node, report, restarted=isinstance(event, RestartNode))
+        self.allowance += 0 if isinstance(event, ReceiveMessage) else MESSAGES_PER_EVENT
+        for message in report.sent:
+            if message.to not in self.nodes:
+                raise Nonconforming("message", f"node {event.node} sends to {message.to}, which is no node")
+            if message.id in self.ids:
+                raise Nonconforming("message", f"two messages have the id {message.id}")
+            self.ids.add(message.id)
+            self.in_flight.append(Packet(message.id, event.node, message.to))
+        if len(self.ids) > self.allowance:
+            raise Nonconforming("chatter", f"the nodes have sent {len(self.ids)} messages, and do not fall quiet")
+
+    def time_out(self, node: int) -> None:
+        if not self.judge.reports[node].leads:
+            self.ask(ElectionTimeout(node))
+
+    def tick(self, node: int) -> None:
+        if self.judge.reports[node].leads:
+            self.ask(Heartbeat(node))
+
+    def propose(self, node: int, changed: int | None = None) -> None:
+        joins = changed is not None and changed > self.script.members
+        value = len(self.judge.proposals) + 1
+        proposal = Propose(node, value, add=changed) if joins else Propose(node, value, remove=changed)
+        self.judge.note_proposal(proposal)
+        self.ask(proposal)
+
+    def deliver(self, packet: Packet) -> None:
+        self.in_flight.remove(packet)
+        self.delivered.append(packet)
+        self.ask(ReceiveMessage(packet.receiver, packet.id))
+
+    def flow(self, group: Collection[int], until: Callable[[], bool] = lambda: False) -> None:
+        """Messages to or from other nodes stay in flight, and may arrive much later."""
+        while not until() and (packet := next((one for one in self.in_flight if is_among(one, group)), None)):
+            self.deliver(packet)
+
+    def elect(self, node: int, group: Collection[int]) -> None:
+        reports = self.judge.reports
+
+        def has_won() -> bool:
+            return reports[node].leads and all(reports[peer].term <= reports[node].term for peer in group)
+
+        for _ in range(ELECTION_ATTEMPTS):
+            if not has_won():
+                self.tick(node)
+                self.time_out(node)
+                self.flow(group, until=has_won)
+
+    # Progress
+
+    def require_progress(self) -> None:
+        """Nothing is lost any more. While no leader is unrivalled, the nodes time out in turn, each alone."""
+        last_old = len(self.judge.proposals)
+        turns = iter([*self.nodes] * ELECTION_ATTEMPTS)
+        self.flow(self.nodes)
+        while True:
+            leader = self.judge.unrivalled_leader()
+            if self.commits_after(last_old):
+                return
+            if leader and leader == self.judge.unrivalled_leader():
+                chance = f"node {leader} leads the latest term"
+                break
+            if not (node := next(turns, None)):
+                chance = f"each node has had {ELECTION_ATTEMPTS} turns to time out"
+                break
+            self.time_out(node)
+            self.flow(self.nodes)
+        lacking = sorted(self.judge.members - self.judge.holders_after(last_old))
+        outcome = f"no new value commits on the members {lacking}"
+        raise Nonconforming("stuck", f"the faults have ended and {chance}, yet {outcome}")
+
+    def commits_after(self, last_old: int) -> bool:
+        """There are heartbeats enough for a leader that steps back, and then forward, by one entry in each."""
+        judge = self.judge
+        for beat in range(SPARE_HEARTBEATS + 2 * (last_old + len(judge.leaders))):
+            if not (leaders := [node for node in self.nodes if judge.reports[node].leads]):
+                break
+            for leader in leaders:
+                if beat % HEARTBEATS_PER_PROPOSAL == 0 and not judge.holders_after(last_old):
+                    self.propose(leader)
+                self.tick(leader)
+            self.flow(self.nodes)
+            if judge.members <= judge.holders_after(last_old):
+                return True
+        return False
+
+
+def is_among(packet: Packet, group: Collection[int]) -> bool:
+    return packet.sender in group and packet.receiver in group
+
+
+def picked(packets: list[Packet], group: Collection[int], pick: int) -> Packet | None:
+    among = [packet for packet in packets if is_among(packet, group)]
+    return among[pick % len(among)] if among else None
+
+
+class SafetyJudge:
+    """The safety rules of Ordering.tla, as far as a node's reports show them."""
+
+    def __init__(self, nodes: int, members: int) -> None:
+        self.reports = dict.fromkeys(range(1, nodes + 1), NodeReport(0, leads=False))
+        self.leaders: dict[int, int] = {}
+        """By term."""
+        self.chain: list[CommittedBlock] = []
+        """All that any node has ever committed."""
+        self.members = set(range(1, members + 1))
+        """At the end of the chain."""
+        self.proposals: dict[int, Propose] = {}
+        self.copies_left = Counter[int]()
+
+    def note_proposal(self, proposal: Propose) -> None:
+        self.proposals[proposal.value] = proposal
+        self.copies_left[proposal.value] = 1
+
+    def note_repeat(self) -> None:
+        """Messages are opaque, so one that arrives again may be forwarding any value."""
+        self.copies_left.update(self.proposals.keys())
+
+    def observe(self, node: int, report: NodeReport, restarted: bool) -> None:
+        """Raft need not keep its commit index on disk, so a node that restarts may have to learn it again."""
+        if report.leads and (first := self.leaders.setdefault(report.term, node)) != node:
+            raise Nonconforming("leaders", f"nodes {first} and {node} have both led term {report.term}")
+        had, has = len(self.reports[node].committed), len(report.committed)
+        if has < had and not restarted:
+            raise Nonconforming("lost", f"node {node} had committed {had} blocks, and now has {has}")
+        for number, (block, agreed) in enumerate(zip(report.committed, self.chain, strict=False), 1):
+            if block != agreed:
+                found = f"node {node} commits {block_text(block)} as block {number}"
+                raise Nonconforming("fork", f"{found}, where {block_text(agreed)} was committed")
+        for block in report.committed[len(self.chain) :]:
+            self.extend(node, block)
+        self.reports[node] = report
+
+    def extend(self, node: int, block: CommittedBlock) -> None:
+        found = f"node {node} commits {block_text(block)} as block {len(self.chain) + 1}"
+        if not block.values:
+            raise Nonconforming("empty", f"{found}, which holds no value")
+        for value in block.values:
+            if not (proposal := self.proposals.get(value)):
+                raise Nonconforming("invented", f"{found}, and {value} was never proposed")
+            if not self.copies_left[value]:
+                raise Nonconforming("twice", f"{found}, so {value} commits more often than it was submitted")
+            self.copies_left[value] -= 1
+            if proposal.add:
+                self.members.add(proposal.add)
+            if proposal.remove:
+                self.members.discard(proposal.remove)
+        if self.chain and block.previous != self.chain[-1].hash:
+            raise Nonconforming("link", f"{found}, and the hash of the one before is {self.chain[-1].hash!r}")
+        self.chain.append(block)
+
+    def unrivalled_leader(self) -> int | None:
+        """A member that leads, while no node is in a later term."""
+        latest = max(report.term for report in self.reports.values())
+        leader = self.leaders.get(latest)
+        return leader if leader in self.members and self.reports[leader].leads else None
+
+    def holders_after(self, value: int) -> set[int]:
+        """The nodes that have committed a later value than this one."""
+        return {
+            node
+            for node, report in self.reports.items()
+            if any(one > value for block in report.committed for one in block.values)
+        }
+
+
+def block_text(block: CommittedBlock) -> str:
+    links = f" (hash {block.hash!r}, previous {block.previous!r})" if block.hash or block.previous else ""
+    return f"{list(block.values)}{links}"

@@ -1,1 +1,0 @@
-"""Wrong variants of the reference, the published rules among them."""

@@ -1,1 +1,0 @@
-"""Chains of symbolic transactions, which several profiles share."""
