@@ -54,13 +54,13 @@ def spec(tmp_path):
     ],
     ids=["invariant", "initial state", "action", "lasso", "stuttering"],
 )
-def test_each_shape_of_counterexample(spec, settings, outcome, values, loop):
+def test_each_shape_of_counterexample_is_read_and_named(spec, settings, outcome, values, loop):
     result = check_model(*load_models(spec(settings)))
     assert result.outcome == outcome
     assert ([state["x"] for state in result.counterexample.states], result.counterexample.loop) == (values, loop)
 
 
-def test_files_from_windows_and_text_that_stays_text(eovkit, spec):
+def test_a_spec_from_windows_is_checked_and_its_text_stays_text(eovkit, spec):
     folder = spec('invariants = ["Quoted"]\n\n', encoding="utf-8-sig", newline="\r\n")
     run = eovkit("check", "COUNTER", "--spec", folder, "--json")
     (model,) = run.json["models"]
@@ -134,7 +134,7 @@ def test_a_mistyped_model_gets_a_hint(eovkit):
 
 
 @pytest.mark.parametrize("content", [None, b"not a jar"])
-def test_a_missing_or_broken_tlc(eovkit, monkeypatch, tmp_path, content):
+def test_a_missing_or_broken_tlc_is_a_tool_error(eovkit, monkeypatch, tmp_path, content):
     if content:
         (tmp_path / "tlc.jar").write_bytes(content)
     monkeypatch.setenv("EOVKIT_TLA2TOOLS", str(tmp_path / "tlc.jar"))
@@ -160,7 +160,7 @@ def test_copying_the_specs_never_overwrites(eovkit, tmp_path):
 
 @pytest.mark.long
 @pytest.mark.parametrize("model", [model for model in load_models() if model.deep], ids=lambda model: model.name)
-def test_a_deep_model(model):
+def test_each_deep_model_has_its_expected_outcome(model):
     result = check_model(model)
     assert (result.outcome, result.distinct_states) == (model.expected, model.states)
 

@@ -11,7 +11,7 @@ from eovkit.api import InputError, check_model, load_models
 from eovkit.checking.apalache import VARIABLE
 from eovkit.checking.locations import SPEC
 from eovkit.checking.proofs import check_proof, load_proofs, require_levels
-from eovkit.checking.searches import plan_for, worked_out
+from eovkit.checking.searches import derive_plan, plan_for
 
 MODULE = r"""---- MODULE Toy ----
 EXTENDS Integers, TLC
@@ -201,7 +201,7 @@ def test_a_copy_of_a_shipped_model_has_the_same_states(models):
 @pytest.mark.long
 def test_a_shipped_model_needs_one_search_and_hides_only_what_follows_from_its_view():
     for model in sorted(load_models(), key=lambda model: model.module):
-        (search,), (assumed,) = worked_out(model).searches, plan_for(model).searches
+        (search,), (assumed,) = derive_plan(model).searches, plan_for(model).searches
         assert search.suspect in ("", assumed.suspect)
         assert (search.model.liveness, search.model.properties) == (model.liveness, model.properties)
         assert set(re.findall(r", (\w+)", search.wrapper)) <= {"serial", "judged", "tasks", "flat"}, model.name

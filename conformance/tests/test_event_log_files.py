@@ -94,7 +94,7 @@ def test_unusable_input_is_refused_with_its_place_and_cause(content, complaint, 
     assert re.match(re.escape(str(path)) + complaint, run.json["error"])
 
 
-def test_so_are_missing_logs_and_two_of_one_node(tmp_path, eovkit):
+def test_missing_logs_and_two_logs_of_one_node_are_refused(tmp_path, eovkit):
     assert "there is no such file" in eovkit("check-log", tmp_path / "none.jsonl").err
     assert "holds no *.jsonl log" in eovkit("check-log", tmp_path).err
     for name in "ab":
@@ -136,7 +136,7 @@ def test_a_missing_tool_is_not_a_verdict(tmp_path, eovkit, monkeypatch):
     assert eovkit("check-log", tmp_path).status == 3
 
 
-def test_the_page_has_every_event_and_field():
+def test_the_docs_list_every_event_and_field():
     unions = ordering_events.OrderingEvent, peer_events.PipelineEvent, peer_events.SparseEvent
     assert all(f"`{kind.__struct_config__.tag}`" in PAGE for union in unions for kind in get_args(union))
     for kind in (*vars(ordering_events).values(), *vars(peer_events).values()):
@@ -144,7 +144,7 @@ def test_the_page_has_every_event_and_field():
             assert [name for name in getattr(kind, "__struct_fields__", ()) if f"`{name}`" not in PAGE] == []
 
 
-def test_the_example_on_the_page_is_accepted(tmp_path, eovkit):
+def test_the_example_log_in_the_docs_is_accepted(tmp_path, eovkit):
     (example,) = re.findall(r"^```json\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
     (tmp_path / "peer.jsonl").write_text(example)
     run = eovkit("check-log", tmp_path)

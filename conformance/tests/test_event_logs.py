@@ -65,7 +65,7 @@ def blocks():
 
 
 @pytest.mark.parametrize("seed", [1, *map(long, range(2, 8))])
-def test_orderers_through_kills_partitions_and_configs(seed, tmp_path):
+def test_orderers_are_accepted_through_kills_partitions_and_configs(seed, tmp_path):
     with Logs(tmp_path / "logs", seed, kills=0.01) as logs:
         shake(logged_cluster(logs, tmp_path / "disks"), Random(seed), rounds=300)
     assert check_logs([logs.folder], segment_bytes=400_000).rejections == []
@@ -75,7 +75,7 @@ def test_orderers_through_kills_partitions_and_configs(seed, tmp_path):
 
 
 @pytest.mark.parametrize("seed", [None, 0, *map(long, range(1, 5))], ids=lambda seed: f"schedule {seed}")
-def test_a_pipeline_through_kills(seed, blocks, tmp_path):
+def test_a_pipeline_is_accepted_through_kills(seed, blocks, tmp_path):
     with Logs(tmp_path, 2, kills=0.02) as logs:
         run_pipeline(logs, blocks, FabricCodec(), seed)
     assert check_logs([tmp_path], segment_bytes=80_000 if seed == 0 else 10**6).rejections == []
@@ -84,7 +84,7 @@ def test_a_pipeline_through_kills(seed, blocks, tmp_path):
 
 
 @pytest.mark.parametrize("seed", [1, *map(long, range(2, 8))])
-def test_sparse_peers_through_kills_splits_and_merges(seed, blocks, tmp_path):
+def test_sparse_peers_are_accepted_through_kills_splits_and_merges(seed, blocks, tmp_path):
     with Logs(tmp_path, seed, kills=0.02) as logs:
         happened = run_organisation(logs, blocks, FabricCodec(), LISTED, seed).happened
     report = check_logs([tmp_path], segment_bytes=100_000)
@@ -103,7 +103,7 @@ REAL = [LEDGER, *sorted(Path(__file__).with_name("ledgers").glob("*.xz"))]
 EXPIRING = "block-to-live"
 
 
-def test_a_pipeline_on_the_start_of_the_shipped_ledger(tmp_path):
+def test_a_pipeline_is_accepted_on_the_start_of_the_shipped_ledger(tmp_path):
     with Logs(tmp_path) as logs:
         run_pipeline(logs, real_blocks(LEDGER)[:60], FabricCodec())
     assert check_logs([tmp_path]).rejections == []
@@ -111,7 +111,7 @@ def test_a_pipeline_on_the_start_of_the_shipped_ledger(tmp_path):
 
 @pytest.mark.long
 @pytest.mark.parametrize("path", [path for path in REAL if path.stem != EXPIRING], ids=lambda path: path.stem)
-def test_both_kinds_of_peer_on_ledgers_that_fabric_wrote(path, tmp_path):
+def test_both_kinds_of_peer_are_accepted_on_ledgers_that_fabric_wrote(path, tmp_path):
     chain = real_blocks(path)
     contracts = sorted({name for block in chain for tx in block.transactions for name in contracts_of(tx)})
     with Logs(tmp_path, kills=0.001) as logs:
@@ -133,7 +133,7 @@ def test_expired_private_data_is_refused_and_not_misjudged(tmp_path):
 
 @pytest.mark.long
 @pytest.mark.parametrize("area", ["ordering", "pipeline", "commit"])
-def test_random_walks_of_the_models(area, tmp_path):
+def test_the_logs_of_the_models_random_walks_are_accepted(area, tmp_path):
     assert check_logs([replay_logged(f"{area}-walks-0000", tmp_path)]).rejections == []
 
 

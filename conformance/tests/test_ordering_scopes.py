@@ -29,7 +29,7 @@ NoNewcomerLeads == "n4" \\notin Leaders
         ("ordering-addition", "NoNewcomerLeads"),
     ],
 )
-def test_the_scope_reaches(models, tmp_path, name, witness):
+def test_a_narrowed_ordering_model_reaches_the_case_that_it_is_for(models, tmp_path, name, witness):
     shutil.copytree(SPEC, tmp_path, dirs_exist_ok=True)
     (tmp_path / "Witnesses.tla").write_text(WITNESSES)
     model = replace(models[name], folder=tmp_path, module="Witnesses", invariants=(witness,), properties=())

@@ -98,7 +98,7 @@ def test_a_proof_of_nothing_is_no_proof(spec, settings, module, says):
 
 
 @pytest.mark.usefixtures("apalache")
-def test_the_report_is_as_for_tlc(eovkit, spec):
+def test_apalaches_report_has_the_form_of_tlcs(eovkit, spec):
     folder = spec(INDUCTION + 'replace = { Stride = "Odd" }')
     run = eovkit("check", "--checker", "Apalache", "--spec", folder, "--json")
     assert (run.status, run.json["checker"].split()[0]) == (1, "Apalache")
@@ -109,11 +109,11 @@ def test_the_report_is_as_for_tlc(eovkit, spec):
 @pytest.mark.long
 @pytest.mark.usefixtures("apalache")
 @pytest.mark.parametrize("proof", PROOFS, ids=lambda proof: proof.name)
-def test_a_shipped_proof(proof):
+def test_each_shipped_proof_has_its_expected_outcome(proof):
     assert check_proof(proof).outcome == proof.expected
 
 
-def test_without_apalache_it_says_how_to_get_it(eovkit, monkeypatch, tmp_path):
+def test_without_apalache_check_says_how_to_get_it(eovkit, monkeypatch, tmp_path):
     monkeypatch.setenv(VARIABLE, str(tmp_path / "none"))
     run = eovkit("check", "--checker", "apalache")
     assert run.status == 3
@@ -161,7 +161,7 @@ def test_a_wrong_pipeline_does_not_take_the_steps_that_are_proved(models, wrong)
 
 
 @pytest.mark.long
-def test_a_sparse_peer_that_forgets_its_stored_outcomes_does_not_either(models):
+def test_a_sparse_peer_that_forgets_its_stored_outcomes_does_not_take_the_steps_that_are_proved(models):
     right = models["deferring-cases"]
     wrong = right.replace | {"Starts": "DeferredAfterDelete", "DoneIn": "DoneInMemory"}
     assert check_model(replace(right, replace=wrong, invariants=())).outcome == "RefinesDeferring"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from eovkit.areas.table import VARIANTS
-from eovkit.areas.validation.replay import from_entries, names_of, to_store
+from eovkit.areas.validation.replay import code_names, from_entries, to_store
 from eovkit.checking.check import check_model
 from eovkit.checking.locations import SPEC
 from eovkit.checking.values import format_value
@@ -51,14 +51,14 @@ def test_the_pipeline_equals_the_serial_validator_causes_and_all(history, seed, 
 
 
 @given(histories())
-def test_so_it_does_on_threads_and_leveldb(history):
+def test_the_pipeline_equals_the_serial_validator_on_threads_and_leveldb(history):
     with TemporaryDirectory() as folder, LevelDbStore(folder) as store:
         store.commit(dict(to_store(history.genesis).entries()), {})
         assert run(history, store, engine="pipelined", workers=4) == run(history)
 
 
 @pytest.mark.parametrize("name", ["without-wr", "without-pw", "store-first", "clean-up-by-key", "no-pending-ids"])
-def test_these_chains_and_schedules_do_bring_out_races(name, batch):
+def test_the_random_chains_and_schedules_bring_out_races(name, batch):
     def codes(kind, history, seed):
         pipeline = kind(to_store(history.genesis), SymbolicCodec())
         return [outcome.codes for outcome in run_scheduled(pipeline, history.blocks, 3, 6, seed)]
@@ -113,7 +113,7 @@ def test_tlc_reaches_the_same_verdicts_from_the_spec(models, tmp_path, batch):
     recorded = []
     for history in batch:
         outcomes, state = run(history, engine="pipelined", seed=0)
-        codes = tuple(map(names_of, outcomes))
+        codes = tuple(map(code_names, outcomes))
         recorded.append(
             {"genesis": history.genesis, "chain": history.chain, "codes": codes, "state": from_entries(state)}
         )

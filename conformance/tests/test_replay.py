@@ -8,10 +8,10 @@ from typing import get_args
 
 import pytest
 
-from eovkit.areas.table import VARIANTS
+from eovkit.areas.table import AREAS, VARIANTS, area_of
 from eovkit.checking.itf import decode_trace, encode_trace, read_trace
 from eovkit.checking.locations import SPEC, TRACES
-from eovkit.checking.models import HOLDS, load_models
+from eovkit.checking.models import HOLDS, AreaName, load_models
 from eovkit.checking.tlc import run_tlc, workspace
 from eovkit.checking.traces import generate_traces
 from eovkit.checking.values import Map, Record
@@ -72,7 +72,7 @@ FULL_PEER_VARIANTS = {m.variant for m in load_models() if m.area in ("validation
 
 
 @pytest.mark.parametrize("name", sorted(FULL_PEER_VARIANTS))
-def test_the_passing_models_traces_alone_expose(name, passing):
+def test_the_passing_models_traces_alone_expose_each_wrong_validator(name, passing):
     traces = [trace for group in passing.values() for trace in group]
     assert any(replay_traces([trace], VARIANTS[name]).mismatches for trace in traces)
 
@@ -171,7 +171,7 @@ def test_an_unusable_trace_is_named_with_its_cause(eovkit, tmp_path, change, cau
     assert cause in run.err
 
 
-def test_no_trace_is_no_success(eovkit, tmp_path):
+def test_replaying_no_trace_is_no_success(eovkit, tmp_path):
     assert eovkit("replay", tmp_path).status == 2
     assert eovkit("replay", tmp_path / "absent.itf.json").status == 2
     (tmp_path / "deep.itf.json").write_text('{"vars": ["x"], "states": [{"x": ' + "[" * 100_000 + "}]}")
@@ -213,6 +213,19 @@ def test_a_trace_is_of_the_area_that_it_names_whatever_its_variables(eovkit, tmp
     )
 
 
+def test_a_trace_that_names_no_area_is_known_by_its_variables():
+    traces = list(map(read_trace, SHIPPED.glob("*.itf.json")))
+    assert {trace.origin.area for trace in traces} == set(AREAS)
+    for trace in traces:
+        assert area_of(dataclasses.replace(trace, origin=None)).name == trace.origin.area
+
+
+def test_the_table_has_every_area_of_the_specs_and_no_two_variants_share_a_name():
+    folders = {path.name for path in SPEC.iterdir() if path.is_dir()} - {"lib", "logs", "proofs"}
+    assert set(AREAS) == set(get_args(AreaName)) == folders
+    assert len(VARIANTS) == sum(len(area.variants) for area in AREAS.values())
+
+
 def test_a_fork_in_the_state_alone_names_the_key(eovkit, tmp_path):
     eovkit("specs", spec := tmp_path / "spec")
     (spec / "Mine.tla").write_text(
@@ -229,7 +242,7 @@ def test_a_fork_in_the_state_alone_names_the_key(eovkit, tmp_path):
     assert "the key cc/a is" in run.json["forks"][0]["symptom"]
 
 
-def test_a_trace_saved_by_an_editor_on_windows(eovkit, tmp_path):
+def test_a_trace_saved_by_an_editor_on_windows_replays(eovkit, tmp_path):
     text = json.dumps(json.loads((SHIPPED / "h4c-idle-delete.itf.json").read_bytes()), indent=2)
     (tmp_path / "COPY.ITF.JSON").write_text(text, encoding="utf-8-sig", newline="\r\n")
     run = eovkit("replay", tmp_path, "--json")

@@ -32,7 +32,7 @@ def test_another_seed_gives_other_walks(eovkit, tmp_path):
     assert not set(contents(tmp_path).values()) & set(contents(SHIPPED).values())
 
 
-def test_an_independent_reader_takes_them():
+def test_an_independent_reader_takes_the_shipped_traces():
     document = json.loads((SHIPPED / "h7b-results-by-id.itf.json").read_bytes())
     trace = itf_py.trace_from_json(document)
     assert trace.loop == len(trace.states) - 1
@@ -73,12 +73,12 @@ def test_a_value_survives_both_notations(value):
     assert from_json(json.loads(json.dumps(to_json(value)))) == value
 
 
-def test_tlcs_other_spellings():
+def test_tlcs_other_spellings_of_a_value_are_read():
     assert parse_value("<< -1..1, {}, << >>, n1 >>") == (frozenset({-1, 0, 1}), frozenset(), (), "n1")
 
 
 @pytest.mark.parametrize("text", ["", "<<1", "{1 2}", "1 2", "[a |-> ]", "?"])
-def test_what_is_no_value(text):
+def test_text_that_is_no_tla_value_is_refused(text):
     with pytest.raises(ValueError, match=r"expected|too soon"):
         parse_value(text)
 

@@ -189,7 +189,7 @@ def test_a_foreign_trace_shows_its_variables(tmp_path):
     assert re.search(r"^  size +1", text, re.MULTILINE)
 
 
-def test_hostile_text_stays_text():
+def test_hostile_text_in_a_trace_stays_text():
     page = view(hostile_trace())
     assert HOSTILE.replace("\x1b", "\\x1b").replace("\n", "\\n") in page.text()
     assert "\x1b" not in page.text() + page.html()
@@ -199,7 +199,7 @@ def test_hostile_text_stays_text():
 # The command
 
 
-def test_it_prints_or_writes(command, tmp_path):
+def test_view_prints_text_or_writes_a_page(command, tmp_path):
     status, out, _ = command(FORK, step=8)
     assert (status, out) == (0, view(FORK, step=8).text() + "\n")
     page = tmp_path / "fork.html"
@@ -262,7 +262,7 @@ def test_a_damaged_trace_is_refused(command, tmp_path, old, new, message):
         ([FORK.parent], {}, "is a folder of traces"),
     ],
 )
-def test_unusable_arguments(command, inputs, options, message):
+def test_view_refuses_unusable_arguments(command, inputs, options, message):
     status, _, err = command(*inputs, **options)
     assert status == 2
     assert message in err

@@ -81,21 +81,21 @@ def test_each_edge_runs_from_the_later_to_the_earlier_with_its_label(browser):
     }
 
 
-def test_raft_logs_and_a_message(browser):
+def test_the_page_shows_raft_logs_and_a_message_in_flight(browser):
     with opened(browser, view(shipped("commit-by-counting")), "#step=40") as page:
         entries = [text for text in texts(page, "Raft", "g.box > text") if "block" in text]
         assert entries == ["t1 no block", "t3 no block", "t2 no block"]
         assert texts(page, "Raft", "g.line:has(polygon) > title") == ["n1 -> n2: Append t3, [1], commit 0"]
 
 
-def test_votes_and_what_is_deferred(browser):
+def test_the_page_shows_votes_and_what_is_deferred(browser):
     with opened(browser, view(shipped("h9b-deferred-skipped")), "#step=3") as page:
         assert texts(page, "Peers", "g.line > title") == ["p1 -> p2: 1:0 cc: passes"]
         assert "height 1, defers 1:0" in texts(page, "Peers", "text")
         assert texts(page, "Votes", ".boxed") == ["cc: passes", "dd: no vote"]
 
 
-def test_a_proof(browser):
+def test_the_page_shows_a_sparse_blocks_merkle_proof(browser):
     trace = read_trace(shipped("h6a-hidden-match"))
     (sent,) = trace.states[1]["inFlight"]
     (digest,) = to_sparse_block(sent["message"]).proof

@@ -19,7 +19,7 @@ def heading(page):
     return page.inner_text(".detail h3")
 
 
-def test_the_text_form(scripted):
+def test_a_ledger_is_printed_with_its_codes_and_first_failures(scripted):
     lines = [" ".join(line.split()) for line in scripted.text().splitlines()]
     assert {"MVCC_READ_CONFLICT 33", "10:1 MVCC_READ_CONFLICT ccor s001/a, against 10:0"} <= set(lines)
 

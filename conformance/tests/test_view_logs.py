@@ -10,7 +10,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.logs.check import Check, LogReport
 from eovkit.logs.reading import log_files, read_streams
 from eovkit.logs.script import Rejection
-from eovkit.viewer.event_logs import EVENTS_DRAWN, reported
+from eovkit.viewer.event_logs import EVENTS_DRAWN, report_walkthrough
 from eovkit.viewer.inputs import view
 from eovkit.viewer.walkthrough import view_of
 from eovkit.wire.codec import FabricCodec
@@ -25,10 +25,10 @@ def as_if_checked(folder, area, node=None, rejected_line=None):
     rejection = rejected_line and Rejection(str(own[0].lines[0].path), rejected_line, "event", "Action", "it may")
     nodes, events = tuple(stream.node for stream in own), sum(len(stream.lines) for stream in own)
     report = LogReport([Check(area, own[0].channel, nodes, events, rejection)], [])
-    return view_of(reported(streams, report, None), None)
+    return view_of(report_walkthrough(streams, report, None), None)
 
 
-def test_a_claim_that_passes_an_edge(tmp_path):
+def test_a_claim_that_passes_an_edge_is_drawn_as_rejected(tmp_path):
     log = replay_logged("h3b-insert-overtakes-range", tmp_path) / "peer.jsonl"
     log.write_text(log.read_text().replace('"","a"]', f'"",{json.dumps("a" + HOSTILE)}]'))
     page = view(tmp_path)
@@ -70,7 +70,7 @@ def test_of_a_long_log_with_kills_only_the_end_is_drawn(area, tmp_path):
     assert len(page.html()) < 1_000_000
 
 
-def test_unusable_logs(tmp_path):
+def test_view_refuses_an_unknown_channel_or_event(tmp_path):
     replay_logged("h3b-insert-overtakes-range", tmp_path)
     with pytest.raises(InputError, match="no channel other, only h3b"):
         view(tmp_path, channel="other")

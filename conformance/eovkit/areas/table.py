@@ -147,7 +147,7 @@ _TABLE = (
         variants=ordering_variants.VARIANTS,
         profiles=[CUTTING, RAFT],
         seeded_faults=ordering_seeded.FAULTS,
-        logs=LogRules("ordering", ordering_logs.scripts, ordering_panels.log_panels, ordering_logs.merged),
+        logs=LogRules("ordering", ordering_logs.scripts, ordering_panels.log_panels, ordering_logs.causal_order),
     ),
     Area(
         name="sparse-block",

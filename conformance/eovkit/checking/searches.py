@@ -38,7 +38,7 @@ class Plan(NamedTuple):
 def plan_for(model: Model) -> Plan:
     if model in shipped_models():  # the tests work out their plans, so that no run has to
         return Plan([Search(model, model.liveness or next(iter(model.properties), ""))])
-    return worked_out(model)
+    return derive_plan(model)
 
 
 @cache
@@ -46,7 +46,7 @@ def shipped_models() -> list[Model]:
     return load_models()
 
 
-def worked_out(model: Model) -> Plan:
+def derive_plan(model: Model) -> Plan:
     require_constants(model)
     syntax = Syntax(model, model.modules())
     for name in model.invariants:

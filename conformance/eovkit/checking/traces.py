@@ -25,7 +25,7 @@ _NODE = re.compile(r'(-?\d+) \[label=("(?:[^"\\]|\\.)*")(,style = filled)?')
 _EDGE = re.compile(r"(-?\d+) -> (-?\d+)")
 
 
-class Written(NamedTuple):
+class WrittenTraces(NamedTuple):
     model: Model
     files: list[Path]
     outcome: str
@@ -56,10 +56,10 @@ def generate_traces(model: Model, seed: int = 0, count: int | None = None) -> It
 
 def write_traces(
     models: Sequence[Model], folder: Path, seed: int = 0, count: int | None = None
-) -> Iterator[Written]:
+) -> Iterator[WrittenTraces]:
     """Write each model's traces as NAME.itf.json, or NAME-0000.itf.json and so on."""
 
-    def write(model: Model) -> Written:
+    def write(model: Model) -> WrittenTraces:
         files = []
         for trace in generate_traces(model, seed, count):
             files.append(write_trace(trace, folder))
@@ -67,7 +67,7 @@ def write_traces(
             raise InputError(f"{model.folder}: model {model.name} gives no trace")
         # An induction's counterexample has no origin.
         outcome = (trace.origin.violates or HOLDS) if trace.origin else model.expected
-        return Written(model, files, outcome, trace.warnings)
+        return WrittenTraces(model, files, outcome, trace.warnings)
 
     return side_by_side(write, models)
 

@@ -162,7 +162,7 @@ def warning_lines(warnings: Sequence[str]) -> list[str]:
 def junit_case(result: CheckResult) -> Case:
     from eovkit.viewer.traces import summarise
 
-    model, story = result.model, summarise(result.counterexample) if result.counterexample else []
+    model, summary_lines = result.model, summarise(result.counterexample) if result.counterexample else []
     problem = f"expected {model.expected}, found {result.outcome}"
     return Case(
         model.area,
@@ -170,7 +170,7 @@ def junit_case(result: CheckResult) -> Case:
         result.seconds,
         None if result.as_expected else "failure",
         problem,
-        "\n".join(story),
+        "\n".join(summary_lines),
         "\n".join(result.warnings),
     )
 

@@ -16,7 +16,7 @@ from eovkit.ledger.errors import InputError, StepError
 
 _MISSING = object()
 # These only steer a model, or are compared by way of what follows from them.
-_STEERING = {"action", "cue", "budget", "serial", "extracted"}
+_NEVER_COMPARED = {"action", "cue", "budget", "serial", "extracted"}
 _READS_TRACES = re.compile(r"eovkit\.(replay\.player|areas\.\w+\.(replay|panels))")
 
 
@@ -116,7 +116,7 @@ def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | Non
                 for name, actual in projected.items():
                     if actual != expected[name]:
                         return Mismatch(trace.name, step, action, *first_difference(name, expected[name], actual))
-        report.not_compared |= trace.states[0].keys() - projected.keys() - _STEERING
+        report.not_compared |= trace.states[0].keys() - projected.keys() - _NEVER_COMPARED
         count_coverage(trace.states, "edges" in projected, report)
     except StepError as refusal:
         return Mismatch(trace.name, step, action, "action", "enabled", f"refused: {refusal}")

@@ -43,7 +43,7 @@ class Row(Part, frozen=True):
 
 class Shape(Part, frozen=True, kw_only=True):
     key: str = ""
-    """What it goes by from frame to frame. A shape without one is scenery, and is never marked."""
+    """What it goes by from frame to frame. A shape without one is background, and is never marked."""
     says: str = ""
     """Its line in the text form, and its tooltip."""
     tone: Tone = ""

@@ -28,10 +28,10 @@ def log_walkthrough(
     channels = sorted({stream.channel for stream in streams})
     if channel is not None and channel not in channels:
         raise InputError(f"{paths[0]}: the logs have no channel {channel}, only {', '.join(channels)}")
-    return reported(streams, check_logs(paths, on_progress), channel)
+    return report_walkthrough(streams, check_logs(paths, on_progress), channel)
 
 
-def reported(streams: Sequence[Stream], report: LogReport, channel: str | None) -> Walkthrough:
+def report_walkthrough(streams: Sequence[Stream], report: LogReport, channel: str | None) -> Walkthrough:
     """Draws the first check that was rejected, or else the longest."""
     checks = [check for check in report.checks if channel in (None, check.channel)]
     check = next((one for one in checks if one.rejection), max(checks, key=lambda one: one.events))
@@ -53,7 +53,7 @@ def reported(streams: Sequence[Stream], report: LogReport, channel: str | None) 
         verdict_on(check, report),
         frames,
         flags={last: "rejected"} if rejected else {},
-        telling_step=last if rejected else None,
+        failing_step=last if rejected else None,
         opens_at=last,
     )
 

@@ -92,7 +92,10 @@ def charts(names: Sequence[str], charted: Sequence[ChartEvent], rejected: bool) 
     """One for each event, with those just before it."""
     lanes = Lanes(names, pitch=300 if len(names) < 4 else 240)
     height = HEAD + ROW * min(_ROWS, len(charted)) + 6
-    scenery: list[Shape] = [*lanes.lifelines(height), *(lanes.heading(name, name, "", "busy") for name in names)]
+    background: list[Shape] = [
+        *lanes.lifelines(height),
+        *(lanes.heading(name, name, "", "busy") for name in names),
+    ]
     for now in range(len(charted)):
         top, arrows, boxes = max(now + 1 - _ROWS, 0), list[Shape](), list[Shape]()
         for place, one in enumerate(charted[top : now + 1], start=top):
@@ -102,7 +105,7 @@ def charts(names: Sequence[str], charted: Sequence[ChartEvent], rejected: bool) 
             boxes.append(Box(x, y, _WIDTH, _HEIGHT, one.text, key=str(place), says=says, tone=tone))
             if one.sender in names and one.sender != one.lane:
                 arrows.append(arrow_to(x, y, lanes.x(one.sender), one, place, top))
-        yield Figure("Events", lanes.width, height, (*scenery, *arrows, *boxes), wide=True)
+        yield Figure("Events", lanes.width, height, (*background, *arrows, *boxes), wide=True)
 
 
 def arrow_to(x: float, y: float, source: float, one: ChartEvent, place: int, top: int) -> Line:

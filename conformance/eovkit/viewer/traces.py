@@ -53,11 +53,11 @@ def trace_walkthrough(trace: Trace, variant: str | None, about: str = "", generi
         verdict = Verdict(
             "bad", f"Breaks {origin.violates}", [("replay", "none, as the spec is not one of eovkit's")]
         )
-        run = replace(run, kind="counterexample", verdict=verdict, telling_step=last, flags={last: "broken"})
-    return with_lasso(run if generic else replayed(run, trace, variant), last)
+        run = replace(run, kind="counterexample", verdict=verdict, failing_step=last, flags={last: "broken"})
+    return with_lasso(run if generic else with_replay(run, trace, variant), last)
 
 
-def replayed(run: Walkthrough, trace: Trace, variant: str | None) -> Walkthrough:
+def with_replay(run: Walkthrough, trace: Trace, variant: str | None) -> Walkthrough:
     assert trace.origin
     name, report = variant or trace.origin.variant or "reference", ReplayReport()
     player = "the reference" if name.lower() == "reference" else f"the variant {name}"
@@ -76,7 +76,7 @@ def replayed(run: Walkthrough, trace: Trace, variant: str | None) -> Walkthrough
         facts = [("field", mismatch.field), ("spec", mismatch.expected), ("Python", mismatch.actual)]
         facts += [("trace", f"breaks {trace.origin.violates} in the spec")] if trace.origin.violates else []
         verdict, flags = Verdict("bad", headline, facts), run.flags | {mismatch.step: "mismatch"}
-        return replace(run, kind="mismatch", verdict=verdict, telling_step=mismatch.step, flags=flags)
+        return replace(run, kind="mismatch", verdict=verdict, failing_step=mismatch.step, flags=flags)
     require_in_force(report)
     if report.forks:
         facts = [("how", report.forks[0].symptom), ("replay", f"{player} goes wrong in the same way")]
@@ -108,7 +108,9 @@ def protocol_frames(trace: Trace) -> Iterator[Frame]:
         yield from frames_of(trace)
     except _MISSHAPEN as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
-        raise UnknownShape(f"{trace.name}: {fault_in(trace)} is not as in eovkit's specs: {cause}") from error
+        raise UnknownShape(
+            f"{trace.name}: {misshapen_part(trace)} is not as in eovkit's specs: {cause}"
+        ) from error
 
 
 def frames_of(trace: Trace) -> Iterator[Frame]:
@@ -118,7 +120,7 @@ def frames_of(trace: Trace) -> Iterator[Frame]:
         yield Frame(area.describe_action(state["action"]), tuple(drawing.panels(step, state)))
 
 
-def fault_in(trace: Trace) -> str:
+def misshapen_part(trace: Trace) -> str:
     """The first state that cannot be drawn, and the variable whose earlier value would mend that."""
 
     def can_draw(state: State) -> bool:

@@ -34,13 +34,12 @@ class Walkthrough:
     frames: Iterable[Frame]
     flags: dict[int, str] = field(default_factory=dict)
     """A word for some steps."""
-    telling_step: int | None = None
-    """Where it goes wrong."""
+    failing_step: int | None = None
     loop: int | None = None
     opens_at: int = 0
 
 
-class Pool:
+class PartPool:
     """Each distinct row, shape and panel is in the page once, since a step changes few of them."""
 
     def __init__(self) -> None:
@@ -55,8 +54,8 @@ class Pool:
 
 def view_of(run: Walkthrough, step: int | None) -> View:
     if step is None:
-        step = run.opens_at if run.telling_step is None else run.telling_step
-    pool, titles, panels, shown = Pool(), [], [], None
+        step = run.opens_at if run.failing_step is None else run.failing_step
+    pool, titles, panels, shown = PartPool(), [], [], None
     for number, frame in enumerate(with_marks(run.frames)):
         titles.append(frame.title)
         panels.append([pool.add(panel) for panel in frame.panels])
@@ -74,7 +73,7 @@ def view_of(run: Walkthrough, step: int | None) -> View:
         "verdict": verdict,
         "steps": titles,
         "flags": run.flags,
-        "telling": run.telling_step,
+        "failing": run.failing_step,
         "loop": run.loop,
         "opening": step,
         "frames": panels,

@@ -60,12 +60,12 @@ class CommitPanels:
     def panels(self, step: int, state: State) -> Iterator[Panel]:
         peers, names = state["peers"], self.lanes.names
 
-        def standing(at: At) -> list[Cell]:
+        def progress(at: At) -> list[Cell]:
             contracts = contracts_of(to_transaction(state["chain"][at[0] - 1][at[1]]))
-            return [cell(describe_contracts(contracts)), *(standing_of(at, peers.get(name)) for name in names)]
+            return [cell(describe_contracts(contracts)), *(progress_of(at, peers.get(name)) for name in names)]
 
         yield self.mail(step, state)
-        yield self.chain.table(state, ["contracts", *names], standing)
+        yield self.chain.table(state, ["contracts", *names], progress)
         if "jobs" in state:
             served = ", ".join(
                 f"{name} serves up to block {last}" for name, last in sorted(state["served"].items())
@@ -105,7 +105,7 @@ def deferred_by(peer: Value) -> list[At]:
     return sorted((number, slot) for number in committed for slot in peer["blocks"][number]["txs"])
 
 
-def standing_of(at: At, peer: Value) -> Cell:
+def progress_of(at: At, peer: Value) -> Cell:
     if peer is None:
         return ()
     number, slot = at

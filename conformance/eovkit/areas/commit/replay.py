@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from eovkit.areas.validation.replay import ValidationDriver, from_entries, from_key, names_of, to_store
+from eovkit.areas.validation.replay import ValidationDriver, code_names, from_entries, from_key, to_store
 from eovkit.checking.values import Map, Record, State, Value
 from eovkit.drivers.variant import Variant
 from eovkit.ledger.codes import Code
@@ -48,7 +48,7 @@ class CommitDriver(ValidationDriver):
             self.store.commit(
                 outcome.updates, {tx_id: at for tx_id, at in used if at.block <= outcome.block.number}
             )
-            self.codes += (names_of(outcome),)
+            self.codes += (code_names(outcome),)
         elif action["peer"]:
             self.step(action["peer"], action)
         else:

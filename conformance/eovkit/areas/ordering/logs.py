@@ -41,7 +41,7 @@ def scripts(streams: Sequence[Stream], channel: Sequence[Stream]) -> list[Script
         "MaxUnstored": first.max_unstored,
         "MaxEntries": first.max_entries,
     }
-    steps = translation.steps(merged(logs))
+    steps = translation.steps(causal_order(logs))
     return [Script("ordering", streams, "TraceOrdering", constants, REPLACEMENTS, translation.symbols, steps)]
 
 
@@ -253,7 +253,7 @@ class Translation:
         return self.symbols.share(fields)
 
 
-def merged(logs: Mapping[str, Lines]) -> list[NodeLine]:
+def causal_order(logs: Mapping[str, Lines]) -> list[NodeLine]:
     """The orderers' events in one order, in which nothing is taken before it is offered.
 
     If the logs have no such order, the last event is one that takes what nobody has offered.
@@ -262,7 +262,7 @@ def merged(logs: Mapping[str, Lines]) -> list[NodeLine]:
     received = {
         line.event.message for lines in logs.values() for line in lines if isinstance(line.event, events.Receive)
     }
-    queues = {name: deque(without_undone(lines, received)) for name, lines in logs.items()}
+    queues = {name: deque(without_lost_steps(lines, received)) for name, lines in logs.items()}
     order: list[NodeLine] = []
     offered: set[Offer | None] = {None}
     while ready := [name for name, queue in queues.items() if queue and needed_by(queue[0]) in offered]:
@@ -295,7 +295,7 @@ def offers_of(line: Line[Any]) -> list[Offer]:
     )
 
 
-def without_undone(lines: Lines, received: set[events.Message]) -> Iterator[Line[Any]]:
+def without_lost_steps(lines: Lines, received: set[events.Message]) -> Iterator[Line[Any]]:
     """Leave out a step that was logged, and then killed before its write: the next start does not show it.
 
     That excuses only the very last step, and only if nobody has heard of it.

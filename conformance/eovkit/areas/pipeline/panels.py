@@ -41,7 +41,7 @@ class PipelinePanels:
         self.worker_count = max(places_needed(self.workers), 1)
 
     def panels(self, step: int, state: State) -> Iterator[Panel]:
-        yield self.chain.table(state, ["stage", "code"], lambda at: standing_of(at, state))
+        yield self.chain.table(state, ["stage", "code"], lambda at: progress_of(at, state))
         yield self.figures[step]
         note = "A worker looks in the dirty state first."
         yield table(
@@ -68,7 +68,7 @@ def worker_row(name: str, at: At | None, jobs: Value, steps: Sequence[str], stat
     return row(name, name_of(at), progress, *reads)
 
 
-def standing_of(at: At, state: State) -> list[Cell]:
+def progress_of(at: At, state: State) -> list[Cell]:
     if code := committed_code(state, at):
         return [(Chip("committed"),), (code_chip(code),)]
     if at in state["results"]:

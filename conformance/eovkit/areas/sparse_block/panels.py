@@ -55,13 +55,17 @@ def body_chips(block: Value) -> list[Chip]:
 def message_rows(message: Value) -> Iterator[Row]:
     block = to_sparse_block(message)
     header = block.header
-    parts = f"block {header.number}", f"previous {short(header.previous_hash)}", f"data {short(header.data_hash)}"
+    parts = (
+        f"block {header.number}",
+        f"previous {short_hash(header.previous_hash)}",
+        f"data {short_hash(header.data_hash)}",
+    )
     yield row("header", (Chip(part, "plain") for part in parts))
     yield row("signed", "yes" if message["header"] in message["signed"] else Chip("not this header", "bad"))
     yield row("filter", describe_contracts(message["filter"]))
     yield row("labels", label_chips(message))
     yield row("bodies", body_chips(message))
-    yield row("proof", [Chip(short(digest), "busy") for digest in block.proof] or Chip("none", "faint"))
+    yield row("proof", [Chip(short_hash(digest), "busy") for digest in block.proof] or Chip("none", "faint"))
 
 
 def peer_rows(state: State) -> Iterator[Row]:
@@ -79,7 +83,7 @@ def peer_rows(state: State) -> Iterator[Row]:
 # The two Merkle trees, as the peer works them out from the leaves and the proof that it got
 
 
-def short(digest: bytes | None) -> str:
+def short_hash(digest: bytes | None) -> str:
     return digest.hex()[:6] if digest else "unknown"
 
 
@@ -104,7 +108,7 @@ class MerkleTree:
         self.shapes += [branch(self.centre(slots), self.centre(child), below) for child in children]
         text, digest, tone = self.content(slots, digests) if not hidden else ("hidden", None, "ghost")
         span = f"{slots.start}..{slots.stop - 1}" if children else str(slots.start)
-        key, detail = f"{self.name} {span}", "" if hidden else short(digest)
+        key, detail = f"{self.name} {span}", "" if hidden else short_hash(digest)
         says = "" if hidden else f"{key}: {text} {detail}"
         self.shapes.append(Box(*self.centre(slots), _WIDTH, _HEIGHT, text, detail, key=key, says=says, tone=tone))
         return digest
@@ -149,8 +153,8 @@ def merkle_figure(block: SparseBlock | None) -> Figure:
     left, right = (tree.draw(range(count)) for tree in (labels, bodies))
     root = node_hash(left, right) if left and right else None
     agrees, top = root == block.header.data_hash, (half + 15, 26)
-    text = f"data hash {short(root)}"
-    detail = "as in the header" if agrees else f"the header has {short(block.header.data_hash)}"
+    text = f"data hash {short_hash(root)}"
+    detail = "as in the header" if agrees else f"the header has {short_hash(block.header.data_hash)}"
     shapes = [branch(top, tree.centre(range(count))) for tree in (labels, bodies)] + labels.shapes + bodies.shapes
     shapes.append(
         Box(

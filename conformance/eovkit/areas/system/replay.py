@@ -22,7 +22,7 @@ from eovkit.sparse.peer import SparsePeer
 _ACTION_OF = {"read_dirty": "ReadDirty", "read_store": "ReadStore", "vote": "Report"}
 
 
-class Bodies(SymbolicReader):
+class TransactionBodies(SymbolicReader):
     """A transaction's body is its Python text."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class SystemDriver(CommitDriver):
     def __init__(self, first: State, constants: Mapping[str, Value], variant: Variant) -> None:
         super().__init__(first, constants, variant)
         self.served = dict.fromkeys(first["served"], 0)
-        self.bodies = Bodies()
+        self.bodies = TransactionBodies()
 
     def perform(self, action: Value) -> None:
         if action["name"] == "Serve":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-from eovkit.areas.validation.replay import NO_VERSION, ValidationDriver, from_entries, names_of, state_forks
+from eovkit.areas.validation.replay import NO_VERSION, ValidationDriver, code_names, from_entries, state_forks
 from eovkit.checking.itf import Trace
 from eovkit.checking.values import State, Value
 from eovkit.drivers.variant import REFERENCE
@@ -14,7 +14,7 @@ from eovkit.validation.serial import SerialValidator
 from eovkit.viewer.display import Cell, Chip, Panel, Row, Table, code_chip, row, schedule_lines, table
 from eovkit.viewer.graph import At, name_of
 
-Standing: TypeAlias = Callable[[At], Sequence[Cell]]
+ProgressCells: TypeAlias = Callable[[At], Sequence[Cell]]
 """How far a transaction has come: a cell for each column."""
 
 
@@ -27,11 +27,11 @@ class ValidationPanels:
         self.chain = ChainTable()
 
     def panels(self, step: int, state: State) -> Iterator[Panel]:
-        def standing(at: At) -> list[Cell]:
+        def progress(at: At) -> list[Cell]:
             code = committed_code(state, at)
             return [(code_chip(code) if code else Chip("not committed", "faint"),)]
 
-        yield self.chain.table(state, ["code"], standing)
+        yield self.chain.table(state, ["code"], progress)
         yield table("State", ["key", "committed"], state_rows(state, state["state"]))
         yield table("Ids in use", ["id"], (row(str(tx_id)) for tx_id in sorted(state["ids"])))
 
@@ -44,7 +44,7 @@ class ChainTable:
         self._blocks: Value = None
         self._transactions: dict[At, tuple[Cell, str]] = {}
 
-    def table(self, state: State, columns: Sequence[str], standing: Standing) -> Table:
+    def table(self, state: State, columns: Sequence[str], progress: ProgressCells) -> Table:
         if state["chain"] != self._blocks:
             self._transactions = {
                 at: (operations_of(tx, state, self._usual), code) for at, tx, code in with_serial_codes(state)
@@ -52,7 +52,7 @@ class ChainTable:
             self._blocks = state["chain"]
         rows = []
         for at, (operations, right) in self._transactions.items():
-            cells = standing(at)
+            cells = progress(at)
             differs = any(chip.tone in ("good", "bad") and chip.text != right for one in cells for chip in one)
             rows.append(
                 row(
@@ -72,7 +72,7 @@ def with_serial_codes(state: State) -> Iterator[tuple[At, Value, str]]:
     """Each transaction of the chain, and its code on a serial peer."""
     _, outcomes = ValidationDriver(state, {}, REFERENCE).run_serially(SerialValidator, len(state["chain"]))
     for number, (block, outcome) in enumerate(zip(state["chain"], outcomes, strict=True), start=1):
-        for slot, (tx, code) in enumerate(zip(block, names_of(outcome), strict=True)):
+        for slot, (tx, code) in enumerate(zip(block, code_names(outcome), strict=True)):
             yield (number, slot), tx, code
 
 
@@ -166,7 +166,7 @@ def describe_state(state: State, others: Sequence[tuple[str, Value, int, Value]]
     driver = ValidationDriver(state, {}, REFERENCE)
     for where, held, height, contracts in [("", state["state"], len(state["codes"]), None), *others]:
         store, outcomes = driver.run_serially(SerialValidator, height)
-        if any(names_of(outcome) != codes for outcome, codes in zip(outcomes, state["codes"], strict=False)):
+        if any(code_names(outcome) != codes for outcome, codes in zip(outcomes, state["codes"], strict=False)):
             return
         serial = from_entries(dict(store.entries()))
         if contracts is not None:

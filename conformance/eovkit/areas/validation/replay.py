@@ -48,7 +48,7 @@ class ValidationDriver:
             case "Cut":
                 self.cut()
             case "Commit":
-                self.codes += (names_of(self.peer.commit()),)
+                self.codes += (code_names(self.peer.commit()),)
                 self.parts.add("serial" if isinstance(self.peer, SerialValidator) else "pipeline")
             case unknown:
                 raise StepError(f"the reference has no action {unknown}")
@@ -112,7 +112,7 @@ class ValidationDriver:
         forks = [
             f"transaction {outcome.block.number}:{slot} is {ours}, but {serial} on a serial peer"
             for outcome, codes in zip(outcomes, self.codes, strict=True)
-            for slot, (ours, serial) in enumerate(zip(codes, names_of(outcome), strict=True))
+            for slot, (ours, serial) in enumerate(zip(codes, code_names(outcome), strict=True))
             if ours != serial
         ]
         ours, serial = (from_entries(dict(one.entries())) for one in (self.store, store))
@@ -136,7 +136,7 @@ def state_forks(ours: Value, serial: Value, height: int) -> list[str]:
     ]
 
 
-def names_of(outcome: BlockOutcome) -> tuple[str, ...]:
+def code_names(outcome: BlockOutcome) -> tuple[str, ...]:
     return tuple(code.name for code in outcome.codes)
 
 

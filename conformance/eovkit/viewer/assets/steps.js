@@ -20,7 +20,7 @@ function drawVerdict({ tone, headline, facts }) {
   return el("div", { id: "verdict", class: tone },
     el("div", { class: "headline" },
       el("strong", {}, headline),
-      DATA.telling !== null && el("button", { onclick: () => show(DATA.telling) }, `Go to step ${DATA.telling}`)),
+      DATA.failing !== null && el("button", { onclick: () => show(DATA.failing) }, `Go to step ${DATA.failing}`)),
     facts.length > 0 && el("dl", {}, facts.map(([name, text]) => [el("dt", {}, name), el("dd", {}, text)])));
 }
 
