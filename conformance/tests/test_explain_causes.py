@@ -12,10 +12,10 @@ import pytest
 
 from eovkit.checking.locations import LEDGER
 from eovkit.cli.ledgers import told
+from eovkit.forensics.audit import judged_in_order
 from eovkit.forensics.explain import explain
 from eovkit.forensics.explain.history import LedgerHistory
 from eovkit.forensics.explain.reasons import explanation_of
-from eovkit.forensics.judging import judged_serially
 from eovkit.forensics.reading import opened_ledger
 from eovkit.ledger.transaction import RangeSummary, Read
 from eovkit.wire.blocks.files import read_blocks
@@ -28,9 +28,9 @@ VALID, DUPLICATE, UNENDORSED, STALE, PHANTOM = 0, 9, 10, 11, 12
 
 @cache
 def explanations(path):
-    with opened_ledger(path, None) as source, judged_serially(reader := source.reader()) as chapters:
-        past = LedgerHistory(reader.chain.codec)
-        moments = (moment for chapter in chapters for moment in past.moments(chapter))
+    with opened_ledger(path, None) as source, judged_in_order(reader := source.reader()) as blocks:
+        past = LedgerHistory(reader.codec)
+        moments = (moment for block in blocks for moment in past.moments(block))
         return {str(moment.actor.position): explanation_of(moment, past) for moment in moments}
 
 

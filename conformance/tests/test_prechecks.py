@@ -1,12 +1,18 @@
 """Signatures that other processes check ahead of the audit's engine."""
 
+import os
+import signal
+import subprocess
+import sys
 from contextlib import closing
 from copy import copy
+from multiprocessing import active_children
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 
 from eovkit.api import audit_ledger
+from eovkit.forensics.audit import signatures
 from eovkit.forensics.audit.signatures import Checkers, prechecked, signatures_of
 from eovkit.wire.identity.membership import Verified
 from ledger_files import founded, records_in, save
@@ -59,17 +65,77 @@ def test_a_mark_counts_for_its_own_signer_alone(ledger):
     assert not record.config.identify(endorser.signer).verifies(creator.message, creator.signature)
 
 
-def test_a_checker_that_talks_out_of_turn_is_dropped(ledger, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text("print('hello', flush=True)")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with closing(Checkers()) as checkers:
-        assert all(checkers.submit([]).exception(60) for _ in range(10))
-    assert not isinstance(last_record(ledger).block.transactions[0].creator.signature, Verified)
-
-
 @pytest.mark.parametrize("engine", ["serial", "pipelined"])
 def test_bad_signatures_keep_their_codes(ledger, engine):
     blocks = []
     audit_ledger(ledger, engine=engine, on_block=blocks.append)
     expected = ["VALID", "BAD_CREATOR_SIGNATURE", "INVALID_OTHER_REASON", "ENDORSEMENT_POLICY_FAILURE"]
     assert [tx.code for tx in blocks[2].txs] == expected * 6
+
+
+def test_a_checker_that_dies_is_asked_nothing_more():
+    others = set(active_children())
+    with closing(Checkers()) as checkers:
+        assert checkers.submit([]).result(60) == []
+        assert checkers._pool.submit(os._exit, 1).exception(60)
+        assert checkers.submit([]) is None
+    assert set(active_children()) == others
+
+
+def test_the_engine_checks_every_signature_where_no_pool_can_start(ledger, monkeypatch):
+    def refuse(workers):
+        raise NotImplementedError("there are no semaphores")
+
+    with_pool = audit_ledger(ledger)
+    monkeypatch.setattr(signatures, "process_pool", refuse)
+    assert not isinstance(last_record(ledger).block.transactions[0].creator.signature, Verified)
+    assert audit_ledger(ledger) == with_pool
+
+
+def test_a_checker_that_prints_is_still_understood(ledger, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('hello', flush=True)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert isinstance(last_record(ledger).block.transactions[0].creator.signature, Verified)
+
+
+UNGUARDED = """
+import os, sys
+from eovkit.forensics.audit.signatures import Checkers
+
+checkers = Checkers()
+print("answered", checkers.submit([]).result(60), flush=True)
+assert sys.modules["__main__"].checkers is checkers and "PYTHONSAFEPATH" not in os.environ
+try:
+    print("waiting", flush=True)
+    sys.stdin.read()
+except KeyboardInterrupt:
+    print("answered", checkers.submit([]).result(60))
+checkers.close()
+"""
+
+
+@pytest.fixture
+def script(tmp_path):
+    """A user's script with no `__main__` guard, run in a folder whose files must not be imported."""
+    (path := tmp_path / "script.py").write_text(UNGUARDED)
+    (folder := tmp_path / "ledger").mkdir()
+    (folder / "multiprocessing.py").write_text("print('imported')")
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, path], cwd=folder, text=True, start_new_session=True, **pipes) as run:
+        assert [run.stdout.readline() for _ in range(2)] == ["answered []\n", "waiting\n"]
+        yield run
+
+
+def test_a_checker_runs_neither_the_script_nor_the_current_folder(script):
+    assert script.communicate(timeout=60) == ("", "")
+    assert script.returncode == 0
+
+
+def test_ctrl_c_reaches_the_script_alone(script):
+    os.killpg(script.pid, signal.SIGINT)
+    assert (script.stdout.read(), script.stderr.read()) == ("answered []\n", "")
+
+
+def test_a_checker_ends_when_its_parent_is_killed(script):
+    script.kill()
+    assert script.communicate(timeout=60)[0] == ""  # a checker that lived on would hold the pipes open

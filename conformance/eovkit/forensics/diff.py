@@ -8,11 +8,11 @@ from typing import Literal, TypeAlias
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from eovkit.forensics.audit import judged_in_order
 from eovkit.forensics.explain import concerns_any_of
 from eovkit.forensics.explain.explanation import Explanation
 from eovkit.forensics.explain.history import LedgerHistory
 from eovkit.forensics.explain.reasons import explanation_of
-from eovkit.forensics.judging import judged_serially
 from eovkit.forensics.reading import LedgerReader, Progress, Record, Source, no_progress, opened_ledger
 from eovkit.forensics.reading.search import Unread
 from eovkit.forensics.text import CODE_NAMES, exact_name, key_text, one_line
@@ -86,7 +86,8 @@ def diff(
                     fork = with_ruling(fork, (ours, theirs), (first, second))
                 agreed = ours.block.number
         for extent, reader in zip(extents, readers, strict=True):
-            extent.damage, extent.unread = reader.damage, reader.copies.unread
+            account = reader.finish()
+            extent.damage, extent.unread = account.flaw, account.unread
     if not count:
         held = [
             f"{path} has blocks {one.first_block} to {one.last_block}"
@@ -174,13 +175,13 @@ def by_the_chain(fork: Fork, records: tuple[Record, Record]) -> Fork:
 
 def by_the_rules(fork: Fork, records: tuple[Record, Record], source: Source) -> Fork:
     reader, digest = source.reader(), b""
-    past = LedgerHistory(reader.chain.codec, concerns_any_of(records[0].block.transactions))
-    with judged_serially(reader) as chapters:
-        for chapter in chapters:
-            if not chapter.outcome:
-                return replace(fork, why=f"The rules cannot be run, because {one_line(chapter.unjudged)}.")
+    past = LedgerHistory(reader.codec, concerns_any_of(records[0].block.transactions))
+    with judged_in_order(reader) as blocks:
+        for block in blocks:
+            if not block.outcome:
+                return replace(fork, why=f"The rules cannot be run, because {one_line(block.unjudged)}.")
             codes = []
-            for moment in past.moments(chapter):
+            for moment in past.moments(block):
                 codes.append(Code[moment.actor.code or ""])
                 if moment.verdict and str(moment.actor.position) == fork.tx:
                     allowed = {
@@ -194,9 +195,9 @@ def by_the_rules(fork: Fork, records: tuple[Record, Record], source: Source) -> 
                         why=f"The rules give {' or '.join(sorted(allowed))}.",
                         explanation=explanation,
                     )
-            if chapter.record.block.number == fork.block:
-                return by_commit_hash(fork, chapter.outcome, codes, digest)
-            digest = commit_hash(codes, chapter.outcome.updates, digest) if chapter.record.block.number else b""
+            if block.record.block.number == fork.block:
+                return by_commit_hash(fork, block.outcome, codes, digest)
+            digest = commit_hash(codes, block.outcome.updates, digest) if block.record.block.number else b""
     return fork
 
 

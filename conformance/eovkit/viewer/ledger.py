@@ -6,10 +6,10 @@ from itertools import accumulate, islice
 from pathlib import Path
 from statistics import median_low
 
+from eovkit.forensics.audit import judged_in_order
 from eovkit.forensics.explain.explanation import Line, lines_of
 from eovkit.forensics.explain.history import LedgerHistory, Moment
 from eovkit.forensics.explain.reasons import explanation_of, party_of
-from eovkit.forensics.judging import judged_serially
 from eovkit.forensics.reading import Progress, opened_ledger
 from eovkit.forensics.text import function_text, key_text, one_line, plural, printable, range_text, time_text
 from eovkit.ledger.errors import InputError
@@ -87,22 +87,23 @@ def ledger_view(path: Path, channel: str | None, on_progress: Progress) -> View:
             raise InputError(
                 f"{path}: a page holds at most {MAX_TRANSACTIONS:,} transactions. Name one of its files"
             )
-        with judged_serially(reader := source.reader(on_progress)) as chapters:
-            past, unjudged = LedgerHistory(reader.chain.codec), ""
-            for chapter in chapters:
-                number, times = chapter.record.block.number, []
-                for moment in past.moments(chapter):
+        with judged_in_order(reader := source.reader(on_progress)) as blocks:
+            past, unjudged = LedgerHistory(reader.codec), ""
+            for block in blocks:
+                number, times = block.record.block.number, []
+                for moment in past.moments(block):
                     table.add(moment, past)
                     times.append(moment.actor.call.time)
                 table.blocks.append((number, len(times), time_text(median_low(times or [0]))))
-                notes += [f"In block {number}, {one}." for one in chapter.record.problems]
-                if chapter.unjudged and not unjudged:
-                    unjudged = f"From block {number} on, codes are as recorded, because {chapter.unjudged}."
+                notes += [f"In block {number}, {one}." for one in block.record.problems]
+                if block.unjudged and not unjudged:
+                    unjudged = f"From block {number} on, codes are as recorded, because {block.unjudged}."
+        account = reader.finish()
     if not table.rows:
         raise InputError(f"{path}: its blocks hold no transaction")
-    left_out = [f"Damaged: {damage.message}." for damage in reader.copies.damage]
-    left_out += [f"Not read: {one.file}: {one.reason}." for one in reader.copies.unread]
-    if reader.has_rivals:
+    left_out = [f"Damaged: {damage.message}." for damage in account.damage]
+    left_out += [f"Not read: {one.file}: {one.reason}." for one in account.unread]
+    if account.has_rivals:
         left_out.append("Some block is there twice, or out of order, and only one is shown. `audit` says which.")
     notes = [printable(note) for note in [unjudged, *notes[:_PROBLEMS_NOTED], *left_out[:_LEFT_OUT_NOTED]] if note]
 

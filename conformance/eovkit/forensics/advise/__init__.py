@@ -11,10 +11,10 @@ from msgspec import Struct
 from eovkit.forensics.advise.contention import Contention, HotSpot
 from eovkit.forensics.advise.parallelism import CriticalPath
 from eovkit.forensics.advise.placement import Split, best_split
+from eovkit.forensics.audit import JudgedBlock, judged_in_order
 from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, MAX_PEERS
 from eovkit.forensics.explain.history import LedgerHistory
 from eovkit.forensics.explain.reasons import explanation_of, party_of
-from eovkit.forensics.judging import Chapter, judged_serially
 from eovkit.forensics.reading import Progress, no_progress, opened_ledger
 from eovkit.forensics.reading.search import Unread
 from eovkit.forensics.text import key_text, one_line, time_text
@@ -86,10 +86,11 @@ def advise(
         raise InputError(f"a split takes from 1 to {MAX_PEERS} sparse peers, not {peers}")
     with (
         opened_ledger(ledger, channel) as source,
-        judged_serially(reader := source.reader(on_progress)) as blocks,
+        judged_in_order(reader := source.reader(on_progress)) as blocks,
     ):
-        survey = Survey(LedgerHistory(reader.chain.codec))
+        survey = Survey(LedgerHistory(reader.codec))
         pipelined_steps = steps_for(chain.from_iterable(map(survey.add, blocks)))
+        account = reader.finish()
     if not survey.groups:
         raise InputError(f"{ledger}: its blocks hold no transaction")
 
@@ -107,8 +108,8 @@ def advise(
         parallelism=parallelism_of(whole.transactions, survey.path, pipelined_steps, survey.steps_by_block),
         split=best_split(survey.groups, peers),
         unjudged=survey.unjudged or None,
-        damage=reader.damage or survey.misrecorded or None,
-        unread=reader.copies.unread,
+        damage=account.flaw or survey.misrecorded or None,
+        unread=account.unread,
     )
 
 
@@ -120,7 +121,7 @@ class Survey:
         self.groups, self.tallies = Counter[frozenset[str]](), list[Tally]()
         self.steps_by_block, self.unjudged, self.misrecorded = 0, "", ""
 
-    def add(self, block: Chapter) -> list[tuple[Position, Footprint]]:
+    def add(self, block: JudgedBlock) -> list[tuple[Position, Footprint]]:
         """Returns the block's footprints, since the pipeline's steps are counted across blocks."""
         codes, times, footprints = Counter[str | None](), [], []
         for moment in self.past.moments(block):

@@ -1,23 +1,40 @@
-"""Validates a real ledger again from genesis, and compares the result with what it records."""
+"""Validates a real ledger again from genesis, and compares the result with what it records.
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
-from functools import partial
+Each block takes one path, as a stream:
+
+1. It is read and decoded, and its hashes and orderers' signatures are checked (`reading`). That makes a `Record`.
+2. Other processes check its transactions' signatures, a few blocks ahead (`signatures`). This only saves time.
+3. The engine validates it (`judged`). That makes a `JudgedBlock`.
+4. Its codes and commit hash are compared with the recorded ones (`Auditor`). That makes its `BlockReport`.
+
+A damaged ledger raises no error. What is wrong with a block travels with it, and what is wrong with a file is
+in the reader's `Account` at the end. `explain`, `diff` and `advise` share the first three steps.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from eovkit.drivers.engines import Engine, validate
+from msgspec.structs import asdict, replace
+
+from eovkit.drivers.engines import LOOKAHEAD, Engine, validate
+from eovkit.drivers.sparse import SparsePeers
 from eovkit.forensics.audit.report import AuditReport, BlockReport, Finding, TransactionReport
 from eovkit.forensics.audit.signatures import prechecked
-from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, SparseAudit
-from eovkit.forensics.judging import Validate, judged
-from eovkit.forensics.reading import Progress, Record, no_progress, opened_ledger
+from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, sparse_peers, with_shares
+from eovkit.forensics.reading import Account, LedgerReader, Progress, Record, no_progress, opened_ledger
 from eovkit.forensics.text import CODE_NAMES, describe_cause
+from eovkit.ledger.channel import Codec
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import StateStore
-from eovkit.ledger.verdict import BlockOutcome
+from eovkit.ledger.state import Key, StateStore
+from eovkit.ledger.transaction import Block
+from eovkit.ledger.verdict import BlockOutcome, Unsupported
 from eovkit.storage.state import LevelDbStore
 from eovkit.wire.blocks import commit_hash
 
@@ -43,83 +60,119 @@ def audit_ledger(
     """
     if store is not None and store.height:
         raise InputError(f"the store holds {store.height} blocks already, and an audit starts from genesis")
-    auditor = Auditor(report := AuditReport(), on_block)
-    with ExitStack() as stack:
-        source = stack.enter_context(opened_ledger(ledger, channel))
-        scratch, reader = (
-            Path(stack.enter_context(TemporaryDirectory(prefix="eovkit-"))),
-            source.reader(on_progress),
-        )
-        run: Validate
-        records: Iterable[Record] = reader
-        if engine == "sparse":
-            sparse = SparseAudit(source, reader.chain.codec, peers, seed or 0, scratch)
-            run = partial(stack.enter_context(closing(sparse)).validate, total=store, report=report)
-        else:
-            store = stack.enter_context(LevelDbStore(scratch / "state")) if store is None else store
-            run = partial(validate, store=store, codec=reader.chain.codec, engine=engine, seed=seed)
-            # Not for sparse peers, which store what they defer, and each check their own share.
-            records = stack.enter_context(closing(prechecked(reader)))
-        for record, outcome, unjudged in stack.enter_context(closing(judged(records, run))):
-            if outcome:
-                auditor.compare(record, outcome)
-            else:
-                report.unjudged = unjudged
-                auditor.emit(record, None, None)
+    with (
+        opened_ledger(ledger, channel) as source,
+        sparse_peers(source, peers) if engine == "sparse" else nullcontext(engine) as running,
+    ):
+        reader, auditor = source.reader(on_progress), Auditor(source.found.channel)
+        with closing(judged(reader, reader.codec, running, store, seed)) as blocks:
+            for block in blocks:
+                on_block(auditor.add(block))
+        report = auditor.finish(reader.finish())
+        return with_shares(report, running) if isinstance(running, SparsePeers) else report
 
-    report.channel, report.copies, report.unread = reader.channel, reader.copies.extents, reader.copies.unread
-    report.signed_blocks = reader.chain.signed_blocks
-    report.unchecked_signatures = reader.chain.unchecked_signatures
-    report.checked_updates = reader.chain.checked_updates
-    report.unchecked_updates = list(reader.chain.unchecked_updates)
-    for message, last_good in reader.copies.damage:
-        report.note(Finding("damage", last_good + 1, f"{message}. The last good block is {last_good}."))
-    return report
+
+class JudgedBlock(NamedTuple):
+    record: Record
+    outcome: BlockOutcome | None
+    unjudged: str = ""
+    """Why there is no outcome, from some block on."""
+
+
+def judged(
+    records: Iterable[Record],
+    codec: Codec,
+    engine: Engine | SparsePeers = "serial",
+    store: StateStore | None = None,
+    seed: int | None = None,
+) -> Generator[JudgedBlock, None, None]:
+    """Every block in order, with its outcome for as long as the rules can give one."""
+    with ExitStack() as stack:
+        # Sparse peers have their own disks, and each checks its own share of the signatures.
+        if not isinstance(engine, SparsePeers):
+            records = stack.enter_context(closing(prechecked(records)))
+            if store is None:
+                scratch = Path(stack.enter_context(TemporaryDirectory(prefix="eovkit-")))
+                store = stack.enter_context(LevelDbStore(scratch / "state"))
+        rest, in_engine = iter(records), deque[Record]()
+
+        def blocks() -> Iterator[Block]:
+            for record in rest:
+                in_engine.append(record)
+                if record.obstacle:
+                    return
+                yield record.block
+
+        # The serial engine takes one block at a time. The others work on several at once, which is their point.
+        lookahead, unjudged, hash_before = 1 if engine == "serial" else LOOKAHEAD, "", b""
+        with closing(validate(blocks(), store, codec, engine, seed=seed, lookahead=lookahead)) as outcomes:
+            for outcome in outcomes:
+                if unjudged := beyond_the_rules(in_engine[0], outcome, hash_before):
+                    break
+                hash_before = in_engine[0].commit_hash if outcome.block.number else b""
+                yield JudgedBlock(in_engine.popleft(), outcome)
+        for record in chain(in_engine, rest):
+            yield JudgedBlock(record, None, unjudged := unjudged or record.obstacle)
+
+
+def judged_in_order(reader: LedgerReader) -> AbstractContextManager[Iterator[JudgedBlock]]:
+    """For the commands that need one chain. A block that stands after a later one, or twice, is left out."""
+
+    def ascending() -> Iterator[Record]:
+        last = -1
+        for record in reader:
+            if record.block.number > last:
+                last = record.block.number
+                yield record
+
+    return closing(judged(ascending(), reader.codec))
+
+
+def beyond_the_rules(record: Record, outcome: BlockOutcome, hash_before: bytes) -> str:
+    """Why a block cannot be judged, if it cannot. The state after it is then unknown as well."""
+    for slot, verdict in enumerate(outcome.verdicts):
+        if isinstance(verdict.cause, Unsupported):
+            return f"at transaction {record.block.number}:{slot}, {verdict.cause.reason}"
+        # Only CouchDB gives this code. Where it cannot have, the code is simply wrong.
+        if (
+            verdict.admitted
+            and record.codes[slot : slot + 1] == bytes([Code.INVALID_WRITESET])
+            and any(couchdb_may_refuse(*write) for write in record.block.transactions[slot].writes.items())
+            and record.commit_hash != commit_hash(outcome.codes, outcome.updates, hash_before)
+        ):
+            return f"transaction {record.block.number}:{slot} is INVALID_WRITESET, which only CouchDB gives"
+    return ""
+
+
+def couchdb_may_refuse(key: Key, value: bytes) -> bool:
+    """It keeps names that start with an underscore for itself, as Fabric does the JSON field ~version.
+
+    A field's name may be spelt with escapes, so any object that has one is given the benefit of the doubt.
+    """
+    has_reserved_field = value.lstrip().startswith(b"{") and re.search(rb'"_|"~version"|\\u00', value)
+    return not key.collection and bool(key.name[:1] in (b"", b"_") or has_reserved_field)
 
 
 class Auditor:
-    def __init__(self, report: AuditReport, on_block: Callable[[BlockReport], None]) -> None:
-        self.report = report
-        self.on_block = on_block
+    """Compares each block with what it records, and adds up the report."""
+
+    def __init__(self, channel: str) -> None:
+        self.report = AuditReport(channel)
         self.commit_hash = b""
         self.diverged = False
 
-    def compare(self, record: Record, outcome: BlockOutcome) -> None:
-        report, number, codes = self.report, record.block.number, outcome.codes
-        findings = []
-        for slot, (verdict, recorded) in enumerate(zip(outcome.verdicts, record.codes, strict=False)):
-            report.compared_codes += 1
-            if recorded == verdict.alternative:
-                codes[slot] = Code(recorded)
-            elif recorded != verdict.code:
-                why = f": {describe_cause(verdict.cause)}" if verdict.cause else ""
-                message = (
-                    f"transaction {number}:{slot} ({record.block.transactions[slot].tx_id}) is recorded as "
-                    f"{CODE_NAMES[recorded]}, but the rules give {verdict.code.name}{why}"
-                )
-                findings.append(Finding("code", number, message + record.origin))
-        if number:
-            self.commit_hash = commit_hash(codes, outcome.updates, self.commit_hash)
-        if record.commit_hash:
-            report.compared_hashes += 1
-            differs = record.commit_hash != self.commit_hash
-            # Each hash covers the one before, so only the start of a run of differences is news.
-            if differs and not self.diverged:
-                message = (
-                    f"its commit hash is recorded as {record.commit_hash.hex()}, but is {self.commit_hash.hex()}"
-                )
-                findings.append(Finding("commit-hash", number, message + record.origin))
-            self.diverged = differs
-        report.judged_blocks += 1
-        report.counts.update([CODE_NAMES[code] for code in codes])
-        self.emit(record, codes, self.commit_hash.hex(), findings)
-
-    def emit(
-        self, record: Record, codes: Sequence[Code] | None, digest: str | None, findings: Sequence[Finding] = ()
-    ) -> None:
-        report, block = self.report, record.block
-        for finding in [*(Finding("chain", block.number, problem) for problem in record.problems), *findings]:
-            report.note(finding)
+    def add(self, judged_block: JudgedBlock) -> BlockReport:
+        (record, outcome, unjudged), report = judged_block, self.report
+        block, codes = record.block, None
+        for problem in record.problems:
+            report.note(Finding("chain", block.number, problem))
+        if outcome:
+            codes = self.compare_codes(record, outcome)
+            self.compare_commit_hash(record, outcome, codes)
+            report.judged_blocks += 1
+            report.counts.update([CODE_NAMES[code] for code in codes])
+        else:
+            report.unjudged = unjudged
         report.last_block, report.last_hash = block.number, record.raw.header_hash().hex()
         if not report.block_count:
             report.first_block, report.first_hash = report.last_block, report.last_hash
@@ -133,4 +186,39 @@ class Auditor:
             )
             for slot, transaction in enumerate(block.transactions)
         ]
-        self.on_block(BlockReport(block.number, digest, txs))
+        return BlockReport(block.number, self.commit_hash.hex() if outcome else None, txs)
+
+    def compare_codes(self, record: Record, outcome: BlockOutcome) -> list[Code]:
+        """Returns the computed codes. Where Fabric may give either of two, the recorded one stands."""
+        number, codes = record.block.number, outcome.codes
+        for slot, (verdict, recorded) in enumerate(zip(outcome.verdicts, record.codes, strict=False)):
+            self.report.compared_codes += 1
+            if recorded == verdict.alternative:
+                codes[slot] = Code(recorded)
+            elif recorded != verdict.code:
+                why = f": {describe_cause(verdict.cause)}" if verdict.cause else ""
+                message = (
+                    f"transaction {number}:{slot} ({record.block.transactions[slot].tx_id}) is recorded as "
+                    f"{CODE_NAMES[recorded]}, but the rules give {verdict.code.name}{why}"
+                )
+                self.report.note(Finding("code", number, message + record.origin))
+        return codes
+
+    def compare_commit_hash(self, record: Record, outcome: BlockOutcome, codes: Sequence[Code]) -> None:
+        if number := record.block.number:
+            self.commit_hash = commit_hash(codes, outcome.updates, self.commit_hash)
+        if record.commit_hash:
+            self.report.compared_hashes += 1
+            differs = record.commit_hash != self.commit_hash
+            # Each hash covers the one before, so only the start of a run of differences is news.
+            if differs and not self.diverged:
+                message = (
+                    f"its commit hash is recorded as {record.commit_hash.hex()}, but is {self.commit_hash.hex()}"
+                )
+                self.report.note(Finding("commit-hash", number, message + record.origin))
+            self.diverged = differs
+
+    def finish(self, account: Account) -> AuditReport:
+        for message, last_good in account.damage:
+            self.report.note(Finding("damage", last_good + 1, f"{message}. The last good block is {last_good}."))
+        return replace(self.report, copies=account.copies, unread=account.unread, **asdict(account.checked))

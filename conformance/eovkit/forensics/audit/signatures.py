@@ -5,78 +5,68 @@ still checks every signature that was not found good here.
 """
 
 import os
-import pickle
-import subprocess
-import sys
 from collections import deque
 from collections.abc import Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
-from threading import local
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import closing
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from eovkit.forensics.processes import process_pool
 from eovkit.forensics.reading import Record
 from eovkit.ledger.transaction import Block, Signature, Transaction
 from eovkit.wire.identity import ecdsa
 from eovkit.wire.identity.membership import Member, Verified
 
+_PROCESSES = min(max((os.cpu_count() or 1) - 1, 1), 3)
+"""One for each core but the engine's."""
 _DEPTH, _DEPTH_BYTES = 8, 2**23
 """How far it reads ahead."""
 _LEAST_TRANSACTIONS = 20
 """A smaller block is not worth the round trip."""
 
 
+def prechecked(records: Iterable[Record]) -> Generator[Record, None, None]:
+    """The same records, in which the signatures that were found good are marked as `Verified`."""
+    waiting = deque[tuple[Record, Asked | None]]()
+    with closing(Checkers()) as checkers:
+        for record in records:
+            # While they are busy, this process does its share.
+            busy = sum(not asked.answers.done() for _, asked in waiting if asked) >= 3 * _PROCESSES
+            waiting.append((record, None if busy else ask(checkers, record)))
+            while len(waiting) > _DEPTH or sum(size_of(one) for one, _ in waiting) > _DEPTH_BYTES:
+                yield answered(*waiting.popleft())
+        while waiting:
+            yield answered(*waiting.popleft())
+
+
 class Checkers:
-    """A process for each core but one, started when it is first needed."""
+    """A pool of processes, started when it is first needed. Once it has failed, nothing more is asked of it."""
 
     def __init__(self) -> None:
-        self.count = min(max((os.cpu_count() or 1) - 1, 1), 3)
-        self._processes, self._own = ExitStack(), local()
-        self._threads = ThreadPoolExecutor(self.count)
+        self._pool: Executor | None = None
+        self._has_failed = False
 
-    def submit(self, checks: list[ecdsa.Check]) -> Future[list[bool]]:
-        return self._threads.submit(self._ask, checks)
-
-    def _ask(self, checks: list[ecdsa.Check]) -> list[bool]:
-        if not hasattr(self._own, "process"):
-            command, pipe = [sys.executable, "-P", "-m", ecdsa.__name__], subprocess.PIPE
-            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
-            self._own.process = self._processes.enter_context(process)
-        try:
-            self._own.process.stdin.write(pickle.dumps(checks))
-            self._own.process.stdin.flush()
-            return list(pickle.load(self._own.process.stdout))
-        except Exception:
-            # It is out of step, and would block once its output is full. Later questions now fail at once.
-            self._own.process.kill()
-            self._own.process.stdout.close()
-            raise
+    def submit(self, checks: list[ecdsa.Check]) -> Future[list[bool]] | None:
+        if not self._has_failed:
+            try:
+                self._pool = self._pool or process_pool(_PROCESSES)
+                return self._pool.submit(ecdsa.which_hold, checks)
+            # The system has no semaphores or processes to spare, a worker has died, or this one is a daemon.
+            except (OSError, NotImplementedError, BrokenExecutor, AssertionError):
+                self._has_failed = True
+        return None
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
-        with suppress(BrokenPipeError):
-            self._processes.close()
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
 
 
 class Asked(NamedTuple):
     signers: list[Member | None]
     """For each of a block's signatures. None, where nothing was asked."""
     answers: Future[list[bool]]
-
-
-def prechecked(records: Iterable[Record]) -> Generator[Record, None, None]:
-    waiting = deque[tuple[Record, Asked | None]]()
-    with closing(Checkers()) as checkers:
-        for record in records:
-            # While they are busy, this process does its share.
-            busy = sum(not asked.answers.done() for _, asked in waiting if asked) >= 3 * checkers.count
-            waiting.append((record, None if busy else ask(checkers, record)))
-            while len(waiting) > _DEPTH or sum(size_of(one) for one, _ in waiting) > _DEPTH_BYTES:
-                yield answered(*waiting.popleft())
-        while waiting:
-            yield answered(*waiting.popleft())
 
 
 def size_of(record: Record) -> int:
@@ -99,7 +89,7 @@ def ask(checkers: Checkers, record: Record) -> Asked | None:
                 checks.append(check)
             else:
                 signers.append(None)
-    return Asked(signers, checkers.submit(checks))
+    return Asked(signers, answers) if (answers := checkers.submit(checks)) else None
 
 
 def answered(record: Record, asked: Asked | None) -> Record:

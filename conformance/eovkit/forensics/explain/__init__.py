@@ -10,10 +10,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from eovkit.forensics.audit import judged_in_order
 from eovkit.forensics.explain.explanation import Explanation
 from eovkit.forensics.explain.history import LedgerHistory
 from eovkit.forensics.explain.reasons import explanation_of
-from eovkit.forensics.judging import judged_serially
 from eovkit.forensics.reading import Progress, Source, no_progress, opened_ledger
 from eovkit.forensics.text import one_line, plural
 from eovkit.ledger.errors import InputError
@@ -40,17 +40,17 @@ def explain(
     with opened_ledger(ledger, channel) as source:
         wanted = find(source, tx.strip(), str(ledger))
         reader, explanations = source.reader(on_progress), []
-        past = LedgerHistory(reader.chain.codec, concerns_any_of(list(wanted.values())))
-        with judged_serially(reader) as chapters:
-            for moment in (moment for chapter in chapters for moment in past.moments(chapter)):
+        past = LedgerHistory(reader.codec, concerns_any_of(list(wanted.values())))
+        with judged_in_order(reader) as blocks:
+            for moment in (moment for block in blocks for moment in past.moments(block)):
                 if moment.actor.position in wanted:
                     explanations.append(explanation_of(moment, past))
                     if len(explanations) == len(wanted):
                         break
-        reader.read_to_end()
+        account = reader.finish()
     if not explanations:
-        raise InputError(f"{ledger}: {one_line(tx)} cannot be explained, since {reader.damage}")
-    return [replace(one, damage=reader.damage, unread=tuple(reader.copies.unread)) for one in explanations]
+        raise InputError(f"{ledger}: {one_line(tx)} cannot be explained, since {account.flaw}")
+    return [replace(one, damage=account.flaw, unread=tuple(account.unread)) for one in explanations]
 
 
 def find(source: Source, tx: str, ledger: str) -> dict[Position, Transaction]:
@@ -73,10 +73,10 @@ def find(source: Source, tx: str, ledger: str) -> dict[Position, Transaction]:
     if len(ids := {transaction.tx_id.lower() for transaction in found.values()}) > 1:
         raise InputError(f"{ledger}: {tx} starts {len(ids)} ids. Give more of it, or BLOCK:INDEX")
     if not found:
-        (reader := source.reader()).read_to_end()  # for its account of any damage
+        account = source.reader().finish()
         notes = [f"has no transaction {one_line(tx)}", f"Its blocks go from {numbers[0]} to {numbers[-1]}"]
-        notes += [f"It is damaged: {reader.damage}"] if reader.damage else []
-        notes += [f"{one.file} was not read: {one.reason}" for one in reader.copies.unread[:1]]
+        notes += [f"It is damaged: {account.flaw}"] if account.flaw else []
+        notes += [f"{one.file} was not read: {one.reason}" for one in account.unread[:1]]
         notes += [] if place else [_NEVER_ORDERED]
         raise InputError(f"{ledger}: {'. '.join(notes)}.")
     return found

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from eovkit.forensics.judging import Chapter
+from eovkit.forensics.audit import JudgedBlock
 from eovkit.forensics.text import CODE_NAMES
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, Position
@@ -71,19 +71,19 @@ class LedgerHistory:
     def config(self) -> FabricConfig | None:
         return self.codec.config(self.settled[CONFIG_KEY]) if CONFIG_KEY in self.settled else None
 
-    def moments(self, chapter: Chapter) -> Iterator[Moment]:
+    def moments(self, block: JudgedBlock) -> Iterator[Moment]:
         """Each transaction of the next block. It is remembered once the caller has moved on from it."""
-        record, number, shared = chapter.record, chapter.record.block.number, dict[Key, bytes]()
+        record, number, shared = block.record, block.record.block.number, dict[Key, bytes]()
         self.has_gaps |= self.first_block is not None and number != self.next_block
         self.first_block = number if self.first_block is None else self.first_block
         self.next_block, self.barred = number + 1, {}
         moments = []
         for slot, transaction in enumerate(record.block.transactions):
             recorded = CODE_NAMES[record.codes[slot]] if slot < len(record.codes) else None
-            verdict = chapter.outcome.verdicts[slot] if chapter.outcome else None
+            verdict = block.outcome.verdicts[slot] if block.outcome else None
             call = call_in(record.raw.envelopes[slot])
             actor = Actor(Position(number, slot), transaction.tx_id, code_of(verdict, recorded), call)
-            moments.append(Moment(actor, transaction, verdict, recorded, chapter.unjudged))
+            moments.append(Moment(actor, transaction, verdict, recorded, block.unjudged))
             if self.matters(actor.tx_id):
                 self.uses.setdefault(actor.tx_id, []).append(actor)
         for moment in moments:

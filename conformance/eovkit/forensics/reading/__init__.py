@@ -7,15 +7,14 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import copy as shallow_copy
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeAlias
 
-from eovkit.forensics.reading.chain import ChainChecker
-from eovkit.forensics.reading.copies import Copies, Copy
-from eovkit.forensics.reading.search import Found, find_ledger
+from eovkit.forensics.reading.chain import ChainChecker, Checked
+from eovkit.forensics.reading.copies import Copies, Copy, CopyReport, Damage
+from eovkit.forensics.reading.search import Found, Unread, find_ledger
 from eovkit.forensics.text import CODE_NAMES
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Block
@@ -71,77 +70,91 @@ class Record(NamedTuple):
     """Which file it is from, to end a message with. Empty while the ledger has only one copy."""
 
 
-class LedgerReader:
-    def __init__(self, copies: Copies, channel: str) -> None:
-        self.copies, self.channel = copies, channel
-        self.chain = ChainChecker(FabricCodec())
-        self.first_problem = ""
-        self.has_rivals = False
-        """Whether a block has had copies that differ, or has stood after itself or a later one."""
-        self._records = self._read()
+class Account(NamedTuple):
+    """What is known of a ledger only once all of it has been read."""
 
-    @property
-    def damage(self) -> str | None:
-        """The first flaw in what has been read so far."""
-        damaged = [*(damage.message for damage in self.copies.damage), *self.copies.found.damaged]
-        return self.first_problem or next(iter(damaged), None)
+    flaw: str | None
+    """The first problem of a block, or else the first damage."""
+    damage: list[Damage]
+    unread: list[Unread]
+    copies: list[CopyReport]
+    has_rivals: bool
+    """Whether a block has copies that differ, or stands after itself or a later one."""
+    checked: Checked
+
+
+class LedgerReader:
+    """Loop over it for the records, and then call `finish` for what belongs to no one block."""
+
+    def __init__(self, copies: Copies, channel: str) -> None:
+        self.channel, self.codec = channel, FabricCodec()
+        self._copies, self._chain = copies, ChainChecker(self.codec)
+        self._first_problem, self._has_rivals = "", False
+        self._records = self._read()
 
     def __iter__(self) -> Iterator[Record]:
         """It goes on from where the last loop over it stopped."""
         return self._records
 
-    def read_to_end(self) -> None:
+    def finish(self) -> Account:
+        """Read whatever is left, so that no account is of part of a ledger."""
         deque(self, maxlen=0)
+        found = self._copies.damage, self._copies.unread, self._copies.extents
+        return Account(self._first_flaw(), *found, self._has_rivals, self._chain.checked)
+
+    def _first_flaw(self) -> str | None:
+        return self._first_problem or next((damage.message for damage in self._copies.damage), None)
 
     def _read(self) -> Iterator[Record]:
-        yield from map(self._record, self.copies)
-        if self.chain.last_number is None:
-            unread = (f"{one.file}: {one.reason}" for one in self.copies.unread)
-            raise InputError(self.damage or next(unread, f"{self.copies.found.files[0].name}: holds no block"))
+        yield from map(self._record, self._copies)
+        if self._chain.last_number is None:
+            unread = (f"{one.file}: {one.reason}" for one in self._copies.unread)
+            no_block = f"{self._copies.found.files[0].name}: holds no block"
+            raise InputError(self._first_flaw() or next(unread, no_block))
 
     def _record(self, copies: list[Copy]) -> Record:
         """Of copies that differ in what was ordered, it goes on with the soundest."""
         is_uniform = all(ordered(copy.raw) == ordered(copies[0].raw) for copy in copies[1:])
         chosen = copies[0] if is_uniform else min(copies, key=lambda copy: len(self._flaws_of(copy.raw)))
-        raw, last = chosen.raw, self.chain.last_number
+        raw, last = chosen.raw, self._chain.last_number
         block, obstacle = decode_block(raw, self.channel), ""
         if last is None and raw.number:
             obstacle = f"the ledger starts at block {raw.number}, after genesis, so the state before it is unknown"
         elif last is not None and chosen.starts_file and raw.number > last + 1:
             obstacle = f"no file holds block {last + 1}"
-        elif last is not None and not self.chain.follows(raw):
+        elif last is not None and not self._chain.follows(raw):
             obstacle = "the blocks are out of order"
-            self.has_rivals |= raw.number <= last
+            self._has_rivals |= raw.number <= last
         elif not raw.envelopes:
             obstacle = "a block is empty"
-        config = self.chain.config if self.chain.follows(raw) else None
+        config = self._chain.config if self._chain.follows(raw) else None
 
         of_others = [problem for one in copies if one is not chosen for problem in self._compare(one, chosen)]
-        of_records = [*self.chain.record_problems(raw, chosen.before)]
-        problems = [*place_problems(chosen), *self.chain.check(raw, block), *of_records]
-        origin = f" ({chosen.file})" if len(self.copies.extents) > 1 else ""
+        of_records = [*self._chain.record_problems(raw, chosen.before)]
+        problems = [*place_problems(chosen), *self._chain.check(raw, block), *of_records]
+        origin = f" ({chosen.file})" if len(self._copies.extents) > 1 else ""
         problems = [*(problem + origin for problem in problems), *of_others]
-        if problems and not self.first_problem:
-            self.first_problem = f"in block {raw.number}, {problems[0]}"
+        if problems and not self._first_problem:
+            self._first_problem = f"in block {raw.number}, {problems[0]}"
         recorded = raw.recorded_codes(), raw.recorded_commit_hash()
         return Record(raw, block, *recorded, problems, obstacle, config, origin)
 
     def _flaws_of(self, raw: RawBlock) -> list[str]:
-        return shallow_copy(self.chain).check(raw, decode_block(raw, self.channel))
+        return self._chain.try_out(raw, decode_block(raw, self.channel))
 
     def _compare(self, other: Copy, chosen: Copy) -> list[str]:
         """What is wrong with a further copy. Orderers sign separately, so only its signatures may differ."""
-        raw, config = other.raw, self.chain.config if self.chain.follows(other.raw) else None
-        problems = [*place_problems(other), *self.chain.record_problems(raw, other.before)]
+        raw, config = other.raw, self._chain.config if self._chain.follows(other.raw) else None
+        problems = [*place_problems(other), *self._chain.record_problems(raw, other.before)]
         if ordered(raw) != ordered(chosen.raw):
-            self.has_rivals = True
+            self._has_rivals = True
             flaw = "".join(f": in the second, {flaw}" for flaw in self._flaws_of(raw)[:1])
             return [f"{chosen.file} and {other.file} hold different blocks{flaw}"]
         if config and config.policies and raw.slot(SIGNATURES_SLOT) != chosen.raw.slot(SIGNATURES_SLOT):
             problems += filter(None, [signature_problem(raw, config)])
         problems = [f"{problem} ({other.file})" for problem in problems]
         if difference := recorded_difference(chosen, other):
-            self.has_rivals = True
+            self._has_rivals = True
             problems.append(difference)
         return problems
 

@@ -1,9 +1,11 @@
 """Checks what needs no state: each block's hashes, envelopes, orderers' signatures and configuration."""
 
 from collections.abc import Iterator
+from copy import copy
 
 from fabric_protos.common import configtx_pb2
 from google.protobuf.message import DecodeError
+from msgspec import Struct, field
 
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE
@@ -21,18 +23,22 @@ MAX_FAULTS = 5
 """Of one configuration, which may have thousands."""
 
 
+class Checked(Struct):
+    """How much of a chain could be checked. `AuditReport` has the same fields, and says what they count."""
+
+    signed_blocks: int = 0
+    unchecked_signatures: int = 0
+    checked_updates: int = 0
+    unchecked_updates: list[str] = field(default_factory=list)
+
+
 class ChainChecker:
     def __init__(self, codec: FabricCodec) -> None:
         self.codec = codec
         self.config: FabricConfig | None = None
         self.last_number: int | None = None
         self.last_hash = b""
-        self.signed_blocks = 0
-        self.unchecked_signatures = 0
-        self.checked_updates = 0
-        """Config updates that were applied again, and found authorised."""
-        self.unchecked_updates: tuple[str, ...] = ()
-        """For each that could not be checked, a sentence that says why."""
+        self.checked = Checked()
         self._calls_seen = self._hashes_due = False
 
     def follows(self, raw: RawBlock) -> bool:
@@ -51,6 +57,12 @@ class ChainChecker:
             one.contract != LIFECYCLE and not one.is_config for one in block.transactions
         )
         return problems
+
+    def try_out(self, raw: RawBlock, block: Block) -> list[str]:
+        """What `check` would find, without moving on to the block."""
+        trial = copy(self)
+        trial.checked = Checked()
+        return trial.check(raw, block)
 
     def record_problems(self, raw: RawBlock, before: RawBlock | None) -> Iterator[str]:
         """No hash covers a peer's codes and commit hashes. But a peer records each in every block, or in none.
@@ -99,13 +111,13 @@ class ChainChecker:
 
     def _check_signatures(self, raw: RawBlock) -> Iterator[str]:
         if self.config is None or self.config.unreadable:
-            self.unchecked_signatures += raw.number > 0
+            self.checked.unchecked_signatures += raw.number > 0
         elif problem := signature_problem(raw, self.config):
             yield problem
         elif needs_no_signature(self.config):
-            self.unchecked_signatures += 1
+            self.checked.unchecked_signatures += 1
         else:
-            self.signed_blocks += 1
+            self.checked.signed_blocks += 1
 
     def _follow_configs(self, raw: RawBlock, block: Block) -> Iterator[str]:
         """A configuration with a finding is still followed, so that the blocks after it can be checked."""
@@ -134,9 +146,11 @@ class ChainChecker:
             if before is None:
                 raise Uncheckable("the configuration before it is unknown")
             check_replay(before, after.envelope, channel_of(raw))
-            self.checked_updates += 1
+            self.checked.checked_updates += 1
         except Uncheckable as reason:
-            self.unchecked_updates += (f"the config update in block {raw.number} cannot be checked: {reason}",)
+            self.checked.unchecked_updates.append(
+                f"the config update in block {raw.number} cannot be checked: {reason}"
+            )
         except InputError as refusal:
             yield f"Fabric halts on its configuration: {refusal}"
 

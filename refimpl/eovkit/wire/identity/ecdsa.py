@@ -1,7 +1,5 @@
-"""A process that checks ECDSA signatures in bulk. It reads lists of checks, and writes lists of answers."""
+"""Checks ECDSA signatures in bulk. It imports little, so that a worker process is quick to start."""
 
-import pickle
-import sys
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -28,7 +26,5 @@ def holds(check: Check) -> bool:
     return True
 
 
-if __name__ == "__main__":
-    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
-        pickle.dump([*map(holds, pickle.load(sys.stdin.buffer))], sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+def which_hold(checks: list[Check]) -> list[bool]:
+    return [*map(holds, checks)]
