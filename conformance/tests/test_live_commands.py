@@ -156,7 +156,7 @@ def official_client(tmp_path_factory):
 
 @pytest.mark.live
 @pytest.mark.parametrize("options", [[], ["--filter", "smallbank", "--filter", "kv"]], ids=["default", "sparse"])
-def test_fabrics_own_client(official_client, tmp_path, options):
+def test_fabrics_own_client_works_against_the_network(official_client, tmp_path, options):
     with net_up(tmp_path, *options):
         environment = os.environ | {"CONNECTION": str(tmp_path / "connection.json")}
         command = ["node", "--test-reporter=tap", "gateway.test.mjs"]
@@ -167,7 +167,7 @@ def test_fabrics_own_client(official_client, tmp_path, options):
 
 
 @pytest.mark.live
-def test_peers_on_couchdb(couchdb, tmp_path, tmp_path_factory):  # noqa: F811
+def test_peers_on_couchdb_restart_and_pass_the_audit(couchdb, tmp_path, tmp_path_factory):  # noqa: F811
     (file := tmp_path_factory.mktemp("secret") / "password").write_text(f"{couchdb.password}\n")
     server = {"couchdb": couchdb.url.replace("//", f"//{couchdb.user}@"), "couchdb_password_file": str(file)}
     with running(tmp_path, orderers=1, engines=("pipelined", "serial"), **server) as network:

@@ -111,7 +111,7 @@ def replace_the_founders(network, successors, load):
 
 @pytest.mark.live
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.long)])
-def test_nothing_is_lost_and_all_agree(tmp_path, eovkit, seed):
+def test_under_faults_no_commit_is_lost_and_all_nodes_agree(tmp_path, eovkit, seed):
     boards, successors = [], {}
     options = {
         "peers": 2,

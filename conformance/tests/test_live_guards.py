@@ -20,7 +20,7 @@ from fabric_protos.orderer import ab_pb2
 from eovkit.api import Code, audit_ledger
 from eovkit.node import rpc
 from eovkit.node.rpc import Refusal
-from eovkit.node.rpc.access import sealed
+from eovkit.node.rpc.access import signed_request
 from eovkit.node.rpc.client import CHANNEL_OPTIONS, Client, load_connection
 from eovkit.node.settings import load_identity
 from eovkit.ordering.blocks import Message
@@ -96,7 +96,7 @@ def assert_shut_out(network, identity, at_broadcast=common_pb2.FORBIDDEN):
     assert broadcast(network, envelope).status == at_broadcast
     with pytest.raises(Refusal, match="access denied"):
         orderer_client(network).call(
-            rpc.SPARSE_DELIVER, sealed(identity, rpc.SPARSE_DELIVER, "mychannel", (0, EVERYTHING))
+            rpc.SPARSE_DELIVER, signed_request(identity, rpc.SPARSE_DELIVER, "mychannel", (0, EVERYTHING))
         )
     assert member.commit(endorsed).code is Code.VALID
 
@@ -154,7 +154,7 @@ def test_a_members_name_over_anothers_signature_is_refused(network):
 
 def test_votes_and_snapshots_pass_only_within_an_organisation_and_between_nodes(network):
     def ask(signer, method, body, tls_of=FULL, pair=None):
-        return as_node(network, tls_of, SPARSE, method, sealed(signer, method, "mychannel", body), pair)
+        return as_node(network, tls_of, SPARSE, method, signed_request(signer, method, "mychannel", body), pair)
 
     own, other, client = identity_of(network, SPARSE), identity_of(network, FULL), network.client(SPARSE)
     snapshot = {"contracts": EVERYTHING, "height": 1}
@@ -164,14 +164,14 @@ def test_votes_and_snapshots_pass_only_within_an_organisation_and_between_nodes(
             *["PERMISSION_DENIED"] * 2,
         ]
         with pytest.raises(Refusal, match="Method not found"):
-            client.call(method, sealed(own, method, "mychannel", body))
+            client.call(method, signed_request(own, method, "mychannel", body))
     stranger = Authority("another").enrol("Org1")
     key = stranger.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
     assert (
         ask(own, rpc.TELL_VOTES, [], pair=(key, stranger.certificate.public_bytes(Encoding.PEM))) == "UNAVAILABLE"
     )
     assert (
-        as_node(network, FULL, SPARSE, rpc.TELL_VOTES, sealed(own, rpc.ASK_VOTES, "mychannel", []))
+        as_node(network, FULL, SPARSE, rpc.TELL_VOTES, signed_request(own, rpc.ASK_VOTES, "mychannel", []))
         == "INVALID_ARGUMENT"
     )
 
@@ -180,7 +180,7 @@ def test_only_a_consenter_speaks_raft(network):
     name = network.members[ORDERER].settings.cluster_listen
 
     def step(signer, tls_of):
-        request = sealed(
+        request = signed_request(
             identity_of(network, signer), rpc.RAFT_STEP, "mychannel", Message("Outdated", name, name, 0)
         )
         return as_node(network, tls_of, ORDERER, rpc.RAFT_STEP, request)
@@ -287,7 +287,7 @@ def test_a_full_disk_halts_the_peer_and_gives_no_verdict(network, name, file):
 @pytest.mark.parametrize(
     ("name", "file"), [(FULL, "blockfile_000000"), (SPARSE, "parts"), (ORDERER, "blockfile_000000")]
 )
-def test_a_read_that_fails_halts_the_node_too(network, name, file):
+def test_a_read_that_fails_halts_the_node(network, name, file):
     path = network.members[name].settings.data / "mychannel" / file
     client, method = (
         (orderer_client(network), rpc.ORDERER_DELIVER) if name == ORDERER else (network.client(name), rpc.DELIVER)

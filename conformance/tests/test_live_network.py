@@ -174,7 +174,7 @@ def test_a_call_endorsed_before_an_upgrade_is_stale(network, client):
     assert client.commit(before).code is Code.MVCC_READ_CONFLICT
 
 
-def test_smallbank(client):
+def test_each_smallbank_operation_moves_the_right_amounts(client):
     def balances():
         return [int(client.evaluate("smallbank", "balance", name)) for name in ("ann", "bob")]
 
@@ -228,7 +228,7 @@ def test_the_peers_agree_and_audit_accepts_them_on_disk_and_through_deliver(netw
     assert (run.status, run.json["compared_hashes"]) == (0, height - 1)
 
 
-def test_the_call_command(network, eovkit):
+def test_the_call_command_commits_queries_and_names_an_unknown_channel(network, eovkit):
     assert eovkit("call", network.folder, "kv", "add", "--json", "--", "by hand", "-3").json["code"] == "VALID"
     assert eovkit("call", network.folder, "--query", "kv", "get", "by hand").out == "-3\n"
     run = eovkit("call", network.folder, "--channel", "nosuch", "kv", "get", "a")

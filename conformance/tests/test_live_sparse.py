@@ -68,7 +68,7 @@ def test_a_transaction_stays_deferred_while_its_other_peer_is_down_and_through_a
     assert balances(client) == [before[0] - 5, before[1] + 5]
 
 
-def test_a_split_and_a_merge(network, eovkit):
+def test_contracts_keep_their_state_through_a_split_and_a_merge(network, eovkit):
     client, org = network.client(FIRST), network.folder / "Org1"
     before, early = balances(client), payment(client, 1)
     replayed = commit(client, "kv", "put", "once", "1")
@@ -111,7 +111,7 @@ def test_a_keys_history_is_refused_once_its_contract_has_moved(network, eovkit):
         (FIRST, FIRST, "cannot give"),
     ],
 )
-def test_a_split_that_cannot_be(network, eovkit, donor, heir, says):
+def test_an_impossible_split_is_refused_with_its_reason(network, eovkit, donor, heir, says):
     run = eovkit("admin", "split", network.folder / "Org1", "--from", donor, "--to", heir, "other")
     assert (run.status, says in run.err) == (2, True)
 

@@ -80,14 +80,16 @@ def speed(ledger: Path, rounds: int) -> None:
         ceilings.append(ceiling_seconds(signatures))
         for engine in ENGINES:
             times[engine].append(run_audit(ledger, engine)[0])
-    ceiling = statistics.median(ceilings)
     print(f"{len(transactions):,} transactions, {signatures:,} signatures; medians of {rounds} rounds")
-    print(f"  ceiling    {len(transactions) / ceiling:7,.0f} a second")
-    for engine in ENGINES:
-        seconds = statistics.median(times[engine])
-        print(
-            f"  {engine:<10} {len(transactions) / seconds:7,.0f} a second, {ceiling / seconds:.2f} of the ceiling"
-        )
+    print_rates(len(transactions), ceilings, times)
+
+
+def print_rates(transactions: int, ceilings: list[float], times: dict[str, list[float]]) -> None:
+    ceiling = statistics.median(ceilings)
+    print(f"  ceiling    {transactions / ceiling:7,.0f} a second")
+    for engine, rounds in times.items():
+        seconds = statistics.median(rounds)
+        print(f"  {engine:<10} {transactions / seconds:7,.0f} a second, {ceiling / seconds:.2f} of the ceiling")
 
 
 def growth(folder: Path, size: int) -> None:

@@ -7,7 +7,6 @@ to the last commit.
 
 import argparse
 import re
-import statistics
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,7 @@ from threading import Event
 from urllib.request import ProxyHandler, build_opener
 
 import grpc
-from audit import ceiling_seconds, forge_ledger
+from audit import ceiling_seconds, forge_ledger, print_rates
 from msgspec.structs import replace
 
 from eovkit.forensics.audit import audit_ledger
@@ -97,14 +96,8 @@ def main() -> None:
             ceilings.append(ceiling_seconds(sum(1 + len(tx.endorsements) for tx in transactions)))
             for engine in ENGINES:
                 times[engine].append(commit_seconds(chain, engine, Path(name) / f"{engine}{number}"))
-    ceiling = statistics.median(ceilings)
     print(f"{len(transactions):,} transactions in {len(chain) - 1} blocks; medians of {arguments.rounds} rounds")
-    print(f"  ceiling    {len(transactions) / ceiling:7,.0f} a second")
-    for engine in ENGINES:
-        seconds = statistics.median(times[engine])
-        print(
-            f"  {engine:<10} {len(transactions) / seconds:7,.0f} a second, {ceiling / seconds:.2f} of the ceiling"
-        )
+    print_rates(len(transactions), ceilings, times)
 
 
 if __name__ == "__main__":

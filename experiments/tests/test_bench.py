@@ -185,7 +185,7 @@ def test_a_missing_engine_is_named(system, engine, tmp_path, monkeypatch):
         "blockchaindb --shards 2",
     ],
 )
-def test_ycsb_on_four_nodes(options, engines):
+def test_each_system_runs_ycsb_on_four_nodes(options, engines):
     load = "--workload ycsb-a --distribution uniform --keys 500 --nodes 4 --seconds 8 --rate 20 --json"
     run = bench(*load.split(), "--system", *options.split())
     assert run.returncode == 0, run.stderr
@@ -202,7 +202,7 @@ def test_ycsb_on_four_nodes(options, engines):
         "--orgs 1 --orderers 2 --workload read-write-3 --wait none --submit-to follower",
     ],
 )
-def test_what_it_counts_is_in_the_ledger(tmp_path, options):
+def test_what_bench_counts_is_in_the_ledger(tmp_path, options):
     run = bench("--json", "--seconds", 4, "--rate", 30, "--keys", 12, "--dir", tmp_path / "net", *options.split())
     result = json.loads(run.stdout)
     judged = {code: result["codes"][code] for code in ("VALID", "MVCC_READ_CONFLICT")}

@@ -43,7 +43,7 @@ class Nothing:
         ([replace(SALE, signature=CREATE.signature), SALE], ["VALID"]),
     ],
 )
-def test_what_may_follow_a_create(block, codes):
+def test_transactions_after_a_create_get_their_codes(block, codes):
     history = Recent(Nothing(), judge_block(1, [CREATE], Nothing()))
     assert [entry.code for entry in judge_block(2, block, history)] == codes
 
@@ -71,7 +71,7 @@ def test_assets_in_parallel_get_the_codes_of_one_at_a_time(seed):
         (ANN.sign(Operation("car", None, ANN.name, "x" * 500_000)), "TOO_LARGE"),
     ],
 )
-def test_what_is_refused_outright(signed, code):
+def test_a_bad_transaction_is_refused_before_any_block(signed, code):
     with pytest.raises(Refused, match=code):
         judge(signed, Nothing())
 

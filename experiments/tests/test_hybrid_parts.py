@@ -106,7 +106,7 @@ os.kill(os.getpid(), 9)
         ({"x": "aborted"}, "y", "none"),
     ],
 )
-def test_the_level_that_a_second_transaction_shows(reads, written, level):
+def test_the_isolation_level_follows_from_what_a_second_transaction_read(reads, written, level):
     first = SimpleNamespace(reads={"x": Row(), "y": Row()}, writes={"x": "first"})
     second = SimpleNamespace(reads={key: Row(value) for key, value in reads.items()}, writes={written: "second"})
     assert isolation_of([((1, 0), first), ((1, 1), second)]).level == level

@@ -87,7 +87,7 @@ def test_an_asynchronous_commit_is_followed_by_query(cluster):
     assert transaction.query("0" * 64).code == "PENDING"
 
 
-def test_its_isolation(cluster):
+def test_each_design_gives_its_expected_isolation(cluster):
     assert probe(cluster.store, rounds=2).level == LEVELS[cluster.layout.design.system]
 
 

@@ -55,7 +55,7 @@ def test_a_figure_agrees_within_a_fifth_and_a_direction_under_every_seed(paper, 
     assert Claim("", paper, None).agrees(values) is agrees
 
 
-def test_it_writes_data_plots_and_claims_and_fails_on_a_study_that_cannot_run(tmp_path):
+def test_reproduce_writes_data_plots_and_claims_and_fails_on_a_study_that_cannot_run(tmp_path):
     run = reproduce(tmp_path, "Endorsers", "documents", "--json", "--jobs", "1")
     result = json.loads(run.stdout)
     assert (run.returncode, "These could not run: documents" in run.stderr) == (3, True)

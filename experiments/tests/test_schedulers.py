@@ -40,7 +40,7 @@ def committed(design, *blocks):
     ],
     ids=["in order", "to reorder", "stale across blocks", "a cycle"],
 )
-def test_which_designs_save_both_transactions(blocks, save_both):
+def test_only_the_expected_designs_save_both_conflicting_transactions(blocks, save_both):
     assert {name: committed(name, *blocks) for name in DESIGNS} == {
         name: 1 + (name in save_both) for name in DESIGNS
     }

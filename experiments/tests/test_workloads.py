@@ -70,7 +70,7 @@ def test_keys_are_as_popular_as_zipfs_law_says():
     assert sorted(zipf.values(), reverse=True) == expected
 
 
-def test_what_cannot_be_run_is_refused():
+def test_a_workload_that_cannot_be_run_is_refused():
     assert workload_named("YCSB-A") is WORKLOADS["ycsb-a"]
     with pytest.raises(InputError, match="no workload tpc-c, only smallbank"):
         workload_named("tpc-c")

@@ -39,7 +39,7 @@ def test_a_file_cut_at_any_offset_yields_exactly_its_whole_blocks(tmp_path):
     ("tail", "cause"),
     [(b"\0" * 100, "cut off"), (b"\xff" * 8 + b"\x7f", "the limit is 256 MiB"), (b"\xff" * 50, "too long")],
 )
-def test_rubbish_after_the_last_block(tmp_path, tail, cause):
+def test_rubbish_after_the_last_block_is_reported_as_damage(tmp_path, tail, cause):
     path = tmp_path / "blockfile_000000"
     path.write_bytes(record_of(SMALL[0]) + tail)
     with pytest.raises(DamagedFile, match=cause):

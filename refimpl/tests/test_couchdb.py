@@ -69,7 +69,7 @@ def relay(site):
 
 
 @pytest.mark.parametrize(("bulk_size", "cache_bytes"), [(1, 2**20), (3, 0), (3, 3000), (1000, 2**20)])
-def test_it_behaves_as_the_memory_store_does(site, bulk_size, cache_bytes):
+def test_the_couchdb_store_behaves_as_the_memory_store_does(site, bulk_size, cache_bytes):
     chance = random.Random(bulk_size + cache_bytes)
     namespaces = ["c", "c\0", "_c/"]
     names = [b"", b"\0", b"\0a\0b\0", b"_design/a", b"A", b"a", b"a\0", b'a"?&', "é".encode(), b"\xff"]
@@ -120,7 +120,7 @@ def test_the_real_ledger_gets_fabrics_codes_and_commit_hashes(site, engine):
         assert (store.height, dict(store.entries())) == (expected["height"], dict(memory.entries()))
 
 
-def test_values_beyond_couchdbs_document_limit_and_keys_beyond_its_url_limit(site):
+def test_values_and_keys_beyond_couchdbs_limits_are_kept(site):
     large = {Key("cc", "", b"k" * 100_000): Entry(Position(0, 0), random.Random(0).randbytes(9_000_000))}
     with site.open(cache_bytes=0, bulk_size=1) as store:
         store.commit(large, {"x" * 100_000: Position(0, 0)})
@@ -263,7 +263,7 @@ def test_a_server_that_goes_away_is_an_error_and_no_absent_key(tmp_path):
         site.open()
 
 
-def test_a_database_that_goes_away_is_an_error_too(site):
+def test_a_database_that_goes_away_is_an_error(site):
     with site.open() as store:
         site.ask("DELETE")
         for use in every_use(store):

@@ -55,7 +55,7 @@ def resealed(envelope, **changes):
     ],
     ids=["no envelope", "no payload", "no header", "config update", "other channel", "writes the config"],
 )
-def test_codes_that_no_recorded_ledger_shows(envelope, code):
+def test_defects_that_no_recorded_ledger_shows_get_their_codes(envelope, code):
     assert codes([envelope]) == [code]
 
 

@@ -118,7 +118,7 @@ def test_a_certificate_with_its_s_flipped_is_the_same_endorser(org):
     assert "has signed already" in credentials.dropped[0].reason
 
 
-def test_signature_forms(org):
+def test_a_signature_may_have_trailing_bytes_but_no_high_s(org):
     peer = org.enrol("peer")
     identity, signature = identify(org, peer), peer.sign(b"m")
     assert identity.verifies(b"m", signature)
@@ -127,7 +127,7 @@ def test_signature_forms(org):
         assert not identity.verifies(b"m", wrong)
 
 
-def test_other_kinds_of_principal(org):
+def test_a_member_satisfies_individual_and_combined_principals(org):
     peer, other = org.enrol("peer"), org.enrol("peer")
     identity = identify(org, peer)
     assert identity.satisfies(Individual(peer.serialized))

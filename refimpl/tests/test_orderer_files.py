@@ -50,7 +50,7 @@ def lone_leader(folder, genesis, files=None):
     return orderer
 
 
-def test_it_cuts_the_real_chain_again_the_cutter_scenario_by_count_and_size(tmp_path):
+def test_an_orderer_cuts_the_real_chain_again_by_count_and_size(tmp_path):
     (scenario,) = [
         one for one in json.loads(LEDGER.with_name("scenarios.json").read_text()) if "cutter" in one["name"]
     ]
@@ -70,7 +70,7 @@ def test_it_cuts_the_real_chain_again_the_cutter_scenario_by_count_and_size(tmp_
     assert [replace(block, metadata=()) for block in ours] == [replace(block, metadata=()) for block in REAL]
 
 
-def test_its_metadata_is_fabrics_but_for_the_signature():
+def test_a_blocks_metadata_is_fabrics_but_for_the_signature():
     def unsigned(raw):
         return replace(raw, metadata=(common_pb2.Metadata.FromString(raw.metadata[0]).value, *raw.metadata[1:]))
 
@@ -88,7 +88,7 @@ def test_consenters_keep_their_numbers_and_none_is_used_again():
     assert (lineage.last_config, lineage.consenter_ids, lineage.next_id) == (2, {"b": 2, "a": 3}, 4)
 
 
-def test_audit_accepts_its_folder_across_files_and_a_restart(tmp_path, monkeypatch):
+def test_audit_accepts_an_orderers_folder_across_files_and_a_restart(tmp_path, monkeypatch):
     monkeypatch.setattr(block_store, "MAX_FILE_BYTES", 10_000)
     forge = Forge([Org("Org1")])
     forge.orderer_org, forge.orderer = FORGE.orderer_org, FORGE.orderer
@@ -105,7 +105,7 @@ def test_audit_accepts_its_folder_across_files_and_a_restart(tmp_path, monkeypat
         FolderDisk(tmp_path, REAL[0], FORGE.orderer)
 
 
-def test_what_it_refuses(tmp_path):
+def test_an_orderer_refuses_oversized_and_malformed_envelopes_and_a_swap_of_consenters(tmp_path):
     orderer = lone_leader(tmp_path, REAL[0])
     with pytest.raises(StepError, match="10485761 bytes, and the limit is 10485760"):
         orderer.submit(Envelope(b"", 10 * 2**20 + 1))

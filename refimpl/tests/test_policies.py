@@ -45,7 +45,7 @@ def either(*rules):
         pytest.param(Unusable("garbage"), "A.peer", False, id="garbage"),
     ],
 )
-def test_policy(policy, signers, met):
+def test_a_policy_is_met_by_the_right_signers_only(policy, signers, met):
     assert is_met(policy, [Signer(name) for name in signers.split()], CONFIG, []) is met
 
 

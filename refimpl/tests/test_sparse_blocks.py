@@ -294,7 +294,7 @@ def test_both_ends_keep_the_same_limits(monkeypatch, limit, needed):
 # Following a chain
 
 
-def test_it_follows_the_option_on_and_off_a_new_orderer_and_a_new_filter():
+def test_a_verifier_follows_the_option_on_and_off_a_new_orderer_and_a_new_filter():
     forge, genesis = new_channel(sparse_blocks=False)
     peer = BlockVerifier.from_genesis(genesis, A)
 
@@ -323,7 +323,7 @@ def test_it_follows_the_option_on_and_off_a_new_orderer_and_a_new_filter():
     assert peer.tip == Tip(8, last.header_hash())
 
 
-def test_it_starts_after_a_snapshot():
+def test_a_verifier_starts_after_a_snapshot():
     forge, genesis = new_channel()
     first, second = (forge.block(forge.invoke("a")) for _ in range(2))
     config = decode_transaction(genesis.envelopes[0], "forged").writes[CONFIG_KEY]
@@ -335,14 +335,14 @@ def test_it_starts_after_a_snapshot():
         BlockVerifier("forged", peer.tip, b"\xff", A)
 
 
-def test_it_takes_real_fabrics_full_blocks():
+def test_a_verifier_takes_real_fabrics_full_blocks():
     genesis, *blocks = read_blocks(LEDGER)
     peer = BlockVerifier.from_genesis(genesis, EVERYTHING)
     assert [len(peer.accept_full(raw).transactions) for raw in blocks] == [len(raw.envelopes) for raw in blocks]
 
 
 @pytest.mark.parametrize("sparse", [False, True])
-def test_a_full_block_is_checked_too(sparse):
+def test_a_verifier_rejects_a_bad_full_block(sparse):
     forge, genesis = new_channel(sparse)
     raw, peer = forge.block(forge.invoke("a"), forge.invoke("b")), BlockVerifier.from_genesis(genesis, A)
     one, other = raw.envelopes
@@ -374,7 +374,7 @@ def test_a_signed_block_with_the_other_kind_of_hash_is_rejected(sparse):
         peer.accept_sparse(encode_sparse_block(block))
 
 
-def test_what_is_no_genesis_block():
+def test_a_verifier_starts_only_from_a_sound_genesis_block():
     with pytest.raises(InputError, match="block 1 is not a genesis block"):
         BlockVerifier.from_genesis(BLOCK, A)
     with pytest.raises(InputError, match="does not match its data hash"):

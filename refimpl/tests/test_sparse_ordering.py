@@ -165,7 +165,7 @@ def test_audit_checks_each_data_hash_by_the_config_in_force(tmp_path, blocks, br
 
 
 @pytest.mark.parametrize("last", [SWAPPED, flattened(CHAIN[2])])
-def test_the_block_store_does_too(tmp_path, last):
+def test_the_block_store_checks_each_data_hash_by_the_config_in_force(tmp_path, last):
     with pytest.raises(InputError, match="block 2 is damaged"):
         BlockStore(written(tmp_path, [*CHAIN[:2], last]), CrashingFiles(), lambda block: None)
 

@@ -21,7 +21,7 @@ from fabric_protos.common import configtx_pb2
 from eovkit.contracts.loading import Contract
 from eovkit.ledger.errors import InputError
 from eovkit.network.plan import ORDERER_MSP, Plan
-from eovkit.node.settings import FORMAT, PASSWORD_VARIABLE, CouchDb, OrdererSettings, PeerSettings, converted
+from eovkit.node.settings import FORMAT, PASSWORD_VARIABLE, CouchDb, OrdererSettings, PeerSettings, convert_fields
 from eovkit.ordering.blocks import BatchSize
 from eovkit.storage.couchdb.client import server_at
 from eovkit.storage.text import read_text
@@ -111,7 +111,7 @@ class Layout:
         fields["identity"] = {"msp_id": msp_id, "certificate": "identity.pem", "private_key": "identity.key"}
         fields["tls"] = {"certificate": "tls.pem", "private_key": "tls.key", "trusted": "../../tls-ca.pem"}
         try:
-            converted(self.folder, fields, OrdererSettings if role == "orderer" else PeerSettings)
+            convert_fields(self.folder, fields, OrdererSettings if role == "orderer" else PeerSettings)
         except ValueError as error:
             raise InputError(f"the options do not make a usable {role}: {error}") from None
         self.files[f"{home}/{role}.toml"] = tomli_w.dumps(fields).encode()

@@ -150,7 +150,7 @@ def broadcast(orderer: Client, transaction: Endorsed) -> None:
 
 
 @dataclass
-class Watch:
+class AwaitedCommit:
     """One transaction."""
 
     peers: Collection[str]
@@ -167,16 +167,16 @@ class Commits:
     def __init__(self, organisations: Mapping[str, str]) -> None:
         """`organisations` gives each peer's."""
         self.organisations = organisations
-        self._watches: dict[str, Watch] = {}
+        self._watches: dict[str, AwaitedCommit] = {}
         self._lock = Lock()
         self.fork = ""
         """How two peers disagreed on a code, if any did."""
 
-    def watch(self, tx_id: str, wait: Wait, organisation: str) -> Watch:
+    def watch(self, tx_id: str, wait: Wait, organisation: str) -> AwaitedCommit:
         """Call it before the transaction is submitted. `organisation` is the client's."""
         scope, _, quorum = wait.partition("-")
         peers = [peer for peer, its in self.organisations.items() if scope == "network" or its == organisation]
-        watch = Watch(peers, {"": 0, "any": 1, "all": len(peers)}[quorum], unheard=len(self.organisations))
+        watch = AwaitedCommit(peers, {"": 0, "any": 1, "all": len(peers)}[quorum], unheard=len(self.organisations))
         if not watch.needed:
             watch.enough.set()
         with self._lock:

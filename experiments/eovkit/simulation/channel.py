@@ -14,7 +14,7 @@ from eovkit.ledger.state import Position
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ordering.blocks import Batch, BatchSize, Cutter, Envelope
 from eovkit.simulation.engines import Serial, Sparse
-from eovkit.simulation.execution import Scattered, execute
+from eovkit.simulation.execution import ScatteredState, execute
 from eovkit.simulation.peer import Peer, Process, Verdicts
 from eovkit.simulation.record import Fate
 from eovkit.simulation.setup import Setup
@@ -88,7 +88,7 @@ class Channel:
             return peer if peer.holds(contract) else self.endorsers[contract][0][0]
 
         try:
-            transaction = execute(call, tx_id, Scattered(lambda contract: holder(contract).visible))
+            transaction = execute(call, tx_id, ScatteredState(lambda contract: holder(contract).visible))
         except ContractError:
             return None
         for contract in sorted(contracts_of(transaction) - {call.contract}):

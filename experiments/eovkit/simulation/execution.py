@@ -85,7 +85,7 @@ class BareStub(Stub):
         return _CONTRACT.run(BareStub(self._simulation, contract), [*map(as_bytes, (function, *arguments))])
 
 
-class Scattered(NamedTuple):
+class ScatteredState(NamedTuple):
     """The state of several peers, each of which holds some contracts."""
 
     holder: Callable[[str], StateReader]

@@ -42,7 +42,7 @@ YCSB_A = replace(WORKLOADS["ycsb-a"], keys=1000, distribution="uniform")
 CLIENTS = 128
 
 
-class Keeper:
+class LastCluster:
     """A cluster takes longer to start than to measure, so the last one is kept for the next job."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ class Keeper:
         self._resources.close()
 
 
-KEEPER = Keeper()
+LAST_CLUSTER = LastCluster()
 
 
 @dataclass(frozen=True)
@@ -80,26 +80,26 @@ def successes_in(result: Measurement) -> Metrics:
     return result.figures({"throughput": result.goodput, "writes": writes, "latency": result.mean_latency()})
 
 
-def tried(trial: Trial, scale: float, seed: int) -> Metrics:
-    cluster, load = KEEPER.cluster(trial.design), load_of(trial.clients, scale, seed)
+def measure_trial(trial: Trial, scale: float, seed: int) -> Metrics:
+    cluster, load = LAST_CLUSTER.cluster(trial.design), load_of(trial.clients, scale, seed)
     return successes_in(measure_cluster(cluster, trial.workload, load, processing=trial.processing))
 
 
-def tried_on_eov(orgs: int, scale: float, seed: int) -> Metrics:
-    KEEPER.close()
+def measure_eov(orgs: int, scale: float, seed: int) -> Metrics:
+    LAST_CLUSTER.close()
     return successes_in(bench_eov(Plan(orgs=orgs), YCSB_A, load_of(CLIENTS, scale, seed)))
 
 
-def counted(design: Design, scale: float, seed: int) -> Metrics:
+def measure_kafka_traffic(design: Design, scale: float, seed: int) -> Metrics:
     """What the nodes read from Kafka and wrote to it, since they started."""
-    metrics = tried(Trial(design), scale, seed)
-    counts = [Counter(node.call(dict[str, int], "traffic")) for node in KEEPER.cluster(design).store.nodes]
+    metrics = measure_trial(Trial(design), scale, seed)
+    counts = [Counter(node.call(dict[str, int], "traffic")) for node in LAST_CLUSTER.cluster(design).store.nodes]
     total = sum(counts, Counter[str]())
     return {**metrics, **{f"kafka_{name}": total[name] / counts[0]["blocks"] for name in ("reads", "writes")}}
 
 
-def probed(design: Design, scale: float, seed: int) -> Metrics:
-    found = probe(KEEPER.cluster(design).store, max(round(4 * scale), 1), seed)
+def probe_isolation(design: Design, scale: float, seed: int) -> Metrics:
+    found = probe(LAST_CLUSTER.cluster(design).store, max(round(4 * scale), 1), seed)
     return found._asdict() | {"level": found.level}
 
 
@@ -131,7 +131,9 @@ _BLOCKS = "Ours has a block every second. The paper gives no period."
 def hybrid_study(
     name: str, about: str, jobs: dict[Point, Job], figures: list[Figure], claims: list[Claim]
 ) -> Study:
-    return Study(name, "hybrids", about, "measured", jobs, figures, claims, release=KEEPER.close, on_request=True)
+    return Study(
+        name, "hybrids", about, "measured", jobs, figures, claims, release=LAST_CLUSTER.close, on_request=True
+    )
 
 
 def across(
@@ -148,8 +150,8 @@ RANKING = hybrid_study(
     "ranking",
     "The five hybrids and our EOV network, on 4 nodes",
     {
-        **{("YCSB A", name): Job(tried, Trial(design)) for name, design in DESIGNS.items()},
-        ("YCSB A", "EOV"): Job(tried_on_eov, 4),
+        **{("YCSB A", name): Job(measure_trial, Trial(design)) for name, design in DESIGNS.items()},
+        ("YCSB A", "EOV"): Job(measure_eov, 4),
     },
     [Figure("throughput", CALLS, "", log=True), Figure("latency", LATENCY, "")],
     [
@@ -186,7 +188,7 @@ _FEW_KEYS = "We have 1,000 keys where the paper has 100,000, so writes conflict.
 YCSB = hybrid_study(
     "ycsb",
     "YCSB's workloads and distributions",
-    {(name, x): Job(tried, Trial(DESIGNS[name], one)) for name in FOUR for x, one in _WORKLOADS.items()},
+    {(name, x): Job(measure_trial, Trial(DESIGNS[name], one)) for name in FOUR for x, one in _WORKLOADS.items()},
     [Figure("throughput", CALLS, "", log=True)],
     [
         Claim("From A to C, in the design that gains least", "rises", across(min, "C", "A")),
@@ -208,7 +210,7 @@ YCSB = hybrid_study(
 CLIENT_COUNTS = hybrid_study(
     "clients",
     "More clients",
-    {(name, n): Job(tried, Trial(DESIGNS[name], clients=n)) for name in FOUR for n in (4, 32, CLIENTS)},
+    {(name, n): Job(measure_trial, Trial(DESIGNS[name], clients=n)) for name in FOUR for n in (4, 32, CLIENTS)},
     [Figure("throughput", CALLS, "Clients", log=True), Figure("latency", LATENCY, "Clients", log=True)],
     [
         Claim("Veritas (Kafka), from 32 clients to 128", "rises", ratio((KAFKA, CLIENTS), (KAFKA, 32))),
@@ -225,7 +227,7 @@ BLOCKS = hybrid_study(
     {
         # A Clique block of 10 takes one write a second, so more clients would wait for minutes.
         (name, size): Job(
-            tried,
+            measure_trial,
             Trial(
                 structs.replace(DESIGNS[name], block_size=size),
                 clients=8 if (name, size) == (ETHEREUM, 10) else CLIENTS,
@@ -245,7 +247,7 @@ BLOCKS = hybrid_study(
 def records(name: str, kilobytes: int) -> Job:
     """A Clique block has room for one write of 8 kB, so there are few clients."""
     clients = 4 if name == ETHEREUM and kilobytes > 1 else CLIENTS
-    return Job(tried, Trial(DESIGNS[name], replace(YCSB_A, value_bytes=1000 * kilobytes), clients))
+    return Job(measure_trial, Trial(DESIGNS[name], replace(YCSB_A, value_bytes=1000 * kilobytes), clients))
 
 
 RECORDS = hybrid_study(
@@ -262,7 +264,11 @@ RECORDS = hybrid_study(
 PROCESSING = hybrid_study(
     "processing",
     "Transactions that take longer to process",
-    {(name, seconds): Job(tried, Trial(DESIGNS[name], processing=seconds)) for name in FOUR for seconds in (0, 1)},
+    {
+        (name, seconds): Job(measure_trial, Trial(DESIGNS[name], processing=seconds))
+        for name in FOUR
+        for seconds in (0, 1)
+    },
     [Figure("throughput", CALLS, "Added seconds", log=True)],
     [
         Claim("Veritas (Kafka), from none to 1 s", "falls", ratio((KAFKA, 1), (KAFKA, 0))),
@@ -281,7 +287,11 @@ _IN_PROCESS = "Our SQLite is in the node's own process, and the paper's RediSQL 
 STORAGE = hybrid_study(
     "storage",
     "Veritas (Kafka) on Redis and on SQL",
-    {(name, x): Job(tried, Trial(design, _WORKLOADS[x])) for name, design in _STORAGE.items() for x in "ABC"},
+    {
+        (name, x): Job(measure_trial, Trial(design, _WORKLOADS[x]))
+        for name, design in _STORAGE.items()
+        for x in "ABC"
+    },
     [Figure("throughput", CALLS, "YCSB")],
     [
         Claim(
@@ -297,7 +307,7 @@ STORAGE = hybrid_study(
 MESSAGES = hybrid_study(
     "messages",
     "Kafka's messages for each block, as the nodes count them",
-    {(KAFKA, nodes): Job(counted, Design("veritas-kafka", nodes)) for nodes in (2, 4, 8)},
+    {(KAFKA, nodes): Job(measure_kafka_traffic, Design("veritas-kafka", nodes)) for nodes in (2, 4, 8)},
     [
         Figure("kafka_writes", "Writes", "Nodes"),
         Figure("kafka_reads", "Reads", "Nodes"),
@@ -314,7 +324,7 @@ _ANOMALIES = {"lost_updates": "lost updates", "stale_reads": "other stale reads"
 ISOLATION = hybrid_study(
     "isolation",
     "What the history checker finds, in transactions that read two keys and write one",
-    {("4 nodes", name): Job(probed, design) for name, design in DESIGNS.items()},
+    {("4 nodes", name): Job(probe_isolation, design) for name, design in DESIGNS.items()},
     [Figure(metric, label.capitalize(), "") for metric, label in _ANOMALIES.items()],
     [
         *(

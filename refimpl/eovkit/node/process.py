@@ -189,7 +189,7 @@ class Metrics:
             raise InputError(f"cannot serve metrics on {address}: {error}") from None
 
 
-class Watch:
+class ChangeSignal:
     """A signal that something has changed, for tasks to wait on."""
 
     def __init__(self) -> None:

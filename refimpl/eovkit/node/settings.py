@@ -134,7 +134,7 @@ class PeerSettings(NodeSettings, frozen=True, kw_only=True):
 Settings = TypeVar("Settings", bound=NodeSettings)
 
 
-def converted(path: Path, fields: Any, kind: type[Document]) -> Document:
+def convert_fields(path: Path, fields: Any, kind: type[Document]) -> Document:
     """The paths in a file are relative to its folder."""
     return msgspec.convert(fields, kind, dec_hook=lambda _, relative: path.parent / relative)
 
@@ -144,7 +144,7 @@ def load_settings(path: Path, kind: type[Settings]) -> Settings:
         fields = read_toml(path)
         if fields.get("version") != FORMAT:
             raise ValueError(f"it needs `version = {FORMAT}`, and has {fields.get('version')!r}")
-        return converted(path, fields, kind)
+        return convert_fields(path, fields, kind)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 

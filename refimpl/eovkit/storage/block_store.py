@@ -7,7 +7,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.storage.files import DurableFiles
 from eovkit.wire.blocks import RawBlock, record_of
 from eovkit.wire.blocks.files import CutOffFile, DamagedFile, read_blocks, read_record
-from eovkit.wire.blocks.integrity import due_data_hash, sparse_after
+from eovkit.wire.blocks.integrity import data_hash_problem, sparse_after
 from eovkit.wire.encoding import varint
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -27,8 +27,8 @@ class BlockStore:
             try:
                 sizes: list[int] = []
                 for block in read_blocks(path, sizes.append):
-                    found = (block.number, block.previous_hash, block.data_hash)
-                    if found != (len(self), last_hash, due_data_hash(block, sparse)):
+                    in_place = (block.number, block.previous_hash) == (len(self), last_hash)
+                    if not in_place or data_hash_problem(block, sparse):
                         raise InputError(f"{path}: at byte {self._end}: block {len(self)} is damaged")
                     on_block(block)
                     last_hash, sparse = block.header_hash(), sparse_after(block.number, block.envelopes, sparse)

@@ -14,7 +14,7 @@ from msgspec import msgpack
 from eovkit.ledger.errors import InputError
 from eovkit.sparse.blocks import Tip
 from eovkit.storage.files import DurableFiles, RecordFile, read_records
-from eovkit.wire.sparse_blocks import Part, opened, part_of
+from eovkit.wire.sparse_blocks import Part, open_block_message, part_of
 from eovkit.wire.verifier import bare_block
 
 PARTS, CODES = "parts", "codes"
@@ -56,7 +56,7 @@ class PartStore:
     def tip_at(self, height: int) -> Tip:
         if height == self.start.height:
             return self.start
-        header, _, _ = opened(self._parts[height - self.start.height])
+        header, _, _ = open_block_message(self._parts[height - self.start.height])
         return Tip(height, bare_block(header, b"").header_hash())
 
     def __getitem__(self, number: int) -> Part:

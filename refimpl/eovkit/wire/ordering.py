@@ -101,14 +101,14 @@ def signed_block(stored: StoredBlock, lineage: Lineage, signer: SigningIdentity)
     )
     last_config = common_pb2.LastConfig(index=lineage.last_config)
     value = common_pb2.OrdererBlockMetadata(
-        last_config=last_config, consenter_metadata=wrapped(raft.SerializeToString())
+        last_config=last_config, consenter_metadata=metadata_slot(raft.SerializeToString())
     )
     raw = unsigned_block(stored.block)
     signature = signer.block_signature(raw, value.SerializeToString())
-    return replace(raw, metadata=(signature, wrapped(last_config.SerializeToString()), b"", b"", b""))
+    return replace(raw, metadata=(signature, metadata_slot(last_config.SerializeToString()), b"", b"", b""))
 
 
-def wrapped(value: bytes) -> bytes:
+def metadata_slot(value: bytes) -> bytes:
     return bytes(common_pb2.Metadata(value=value).SerializeToString())
 
 

@@ -188,7 +188,7 @@ def is_sparse(message: bytes) -> bool:
     return message.startswith(MAGIC)
 
 
-def opened(message: bytes) -> tuple[Header, bytes, Mapping[int, bytes]]:
+def open_block_message(message: bytes) -> tuple[Header, bytes, Mapping[int, bytes]]:
     """The header, the orderers' signatures and the envelopes."""
     if is_sparse(message):
         block = decode_sparse_block(message)
@@ -198,12 +198,12 @@ def opened(message: bytes) -> tuple[Header, bytes, Mapping[int, bytes]]:
 
 
 def part_of(message: bytes, codes: Mapping[int, int], size: int) -> Part:
-    header, signatures, envelopes = opened(message)
+    header, signatures, envelopes = open_block_message(message)
     listed = bytes(codes.get(slot, Code.NOT_VALIDATED) for slot in range(size))
     return Part(header, signatures, {slot: envelopes[slot] for slot in codes}, listed, frozenset(codes))
 
 
-def joined(parts: Iterable[Part]) -> RawBlock:
+def join_parts(parts: Iterable[Part]) -> RawBlock:
     """The block as a full peer stores it, but for the commit hash."""
     first, *others = parts
     header, envelopes, codes = (

@@ -10,7 +10,7 @@ from eovkit.sparse.blocks import Header, RejectedBlock, Tip
 from eovkit.sparse.filters import Excerpt, Filter, excerpt_of
 from eovkit.validation.rules import check_creator
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.blocks.integrity import due_data_hash, envelope_problems, signature_problem
+from eovkit.wire.blocks.integrity import data_hash_problem, envelope_problems, signature_problem
 from eovkit.wire.config import FabricConfig, decode_config
 from eovkit.wire.config.updates import check_replay, peer_faults
 from eovkit.wire.envelopes import channel_of, decode_block, decode_transaction, is_broken_config
@@ -56,10 +56,8 @@ class BlockVerifier:
         if problem := signature_problem(raw, self.config):
             raise RejectedBlock(raw.number, "signature", problem)
         block, sparse = decode_block(raw, self.channel), self.config.sparse_blocks
-        computed = due_data_hash(raw, sparse, block.transactions)
-        if computed != raw.data_hash:
-            reason = f"its data hash is {raw.data_hash.hex()}, but its transactions hash to {computed.hex()}"
-            raise RejectedBlock(raw.number, "root", reason)
+        if problem := data_hash_problem(raw, sparse, block.transactions):
+            raise RejectedBlock(raw.number, "root", problem)
         # A tree fixes where each envelope ends. The flat hash does so only if each is well formed.
         if not (sparse and raw.envelopes) and (problem := next(envelope_problems(raw, block), "")):
             raise RejectedBlock(raw.number, "root", problem)
@@ -108,7 +106,7 @@ def genesis_config(genesis: RawBlock) -> bytes:
     transactions = decode_block(genesis, channel).transactions
     if genesis.number or len(transactions) != 1 or not transactions[0].is_config:
         raise InputError(f"block {genesis.number} is not a genesis block with one configuration")
-    if genesis.computed_data_hash() != genesis.data_hash:
+    if data_hash_problem(genesis, sparse_blocks=False):
         raise RejectedBlock(0, "root", "its configuration does not match its data hash")
     if faults := peer_faults(None, config := transactions[0].writes[CONFIG_KEY], channel):
         raise RejectedBlock(0, "config", faults[0])

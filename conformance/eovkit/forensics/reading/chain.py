@@ -13,7 +13,12 @@ from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import Malformed
 from eovkit.validation.rules import check_creator
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.blocks.integrity import due_data_hash, envelope_problems, needs_no_signature, signature_problem
+from eovkit.wire.blocks.integrity import (
+    data_hash_problem,
+    envelope_problems,
+    needs_no_signature,
+    signature_problem,
+)
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig, capabilities_of
 from eovkit.wire.config.updates import Uncheckable, check_replay, ordering_faults, peer_faults
@@ -90,19 +95,10 @@ class ChainChecker:
                 "the hash is erased, or this is a sparse peer's copy"
             )
 
-    def _data_hash(self, raw: RawBlock, block: Block) -> bytes:
-        """By the configuration in force. Where that is unknown, a block may have either kind of hash."""
-        if self.config and not self.config.unreadable:
-            return due_data_hash(raw, self.config.sparse_blocks, block.transactions)
-        flat = raw.computed_data_hash()
-        has_trees = (
-            raw.number and flat != raw.data_hash and due_data_hash(raw, True, block.transactions) == raw.data_hash
-        )
-        return raw.data_hash if has_trees else flat
-
     def _check_hashes(self, raw: RawBlock, block: Block) -> Iterator[str]:
-        if (computed := self._data_hash(raw, block)) != raw.data_hash:
-            yield f"its data hash is {raw.data_hash.hex()}, but its transactions hash to {computed.hex()}"
+        sparse_blocks = self.config.sparse_blocks if self.config and not self.config.unreadable else None
+        if problem := data_hash_problem(raw, sparse_blocks, block.transactions):
+            yield problem
         if self.follows(raw) and raw.previous_hash != self.last_hash:
             yield (
                 f"its previous hash is {raw.previous_hash.hex()}, "

@@ -15,7 +15,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.storage.part_store import read_parts
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.blocks.files import DamagedFile, read_blocks
-from eovkit.wire.sparse_blocks import Incomplete, Part, joined
+from eovkit.wire.sparse_blocks import Incomplete, Part, join_parts
 
 MAX_COPIES = 250
 
@@ -160,7 +160,7 @@ class Copies:
         if not peers or self._unjoined:
             return None
         try:
-            return joined(cursor.current for cursor in peers if isinstance(cursor.current, Part))
+            return join_parts(cursor.current for cursor in peers if isinstance(cursor.current, Part))
         except Incomplete as error:
             advice = "A peer is behind, or is not here: name a folder with all of an organisation's peers"
             self._unjoined = Unread(str(peers[0].file.name), f"from block {peers[0].number} on: {error}. {advice}")

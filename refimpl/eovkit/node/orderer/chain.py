@@ -13,7 +13,7 @@ from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configurati
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.node import rpc
 from eovkit.node.events.orderer import logged_orderer
-from eovkit.node.process import Node, Watch
+from eovkit.node.process import ChangeSignal, Node
 from eovkit.node.rpc import Refusal
 from eovkit.node.settings import OrdererSettings
 from eovkit.ordering.blocks import Envelope, Message
@@ -39,7 +39,7 @@ class Chain:
         self.disk = FolderDisk(node.folder(name), node.genesis_blocks[name], node.identity)
         kind = logged_orderer(Orderer, node.events, name) if node.events else Orderer
         self.core = kind(settings.consenter, self.disk, block_hash, tree_root=tree_root)
-        self.changes = Watch()
+        self.changes = ChangeSignal()
         self._last_config, self.rules = self.disk.lineage.last_config, self._read_rules()
         self._heard: dict[str, float] = {}
         """When each node last showed that it follows this one, or leads it."""

@@ -17,7 +17,7 @@ from eovkit.node.orderer.chain import Chain, ChannelRules
 from eovkit.node.orderer.onboarding import Consenters, keep_caught_up
 from eovkit.node.process import Node
 from eovkit.node.rpc import Refusal
-from eovkit.node.rpc.access import ORDERERS, READERS, WRITERS, Expired, authorize, channel_named, unsealed
+from eovkit.node.rpc.access import ORDERERS, READERS, WRITERS, Expired, authorize, channel_named, open_request
 from eovkit.node.rpc.deliver import Deliver, Readers, status_of
 from eovkit.node.rpc.server import Dialogue, HangUp, Method, Stream, StreamQuota, Unary
 from eovkit.node.settings import OrdererSettings
@@ -86,7 +86,7 @@ class OrdererServices:
 
     async def deliver_sparse(self, data: bytes) -> AsyncGenerator[bytes, None]:
         """A block without trees goes whole."""
-        signed, channel, (first, wanted) = unsealed(data, rpc.SPARSE_DELIVER, tuple[int, Filter])
+        signed, channel, (first, wanted) = open_request(data, rpc.SPARSE_DELIVER, tuple[int, Filter])
         chain = channel_named(self.chains, channel)
         async with aclosing(self.readers.follow(chain, signed, max(first, 0), MAX_BLOCK)) as numbers:
             async for number in numbers:
@@ -98,7 +98,7 @@ class OrdererServices:
 
     def from_consenter(self, data: bytes, method: str, context: Any) -> tuple[Chain, Message]:
         """As in Fabric, a consenter is known by the TLS certificate that the configuration gives it."""
-        signed, channel, message = unsealed(data, method, Message)
+        signed, channel, message = open_request(data, method, Message)
         chain = channel_named(self.chains, channel)
         authorize(signed, chain.config, ORDERERS)
         shown = x509.load_pem_x509_certificate(context.auth_context()["x509_pem_cert"][0])

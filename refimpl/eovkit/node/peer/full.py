@@ -34,7 +34,7 @@ from eovkit.validation.dependencies import footprint_of
 from eovkit.validation.pipeline import Pipeline
 from eovkit.wire.blocks import RawBlock, block_from_message, commit_hash
 from eovkit.wire.envelopes import decode_block, decode_stored_block
-from eovkit.wire.ordering import wrapped
+from eovkit.wire.ordering import metadata_slot
 from eovkit.wire.verifier import BlockVerifier
 
 
@@ -139,7 +139,7 @@ class FullLedger(Ledger):
                     f"{self.folder}: block {raw.number} no longer gives the commit hash that it records"
                 )
             return
-        metadata = (raw.slot(0), raw.slot(1), bytes(outcome.codes), raw.slot(3), wrapped(self._commit_hash))
+        metadata = (raw.slot(0), raw.slot(1), bytes(outcome.codes), raw.slot(3), metadata_slot(self._commit_hash))
         with self.timing("block_write"):
             self.blocks.append(replace(raw, metadata=metadata))
 

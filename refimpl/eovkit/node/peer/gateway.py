@@ -112,12 +112,12 @@ class EndorsementCollector:
             plan = (
                 (None if down else up)
                 if named
-                else fewest(policies_in(first.response.interest, ledger), up, ledger.config)
+                else fewest_endorsers(policies_in(first.response.interest, ledger), up, ledger.config)
             )
             if plan is None:
                 raise no_plan(down)
             if not (lacking := [one for one in plan if one not in answers]):
-                return agreed([answers[one] for one in plan], first)
+                return require_agreement([answers[one] for one in plan], first)
             for outcome in await asyncio.gather(*(self.answer_from(ledger, proposal, one) for one in lacking)):
                 if isinstance(outcome, Answer):
                     answers[outcome.msp_id] = outcome
@@ -168,7 +168,7 @@ def no_plan(down: Sequence[Detail]) -> Refusal:
     return Refusal("FAILED_PRECONDITION", "no combination of peers can meet the endorsement policy")
 
 
-def agreed(answers: list[Answer], first: Answer) -> list[Answer]:
+def require_agreement(answers: list[Answer], first: Answer) -> list[Answer]:
     for other in answers:
         if failure := other.failure():
             raise Disagreement(
@@ -203,7 +203,9 @@ def policy_of(contract: str, ledger: Ledger) -> Policy:
     return definition.policy if definition else Unusable(f"{contract} is not defined")
 
 
-def fewest(policies: Sequence[Policy], preferred: Sequence[str], config: ChannelConfig) -> list[str] | None:
+def fewest_endorsers(
+    policies: Sequence[Policy], preferred: Sequence[str], config: ChannelConfig
+) -> list[str] | None:
     """Organisations that meet the policies, none of them needlessly. The last preferred are the first left out."""
 
     def suffice(organisations: Sequence[str]) -> bool:
@@ -227,8 +229,8 @@ def describe_difference(left_name: str, left: bytes, right_name: str, right: byt
     ours, theirs = dict(facts_in(left)), dict(facts_in(right))
     differing = [what for what in ours | theirs if ours.get(what) != theirs.get(what)]
     lines = [
-        f"{what}: {shown(ours.get(what), theirs.get(what))} on {left_name}, "
-        f"{shown(theirs.get(what), ours.get(what))} on {right_name}"
+        f"{what}: {describe_fact(ours.get(what), theirs.get(what))} on {left_name}, "
+        f"{describe_fact(theirs.get(what), ours.get(what))} on {right_name}"
         for what in differing[:_SHOWN]
     ]
     more = [f"and {len(differing) - _SHOWN} more"] if len(differing) > _SHOWN else []
@@ -258,7 +260,7 @@ def facts_in_range(scan: RangeRead) -> Iterator[tuple[str, str | bytes]]:
         yield f"hash of the {what}", b"".join(scan.results.hashes).hex().encode()
 
 
-def shown(fact: str | bytes | None, other: str | bytes | None) -> str:
+def describe_fact(fact: str | bytes | None, other: str | bytes | None) -> str:
     """A long value is shown from just before it parts from the other."""
     if not isinstance(fact, bytes):
         return fact or "nothing"

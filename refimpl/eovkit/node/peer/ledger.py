@@ -15,7 +15,7 @@ from eovkit.contracts.stub import ContractError, Modification, time_of
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Key, Position, StateReader
-from eovkit.node.process import Node, Watch
+from eovkit.node.process import ChangeSignal, Node
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.deliver import blocks_from
 from eovkit.node.settings import PeerSettings
@@ -41,7 +41,7 @@ class Ledger(ABC):
         self.codec = FabricCodec(settings.tuning.identity_cache_size)
         self.history = History(LevelDbTable(self.folder / "history", sync=False))
         self.summaries = Summaries(self.block, settings.tuning.block_cache_size)
-        self.changes = Watch()
+        self.changes = ChangeSignal()
         self.height = 0
         """The blocks that clients may see: stored, wholly decided, and visible to queries."""
         self._config_value = opened_envelope(self.genesis.envelopes[0]).data

@@ -29,12 +29,12 @@ CLOCK_WINDOW_SECONDS = 15 * 60
 Body = TypeVar("Body")
 
 
-class Chained(Protocol):
+class HasHeight(Protocol):
     @property
     def height(self) -> int: ...
 
 
-Channel = TypeVar("Channel", bound=Chained)
+Channel = TypeVar("Channel", bound=HasHeight)
 
 
 class Expired(Refusal):
@@ -104,13 +104,13 @@ class Request(NamedTuple, Generic[Body]):
     body: Body
 
 
-def sealed(signer: SigningIdentity, method: str, channel: str, body: object) -> bytes:
+def signed_request(signer: SigningIdentity, method: str, channel: str, body: object) -> bytes:
     """MessagePack: [creator, content, signature], where the content is [method, channel, time, body]."""
     content = msgpack.encode(_Content(method, channel, time.time(), Raw(msgpack.encode(body))))
     return msgpack.encode((signer.serialized, content, signer.sign(content)))
 
 
-def unsealed(message: bytes, method: str, kind: Any) -> Request[Any]:
+def open_request(message: bytes, method: str, kind: Any) -> Request[Any]:
     """The signature is still to be checked."""
     try:
         signed = Signature(*msgpack.decode(message, type=tuple[bytes, bytes, bytes]))

@@ -16,9 +16,9 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.node import rpc
 from eovkit.node.rpc import Refusal
-from eovkit.node.rpc.access import sealed
+from eovkit.node.rpc.access import signed_request
 from eovkit.node.rpc.server import TlsFiles
-from eovkit.node.settings import Address, converted, load_identity, read_certificates
+from eovkit.node.settings import Address, convert_fields, load_identity, read_certificates
 from eovkit.storage.text import read_text
 from eovkit.wire.blocks import RawBlock, block_from_message
 from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
@@ -60,7 +60,7 @@ def load_connection(path: Path, **changes: str | None) -> Connection:
     path = path / "connection.json" if path.is_dir() else path
     try:
         fields = json.loads(read_text(path))
-        return converted(path, fields | {name: value for name, value in changes.items() if value}, Connection)
+        return convert_fields(path, fields | {name: value for name, value in changes.items() if value}, Connection)
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -193,7 +193,7 @@ class Client:
     def ask(self, method: str, body: object, kind: Any, seconds: float | None = None) -> Any:
         """Call one of our own methods."""
         return msgpack.decode(
-            self.call(method, sealed(self.identity, method, self.channel, body), seconds), type=kind
+            self.call(method, signed_request(self.identity, method, self.channel, body), seconds), type=kind
         )
 
 
@@ -239,7 +239,7 @@ class Links:
 
     async def ask(self, address: str, method: str, channel: str, body: object, kind: Any, seconds: float) -> Any:
         """Call one of our own methods, whose reply is of this kind."""
-        reply = await self.call(address, method, sealed(self.identity, method, channel, body), seconds)
+        reply = await self.call(address, method, signed_request(self.identity, method, channel, body), seconds)
         try:
             return msgpack.decode(reply, type=kind)
         except ValueError as error:

@@ -13,9 +13,9 @@ from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import MAX_BLOCK
 from eovkit.ledger.transaction import Signature
 from eovkit.node import rpc
-from eovkit.node.process import Node, Watch
+from eovkit.node.process import ChangeSignal, Node
 from eovkit.node.rpc import Refusal
-from eovkit.node.rpc.access import authorize, require_recent, require_unexpired, sealed, started_channel
+from eovkit.node.rpc.access import authorize, require_recent, require_unexpired, signed_request, started_channel
 from eovkit.node.rpc.server import HangUp, StreamQuota
 from eovkit.sparse.filters import Filter
 from eovkit.wire.config import FabricConfig
@@ -28,10 +28,10 @@ PATIENCE_SECONDS = 60.0
 """A connection can die without a word, so one that is silent for this long is given up."""
 
 
-class Served(Protocol):
+class ServedChannel(Protocol):
     """A channel, as those who read its blocks see it."""
 
-    changes: Watch
+    changes: ChangeSignal
 
     @property
     def config(self) -> FabricConfig: ...
@@ -40,7 +40,7 @@ class Served(Protocol):
     def height(self) -> int: ...
 
 
-Channel = TypeVar("Channel", bound=Served)
+Channel = TypeVar("Channel", bound=ServedChannel)
 
 
 def status_of(error: Exception) -> int:
@@ -55,7 +55,7 @@ class Readers:
         self.policy, self.quota = policy, quota
 
     async def follow(
-        self, channel: Served, signed: Signature, first: int, last: int, wait: bool = True
+        self, channel: ServedChannel, signed: Signature, first: int, last: int, wait: bool = True
     ) -> AsyncGenerator[int, None]:
         """The numbers of the blocks, each once it is there. A new config or expiry may shut the reader out."""
         config = channel.config
@@ -114,7 +114,7 @@ async def blocks_from(
     if wanted is None:
         replies = node.links.stream(address, rpc.ORDERER_DELIVER, seek(node.identity, channel, first, last))
     else:
-        request = sealed(node.identity, rpc.SPARSE_DELIVER, channel, (first, wanted))
+        request = signed_request(node.identity, rpc.SPARSE_DELIVER, channel, (first, wanted))
         replies = node.links.stream(address, rpc.SPARSE_DELIVER, request)
     async with aclosing(replies):
         while True:

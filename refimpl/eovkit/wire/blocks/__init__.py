@@ -62,8 +62,7 @@ class RawBlock(Struct, frozen=True):
         return sha256(self.header()).digest()
 
     def computed_data_hash(self) -> bytes:
-        """Fabric's flat hash. A channel with sparse blocks has another: see integrity.py."""
-        return sha256(b"".join(self.envelopes)).digest()
+        return flat_hash(self.envelopes)
 
     def slot(self, index: int) -> bytes:
         return self.metadata[index] if index < len(self.metadata) else b""
@@ -94,6 +93,11 @@ class RawBlock(Struct, frozen=True):
         except DecodeError:
             return []
         return signatures
+
+
+def flat_hash(envelopes: Sequence[bytes]) -> bytes:
+    """Fabric's data hash. A channel with sparse blocks has another: see integrity.py."""
+    return sha256(b"".join(envelopes)).digest()
 
 
 def block_from_message(data: bytes) -> RawBlock:

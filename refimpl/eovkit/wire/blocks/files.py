@@ -125,11 +125,11 @@ def unpacked(file: BufferedReader) -> IO[bytes]:
     start = file.peek(8)
     for magic, decompressor in _DECOMPRESSORS.items():
         if start.startswith(magic):
-            return BufferedReader(Streams(file, decompressor))
+            return BufferedReader(ConcatenatedStreams(file, decompressor))
     return cast(IO[bytes], gzip.open(file)) if start.startswith(_GZIP) else file
 
 
-class Streams(RawIOBase):
+class ConcatenatedStreams(RawIOBase):
     """Compressed streams, one after the other.
 
     `lzma.open` and `bz2.open` end without a word at a later stream that is damaged, and so would hide its blocks.

@@ -4,7 +4,6 @@ The data hash is Fabric's flat one or, on a channel with sparse blocks, the root
 """
 
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 
 from eovkit.ledger.policy import OutOf, Policy, Reference, Role, SignedBy
 from eovkit.ledger.state import CONFIG_KEY
@@ -13,11 +12,33 @@ from eovkit.sparse import blocks
 from eovkit.sparse.filters import UNREADABLE, Label, label_of
 from eovkit.validation.policies import is_met
 from eovkit.validation.rules import accept_signers
-from eovkit.wire.blocks import RawBlock, envelope_problem
+from eovkit.wire.blocks import RawBlock, envelope_problem, flat_hash
 from eovkit.wire.config import FabricConfig, has_sparse_blocks
 from eovkit.wire.envelopes import decode_transaction
 
 BLOCK_POLICY = Reference("/Channel/Orderer/BlockValidation")
+
+
+def data_hash_problem(raw: RawBlock, sparse_blocks: bool | None, transactions: Sequence[Transaction] = ()) -> str:
+    """`sparse_blocks` is by the configuration in force. Where that is unknown, either kind of hash will do.
+
+    A caller that has decoded the block's transactions saves the time of doing so again.
+    """
+    computed = _root_of(raw, transactions) if sparse_blocks else raw.computed_data_hash()
+    may_have_trees = sparse_blocks is None and raw.number > 0
+    if computed == raw.data_hash or (may_have_trees and _root_of(raw, transactions) == raw.data_hash):
+        return ""
+    return f"its data hash is {raw.data_hash.hex()}, but its transactions hash to {computed.hex()}"
+
+
+def _root_of(raw: RawBlock, transactions: Sequence[Transaction]) -> bytes:
+    """The first release labelled a transaction with an odd write set as unreadable, and its chains stay good."""
+    transactions = transactions or [decode_transaction(envelope, "") for envelope in raw.envelopes]
+    root = blocks.data_hash([*map(label_of, transactions)], raw.envelopes)
+    if root == raw.data_hash:
+        return root
+    labels = [Label(one.tx_id, frozenset({UNREADABLE})) if one.oddity else label_of(one) for one in transactions]
+    return raw.data_hash if blocks.data_hash(labels, raw.envelopes) == raw.data_hash else root
 
 
 def signature_problem(raw: RawBlock, config: FabricConfig, *, every_one: bool = False) -> str:
@@ -61,24 +82,7 @@ def labels_of(envelopes: Sequence[bytes]) -> list[Label]:
 
 
 def data_hash_of(envelopes: Sequence[bytes], sparse_blocks: bool) -> bytes:
-    if sparse_blocks:
-        return blocks.data_hash(labels_of(envelopes), envelopes)
-    return sha256(b"".join(envelopes)).digest()
-
-
-def due_data_hash(raw: RawBlock, sparse_blocks: bool, transactions: Sequence[Transaction] = ()) -> bytes:
-    """The hash that a block should have. A caller that has decoded its transactions saves the time.
-
-    The first release labelled a transaction with an odd write set as unreadable, and its chains stay good.
-    """
-    if not sparse_blocks:
-        return raw.computed_data_hash()
-    transactions = transactions or [decode_transaction(envelope, "") for envelope in raw.envelopes]
-    root = blocks.data_hash([*map(label_of, transactions)], raw.envelopes)
-    if root == raw.data_hash:
-        return root
-    labels = [Label(one.tx_id, frozenset({UNREADABLE})) if one.oddity else label_of(one) for one in transactions]
-    return raw.data_hash if blocks.data_hash(labels, raw.envelopes) == raw.data_hash else root
+    return blocks.data_hash(labels_of(envelopes), envelopes) if sparse_blocks else flat_hash(envelopes)
 
 
 def sparse_after(number: int, envelopes: Sequence[bytes], sparse_blocks: bool) -> bool:

@@ -145,13 +145,13 @@ def prepared_transaction(proposal: Proposal, responses: Sequence[Any]) -> Any:
     return common_pb2.Envelope(payload=payload.SerializeToString())
 
 
-class Opened(NamedTuple):
+class OpenedEnvelope(NamedTuple):
     signed: Signature
     header: Any
     data: bytes
 
 
-def opened_envelope(message: bytes) -> Opened:
+def opened_envelope(message: bytes) -> OpenedEnvelope:
     try:
         envelope, payload, header = open_envelope(message)
         creator = common_pb2.SignatureHeader.FromString(payload.header.signature_header).creator
@@ -159,7 +159,7 @@ def opened_envelope(message: bytes) -> Opened:
         raise InputError(f"the envelope is malformed: {found.defect.reason}") from None
     except DecodeError:
         raise InputError("the envelope's signature header does not parse") from None
-    return Opened(Signature(creator, envelope.payload, envelope.signature), header, payload.data)
+    return OpenedEnvelope(Signature(creator, envelope.payload, envelope.signature), header, payload.data)
 
 
 def signed_envelope(signer: SigningIdentity, kind: int, channel: str, data: bytes) -> bytes:

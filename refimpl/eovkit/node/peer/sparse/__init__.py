@@ -26,7 +26,7 @@ from eovkit.storage.tables import LevelDbTable
 from eovkit.wire.blocks import RawBlock, block_from_message, message_of
 from eovkit.wire.envelopes import decode_block, decode_transaction
 from eovkit.wire.envelopes.requests import opened_envelope
-from eovkit.wire.sparse_blocks import Incomplete, Part, is_sparse, joined
+from eovkit.wire.sparse_blocks import Incomplete, Part, is_sparse, join_parts
 from eovkit.wire.verifier import BlockVerifier
 
 PATIENCE_SECONDS = 20.0
@@ -166,11 +166,11 @@ class SparseLedger(Ledger):
     async def block(self, number: int) -> RawBlock:
         parts = list(filter(None, [await self.own_part(number)]))
         if parts and len(parts[0].judged) == len(parts[0].codes):
-            return joined(parts)
+            return join_parts(parts)
         async with self.colleagues.asking_all(rpc.PART, number, Part | None, PATIENCE_SECONDS) as replies:
             async for part in replies:
                 try:
-                    return joined(parts := [*parts, part])
+                    return join_parts(parts := [*parts, part])
                 except Incomplete:
                     continue
         raise Refusal("UNAVAILABLE", f"a peer that has part of block {number} does not answer")

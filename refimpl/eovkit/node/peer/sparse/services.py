@@ -18,7 +18,14 @@ from eovkit.node.peer.endorser import Call, Effects, Endorser
 from eovkit.node.peer.sparse import PATIENCE_SECONDS, SparseLedger
 from eovkit.node.peer.sparse.colleagues import MAX_VOTES, RETRY_SECONDS, Listing
 from eovkit.node.rpc import Refusal
-from eovkit.node.rpc.access import APPLICATION_READERS, authorize, authorize_admin, channel_named, sealed, unsealed
+from eovkit.node.rpc.access import (
+    APPLICATION_READERS,
+    authorize,
+    authorize_admin,
+    channel_named,
+    open_request,
+    signed_request,
+)
 from eovkit.node.rpc.server import Method, Stream, Unary
 from eovkit.sparse.blocks import Tip
 from eovkit.sparse.filters import NOTHING, Filter, union
@@ -53,7 +60,7 @@ class SparseServices:
     def __init__(self, ledgers: Mapping[str, SparseLedger], endorser: Endorser) -> None:
         self.ledgers, self.endorser, self.node = ledgers, endorser, endorser.node
         self.own = endorser.settings.identity.msp_id
-        self.scaling = {name: Scaling(ledger) for name, ledger in ledgers.items()}
+        self.transfers = {name: ContractTransfer(ledger) for name, ledger in ledgers.items()}
         among_peers: list[tuple[str, Any, Callable[[SparseLedger, Any], Awaitable[object]]]] = [
             (rpc.HELLO, Listing, self.hello),
             (rpc.TELL_VOTES, Annotated[list[Vote], Meta(max_length=MAX_VOTES)], self.hear),
@@ -62,9 +69,9 @@ class SparseServices:
             (rpc.CODE, Position, SparseLedger.own_code),
             (rpc.ENDORSE_HERE, tuple[bytes, int], self.endorse),
             (rpc.CALL_CONTRACT, Call, self.call),
-            (rpc.SNAPSHOT_TIP, Wanted, lambda ledger, wanted: self.scaling[ledger.name].tip(wanted)),
-            (rpc.ADOPT, tuple[str, Filter], lambda ledger, body: self.scaling[ledger.name].adopt(*body)),
-            (rpc.RELEASE, Filter, lambda ledger, contracts: self.scaling[ledger.name].release(contracts)),
+            (rpc.SNAPSHOT_TIP, SnapshotRequest, lambda ledger, wanted: self.transfers[ledger.name].tip(wanted)),
+            (rpc.ADOPT, tuple[str, Filter], lambda ledger, body: self.transfers[ledger.name].adopt(*body)),
+            (rpc.RELEASE, Filter, lambda ledger, contracts: self.transfers[ledger.name].release(contracts)),
         ]
         self.internal: dict[str, Method] = {
             path: self.unary(path, kind, handle, admin=False) for path, kind, handle in among_peers
@@ -78,7 +85,7 @@ class SparseServices:
 
     def admit(self, data: bytes, path: str, kind: Any, admin: bool) -> tuple[SparseLedger, Any]:
         """Only this organisation's peers, or its admins, get in."""
-        signed, channel, body = unsealed(data, path, kind)
+        signed, channel, body = open_request(data, path, kind)
         ledger = channel_named(self.ledgers, channel)
         if admin:
             authorize_admin(signed, ledger.config, self.own)
@@ -98,8 +105,8 @@ class SparseServices:
 
     def pages(self, path: str, rows: Callable[[Snapshot], Iterable[object]]) -> Stream:
         async def handler(data: bytes) -> AsyncGenerator[bytes, None]:
-            ledger, wanted = self.admit(data, path, Wanted, admin=False)
-            async with aclosing(self.scaling[ledger.name].pages(wanted, rows)) as pages:
+            ledger, wanted = self.admit(data, path, SnapshotRequest, admin=False)
+            async with aclosing(self.transfers[ledger.name].pages(wanted, rows)) as pages:
                 async for page in pages:
                     yield page
 
@@ -164,14 +171,14 @@ class SparseServices:
         return Moved(contracts, height)
 
 
-class Wanted(Struct, frozen=True):
+class SnapshotRequest(Struct, frozen=True):
     """Which snapshot. A new peer gives no height, and takes the donor's."""
 
     contracts: Filter
     height: int | None
 
 
-class Scaling:
+class ContractTransfer:
     """Hands contracts from one live sparse peer to another: snapshots, adopting and releasing."""
 
     def __init__(self, ledger: SparseLedger) -> None:
@@ -181,23 +188,23 @@ class Scaling:
 
     # The donor
 
-    async def snapshot(self, wanted: Wanted) -> Snapshot:
+    async def snapshot(self, wanted: SnapshotRequest) -> Snapshot:
         await self.ledger.reach(wanted.height or 1)
         return Snapshot(self.disk, wanted.contracts, wanted.height or self.ledger.height)
 
-    async def tip(self, wanted: Wanted) -> Tip:
+    async def tip(self, wanted: SnapshotRequest) -> Tip:
         height = (await self.snapshot(wanted)).height
         with self.node.storage():
             return self.ledger.parts.tip_at(height)
 
     async def pages(
-        self, wanted: Wanted, rows: Callable[[Snapshot], Iterable[object]]
+        self, wanted: SnapshotRequest, rows: Callable[[Snapshot], Iterable[object]]
     ) -> AsyncGenerator[bytes, None]:
         snapshot = await self.snapshot(wanted)
 
         def read() -> Iterator[bytes]:
             with self.node.storage():
-                yield from paged(rows(snapshot))
+                yield from in_pages(rows(snapshot))
 
         pages = read()
         while page := await asyncio.to_thread(next, pages, None):
@@ -235,12 +242,12 @@ class Scaling:
         if not self.ledger.from_snapshot:
             self.node.wait_for(self.ledger.reach(1))
         with self.ledger.refiltering():
-            asked = Wanted(contracts, self.disk.height or None)
+            asked = SnapshotRequest(contracts, self.disk.height or None)
             asking = self.node.links.ask(
                 donor, rpc.SNAPSHOT_TIP, self.ledger.name, asked, Tip, 2 * PATIENCE_SECONDS
             )
             tip: Tip = self.node.wait_for(asking)
-            wanted = Wanted(contracts, tip.height)
+            wanted = SnapshotRequest(contracts, tip.height)
             entries = self._rows(donor, rpc.SNAPSHOT_ENTRIES, wanted, tuple[Key, Entry])
             ids = self._rows(donor, rpc.SNAPSHOT_IDS, wanted, tuple[str, Position])
             with self.node.storage():
@@ -250,13 +257,13 @@ class Scaling:
                 self.disk.adopt(self.disk.standing.filter | contracts, tip.height, entries, ids)
             return tip.height
 
-    def _rows(self, donor: str, method: str, wanted: Wanted, kind: Any) -> Iterator[Any]:
-        request = sealed(self.node.identity, method, self.ledger.name, wanted)
+    def _rows(self, donor: str, method: str, wanted: SnapshotRequest, kind: Any) -> Iterator[Any]:
+        request = signed_request(self.node.identity, method, self.ledger.name, wanted)
         for page in self.node.pull(self.node.links.stream(donor, method, request, TRANSFER_SECONDS)):
             yield from msgpack.decode(page, type=list[kind])
 
 
-def paged(rows: Iterable[object]) -> Iterator[bytes]:
+def in_pages(rows: Iterable[object]) -> Iterator[bytes]:
     encoded = (Raw(msgpack.encode(row)) for row in rows)
     while True:
         page, size = [], 0
