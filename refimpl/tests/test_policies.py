@@ -4,7 +4,7 @@ import pytest
 
 from eovkit.ledger.channel import ChannelConfig
 from eovkit.ledger.policy import OutOf, Quorum, Reference, Role, SignedBy, Unusable
-from eovkit.validation.policies import is_met
+from eovkit.validation.policies import Evaluation, is_met, missing_principals
 
 
 class Signer:
@@ -50,6 +50,12 @@ def test_a_policy_is_met_by_the_right_signers_only(policy, signers, met):
 
 
 def test_the_missing_principal_is_named():
-    missing = []
-    assert not is_met(every(A, B), [Signer("A.peer")], CONFIG, missing)
-    assert missing == [Role("B", "member")]
+    reasons = []
+    assert not is_met(every(A, B), [Signer("A.peer")], CONFIG, reasons)
+    assert list(missing_principals(reasons)) == [Role("B", "member")]
+
+
+def test_an_evaluation_shows_the_signer_that_each_leaf_took():
+    reasons, signer, policy = [], Signer("A.peer"), every(A, A)
+    is_met(policy, [signer], CONFIG, reasons)
+    assert reasons == [Evaluation(policy, False, [Evaluation(A, True, signer=signer), Evaluation(A, False)])]

@@ -24,7 +24,7 @@ from msgspec import Struct
 
 from eovkit.ledger.channel import LIFECYCLE_POLICY, ChannelConfig, Codec, Definition, Identity, Stranger
 from eovkit.ledger.codes import Code
-from eovkit.ledger.policy import OutOf, Policy, Principal, Reference, Role, SignedBy, Unusable
+from eovkit.ledger.policy import OutOf, Policy, Reference, Role, SignedBy, Unusable
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, MAX_BLOCK, Entry, Key, KeyRange, Position
 from eovkit.ledger.transaction import Defect, Layer, RangeRead, RangeSummary, Read, Signature, Transaction
 from eovkit.ledger.verdict import (
@@ -40,7 +40,7 @@ from eovkit.ledger.verdict import (
     Unsupported,
     Verdict,
 )
-from eovkit.validation.policies import is_met
+from eovkit.validation.policies import Evaluation, is_met, missing_principals
 
 IMPLICIT_COLLECTION = "_implicit_org_"
 
@@ -230,10 +230,11 @@ def check_namespace(
             continue
         if isinstance(policy, Reference) and policy.path not in config.policies:
             policy = Unusable(f"the channel has no policy {policy.path}")
-        missing: list[Principal] = []
-        if not is_met(policy, credentials.endorsers, config, missing):
+        reasons: list[Evaluation] = []
+        if not is_met(policy, credentials.endorsers, config, reasons):
+            missing = tuple(missing_principals(reasons))
             endorsers = tuple(endorser.name for endorser in credentials.endorsers)
-            cause = UnmetPolicy(namespace, key, source, policy, tuple(missing), endorsers, credentials.dropped)
+            cause = UnmetPolicy(namespace, key, source, policy, missing, endorsers, credentials.dropped)
             return Failure(Code.ENDORSEMENT_POLICY_FAILURE, cause)
         last_met = policy
     return None

@@ -7,12 +7,12 @@ from fabric_protos.common.policies_pb2 import ImplicitMetaPolicy
 from msgspec.structs import replace
 
 from eovkit.ledger.channel import ChannelConfig, Identity
-from eovkit.ledger.policy import OutOf, Policy, Principal, Quorum, Role, SignedBy
+from eovkit.ledger.policy import OutOf, Policy, Quorum, Role, SignedBy
 from eovkit.ledger.symbolic import NominalIdentity
 from eovkit.ledger.transaction import Signature
 from eovkit.suite.profile import Right, faults_in, overriding
 from eovkit.validation import policies
-from eovkit.validation.policies import is_met, take_signers
+from eovkit.validation.policies import Evaluation, is_met, take_signers
 from eovkit.validation.rules import Credentials, accept_signers
 from eovkit.wire.config import quorum_of
 
@@ -51,59 +51,59 @@ def organisations_count_once(right: Accept, signatures: Sequence[Signature], con
 
 
 @overriding(take_signers, "policies")
-def roles_ignored(right: Take, rule: Rule, unused: Signers, missing: list[Principal]) -> Signers | None:
+def roles_ignored(right: Take, rule: Rule, unused: Signers, reasons: list[Evaluation]) -> Signers | None:
     """Any member of the organisation has every role."""
     if isinstance(rule, SignedBy) and isinstance(rule.principal, Role):
         rule = SignedBy(Role(rule.principal.msp_id, "member"))
-    return right(rule, unused, missing)
+    return right(rule, unused, reasons)
 
 
 @overriding(take_signers, "policies")
-def signers_reused(right: Take, rule: Rule, unused: Signers, missing: list[Principal]) -> Signers | None:
+def signers_reused(right: Take, rule: Rule, unused: Signers, reasons: list[Evaluation]) -> Signers | None:
     """One signer may stand for several principals."""
-    return None if right(rule, unused, missing) is None else unused
+    return None if right(rule, unused, reasons) is None else unused
 
 
 @overriding(take_signers, "policies")
-def gate_stops_early(right: Take, rule: Rule, unused: Signers, missing: list[Principal]) -> Signers | None:
+def gate_stops_early(right: Take, rule: Rule, unused: Signers, reasons: list[Evaluation]) -> Signers | None:
     """A gate stops as soon as it has enough."""
     if isinstance(rule, SignedBy):
-        return right(rule, unused, missing)
+        return right(rule, unused, reasons)
     tries = (
-        right(replace(rule, rules=rule.rules[:count]), unused, missing) for count in range(len(rule.rules) + 1)
+        right(replace(rule, rules=rule.rules[:count]), unused, reasons) for count in range(len(rule.rules) + 1)
     )
     return next((left for left in tries if left is not None), None)
 
 
 @overriding(take_signers, "policies")
 def failed_gate_keeps_signers(
-    right: Take, rule: Rule, unused: Signers, missing: list[Principal]
+    right: Take, rule: Rule, unused: Signers, reasons: list[Evaluation]
 ) -> Signers | None:
     """A gate that fails does not give back what it took."""
     if isinstance(rule, SignedBy):
-        return right(rule, unused, missing)
+        return right(rule, unused, reasons)
     met = 0
     for part in rule.rules:
-        met += policies.take_signers(part, unused, missing) is not None
-        left = policies.take_signers(replace(part, needed=0) if isinstance(part, OutOf) else part, unused, missing)
+        met += policies.take_signers(part, unused, reasons) is not None
+        left = policies.take_signers(replace(part, needed=0) if isinstance(part, OutOf) else part, unused, reasons)
         unused = unused if left is None else left
     return unused if met >= rule.needed else None
 
 
 @overriding(is_met, "policies")
 def best_order_found(
-    right: Right[bool], policy: Policy, signers: Signers, config: ChannelConfig, missing: list[Principal]
+    right: Right[bool], policy: Policy, signers: Signers, config: ChannelConfig, reasons: list[Evaluation]
 ) -> bool:
     """A policy is met if any order of the signers meets it."""
-    return any(right(policy, order, config, missing) for order in permutations(signers))
+    return any(right(policy, order, config, reasons) for order in permutations(signers))
 
 
 @overriding(is_met, "policies")
 def somebody_must_sign(
-    right: Right[bool], policy: Policy, signers: Signers, config: ChannelConfig, missing: list[Principal]
+    right: Right[bool], policy: Policy, signers: Signers, config: ChannelConfig, reasons: list[Evaluation]
 ) -> bool:
     """Even a gate that needs nothing fails without a signature."""
-    return bool(signers) and right(policy, signers, config, missing)
+    return bool(signers) and right(policy, signers, config, reasons)
 
 
 @overriding(quorum_of, "policies")

@@ -9,7 +9,7 @@ from eovkit.forensics.explain.glossary import GLOSSARY
 from eovkit.forensics.explain.history import Actor, LedgerHistory, Moment
 from eovkit.forensics.explain.inference import change_behind_summary, inferred_cause, unknowns_of
 from eovkit.forensics.text import exact_name, key_text, name_text, one_line, principal_text, range_text
-from eovkit.ledger.channel import ChannelConfig, Identity, Stranger
+from eovkit.ledger.channel import ChannelConfig, Stranger
 from eovkit.ledger.policy import (
     DeepPolicy,
     OutOf,
@@ -31,7 +31,7 @@ from eovkit.ledger.verdict import (
     UndefinedContract,
     UnmetPolicy,
 )
-from eovkit.validation.policies import is_met, take_signers
+from eovkit.validation.policies import Evaluation, is_met
 from eovkit.validation.rules import IMPLICIT_COLLECTION, accept_signers
 from eovkit.wire.envelopes import signer_name
 
@@ -128,7 +128,7 @@ def unmet_policy(
     contract: str, key: Key | None, source: str, policy: Policy, moment: Moment, past: LedgerHistory
 ) -> Reason:
     tree, block = PolicyTree(past.config, moment.transaction.endorsements), moment.actor.position.block
-    reason, root = Reason("unmet-policy", _UNMET, contract), tree.node_of(policy)
+    reason, root = Reason("unmet-policy", _UNMET, contract), tree.root_of(policy)
     if key and source == "key":
         setter = next(
             (one for one in reversed(past.policy_changes.get(key, [])) if one.position.block < block), None
@@ -173,6 +173,8 @@ def retry_for(moment: Moment, reason: Reason, past: LedgerHistory) -> Retry | No
 
 
 class PolicyTree:
+    """Shows the evaluation of a policy, with the signer that each leaf took."""
+
     def __init__(self, config: ChannelConfig | None, endorsements: Sequence[Signature]) -> None:
         """Without a configuration no signer can be checked, and so nothing is marked."""
         self.config, self.endorsements, self.nodes_left = config, endorsements, MAX_NODES
@@ -194,35 +196,40 @@ class PolicyTree:
             )
         return tuple(signers)
 
-    def node_of(self, policy: Policy, unused: tuple[Identity, ...] | None = None) -> PolicyNode:
-        unused, self.nodes_left = self.endorsers if unused is None else unused, self.nodes_left - 1
-        met = is_met(policy, unused, self.config, []) if self.config else None
+    def root_of(self, policy: Policy) -> PolicyNode:
+        reasons: list[Evaluation] = []
+        if self.config:
+            is_met(policy, self.endorsers, self.config, reasons)
+        return self.node_of(policy, next(iter(reasons), None))
+
+    def node_of(self, policy: Policy, found: Evaluation | None) -> PolicyNode:
+        self.nodes_left -= 1
+        met, of_parts = (found.met, iter(found.parts)) if found else (None, iter(()))
         match policy:
             case SignedBy(principal):
-                return PolicyNode(principal_text(principal), met, self.note_on(principal, unused))
+                return PolicyNode(principal_text(principal), met, self.note_on(principal, found))
             case Unusable(reason):
                 return PolicyNode(one_line(reason), False)
             case DeepPolicy(steps):
                 return PolicyNode(f"a policy of {len(steps):,} rules, nested too deep to show", met)
             case Reference(path):
-                target = self.config and self.config.policies.get(path)
-                return PolicyNode(one_line(path), met, parts=(self.node_of(target),) if target else ())
+                return PolicyNode(
+                    one_line(path), met, parts=tuple(self.node_of(one.policy, one) for one in of_parts)
+                )
             case OutOf(1, (only,)) | Quorum(1, (only,)):
-                return self.node_of(only, unused)
+                return self.node_of(only, next(of_parts, None))
         parts, rules = list[PolicyNode](), policy.rules if isinstance(policy, OutOf) else policy.policies
         for rule in rules:
             if self.nodes_left <= 0:
                 parts.append(PolicyNode(f"and {len(rules) - len(parts):,} more", None))
                 break
-            parts.append(self.node_of(rule, unused))
-            if isinstance(policy, OutOf) and isinstance(rule, SignedBy | OutOf):
-                unused = left if (left := take_signers(rule, unused, [])) is not None else unused
+            parts.append(self.node_of(rule, next(of_parts, None)))
         needed = "all" if policy.needed == len(rules) > 0 else "any" if policy.needed == 1 else policy.needed
         return PolicyNode(f"{needed} of", met, parts=tuple(parts), needed=policy.needed)
 
-    def note_on(self, principal: Principal, unused: Sequence[Identity]) -> str:
-        if signer := next((one for one in unused if one.satisfies(principal)), None):
-            return one_line(signer.name)
+    def note_on(self, principal: Principal, found: Evaluation | None) -> str:
+        if found and found.signer:
+            return one_line(found.signer.name)
         taken = next((one for one in self.endorsers if one.satisfies(principal)), None)
         return f"{one_line(taken.name)} fits, but an earlier part has taken it" if taken else ""
 
