@@ -252,7 +252,7 @@ def test_no_two_seeded_faults_or_profiles_have_one_name():
 
 
 def test_a_fault_that_is_not_caught_fails_the_score(eovkit, monkeypatch):
-    monkeypatch.setattr("eovkit.suite.score.vectors_of", lambda profile: load_vectors(profiles=[profile])[:1])
+    monkeypatch.setattr("eovkit.suite.conform.vectors_of", lambda profile: load_vectors(profiles=[profile])[:1])
     run = eovkit("conform", "--faults", "--profile", "cutting", "--cases", 0, "--jobs", 1)
     assert run.status == 1
     assert "not caught" in run.out

@@ -35,8 +35,6 @@ AUTHORS: dict[str, list[Callable[[], Iterable[Vector]]]] = {
 """They are not in the table of areas, since an installed eovkit has none of them."""
 
 _SHARED = {"envelopes": ("config",)}
-
-
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
 
@@ -98,15 +96,15 @@ def vector_schema() -> dict[str, Any]:
                 "if": {"properties": {"profile": {"const": profile.name}}},
                 "then": {
                     "if": {"required": ["shared"]},
-                    "then": {"properties": {"shared": partial, "vectors": vectors_schema(partial, expected)}},
-                    "else": {"properties": {"vectors": vectors_schema(given, expected)}},
+                    "then": {"properties": {"shared": partial, "vectors": list_schema(partial, expected)}},
+                    "else": {"properties": {"vectors": list_schema(given, expected)}},
                 },
             }
         )
     return _DIALECT | {"title": "An eovkit vector file", "allOf": [file, *by_profile], "$defs": definitions}
 
 
-def vectors_schema(given: object, expected: object) -> dict[str, Any]:
+def list_schema(given: object, expected: object) -> dict[str, Any]:
     return {"items": {"properties": {"given": given, "expected": expected}}}
 
 

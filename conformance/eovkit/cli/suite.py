@@ -28,8 +28,7 @@ from eovkit.ledger.errors import InputError
 if TYPE_CHECKING:
     from eovkit.drivers.engines import Engine
     from eovkit.drivers.variant import Variant
-    from eovkit.suite.conform import ConformReport, Failure, ProfileReport
-    from eovkit.suite.score import Score
+    from eovkit.suite.conform import ConformReport, Failure, ProfileReport, Score
 
 _OTHERS_SHOWN = 10
 
@@ -190,9 +189,8 @@ def score(
 ) -> int:
     """`conform --faults`."""
     from eovkit.areas.table import SEEDED_FAULTS, profile_named
-    from eovkit.suite.conform import DEFAULT_CASES
+    from eovkit.suite.conform import DEFAULT_CASES, score_faults
     from eovkit.suite.executors import workers_for
-    from eovkit.suite.score import score_faults
 
     wanted = {profile_named(name).name for name in profiles}
     names = [name for name, fault in SEEDED_FAULTS.items() if not wanted or wanted & set(fault.profiles)]
@@ -217,7 +215,7 @@ def score(
 
 
 def outcome(one: Score) -> str:
-    from eovkit.suite.score import MAX_TRANSACTIONS
+    from eovkit.suite.conform import MAX_TRANSACTIONS
 
     if one.size is None or one.unit is None:
         return "not caught"

@@ -1,1 +1,4 @@
-"""What tests a validator from outside: forged ledgers and a history checker."""
+"""What tests an implementation from outside, whatever its area. The profiles themselves are in `areas`.
+
+`conform` runs them through an adapter. `forge` and `pki` make signed ledgers. `history` checks isolation.
+"""

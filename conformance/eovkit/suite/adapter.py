@@ -22,6 +22,10 @@ from eovkit.ledger.errors import InputError, ToolError
 
 PROTOCOL = 1
 MAX_MESSAGE = 2000
+DEFAULT_TIMEOUT = 10.0
+MAX_REPLY_BYTES = 16 * 2**20
+_STDERR_KEPT, _QUOTED, _GRACE = 1500, 200, 1.0
+_START_UP_FACTOR = 3
 
 Version: TypeAlias = tuple[int, int]
 """A block's number, and an index in it."""
@@ -70,11 +74,6 @@ class Nonconforming(AssertionError):
 class Breakdown(Nonconforming):
     """The adapter gave no usable reply: its kind is "crash", "hang", "flood" or "rubbish"."""
 
-
-DEFAULT_TIMEOUT = 10.0
-MAX_REPLY_BYTES = 16 * 2**20
-_STDERR_KEPT, _QUOTED, _GRACE = 1500, 200, 1.0
-_START_UP_FACTOR = 3
 
 RUNNING: "WeakSet[Adapter]" = WeakSet()
 """An adapter has a session of its own, so a signal that stops this process does not reach it."""

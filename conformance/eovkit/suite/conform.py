@@ -1,24 +1,41 @@
-"""Tests an implementation: the vectors of each profile that it claims, then random cases."""
+"""Runs the suite: the vectors of each profile that an implementation claims, then random cases.
+
+`conform` tests a user's implementation. `score_faults` tests the suite itself: each seeded fault runs as an
+adapter, and must be caught through the protocol alone.
+"""
 
 import re
 import shlex
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from msgspec import Struct, field
 
-from eovkit.areas.table import PROFILES, profile_named
+from eovkit.areas.table import PROFILES, SEEDED_FAULTS, profile_named
 from eovkit.ledger.errors import InputError
 from eovkit.suite.adapter import DEFAULT_TIMEOUT, Adapter, Greeting, Nonconforming
-from eovkit.suite.cases import MAX_BREAKDOWNS, Batch, Known, Result, Shrinker, Subject, load_known, run_batch
+from eovkit.suite.cases import (
+    MAX_BREAKDOWNS,
+    Batch,
+    Known,
+    Result,
+    Shrinker,
+    Subject,
+    failure_of,
+    load_known,
+    run_batch,
+)
 from eovkit.suite.executors import Workers, workers_for
 from eovkit.suite.vectors import Vector, encode_vectors, load_vectors
 
 DEFAULT_CASES = 200
 BATCH_SIZE = 200
 SHRUNK_PER_PROFILE = 3
+MAX_TRANSACTIONS = 5
+"""The case that catches a seeded fault must shrink to this size."""
 
 
 class Smallest(Struct, frozen=True):
@@ -229,3 +246,42 @@ def smallest_of(case: Vector, message: str, subject: Subject, out: Path | None) 
         patience = ["--timeout", f"{subject.timeout:g}"] if subject.timeout != DEFAULT_TIMEOUT else []
         repeat = shlex.join(["eovkit", "conform", "--adapter", shlex.join(subject.command), *patience, file])
     return Smallest(message, profile.size(case.given), profile.unit, profile.describe(case.given), file, repeat)
+
+
+class Score(Struct, frozen=True):
+    name: str
+    origin: str
+    about: str
+    caught_by: str | None = None
+    """The first case that it fails."""
+    message: str | None = None
+    size: int | None = None
+    unit: str | None = None
+
+    @property
+    def as_expected(self) -> bool:
+        return self.size is not None and (self.unit != "transaction" or self.size <= MAX_TRANSACTIONS)
+
+
+def score_faults(workers: Workers, names: Sequence[str], cases: int, seed: int) -> Iterator[Score]:
+    return workers.map(partial(score_fault, cases, seed), names)
+
+
+def score_fault(cases: int, seed: int, name: str) -> Score:
+    fault = SEEDED_FAULTS[name]
+    vectors = [vector for profile in fault.profiles for vector in vectors_of(profile)]
+    with Adapter([sys.executable, "-m", "eovkit.cli", "adapter", "--fault", name]) as adapter:
+        for case in (
+            case for batch in batches_for(fault.profiles, vectors, cases, seed) for case in batch.cases()
+        ):
+            if failure := failure_of(case, adapter):
+                small, failure = Shrinker(adapter, case, failure).shrink()
+                profile = profile_named(case.profile)
+                size = profile.size(small.given)
+                return Score(name, fault.origin, fault.about, case.name, failure.message, size, profile.unit)
+    return Score(name, fault.origin, fault.about)
+
+
+@cache
+def vectors_of(profile: str) -> list[Vector]:
+    return load_vectors(profiles=[profile])

@@ -25,9 +25,8 @@ from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import LIFECYCLE, Entry, Key
 from eovkit.ledger.symbolic import CONFIG, SymbolicCodec
 from eovkit.ledger.transaction import Block, RangeRead
-from eovkit.sparse import filters as directory
 from eovkit.sparse.deferral import Organisation
-from eovkit.sparse.filters import excerpt_of
+from eovkit.sparse.filters import directory_of, excerpt_of
 from eovkit.sparse.peer import PeerState
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.sparse.votes import Vote
@@ -188,6 +187,8 @@ class SerialHistory(Value, frozen=True):
     changes: tuple[tuple[ReportedRow, ...], ...]
 
 
+# The reference's answers
+
 _WINDOWS = (512, 512, 512, 512, 2)
 _ALL_STEPS = 100_000
 """More than any case needs. It stops a wrong variant that never runs out of steps."""
@@ -225,7 +226,7 @@ class Peers:
 
     def organise(self, request: Organise) -> Organised:
         disks, state = {}, to_entries(request.state)
-        for name, wanted in directory.directory_of(request.peers, request.catch_all).items():
+        for name, wanted in directory_of(request.peers, request.catch_all).items():
             disks[name] = SparseStore(MemoryTable())
             disks[name].adopt(wanted, request.first_block, state.items(), ())
         window = _WINDOWS[request.seed % len(_WINDOWS)]

@@ -58,7 +58,7 @@ def cutting_vectors() -> Iterator[Vector]:
         given = CUTTING.generate(Random(f"vector/cutting/{number}"))
         cases.append((f"random/{number:03}", rule, "a random case", given))
 
-    answers = evaluate("Blocks", _CUT, [in_spec_terms(given) for *_, given in cases])
+    answers = evaluate("Blocks", _CUT, [cut_in_spec_terms(given) for *_, given in cases])
     for (name, rule, source, given), cuts in zip(cases, answers, strict=True):
         batches = [
             Batch(after, tuple(one["id"] for one in batch)) for after, cut in enumerate(cuts) for batch in cut
@@ -66,7 +66,7 @@ def cutting_vectors() -> Iterator[Vector]:
         yield Vector("cutting", f"cutting/{name}", rule, source, "spec", given, Batches(tuple(batches)))
 
 
-def in_spec_terms(given: Cut) -> dict[str, object]:
+def cut_in_spec_terms(given: Cut) -> dict[str, object]:
     events = [
         {
             "id": index,
@@ -93,7 +93,7 @@ class Scenario(NamedTuple):
     max_entries: int = 16
 
 
-RAFT_RULES = {
+RULE_SCENARIOS = {
     "first-value": Scenario("A new cluster elects a leader, and commits a value on every member.", ""),
     "one-node": Scenario("A single member is its own majority.", f"{BEGIN}; propose 1; restart 1", nodes=1),
     "forwarded-twice": Scenario(
@@ -179,7 +179,7 @@ RAFT_RULES = {
     ),
 }
 
-SPEC = {
+SPEC_SCENARIOS = {
     "old-entry-on-majority": Scenario(
         "An older term's entry does not commit because a majority holds it.",
         f"{BEGIN}; propose 1; clear; elect 3 2; clear; restart 1; elect 1 2; commit 1 2; clear; restart 3; "
@@ -214,7 +214,7 @@ SPEC = {
 
 _FIGURE_8 = f"{BEGIN}; propose 1; settle 1 2; clear; elect 5 3 4; propose 5; clear; restart 1; elect 1 2 3"
 
-PAPER = {
+PAPER_SCENARIOS = {
     "split-vote": Scenario(
         "A term in which the votes are split has no leader, and a later one has.",
         "campaign 1 2 3; campaign 4 2 3; settle 1 2; settle 4 3; settle",
@@ -257,9 +257,9 @@ PAPER = {
 
 def raft_vectors() -> Iterator[Vector]:
     for file, source, scenarios in [
-        ("rules", "Raft's rules", RAFT_RULES),
-        ("scenarios", "Scenarios.tla", SPEC),
-        ("paper", "the Raft paper", PAPER),
+        ("rules", "Raft's rules", RULE_SCENARIOS),
+        ("scenarios", "Scenarios.tla", SPEC_SCENARIOS),
+        ("paper", "the Raft paper", PAPER_SCENARIOS),
     ]:
         for name, scenario in scenarios.items():
             yield Vector(

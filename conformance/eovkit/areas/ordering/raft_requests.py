@@ -95,6 +95,8 @@ class NodeReport(Struct, frozen=True):
     sent: tuple[SentMessage, ...] = ()
 
 
+# The reference's answers
+
 _LIMITS = BatchSize(max_count=1, preferred_bytes=1, absolute_bytes=1)
 
 

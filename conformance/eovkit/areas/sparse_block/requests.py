@@ -130,6 +130,9 @@ class Relayed(Value, frozen=True):
     objections: tuple[str, ...]
 
 
+# The reference's answers
+
+
 class TextReader:
     """Implements sparse.blocks.Reader."""
 

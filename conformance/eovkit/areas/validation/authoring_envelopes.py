@@ -30,7 +30,7 @@ SOURCE = "a ledger recorded from Fabric v3.1.5"
 _MORE_LEDGERS = TRACES.parent / "conformance" / "tests" / "ledgers"
 
 # The ledger, its first and last block, and the vector's name and rule.
-MORE = [
+_MORE_PIECES = [
     ("block-to-live", 3, 10, "expiry", "Private data written in block n is last seen by block n + BTL + 1."),
     ("block-to-live", 6, 7, "expiry-of-stored-keys", "Private data that was stored earlier expires too."),
     ("fallbacks", 1, 4, "lifecycle", "With no LifecycleEndorsement policy, most organisations must endorse."),
@@ -77,7 +77,7 @@ def envelope_vectors() -> Iterator[Vector]:
     yield vector_of("scripted", piece_of(LEDGER, "first-definition", rule, 1, 2))
     for piece, _ in scenarios():
         yield vector_of("scripted", piece)
-    for ledger, first, last, name, rule in MORE:
+    for ledger, first, last, name, rule in _MORE_PIECES:
         yield vector_of(ledger, piece_of(_MORE_LEDGERS / f"{ledger}.xz", name, rule, first, last))
 
 

@@ -173,6 +173,8 @@ class Ledger(Struct, frozen=True):
     state: tuple[ReportedRow, ...] = ()
 
 
+# What the reference makes of a chain
+
 _WINDOWS, _WORKERS = (512, 512, 2, 3), 3
 
 
@@ -270,6 +272,8 @@ def is_open(outcomes: Iterable[BlockOutcome]) -> bool:
     return any(verdict.alternative or verdict.code is Code.NOT_VALIDATED for verdict in verdicts)
 
 
+# The first difference between what an implementation reports and what it should
+
 AnyRow = TypeVar("AnyRow")
 
 
@@ -302,6 +306,9 @@ def compare_state(found: Sequence[AnyRow], expected: Sequence[AnyRow], name_of: 
             raise Nonconforming(
                 "state", f"in the end {name[:200]} is {shown(theirs)}, and should be {shown(ours)}"
             )
+
+
+# A chain in a few lines, for a person to read
 
 
 def position_text(version: Version | None) -> str:

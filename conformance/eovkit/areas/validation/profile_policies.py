@@ -17,7 +17,7 @@ from eovkit.ledger.transaction import Signature
 from eovkit.suite.adapter import Implementation, Nonconforming, Request, Value
 from eovkit.suite.profile import Handlers, Profile, replaced, shortened
 from eovkit.validation import policies
-from eovkit.validation import rules as signatures
+from eovkit.validation.rules import accept_signers
 from eovkit.wire import config
 
 Role: TypeAlias = Literal["member", "peer", "client", "admin"]
@@ -79,7 +79,7 @@ def evaluate(given: Evaluate) -> Met:
         policy = to_rule(given.policy)
     channel = ChannelConfig(identify, {})
     signed = [Signature(one.signer.encode(), b"", GOOD if one.verifies else BAD) for one in given.signatures]
-    return Met(policies.is_met(policy, signatures.accept_signers(signed, channel).endorsers, channel, []))
+    return Met(policies.is_met(policy, accept_signers(signed, channel).endorsers, channel, []))
 
 
 def policy_text(policy: SignedBy | OutOf | Implicit) -> str:

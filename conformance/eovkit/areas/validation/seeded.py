@@ -48,6 +48,9 @@ _MODELLED: dict[str, tuple[Origin, str]] = {
 }
 
 
+# How gets and ranges are checked
+
+
 def is_private(read: Read | RangeRead) -> bool:
     return isinstance(read, Read) and bool(read.key.collection)
 
@@ -196,6 +199,9 @@ def summaries_trusted(right: Range, index: int, scan: RangeRead, view: View) -> 
     return None if isinstance(scan.results, RangeSummary) else right(index, scan, view)
 
 
+# What a transaction leaves in the state
+
+
 @overriding(judge, "mvcc")
 def invalid_writes_land(
     right: Right[Verdict], tx: Transaction, at: Position, who: Credentials, view: View
@@ -259,6 +265,9 @@ def policy_keeps_version(right: Right[Updates], tx: Transaction, at: Position, v
 def policy_marks_absent_key(right: Right[Updates], tx: Transaction, at: Position, view: View) -> Updates:
     """A policy for an absent key counts as a write of it."""
     return dict.fromkeys(tx.policies, Entry(at, b"")) | right(tx, at, view)
+
+
+# Which policy applies and when, and when an id is used up
 
 
 @overriding(judge, "endorsement")
