@@ -11,6 +11,7 @@ from types import ModuleType
 import pytest
 
 from eovkit.api import InputError, Pipeline, SerialValidator, Variant, replay_paths
+from eovkit.areas.table import SEEDED_FAULTS
 from eovkit.checking.locations import TRACES
 from eovkit.validation import rules, serial
 
@@ -72,7 +73,10 @@ def test_no_rule_of_the_core_is_held_where_a_variant_cannot_reach_it():
     functions = [value for module in modules for value in vars(module).values() if isfunction(value)]
     functions = [one for one in functions if one.__module__.startswith("eovkit.")]
     namespaces = {id(vars(module)) for module in sys.modules.values() if hasattr(module, "__dict__")}
-    holders = [one for one in gc.get_referrers(*functions) if id(one) not in namespaces]
+    # A seeded fault wraps the right rule, so its replacement alone may hold that.
+    replacements = (one for fault in SEEDED_FAULTS.values() for one in fault.variant.functions.values())
+    allowed = namespaces | {id(cell) for one in replacements for cell in getattr(one, "__closure__", None) or ()}
+    holders = [one for one in gc.get_referrers(*functions) if id(one) not in allowed]
     held = {id(value) for one in holders if one is not functions for value in gc.get_referents(one)}
     assert rules.judge in functions
     assert {f"{one.__module__}.{one.__name__}" for one in functions if id(one) in held} == set()

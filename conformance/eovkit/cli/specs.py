@@ -101,7 +101,6 @@ def check(
     from eovkit.checking.locations import SPEC
     from eovkit.checking.models import load_models, pick
     from eovkit.checking.proofs import check_all, load_proofs
-    from eovkit.viewer.traces import summarise
 
     require_place(junit)
     models, proofs = load_models(spec or SPEC), load_proofs(spec or SPEC)
@@ -119,7 +118,7 @@ def check(
         results.append(result)
         show(describe_result(result))
         if result.counterexample and (names or not result.as_expected):
-            show("\n".join(f"        {line}" for line in summarise(result.counterexample)))
+            show("\n".join(f"        {line}" for line in counterexample_lines(result)))
 
     if junit:
         write_junit(junit, "models", list(map(junit_case, results)))
@@ -155,14 +154,21 @@ def describe_result(result: CheckResult) -> str:
     return "\n".join([line, *warning_lines(result.warnings)])
 
 
+def counterexample_lines(result: CheckResult) -> list[str]:
+    if not result.counterexample:
+        return []
+    from eovkit.viewer.traces import summarise
+
+    return summarise(result.counterexample)
+
+
 def warning_lines(warnings: Sequence[str]) -> list[str]:
     return [f"        warning: {warning}" for warning in warnings]
 
 
 def junit_case(result: CheckResult) -> Case:
-    from eovkit.viewer.traces import summarise
 
-    model, summary_lines = result.model, summarise(result.counterexample) if result.counterexample else []
+    model = result.model
     problem = f"expected {model.expected}, found {result.outcome}"
     return Case(
         model.area,
@@ -170,7 +176,7 @@ def junit_case(result: CheckResult) -> Case:
         result.seconds,
         None if result.as_expected else "failure",
         problem,
-        "\n".join(summary_lines),
+        "\n".join(counterexample_lines(result)),
         "\n".join(result.warnings),
     )
 

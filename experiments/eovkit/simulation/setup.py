@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from eovkit.areas.table import load_variant
-from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.ledger.policy import OutOf
 from eovkit.simulation.costs import Costs
 from eovkit.validation.pipeline import DEFAULT_WINDOW
@@ -35,7 +34,11 @@ class Node:
 
     @property
     def rules(self) -> Variant:
-        return load_variant(self.variant or "reference")
+        if not self.variant:
+            return REFERENCE
+        from eovkit.areas.table import load_variant  # slow to import, and few studies need it
+
+        return load_variant(self.variant)
 
 
 @dataclass(frozen=True)
