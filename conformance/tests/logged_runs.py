@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from cluster import Cluster, Crash
 from eovkit.areas.table import area_of
 from eovkit.areas.validation.replay import to_key
+from eovkit.checking.files import TRACES
 from eovkit.checking.itf import read_trace
-from eovkit.checking.locations import TRACES
 from eovkit.drivers.engines import validate
 from eovkit.drivers.seeded import run_scheduled
 from eovkit.drivers.threaded import run_threaded

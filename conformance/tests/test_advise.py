@@ -8,7 +8,7 @@ import pytest
 
 from eovkit.api import Key, Position, advise, load_vectors
 from eovkit.areas.validation.chains import placed, to_transaction
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.forensics.advise.parallelism import CriticalPath
 from eovkit.forensics.advise.placement import best_split
 from eovkit.ledger.symbolic import SymbolicCodec

@@ -11,7 +11,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 from msgspec.structs import replace
 
 from eovkit.api import audit_ledger, explain
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.suite.forge import Forge, all_of

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from eovkit.api import InputError, check_model, load_models
 from eovkit.checking.apalache import VARIABLE
-from eovkit.checking.locations import SPEC
+from eovkit.checking.files import SPEC
 from eovkit.checking.proofs import check_proof, load_proofs, require_levels
 from eovkit.checking.searches import derive_plan, plan_for
 

@@ -9,7 +9,7 @@ from fabric_protos.orderer import configuration_pb2 as orderer_pb2
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.ledger.errors import InputError
 from eovkit.suite.forge import Forge, all_of, seal
 from eovkit.suite.pki import Org

@@ -5,7 +5,7 @@ from fabric_protos.common import common_pb2
 from msgspec.structs import replace
 
 from eovkit.api import Code, Entry, Key, Position, diff
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.wire.blocks import commit_hash
 from eovkit.wire.blocks.files import read_blocks
 from ledger_files import founded, save, save_fetched, with_slot

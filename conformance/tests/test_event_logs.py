@@ -11,7 +11,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.drivers.seeded import run_scheduled
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Key

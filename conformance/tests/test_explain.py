@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from eovkit.api import Code, Key, explain
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.forensics.explain.glossary import GLOSSARY
 from eovkit.forensics.text import key_text, range_text
 from eovkit.ledger.transaction import RangeRead

@@ -10,7 +10,7 @@ from functools import cache
 
 import pytest
 
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.cli.ledgers import told
 from eovkit.forensics.audit import judged_in_order
 from eovkit.forensics.explain import explain

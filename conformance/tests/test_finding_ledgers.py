@@ -15,7 +15,7 @@ import pytest
 from msgspec.structs import replace
 
 from eovkit.api import audit_ledger
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.wire.blocks import message_of
 from eovkit.wire.blocks.files import read_blocks
 from ledger_files import commands_on, founded, save, save_fetched, stored, tar_of, with_slot, zip_of

@@ -14,7 +14,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.wire.blocks import RawBlock, message_of
 from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.encoding import varint

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from eovkit.checking.check import check_model
-from eovkit.checking.locations import SPEC
+from eovkit.checking.files import SPEC
 
 WITNESSES = """---- MODULE Witnesses ----
 EXTENDS WrongOrdering

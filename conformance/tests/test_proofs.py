@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from eovkit.api import InputError, ToolError, read_trace, replay_paths, view
 from eovkit.checking.apalache import VARIABLE, program
 from eovkit.checking.check import check_model
-from eovkit.checking.locations import SPEC
+from eovkit.checking.files import SPEC
 from eovkit.checking.models import HOLDS
 from eovkit.checking.proofs import check_proof, load_proofs
 

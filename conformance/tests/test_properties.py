@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from eovkit.areas.table import VARIANTS
 from eovkit.areas.validation.replay import code_names, from_entries, to_store
 from eovkit.checking.check import check_model
-from eovkit.checking.locations import SPEC
+from eovkit.checking.files import SPEC
 from eovkit.checking.values import format_value
 from eovkit.drivers.engines import validate
 from eovkit.drivers.seeded import run_scheduled

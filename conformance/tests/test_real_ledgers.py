@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from eovkit.api import Entry, Key, LevelDbStore, MemoryStore, Position, audit_ledger
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.ledger.state import CONFIG_KEY
 
 ENGINES = [

@@ -9,8 +9,8 @@ from typing import get_args
 import pytest
 
 from eovkit.areas.table import AREAS, VARIANTS, area_of
+from eovkit.checking.files import SPEC, TRACES
 from eovkit.checking.itf import decode_trace, encode_trace, read_trace
-from eovkit.checking.locations import SPEC, TRACES
 from eovkit.checking.models import HOLDS, AreaName, load_models
 from eovkit.checking.tlc import run_tlc, workspace
 from eovkit.checking.traces import generate_traces

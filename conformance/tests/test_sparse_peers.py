@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from msgspec import msgpack
 
 from eovkit.areas.validation.replay import to_store
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.drivers.sparse import SparseScheduler
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, StepError

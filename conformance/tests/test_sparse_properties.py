@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from eovkit.areas.table import VARIANTS
 from eovkit.areas.validation.replay import to_store
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.drivers.variant import REFERENCE
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError

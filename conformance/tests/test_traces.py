@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eovkit.checking.files import TRACES
 from eovkit.checking.itf import from_json, to_json
-from eovkit.checking.locations import TRACES
 from eovkit.checking.states import declared_types, typed
 from eovkit.checking.values import Map, Record, Tup, format_value, parse_value
 

@@ -12,7 +12,7 @@ import pytest
 
 from eovkit.api import InputError, Pipeline, SerialValidator, Variant, replay_paths
 from eovkit.areas.table import SEEDED_FAULTS
-from eovkit.checking.locations import TRACES
+from eovkit.checking.files import TRACES
 from eovkit.validation import rules, serial
 
 JUDGE = "eovkit.validation.rules.judge"

@@ -11,8 +11,8 @@ import pytest
 
 from eovkit.areas.sparse_block.replay import to_sparse_block
 from eovkit.checking.check import CheckResult
+from eovkit.checking.files import SPEC
 from eovkit.checking.itf import read_trace
-from eovkit.checking.locations import SPEC
 from eovkit.cli import view as cli
 from eovkit.cli.output import exiting
 from eovkit.viewer.graph import MOST_NODES, Graph, graph_figures

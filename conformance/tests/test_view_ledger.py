@@ -4,7 +4,7 @@ import pytest
 
 from browser import browser, opened  # noqa: F401
 from eovkit.api import InputError, view
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from ledger_files import contended_blocks, founded, hostile_ledger, save
 
 # ruff: noqa: F811

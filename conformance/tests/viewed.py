@@ -2,8 +2,8 @@
 
 import json
 
+from eovkit.checking.files import TRACES
 from eovkit.checking.itf import decode_trace
-from eovkit.checking.locations import TRACES
 
 SHIPPED = sorted((TRACES / "itf").glob("*.itf.json"))
 HOSTILE = "</script><img src=x onerror=alert(1)>\x1b[2J\n&lt;"

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from eovkit.api import Code, Entry, LevelDbStore, MemoryStore, Position, read_trace, replay_traces
-from eovkit.checking.locations import TRACES
+from eovkit.checking.files import TRACES
 from eovkit.drivers.engines import validate
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block

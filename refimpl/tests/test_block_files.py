@@ -3,7 +3,7 @@ from itertools import accumulate
 
 import pytest
 
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.wire.blocks import RawBlock, envelope_problem, record_of
 from eovkit.wire.blocks.files import DamagedFile, read_blocks
 

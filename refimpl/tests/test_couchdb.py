@@ -16,7 +16,7 @@ import urllib3
 
 from couch import couchdb, running_couchdb  # noqa: F401
 from couch_relay import Relay, held
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.forensics.audit import audit_ledger
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, Position

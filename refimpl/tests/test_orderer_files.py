@@ -8,7 +8,7 @@ import pytest
 from fabric_protos.common import common_pb2
 from msgspec.structs import replace
 
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.forensics.audit import audit_ledger
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.ordering.blocks import BatchSize, Change, CutBlock, Envelope, LogEntry, Message, Settings, Snapshot

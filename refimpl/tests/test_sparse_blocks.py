@@ -9,7 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from eovkit.checking.locations import LEDGER
+from eovkit.checking.files import LEDGER
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key
 from eovkit.sparse.blocks import Header, RejectedBlock, SparseBlock, Tip, data_hash, sparse_block_for

@@ -1,4 +1,4 @@
-"""Finds the traces, logs or vectors under a folder, whatever they are named."""
+"""Finds files: the shipped specs and traces, and the traces, logs or vectors under a folder by content."""
 
 import bz2
 import gzip
@@ -12,6 +12,14 @@ from typing import Any, NoReturn
 
 from eovkit.ledger.errors import InputError
 from eovkit.storage.text import as_ascii
+
+# The shipped files are inside an installed wheel, or at the top of a checkout.
+_PACKAGE = Path(__file__).resolve().parents[1]
+_ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[1]
+SPEC = _ROOT / "spec"
+TRACES = _ROOT / "traces"
+LEDGER = TRACES / "ledger" / "blockfile_000000.xz"
+
 
 HEAD_BYTES = 2**16
 MAX_NESTING = 200

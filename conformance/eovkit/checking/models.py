@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from eovkit.checking.locations import SPEC
+from eovkit.checking.files import SPEC
 from eovkit.checking.values import format_value
 from eovkit.ledger.errors import InputError
 from eovkit.storage.text import read_text, read_toml

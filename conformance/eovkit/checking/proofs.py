@@ -12,8 +12,8 @@ import msgspec
 
 from eovkit.checking.apalache import labelled, program, run_apalache, version_of
 from eovkit.checking.check import CheckResult, check_models, cores
+from eovkit.checking.files import SPEC
 from eovkit.checking.itf import FORMAT, Origin, Trace, read_trace
-from eovkit.checking.locations import SPEC
 from eovkit.checking.models import HOLDS, Identifier, Model, load_table
 from eovkit.checking.searches import require_state_predicate
 from eovkit.checking.syntax import Syntax

@@ -98,7 +98,7 @@ def check(
 ) -> int:
     """Model-check all the quick models, or those named."""
     from eovkit.checking.apalache import program, version_of
-    from eovkit.checking.locations import SPEC
+    from eovkit.checking.files import SPEC
     from eovkit.checking.models import load_models, pick
     from eovkit.checking.proofs import check_all, load_proofs
 
@@ -201,7 +201,7 @@ def result_fields(result: CheckResult) -> dict[str, object]:
 
 def models(spec: Spec = None, json: Json = False) -> int:
     """List the models, with the outcome that each must have."""
-    from eovkit.checking.locations import SPEC
+    from eovkit.checking.files import SPEC
     from eovkit.checking.models import load_models
     from eovkit.checking.proofs import Proof, load_proofs
 
@@ -221,7 +221,7 @@ def models(spec: Spec = None, json: Json = False) -> int:
 
 def specs(folder: Annotated[Path, Argument(metavar="DIR")], json: Json = False) -> int:
     """Copy the TLA+ specs into a new folder, to edit them."""
-    from eovkit.checking.locations import SPEC
+    from eovkit.checking.files import SPEC
 
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder}: is there already. Name a new or empty folder, so that no edit is lost.")
@@ -243,7 +243,7 @@ def traces(
     json: Json = False,
 ) -> int:
     """Write traces: counterexamples, random walks and tours of every transition."""
-    from eovkit.checking.locations import SPEC
+    from eovkit.checking.files import SPEC
     from eovkit.checking.models import load_models, pick
     from eovkit.checking.proofs import load_proofs
     from eovkit.checking.traces import has_own_traces, write_traces

@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event, Lock
 
 from eovkit.areas.table import LOG_RULES
-from eovkit.checking.locations import SPEC
+from eovkit.checking.files import SPEC
 from eovkit.checking.tlc import tlc_jar
 from eovkit.ledger.errors import InputError
 from eovkit.logs.agreement import disagreements

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import get_args
 
 from eovkit.checking.check import CheckResult, check_models
-from eovkit.checking.locations import LEDGER, SPEC
+from eovkit.checking.files import LEDGER, SPEC
 from eovkit.checking.models import HOLDS, load_models
 from eovkit.checking.traces import has_own_traces, write_trace, write_traces
 from eovkit.forensics.audit import AuditEngine, audit_ledger

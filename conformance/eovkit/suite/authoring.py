@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from eovkit.checking.locations import SPEC
+from eovkit.checking.files import SPEC
 from eovkit.checking.models import Model
 from eovkit.checking.tlc import run_tlc, scratch_folder
 from eovkit.checking.values import Value, format_value, parse_value, split_state

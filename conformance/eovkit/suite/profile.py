@@ -12,7 +12,7 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from eovkit.checking.locations import TRACES
+from eovkit.checking.files import TRACES
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import Variant
 from eovkit.suite.adapter import Implementation, Request

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from eovkit.checking.check import CheckResult, check_model
-from eovkit.checking.files import head_of
+from eovkit.checking.files import SPEC, head_of
 from eovkit.checking.itf import Trace, read_trace
-from eovkit.checking.locations import SPEC
 from eovkit.checking.models import HOLDS, Model, load_models, pick
 from eovkit.checking.proofs import Proof, check_proof, load_proofs
 from eovkit.checking.traces import walks_of

@@ -15,8 +15,8 @@ from eovkit.areas.commit.requests import Deferring, NetworkStep, StepKind
 from eovkit.areas.validation.authoring import PAPER, chain_in, spec_ledgers
 from eovkit.areas.validation.authoring_rules import ORG1, ORG2, START, call, flawed, get, guard, put, scan, tx
 from eovkit.areas.validation.chains import Judge, Row, Tx
+from eovkit.checking.files import TRACES
 from eovkit.checking.itf import Trace, read_trace
-from eovkit.checking.locations import TRACES
 from eovkit.checking.models import HOLDS, load_models
 from eovkit.checking.traces import walks_of
 from eovkit.ledger.state import LIFECYCLE

@@ -31,8 +31,8 @@ from eovkit.areas.validation.chains import (
 )
 from eovkit.areas.validation.profile_chains import ENDORSEMENT, MVCC, RANGES
 from eovkit.areas.validation.replay import NO_VERSION, to_read
+from eovkit.checking.files import TRACES
 from eovkit.checking.itf import Trace, read_trace
-from eovkit.checking.locations import TRACES
 from eovkit.checking.models import HOLDS, load_models
 from eovkit.checking.traces import walks_of
 from eovkit.checking.values import Value

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from eovkit.areas.validation.profile_envelopes import Commit, Committed, Hashes, stored_keys
-from eovkit.checking.locations import LEDGER, TRACES
+from eovkit.checking.files import LEDGER, TRACES
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key
