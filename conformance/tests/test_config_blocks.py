@@ -20,7 +20,7 @@ from eovkit.sparse.filters import EVERYTHING
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
 from eovkit.wire.config.updates import MAX_SIGNATURES, apply_update
-from eovkit.wire.verifier import BlockVerifier
+from eovkit.wire.verifier import BlockVerifier, check_joinable
 from ledger_files import save
 
 ORGS = [Org("Org1"), Org("Org2")]
@@ -49,6 +49,8 @@ class Channel:
 
 
 def follow(blocks):
+    """As a peer does that joins the channel."""
+    check_joinable(blocks[0])
     verifier = BlockVerifier.from_genesis(blocks[0], EVERYTHING)
     for block in blocks[1:]:
         verifier.accept_whole(block)

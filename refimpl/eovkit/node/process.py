@@ -30,7 +30,7 @@ from eovkit.wire.blocks import RawBlock
 from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.config.loading import CHANNEL_NAME
 from eovkit.wire.envelopes import channel_of
-from eovkit.wire.verifier import genesis_config
+from eovkit.wire.verifier import check_joinable
 
 HALTED = 3
 _DESCRIPTORS = 10_240
@@ -63,7 +63,7 @@ class Node:
         """Only on joining is the genesis block checked, so that a channel which is stored always opens."""
         if not (path := self.settings.data / channel).exists():
             try:
-                genesis_config(self.genesis_blocks[channel])
+                check_joinable(self.genesis_blocks[channel])
             except InputError as error:
                 raise InputError(f"cannot join the channel {channel}: {error}") from None
             path.mkdir()

@@ -32,7 +32,7 @@ class BlockVerifier:
 
     @staticmethod
     def from_genesis(genesis: RawBlock, wanted: Filter) -> "BlockVerifier":
-        """The first block to verify is then block 1."""
+        """The genesis block is trusted, so the first block to verify is block 1."""
         return BlockVerifier(channel_of(genesis), Tip(1, genesis.header_hash()), genesis_config(genesis), wanted)
 
     def accept_sparse(self, message: bytes) -> Excerpt:
@@ -101,16 +101,19 @@ class BlockVerifier:
 
 
 def genesis_config(genesis: RawBlock) -> bytes:
-    """Its ConfigEnvelope. That needs nobody's consent, but must be one that Fabric could load."""
-    channel = channel_of(genesis)
-    transactions = decode_block(genesis, channel).transactions
+    """Its ConfigEnvelope."""
+    transactions = decode_block(genesis, channel_of(genesis)).transactions
     if genesis.number or len(transactions) != 1 or not transactions[0].is_config:
         raise InputError(f"block {genesis.number} is not a genesis block with one configuration")
     if data_hash_problem(genesis, sparse_blocks=False):
         raise RejectedBlock(0, "root", "its configuration does not match its data hash")
-    if faults := peer_faults(None, config := transactions[0].writes[CONFIG_KEY], channel):
+    return transactions[0].writes[CONFIG_KEY]
+
+
+def check_joinable(genesis: RawBlock) -> None:
+    """A new channel's configuration needs nobody's consent, but must be one that Fabric could load."""
+    if faults := peer_faults(None, genesis_config(genesis), channel_of(genesis)):
         raise RejectedBlock(0, "config", faults[0])
-    return config
 
 
 def bare_block(header: Header, signatures: bytes) -> RawBlock:
