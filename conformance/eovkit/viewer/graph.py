@@ -1,26 +1,22 @@
-"""The dependency graph, laid out by Graphviz once for many steps, so that nothing moves from one to the next."""
+"""The dependency graph, laid out once for many steps, so that nothing moves from one to the next."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TypeAlias
-
-import pygraphviz
 
 from eovkit.ledger.state import Position
 from eovkit.validation.dependencies import DependencyGraph, Footprint
 from eovkit.viewer.display import Box, Figure, Line, Shape, Tone
+from eovkit.viewer.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
 
 At: TypeAlias = tuple[int, int]
 Pair: TypeAlias = tuple[At, At]
 """The later transaction, and the earlier one that it waits for."""
 Edge: TypeAlias = tuple[At, At, str]
 
-# Graphviz slows down faster than a graph grows, and a larger one cannot be read.
+# A larger graph cannot be read.
 MOST_NODES, _MOST_IN_A_LAYOUT = 10, 14
-_WIDTH, _HEIGHT, _MARGIN, _LETTER, _BADGE = 92, 42, 10, 7.4, 16
-_POINTS_PER_INCH = 72
 
 
 @dataclass(frozen=True)
@@ -31,14 +27,6 @@ class Graph:
     lacking: Collection[Edge] = ()
     """Edges that the reference has, between transactions that have none here."""
     left_out: int = 0
-
-
-@dataclass(frozen=True)
-class Layout:
-    width: float
-    height: float
-    centres: list[tuple[float, float]]
-    curves: list[tuple[str, float, float]]
 
 
 def reference_edges(footprints: Mapping[At, Footprint]) -> list[Edge]:
@@ -89,7 +77,9 @@ def figures_in_one_layout(graphs: Sequence[Graph], nodes: Sequence[At]) -> Itera
         for at, (x, y) in zip(nodes, layout.centres, strict=True):
             doing, tone = graph.nodes.get(at, ("", "ghost"))
             says = f"{name_of(at)} {doing}" if doing else ""
-            shapes.append(Box(x, y, _WIDTH, _HEIGHT, name_of(at), doing, key=name_of(at), says=says, tone=tone))
+            shapes.append(
+                Box(x, y, BOX_WIDTH, BOX_HEIGHT, name_of(at), doing, key=name_of(at), says=says, tone=tone)
+            )
         for pair, (path, x, y) in zip(pairs, layout.curves, strict=True):
             later, earlier = map(name_of, pair)
             if text := present.get(pair, ""):
@@ -103,39 +93,6 @@ def figures_in_one_layout(graphs: Sequence[Graph], nodes: Sequence[At]) -> Itera
         note += f" {graph.left_out:,} more are waiting, and are not drawn." if graph.left_out else ""
         wide = layout.width > 520
         yield Figure("Dependency graph", layout.width, layout.height, tuple(shapes), note, wide)
-
-
-@lru_cache(maxsize=256)
-def lay_out(count: int, edges: tuple[tuple[int, int, int], ...]) -> Layout:
-    """Graphviz gets numbers alone: the nodes at each edge's ends, and the length of its label."""
-    if not count:
-        return Layout(0, 0, [], [])
-    graph = pygraphviz.AGraph(directed=True, strict=False, rankdir="LR", nodesep=0.25, ranksep=0.3)
-    size = {"width": _WIDTH / _POINTS_PER_INCH, "height": _HEIGHT / _POINTS_PER_INCH}
-    # Unconnected nodes stack upwards, so the last goes in first.
-    graph.add_nodes_from(reversed(range(count)), shape="box", fixedsize="true", label="", **size)
-    for later, earlier, letters in edges:
-        # A blank cell keeps the label's room, whatever fonts this machine has.
-        cell = f'<TD FIXEDSIZE="TRUE" WIDTH="{round(letters * _LETTER) + _BADGE}" HEIGHT="22"></TD>'
-        graph.add_edge(
-            earlier, later, dir="back", label=f'<<TABLE BORDER="0" CELLSPACING="0"><TR>{cell}</TR></TABLE>>'
-        )
-    graph.layout("dot")
-    *_, width, height = map(float, graph.graph_attr["bb"].split(","))
-
-    def point(text: str) -> tuple[float, float]:
-        x, y = map(float, text.split(",")[-2:])
-        return round(x + _MARGIN, 1), round(height - y + _MARGIN, 1)
-
-    curves = []
-    for later, earlier, _ in edges:
-        edge = graph.get_edge(earlier, later)
-        tip, *controls = map(point, edge.attr["pos"].split())
-        start, *rest, end = (f"{x} {y}" for x, y in [*reversed(controls), tip])
-        curves.append((f"M{start}C{' '.join(rest)}L{end}", *point(edge.attr["lp"])))
-    centres = [point(graph.get_node(node).attr["pos"]) for node in range(count)]
-    graph.close()
-    return Layout(width + 2 * _MARGIN, height + 2 * _MARGIN, centres, curves)
 
 
 def name_of(at: At) -> str:
