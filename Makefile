@@ -1,4 +1,4 @@
-# Needs Python 3.11 to 3.13. Everything else goes into .venv on first use.
+# Needs Python 3.11 to 3.14. Everything else goes into .venv on first use.
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
@@ -64,8 +64,8 @@ bench: $(READY)  ## LEDGER=... measures a ledger of yours
 install: $(READY)
 
 $(READY): pyproject.toml .ci/constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info[:2] <= (3, 13) else \
-	  "eovkit needs Python 3.11 to 3.13. Try: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info[:2] <= (3, 14) else \
+	  "eovkit needs Python 3.11 to 3.14. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint .ci/constraints.txt --editable '.[dev]'
 	$(BIN)/python -m compileall -q refimpl/eovkit conformance/eovkit experiments/eovkit

@@ -16,11 +16,14 @@ jobs:
       fail-fast: false
       matrix:
         target: [verify, test, prove]
+        python: ["3.12"]
+        include:
+          - {target: test, python: "3.14"}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version: ${{ matrix.python }}
       - name: Get Apalache's release
         if: matrix.target == 'prove'
         working-directory: ${{ runner.temp }}
