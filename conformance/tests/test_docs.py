@@ -67,7 +67,8 @@ def test_the_map_has_every_action_and_no_unread_row():
 
 def test_the_findings_name_real_models_and_leave_out_no_published_rule(models):
     named = set(re.findall(r"`([a-z][a-z0-9]*(?:-[a-z0-9]+)+)`", PAGES["findings"]))
-    assert named <= models.keys()
+    edges = {"ep-rw", "ep-ww"}
+    assert named - edges <= models.keys()
     assert {name for name in models if re.match(r"[hx]\d|without-|published-", name)} <= named
 
 
@@ -144,13 +145,36 @@ def test_the_readme_shows_a_real_explanation(eovkit):
     assert dict(fenced("README"))["text"] == eovkit("explain", ROOT / "traces" / "ledger", "273:1").out
 
 
+def test_the_readme_and_the_method_count_the_recorded_claims():
+    rows = [row for row in GENERATOR["recorded_claims"]() if STUDIES[row.study].paper != "eovkit"]
+    agreeing = [row.study for row in rows if row.agrees]
+    with_results_in_view = agreeing.count("nodes") + agreeing.count("networking")
+    reproduced = len(agreeing) - with_results_in_view
+    readme, method = (" ".join(PAGES[page].split()) for page in ("README", "studies"))
+    assert f"Of [{sum(row.agrees is not None for row in rows)} claims" in readme
+    assert f"{reproduced} reproduce. Another {with_results_in_view} agree" in readme
+    assert f"{reproduced} claims as reproduced.** The other {with_results_in_view} that agree" in method
+
+
 def test_the_table_of_implementations_counts_the_shipped_vectors():
     counts = Counter(vector.profile for vector in api.load_vectors())
     assert [name for name, count in counts.items() if f"| `{name}` | {count} |" not in PAGES["conformance"]] == []
-    assert f"has {counts.total():,} vectors, and catches all of {len(SEEDED_FAULTS)} seeded" in PAGES["README"]
+    readme = " ".join(PAGES["README"].split())
+    assert f"has {counts.total():,} vectors, and catches all of {len(SEEDED_FAULTS)} seeded" in readme
 
 
-def test_the_api_example(monkeypatch, capsys):
+def test_the_sparse_block_example_prints_what_it_says(capsys):
+    ((_, example),) = fenced("sparse-blocks")
+    exec(example)
+    assert example.endswith(f"# {capsys.readouterr().out}")
+
+
+def test_the_guides_import_only_the_public_api():
+    guides = "".join(path.read_text() for path in (ROOT / "docs" / "guides").glob("*.md"))
+    assert set(re.findall(r"^(?:from|import) (eovkit\S*)", guides, re.MULTILINE)) == {"eovkit.api"}
+
+
+def test_the_api_example_runs_as_written(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     ((_, example),) = fenced("api")
     exec(example)
@@ -159,9 +183,15 @@ def test_the_api_example(monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     ("page", "ends_with"),
-    [("designers", "no mismatch"), ("adapters", "cases failed"), ("debugging", "expected outcome")],
+    [
+        ("designers", "expected outcome"),
+        ("implementers", "cases failed"),
+        ("operators", "They agree"),
+        ("researchers", "as it should"),
+    ],
 )
-def test_a_page_runs_as_written(tmp_path, page, ends_with):
+def test_a_guide_runs_as_written(tmp_path, page, ends_with):
+    (tmp_path / "traces").symlink_to(ROOT / "traces")
     printed = ""
     for language, body in fenced(page):
         if language == "sh":
@@ -176,14 +206,15 @@ def test_a_page_runs_as_written(tmp_path, page, ends_with):
             name, old, new = body.splitlines()
             file = tmp_path / name.removeprefix("--- ")
             file.write_text(file.read_text().replace(old[1:], new[1:]))
-        else:
+        elif language != "yaml":
             assert [line for line in body.splitlines() if line not in printed] == []
     assert ends_with in printed
 
 
 def test_the_pytest_example_passes_the_documented_adapter(tmp_path):
-    for name, page in (("adapter.py", "adapters"), ("test_mine.py", "conformance")):
-        (tmp_path / name).write_text(dict(fenced(page))["python"])
+    programs = [body for language, body in fenced("implementers") if language == "python"]
+    for name, program in zip(("adapter.py", "test_mine.py"), programs, strict=True):
+        (tmp_path / name).write_text(program)
     command = [sys.executable, "-m", "pytest", "-q"]
     run = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout

@@ -1,4 +1,4 @@
-"""Vector files: cases with their expected results, as JSON. docs/reference/vectors.md gives the format."""
+"""Vector files: cases with their expected results, as JSON. docs/reference/adapters.md gives the format."""
 
 import re
 from collections.abc import Iterable, Sequence
