@@ -80,7 +80,7 @@ def test_the_api_gives_the_names_that_it_lists_and_no_others():
 def test_the_command_starts_without_the_code_that_does_the_work():
     loaded = modules_loaded_by("import eovkit.cli.main")
     assert "eovkit.cli.ledgers" in loaded
-    assert not loaded & {"cryptography", "fabric_protos", "grpc", "jgo", "matplotlib", "eovkit.validation"}
+    assert loaded & {"cryptography", "fabric_protos", "grpc", "jgo", "matplotlib", "eovkit.validation"} == set()
 
 
 def test_a_module_imported_while_a_variant_is_in_force_gets_the_variant_and_then_loses_it():

@@ -71,7 +71,7 @@ def test_no_rule_of_the_core_is_held_where_a_variant_cannot_reach_it():
     )
     modules = [import_module(one.name) for one in found]
     functions = [value for module in modules for value in vars(module).values() if isfunction(value)]
-    functions = [one for one in functions if one.__module__.startswith("eovkit.")]
+    functions = tuple(one for one in functions if one.__module__.startswith("eovkit."))
     namespaces = {id(vars(module)) for module in sys.modules.values() if hasattr(module, "__dict__")}
     # A seeded fault wraps the right rule, so its replacement alone may hold that.
     replacements = (one for fault in SEEDED_FAULTS.values() for one in fault.variant.functions.values())

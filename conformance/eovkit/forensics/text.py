@@ -18,7 +18,6 @@ from eovkit.ledger.verdict import (
     UnmetPolicy,
     Unsupported,
 )
-from eovkit.wire.envelopes import signer_name
 
 CODE_NAMES = [next((code.name for code in Code if code == byte), str(byte)) for byte in range(256)]
 
@@ -83,6 +82,8 @@ def range_text(scan: RangeRead) -> str:
 
 
 def principal_text(principal: Principal) -> str:
+    from eovkit.wire.envelopes import signer_name  # slow to import, and every command loads this file
+
     match principal:
         case Role(msp_id, role):
             return one_line(f"{msp_id}.{role}")

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from eovkit.checking.files import TRACES
 from eovkit.drivers.engines import Engine
-from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant import Variant, right_rule
 from eovkit.suite.adapter import Implementation, Request
 
 VECTORS = TRACES / "vectors"
@@ -116,6 +116,7 @@ def overriding(
     right: Callable[..., object], *profiles: str, origin: Origin = "misreading", engine: Engine = "serial"
 ) -> Callable[[Callable[..., object]], Fault]:
     """The decorated function takes the place of the rule `right`, and gets that rule as its first argument."""
+    right = right_rule(right)
 
     def fault_of(wrong: Callable[..., object]) -> Fault:
         rule = f"{right.__module__}.{right.__qualname__}"

@@ -27,6 +27,9 @@ _RIGHT_CLASSES: dict[str, type] = {
 _IN_FORCE: dict[int, set[str]] = {}
 """By a variant's id, its functions that have been called. To put it in force again changes nothing."""
 
+_displaced: dict[int, Any] = {}
+"""The right rule, by the id of each stand-in that is in force."""
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -68,10 +71,17 @@ class Variant:
 
                 owner, attribute = place_of(name)
                 stand_in = noting_calls(name, function, called)
+                right = getattr(owner, attribute)
+                stack.enter_context(patch.dict(_displaced, {id(stand_in): right_rule(right)}))
                 if ismodule(owner):
-                    stack.enter_context(under_every_name(getattr(owner, attribute), stand_in))
+                    stack.enter_context(under_every_name(right, stand_in))
                 stack.enter_context(patch.object(owner, attribute, stand_in))
             yield called
+
+
+def right_rule(rule: Any) -> Any:
+    """For code that keeps a rule. While a variant is in force, the rule's name may mean a stand-in."""
+    return _displaced.get(id(rule), rule)
 
 
 def require_override(part: str, given: object, right: type) -> None:
