@@ -7,15 +7,14 @@ from itertools import islice
 from typing import ClassVar
 
 from eovkit.areas.pipeline.replay import JOB_STEPS
-from eovkit.areas.validation.logs import written_by
+from eovkit.areas.validation.logs import logged_footprint
 from eovkit.areas.validation.panels import ChainTable, committed_code, entry_chips, state_rows
 from eovkit.areas.validation.replay import to_transaction
 from eovkit.checking.itf import Trace
 from eovkit.checking.values import State, Value
 from eovkit.forensics.text import key_text, name_text
-from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, KeyRange
+from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.ledger.symbolic import SymbolicCodec
-from eovkit.ledger.transaction import Transaction
 from eovkit.logs.reading import NodeLine, Stream, transactions_in
 from eovkit.node.events import peer_events as events
 from eovkit.node.events.log import Event
@@ -171,14 +170,7 @@ class Backlog:
         return self._conflicts[pair]
 
     def footprint(self, at: At) -> Footprint:
-        tx = self.open[at].transaction
-        written = set(map(ledger_key, written_by(tx)))
-        contracts = {tx.contract, *(key.namespace for key in written)}
-        consulted = [key for contract in contracts for key in self.definitions.get(contract, ())]
-        consulted += [read.key for read in tx.reads if isinstance(read, events.Get)]
-        ranges = {key_range(read) for read in tx.reads if isinstance(read, events.Range)}
-        keys = {CONFIG_KEY, *map(ledger_key, consulted)}
-        return Footprint(Transaction(tx.id, tx.contract), keys, written, ranges, keys | written)
+        return logged_footprint(self.open[at].transaction, self.definitions)
 
 
 def backlog_panels(
@@ -252,19 +244,13 @@ def read_text(read: events.Get | events.Range) -> str:
     if isinstance(read, events.Get):
         key = f"def({read.key.name})" if read.key.namespace == LIFECYCLE else key_text(ledger_key(read.key))
         return f"get {key}@{name_of(read.version) if read.version else 'absent'}"
-    start, end = key_range(read)
-    return f"range [{name_text(start.name)}, {'no end' if read.end is None else name_text(end.name)})"
+    start, end = (name_text(bytes_of(name or "")) for name in (read.start, read.end))
+    return f"range [{start}, {'no end' if read.end is None else end})"
 
 
 def ledger_key(key: events.Key) -> Key:
-    return Key(key.namespace, key.collection, key.name.encode("latin-1", "backslashreplace"))
+    return Key(key.namespace, key.collection, bytes_of(key.name))
 
 
-def key_range(scan: events.Range) -> KeyRange:
-    """The first private key of a namespace comes after all its public ones."""
-    end = (
-        Key(scan.namespace, "\0", b"")
-        if scan.end is None
-        else ledger_key(events.Key(scan.namespace, "", scan.end))
-    )
-    return KeyRange(ledger_key(events.Key(scan.namespace, "", scan.start)), end)
+def bytes_of(name: str) -> bytes:
+    return name.encode("latin-1", "backslashreplace")

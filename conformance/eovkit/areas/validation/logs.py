@@ -7,10 +7,15 @@ for them.
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from eovkit.ledger import state
+from eovkit.ledger import transaction as ledger
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE
+from eovkit.ledger.symbolic import SymbolicCodec
+from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.logs.reading import (
     MOST_CONTRACTS,
     MOST_KEYS_IN_A_RANGE,
@@ -24,6 +29,7 @@ from eovkit.node.events import describing
 from eovkit.node.events import peer_events as events
 from eovkit.node.events.log import LARGEST
 from eovkit.node.events.peer_events import Entry, Key, Position, Transaction
+from eovkit.validation.dependencies import Footprint, footprint_of
 
 CONFIG = describing.key(CONFIG_KEY)
 
@@ -39,6 +45,33 @@ LOGGED_RULES = {
 
 def written_by(transaction: Transaction) -> list[Key]:
     return [key for key, _ in (*transaction.writes, *transaction.policies)]
+
+
+def key_of(key: Key) -> state.Key:
+    return state.Key(key.namespace, key.collection, key.name.encode())
+
+
+@dataclass
+class LoggedCodec(SymbolicCodec):
+    definitions: events.Definitions
+
+    def definition_keys(self, contract: str) -> tuple[state.Key, ...]:
+        return tuple(map(key_of, self.definitions.get(contract, ())))
+
+
+def logged_footprint(logged: Transaction, definitions: events.Definitions) -> Footprint:
+    """The reference's footprint of a logged transaction. Names become UTF-8, which keeps their order."""
+
+    reads = [
+        Read(key_of(read.key), None)
+        if isinstance(read, events.Get)
+        else RangeRead(read.namespace, read.start.encode(), (read.end or "").encode(), True, ())
+        for read in logged.reads
+    ]
+    writes = dict.fromkeys(map(key_of, written_by(logged)), b"")
+    return footprint_of(
+        ledger.Transaction(logged.id, logged.contract, reads=tuple(reads), writes=writes), LoggedCodec(definitions)
+    )
 
 
 def namespaces_in(event: object) -> Iterator[str]:
@@ -94,13 +127,12 @@ class SpecTerms:
         }
 
     def footprint(self, transaction: Transaction, line: Line[Any]) -> set[Key]:
-        """At least the keys that the spec can look up for it."""
-        keys = {CONFIG, *written_by(transaction)}
-        for contract in {transaction.contract, *(key.namespace for key in keys)}:
-            keys.update(self.definitions.get(contract, ()))
-        for read in transaction.reads:
-            keys.update([read.key] if isinstance(read, events.Get) else self._inside(read, line))
-        return keys
+        """The keys that the spec can look up for it."""
+        named = logged_footprint(transaction, self.definitions).keys
+        keys = {Key(namespace, collection, name.decode()) for namespace, collection, name in named}
+        return keys.union(
+            *(self._inside(read, line) for read in transaction.reads if isinstance(read, events.Range))
+        )
 
     def _inside(self, scan: events.Range, line: Line[Any]) -> list[Key]:
         """A range is a set of keys to the spec. Only those that are ever written can matter."""
