@@ -70,7 +70,7 @@ def test_one_fetched_block_shows_a_winner_in_it(eovkit, tmp_path):
         ("258:1", "its read-write set does not parse"),
     ],
 )
-def test_and_otherwise_says_what_it_cannot_show(eovkit, tmp_path, tx, says):
+def test_explain_on_fetched_blocks_says_what_it_cannot_show(eovkit, tmp_path, tx, says):
     run = eovkit("explain", save_fetched(tmp_path / "one.block", BLOCKS[int(tx.split(":")[0])]), tx)
     assert run.status == 0
     assert says in " ".join(run.out.split())
@@ -128,7 +128,7 @@ def test_keys_are_readable(name, shown):
     assert key_text(Key("cc", "", name)) == shown
 
 
-def test_so_are_ranges():
+def test_ranges_are_readable():
     assert range_text(RangeRead("cc", b"\x01", b"", True, ())) == "[the first key, no end)"
     assert range_text(RangeRead("cc", b"a", b"b", False, ())) == "[a, b]"
 

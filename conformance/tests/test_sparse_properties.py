@@ -65,7 +65,7 @@ def batch():
     return drawn
 
 
-def test_those_runs_do_hold_every_mishap_and_copies_of_an_id_in_different_contracts(batch):
+def test_the_random_runs_hold_every_mishap_and_copies_of_an_id_in_different_contracts(batch):
     happened, second_copies = Counter(), set()
     for seed, history in enumerate(batch):
         mishaps, outcomes = check_history(history, LISTS[seed % 3], seed)
@@ -94,7 +94,7 @@ def test_those_runs_do_hold_every_mishap_and_copies_of_an_id_in_different_contra
         "index-first",
     ],
 )
-def test_and_they_bring_out(name, batch):
+def test_the_random_runs_expose_a_wrong_sparse_peer(name, batch):
     with pytest.raises((AssertionError, StepError)):
         for seed, history in enumerate(batch * 10):
             check_history(history, LISTS[seed % 3], seed, VARIANTS[name])
@@ -108,7 +108,7 @@ REAL = [
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 6))])
 @pytest.mark.parametrize("path", REAL, ids=lambda path: path.stem)
-def test_so_they_do_on_ledgers_that_fabric_wrote(path, seed):
+def test_sparse_peers_equal_the_serial_peer_on_ledgers_that_fabric_wrote(path, seed):
     codec = FabricCodec()
     blocks = [record.block for record in records_in(path)]
     contracts = sorted({name for block in blocks for tx in block.transactions for name in contracts_of(tx)})

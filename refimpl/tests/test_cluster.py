@@ -114,7 +114,7 @@ def test_random_faults(size):
     assert all(explore(size).values())
 
 
-def test_those_faults_do_expose_a_wrong_orderer():
+def test_the_random_faults_expose_a_wrong_orderer():
     with pytest.raises(AssertionError):
         explore(3, EarlyCut, examples=500, phases=[Phase.generate], report_multiple_bugs=False)
 

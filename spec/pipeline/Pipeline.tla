@@ -8,7 +8,7 @@
 (* dirty state. A committer stores each block once all of it is decided.   *)
 (*                                                                         *)
 (* There is no "fate": no transaction is ever aborted without being        *)
-(* judged, since every such shortcut changes codes (see Published).        *)
+(* judged, since that changes codes. The module Published shows how.       *)
 (* Crashes are left out: all that is volatile is rebuilt from the blocks.  *)
 (***************************************************************************)
 EXTENDS Submission, Dependencies
@@ -23,10 +23,16 @@ CONSTANTS
 (*
   Notes hold what the dirty state cannot say about one block:
     before      for each key that it has changed, the entry that it found
-    repolicied, admitted   the outcomes of its policy stages (see Rules)
+    repolicied  the keys whose own policy it has set, which bars their later writers
+    admitted    the ids that have passed the policy stage in it
     ids         the ids of its extracted transactions
 
-  A job is a worker's private copy of what one transaction needs.
+  A job is a worker's private copy of what one transaction needs: its keys from the
+  dirty state and from the store, its part of the notes, and in `used` its id, if an
+  earlier block has that. `due` is its next step.
+
+  In f @@ g, f wins where both have a key. In an EXCEPT, @ is the old value.
+  ApaFoldSeqLeft(Step, start, sequence) is Python's reduce.
 
   @typeAlias: edge = { later: $position, earlier: $position, kind: Str };
   @typeAlias: notes = { before: $state, repolicied: Set($key),
@@ -86,8 +92,8 @@ Init ==
 \* @type: ($position, $position) => Set(Str);
 Kinds(earlier, later) == Conflicts(Tx(earlier), Tx(later), earlier[1] = later[1])
 
-\* Edges go to every conflicting transaction. The latest alone would do only for as
-\* long as nothing leaves the graph out of turn.
+\* Edges go to every conflicting transaction. The latest alone would not do if a
+\* transaction that still waits could be aborted, as the paper's fate would have it.
 \* @type: $position => Set($edge);
 EdgesFrom(p) == UNION {{[later |-> p, earlier |-> q, kind |-> kind] : kind \in Kinds(q, p)} : q \in waiting}
 

@@ -10,11 +10,15 @@ time, even across blocks. Three kinds of actor take the spec's eight actions:
     the committer   commit, clean_up             stores each block once all of it is decided
 
 A transaction may be judged before the blocks ahead of it are stored. It finds their writes in the
-*dirty state*, which holds every valid write until the store does.
+*dirty state*, which holds the newest valid write to each key until the store does.
 
-There are no threads here. A driver calls the actions in any order that their guards allow, and an
-action called out of turn raises StepError. With threads, one lock is held around each action but
-`read_store`, and is not needed for `decide`.
+There are no threads here. The caller, or *driver*, takes the actions in any order that their guards
+allow, and one taken out of turn raises StepError. With threads, it holds one lock around each action
+except the slow ones: `read_store`, `decide` and `commit`.
+
+Three things differ from the spec. A store's `height` counts the genesis block, so it is the spec's
+`Len(codes) + 1`, and `commit` returns a block's codes where the spec keeps them. A footprint's `keys`
+are the spec's `Consulted` and `Written`, with its ranges apart. And there are signatures to check.
 """
 
 from bisect import bisect_left
@@ -185,7 +189,7 @@ class PipelineFront:
                 job.stored[key] = entry
         for keys in footprint.ranges:
             job.stored.update((key, entry) for key, entry in self.store.scan(keys) if key not in job.dirty)
-        # A sparse peer stores a block's ids, and later ones, while a transaction of it is still deferred.
+        # Only on a sparse peer can the store hold ids of this block or a later one.
         if (first_use := self.store.first_use(tx_id)) and first_use.block < job.position.block:
             job.used[tx_id] = first_use
 
@@ -332,14 +336,17 @@ class Pipeline(PipelineFront):
         return outcome
 
     def flushed(self, number: int) -> Iterable[Key]:
-        """Flushed: the dirty keys that a block wrote last. One that a later block has written must stay."""
+        """Flushed: the dirty keys that a block wrote last. One that a later block has written must stay.
+
+        The notes list every key that the block wrote, so no other needs a look. A delete has a version too.
+        """
         versions = ((key, self.dirty.get(key, ABSENT).version) for key in self.notes[number].before)
         return [key for key, version in versions if version and version.block == number]
 
     def clean_up(self) -> None:
         """CleanUp: drop what the store now answers for.
 
-        Between `commit` and this, a write is in both places. So there is no moment when it is in neither.
+        Between `commit` and this, the store has the write and the dirty state may too. It is never in neither.
         """
         if not self.can_clean_up():
             raise StepError("no committed block waits to be cleaned up")
