@@ -35,6 +35,28 @@ AllCases ==
     \cup FreshGetOnReplicas \cup StaleAndUnendorsed \cup StaleTwice \cup DeferredAfterDelete
     \cup DeferredAfterGuard \cup UpgradeThenCall \cup CopiesApart
 
+\* An earlier block is stored while a later one's write to the same key is dirty, and then that key is read.
+OverwriteThenStaleGet == Sparse({}, << <<Blind(Put(A))>>, <<Blind(Put(A))>>, <<At(1, On("cc", <<Get(A)>>, Empty))>> >>)
+
+\* Private data expires behind a deferred transaction that may still see it, and before one that may not.
+ExpiryWhileDeferred ==
+    CaseFrom(Redefined(WithSecrets, SparseGenesis({Secret})),
+             << <<Blind(Put(A) @@ Put(D))>>, <<At(0, On("cc", <<Get(Secret)>>, Put(A)))>>,
+                <<At(0, Setting(Secret, "Org1", On("cc", <<>>, Empty))), At(0, On("cc", <<Get(Secret)>>, Empty))>> >>)
+
+\* One peer's long memory: policies, deletes and ids, in a block and after it.
+Remembering ==
+    LET Guard(policy, request) == At(0, Setting(A, policy, request))
+        Org(name, writes) == At(0, By({name}, On("cc", <<>>, writes)))
+    IN Sparse({}, << <<Guard("Org2", On("cc", <<>>, Put(A)))>>, <<Org("Org2", Delete(A)), Org("Org2", Put(A)), Org("Org1", Put(A))>> >>)
+       \cup Sparse({A}, << <<Guard("Org1", By({"Org2"}, Update(A))), Guard("Org1", Flawed("BAD_CREATOR_SIGNATURE", Update(A))),
+                             At(0, Update(A))>> >>)
+       \cup Sparse({}, << <<WithId(1, At(0, Update(A))), WithId(1, At(0, Update(D)))>>, <<WithId(1, At(0, Update(A)))>> >>)
+       \cup Sparse({}, << <<At(0, Reconfigure("Org2"))>>, <<At(0, Define("dd", "Org1")), At(0, Flawed("BAD_RWSET", Update(A)))>> >>)
+       \cup Sparse({}, << <<Blind(Put(D)), At(0, On("cc", <<Get(A), Range({D})>>, Put(A)))>> >>)
+
+MoreCases == OverwriteThenStaleGet \cup ExpiryWhileDeferred \cup Remembering
+
 \* The paper's Tables 3 and 4. S1, S2 and S3 are "cc", "dd" and "ee".
 Table3 ==
     LET k4 == <<"cc", "k4">>  k7 == <<"cc", "k7">>  k3 == <<"dd", "k3">>  k5 == <<"dd", "k5">>  k6 == <<"ee", "k6">>

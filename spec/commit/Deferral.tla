@@ -146,7 +146,7 @@ Assemble ==
             IN [codes |-> Append(sofar.codes, code), state |-> Updated(sofar.state, updates)]
     IN /\ MayAssemble
        /\ \E end \in {ApaFoldSeqLeft(Join, [codes |-> <<>>, state |-> state], chain[number])} :
-            codes' = Append(codes, end.codes) /\ state' = end.state
+            codes' = Append(codes, end.codes) /\ state' = Unexpired(end.state, number + 1)
        /\ ids' = UNION {StoredIds(peers[name], number + 1) : name \in Peers}
        /\ UNCHANGED <<submissionVars, peers, network>>
 
@@ -175,6 +175,11 @@ Spec == Init /\ [][Next]_vars /\ WF_vars(Work)
 Serial == INSTANCE Validation
 THEOREM Spec => Serial!Spec
 
+TypeOK ==
+    /\ Serial!TypeOK
+    /\ \A name \in Peers : IsPeer(peers[name]) /\ peers[name].received <= Len(chain)
+    /\ \A message \in network : message.to \in Peers /\ IsVote(message.vote)
+
 \* @type: Int => $ledger;
 SerialAsOf(number) == SerialLedger(genesis, SubSeq(chain, 1, number))
 
@@ -186,8 +191,9 @@ SerialCodes ==
 
 \* @type: $peer => Bool;
 HoldsItsShare(peer) ==
-    Decided(peer) = peer.height => /\ peer.state = Held(peer.filter, SerialAsOf(peer.height).state)
-                                   /\ DOMAIN peer.ids = SerialAsOf(peer.height).ids
+    Decided(peer) = peer.height =>
+        /\ Unexpired(peer.state, peer.height + 1) = Held(peer.filter, SerialAsOf(peer.height).state)
+        /\ DOMAIN peer.ids = SerialAsOf(peer.height).ids
 
 Done == Len(codes) = Len(chain) /\ \A name \in Peers : Decided(peers[name]) = Len(chain)
 
@@ -195,7 +201,7 @@ Done == Len(codes) = Len(chain) /\ \A name \in Peers : Decided(peers[name]) = Le
 \* and the shares add up to the whole.
 WholeState ==
     /\ \A name \in Peers : HoldsItsShare(peers[name])
-    /\ Done => UNION {DOMAIN peers[name].state : name \in Peers} = DOMAIN SerialAsOf(Len(chain)).state
+    /\ Done => DOMAIN SerialAsOf(Len(chain)).state \subseteq UNION {DOMAIN peers[name].state : name \in Peers}
 
 \* Meanwhile, a query sees a full peer's state as of a wholly decided block. It
 \* never sees a write that has overtaken a deferred transaction.

@@ -114,4 +114,11 @@ WalkSpec == MCInit /\ [][WalkNext]_allVars
 
 \* Both specs share Submit, so only the ledger's steps are left to check.
 RefinesValidation == [][UNCHANGED ledgerVars \/ Serial!Commit]_vars
+
+\* The Promise itself, restated because TLC names a failed property only at the top level.
+Serializable == [][UNCHANGED ledgerVars \/ Serial!Kept!Serializable]_vars
+Authorised == [][UNCHANGED ledgerVars \/ Serial!Kept!Authorised]_vars
+ValidOnce == [][UNCHANGED ledgerVars \/ Serial!Kept!ValidOnce]_vars
+Justified == [][UNCHANGED ledgerVars \/ Serial!Kept!Justified]_vars
+Deterministic == [][UNCHANGED ledgerVars \/ Serial!Kept!Deterministic]_vars
 =============================================================================

@@ -1,7 +1,7 @@
 --------------------------- MODULE PublishedCommit --------------------------
 (***************************************************************************)
 (* The SmartFabric paper's rules where they differ from Deferral, the      *)
-(* obvious choices where it is silent, and two slips. A model puts one in  *)
+(* obvious choices where it is silent, and some slips. A model puts one in *)
 (* place of the right definition. docs/findings.md says which is which.    *)
 (***************************************************************************)
 EXTENDS CommitCases
@@ -60,4 +60,7 @@ RepeatedById(peer, p) == \E q \in CopiesOf(peer, p) : q[2] < p[2]
 
 \* For StoredIds: any stored id counts as used, as on a full peer.
 AllStoredIds(peer, number) == DOMAIN peer.ids
+
+\* For Cleaned: every key that the stored transactions wrote leaves the dirty state.
+CleanedByKey(peer, flushed) == UNION {DOMAIN peer.results[p].updates : p \in flushed}
 =============================================================================

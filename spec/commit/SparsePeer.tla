@@ -15,7 +15,9 @@ EXTENDS Votes, Dependencies
     filter     the contracts that it holds
     base       the block as of which it last took in a snapshot
     height     the last block that it has committed, in whole or in part
-    state, ids its contracts' keys, and the block that first used each id
+    state      its contracts' keys. Expired ones stay, since a deferred
+               transaction reads as of its own block
+    ids        the block that first used each id
     outcomes   for each stored transaction: the code, its own vote, its share of
                the updates, and the entries that those replaced
     blocks     up to `height`: the labels of each block with a deferred
@@ -101,7 +103,8 @@ OpenIds(peer, number) == UNION {IdsOf(peer, n) : n \in {n \in DOMAIN peer.blocks
 ViewAt(peer, p) ==
     LET done == DoneIn(peer, p[1])
         current == peer.dirty @@ peer.state
-    IN [settled |-> Before(done) @@ current, current |-> current, written |-> DOMAIN Before(done),
+    IN [settled |-> Unexpired(Before(done) @@ current, p[1]), current |-> Unexpired(current, p[1]),
+        written |-> DOMAIN Before(done),
         repolicied |-> UNION {done[q].repolicied : q \in DOMAIN done}, admitted |-> {},
         used |-> StoredIds(peer, p[1]) \cup OpenIds(peer, p[1])]
 
@@ -157,7 +160,7 @@ OutcomeOf(peer, p) ==
         share == ShareAt(peer, p)
         current == peer.dirty @@ peer.state
         code == CodeFrom(TxAt(peer, p), own, VotesOn(peer, p), Repeated(peer, p))
-        updates == IF code = "VALID" THEN Updates(share, p, current) ELSE Empty
+        updates == IF code = "VALID" THEN Updates(share, p, Unexpired(current, p[1])) ELSE Empty
     IN [code |-> code, vote |-> own, updates |-> updates,
         found |-> [key \in DOMAIN updates |-> Lookup(current, key)],
         repolicied |-> {key \in DOMAIN share.policies : own.form = "VALID" /\ key[1] \notin DOMAIN own.unmet}]
@@ -185,6 +188,10 @@ NetUpdates(done) ==
         LET writers == {p \in DOMAIN done : key \in DOMAIN done[p].updates}
         IN done[CHOOSE p \in writers : \A q \in writers : ~Precedes(p, q)].updates[key]]
 
+\* The dirty keys whose newest write is among those stored. One that has been written since must stay.
+\* @type: ($peer, Set($position)) => Set($key);
+Cleaned(peer, flushed) == {key \in DOMAIN peer.dirty : peer.dirty[key].version \in flushed}
+
 \* One atomic write, after which the peer has committed up to block `number`.
 \* @type: ($peer, Int) => $peer;
 Storing(peer, number) ==
@@ -200,7 +207,7 @@ Storing(peer, number) ==
         !.blocks = Without(left, closed),
         !.heard = {vote \in @ : vote.at[1] \notin closed},
         !.results = Without(@, flushed),
-        !.dirty = Without(@, {key \in DOMAIN @ : @[key].version \in flushed})]
+        !.dirty = Without(@, Cleaned(peer, flushed))]
 
 \* It will vote afresh on what it deferred: all that would change those keys has waited.
 \* @type: $peer => $peer;
@@ -216,7 +223,8 @@ Restarted(peer) ==
 
 \* @type: ($state, Int) => $state;
 WrittenBy(entries, number) ==
-    Only(entries, {key \in DOMAIN entries : entries[key].value # "" /\ entries[key].version[1] <= number})
+    LET live == {key \in DOMAIN entries : entries[key].value # "" /\ entries[key].version[1] <= number}
+    IN Unexpired(Only(entries, live), number + 1)
 
 \* @type: ($peer, Int) => $state;
 ReplacedAfter(peer, number) == Before(Only(peer.outcomes, {p \in DOMAIN peer.outcomes : p[1] > number}))
@@ -224,4 +232,18 @@ ReplacedAfter(peer, number) == Before(Only(peer.outcomes, {p \in DOMAIN peer.out
 \* What a query reads. It may ask as of any block from `base` to Decided.
 \* @type: ($peer, Int) => $state;
 StateAsOf(peer, number) == WrittenBy(peer.state, number) @@ WrittenBy(ReplacedAfter(peer, number), number)
+
+-----------------------------------------------------------------------------
+\* @type: $peer => Bool;
+IsPeer(peer) ==
+    LET known == peer.results @@ peer.outcomes
+    IN /\ 0 <= peer.base /\ peer.base <= peer.height /\ peer.height <= peer.received
+       /\ IsState(peer.state) /\ AreEntries(peer.dirty)
+       /\ \A key \in DOMAIN peer.state \cup DOMAIN peer.dirty : Holds(peer.filter, key[1])
+       /\ \A id \in DOMAIN peer.ids : peer.ids[id] \in 1..peer.height
+       /\ \A n \in DOMAIN peer.blocks : n \in 1..peer.received
+       /\ \A vote \in peer.heard : IsVote(vote)
+       /\ peer.cast \subseteq peer.heard /\ Voted(peer) \subseteq Waiting(peer)
+       /\ DOMAIN peer.results \cap DOMAIN peer.outcomes = {} /\ \A p \in DOMAIN peer.outcomes : p[1] <= peer.height
+       /\ \A p \in DOMAIN known : known[p].code \in Codes /\ known[p].vote.at = p /\ AreEntries(known[p].updates)
 =============================================================================

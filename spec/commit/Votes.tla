@@ -52,4 +52,11 @@ CodeFrom(tx, own, votes, repeated) ==
        ELSE IF repeated THEN "DUPLICATE_TXID"
        ELSE IF stale = 0 THEN "VALID"
        ELSE IF tx.reads[stale].kind = "get" THEN "MVCC_READ_CONFLICT" ELSE "PHANTOM_READ_CONFLICT"
+
+\* A vote names only its first failure.
+\* @type: $vote => Bool;
+IsVote(vote) ==
+    /\ IsPosition(vote.at) /\ vote.contracts # {} /\ vote.form \in Codes /\ vote.read \in Nat
+    /\ \A n \in DOMAIN vote.unmet : vote.form = "VALID" /\ vote.unmet[n] \in Codes \ {"VALID"}
+    /\ vote.read > 0 => vote.form = "VALID" /\ DOMAIN vote.unmet = {}
 =============================================================================

@@ -3,11 +3,12 @@
 (* Ordering within bounds. A run first follows a script, if it has one,    *)
 (* and then takes every schedule that its budgets allow.                   *)
 (*                                                                         *)
-(* Two things keep that search small, and narrow it. A node finishes its   *)
-(* own bookkeeping before anything else happens, and sends only messages   *)
-(* that would change something. Random walks have neither limit.           *)
+(* Two things keep that search small, and narrow it. A node sends only     *)
+(* messages that would change something. And unless a model replaces       *)
+(* Prompt, it finishes its own bookkeeping before anything else happens.   *)
+(* Random walks have neither limit.                                        *)
 (***************************************************************************)
-EXTENDS Ordering
+EXTENDS Conduct
 
 CONSTANTS
     \* How often each of these may happen after the script.
@@ -42,6 +43,9 @@ OneEnvelope == {Small(1)}
 TwoEnvelopes == {Small(1), Small(2)}
 Removals == {Reconfiguration(7, Three \ {"n1"}), Reconfiguration(8, Three \ {"n3"})}
 Addition == {Reconfiguration(9, Four)}
+\* The second config is in sequence only after the first, and the third changes two consenters at once.
+TwoChanges ==
+    {Small(1), Reconfiguration(7, Three \ {"n3"}), [Reconfiguration(8, One) EXCEPT !.sequence = 2], Reconfiguration(9, One)}
 Sized == TwoEnvelopes \cup {[Small(size + 1) EXCEPT !.size = size] : size \in 2..5}
 Changes == <<Four, Five, Four, Three>>
 AnyEnvelope == Sized \cup {[Reconfiguration(10 + i, Changes[i]) EXCEPT !.sequence = i] : i \in DOMAIN Changes}
@@ -82,7 +86,10 @@ MCInit ==
                  Compact |-> Compactions, Lose |-> Losses, ReceiveCopy |-> Copies]
 
 -----------------------------------------------------------------------------
-\* A node's bookkeeping comes before all else.
+\* Whether a node's bookkeeping comes before all else. In a script, it always does.
+Prompt == TRUE
+Unhurried == FALSE
+
 HasChore(n) == ENABLED (Campaign(n) \/ Lead(n) \/ AdvanceCommit(n) \/ WriteBlock(n) \/ StartCutting(n))
 Chore(n) ==
     \E step \in {Step(name, n) : name \in {"Campaign", "Lead", "AdvanceCommit", "WriteBlock", "StartCutting"}} :
@@ -132,9 +139,9 @@ Rescue ==
         \/ n \in Leaders /\ \E envelope \in submitted : ~InChainOf(n, envelope) /\ Free(Submitting(n, envelope))
 
 MCNext ==
-    IF \E n \in Nodes : HasChore(n) THEN \E n \in Nodes : Chore(n)
+    IF (Prompt \/ cue[2] <= Len(Script)) /\ \E n \in Nodes : HasChore(n) THEN \E n \in Nodes : Chore(n)
     ELSE IF cue[2] <= Len(Script) THEN Scripted
-    ELSE Routine \/ Budgeted \/ Rescue
+    ELSE Routine \/ Budgeted \/ Rescue \/ (~Prompt /\ \E n \in Nodes : Chore(n))
 
 MCSpec == MCInit /\ [][MCNext]_<<View, action>> /\ WF_View(MCNext)
 

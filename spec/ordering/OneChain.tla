@@ -6,8 +6,10 @@
 (*                                                                         *)
 (* It does not promise each envelope once. A client that hears nothing     *)
 (* submits again, and the validator rejects the duplicate.                 *)
+(*                                                                         *)
+(* It uses no operator of the protocol, only the types in Blocks.          *)
 (***************************************************************************)
-EXTENDS Blocks
+EXTENDS Integers, Sequences
 
 VARIABLES
     \* The blocks that each node serves.
@@ -21,9 +23,15 @@ IsPrefix(short, long) == Len(short) <= Len(long) /\ SubSeq(long, 1, Len(short)) 
 
 SameChain == \A m, n \in DOMAIN ledgers : IsPrefix(ledgers[m], ledgers[n]) \/ IsPrefix(ledgers[n], ledgers[m])
 
+\* A symbolic hash lists the ids in each block so far, from the genesis, which has none.
 Linked ==
     \A n \in DOMAIN ledgers : \A i \in DOMAIN ledgers[n] :
-        ledgers[n][i] = Child(LastOf(SubSeq(ledgers[n], 1, i - 1)), ledgers[n][i].data)
+        LET block == ledgers[n][i]
+        IN /\ block.number = i /\ Len(block.previous) = i
+           /\ \A j \in DOMAIN ledgers[n] : j < i =>
+                LET data == ledgers[n][j].data
+                    hashed == block.previous[j + 1]
+                IN Len(hashed) = Len(data) /\ \A k \in DOMAIN data : hashed[k] = data[k].id
 
 OnlySubmitted ==
     \A n \in DOMAIN ledgers : \A i \in DOMAIN ledgers[n] :

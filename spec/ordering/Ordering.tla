@@ -102,12 +102,15 @@ StartCutting(n) ==
     /\ nodes[n].role = "leader" /\ nodes[n].tip = NoBlock /\ MayCut(nodes[n])
     /\ Becomes(n, [nodes[n] EXCEPT !.tip = LastOf(nodes[n].blocks)])
 
+\* After a config block, a leader cuts no more until that has committed.
+\* @type: $cutBlock => $cutBlock;
+TipAfter(block) == IF MembersIn(block) = {} THEN block ELSE NoBlock
+
 \* Each block names the hash of the one before, which need not be committed yet.
 \* @type: ($node, Seq($envelope)) => $node;
 Proposing(node, batch) ==
     LET block == Child(node.tip, batch)
-    IN [node EXCEPT !.log = Append(@, [term |-> node.term, block |-> block]),
-                    !.tip = IF MembersIn(block) = {} THEN block ELSE NoBlock]
+    IN [node EXCEPT !.log = Append(@, [term |-> node.term, block |-> block]), !.tip = TipAfter(block)]
 
 \* A config may add or remove one consenter. It must be the next in sequence, or
 \* a late copy of an old one could undo a later change.
@@ -251,6 +254,10 @@ THEOREM Spec => Kept!Spec
 
 \* Raft's own invariants, from which that follows.
 
+TypeOK ==
+    /\ \A n \in Nodes : IsNode(nodes[n], Nodes) /\ (nodes[n].leader = n <=> nodes[n].role = "leader")
+    /\ \A m \in network : IsMessage(m, Nodes) /\ Len(m.entries) <= MaxEntries
+
 Leaders == {n \in Nodes : nodes[n].role = "leader"}
 \* @type: $node => Set(Int);
 Indexes(node) == {node.snapshot.index + i : i \in DOMAIN node.log}
@@ -263,6 +270,26 @@ LogMatching ==
         LET shared == IF m = n THEN {} ELSE Indexes(nodes[m]) \cap Indexes(nodes[n])
         IN \A i \in shared : TermAt(nodes[m], i) = TermAt(nodes[n], i) =>
             \A j \in shared : j <= i => EntryAt(nodes[m], j) = EntryAt(nodes[n], j)
+
+\* An entry is committed only once it would survive any minority of those who then count.
+\* @type: ($node, $node, Int) => Bool;
+Backs(other, node, index) ==
+    index <= other.snapshot.index \/ (index \in Indexes(other) /\ EntryAt(other, index) = EntryAt(node, index))
+CommittedOnAMajority ==
+    \A n \in Nodes : \A index \in Indexes(nodes[n]) : index <= nodes[n].commit =>
+        LET members == SnapshotAt(nodes[n], index - 1).members
+        IN 2 * Cardinality({m \in members : Backs(nodes[m], nodes[n], index)}) > Cardinality(members)
+
+\* Majorities overlap only while consenters change one at a time. So no block follows a config in
+\* a log until that has committed, and each config is the next in sequence.
+OneChangeAtATime ==
+    \A n \in Nodes : \A index \in Indexes(nodes[n]) :
+        LET block == EntryAt(nodes[n], index).block
+            before == SnapshotAt(nodes[n], index - 1)
+            new == MembersIn(block)
+        IN /\ block # NoBlock => \E m \in Nodes : SnapshotAt(nodes[m], nodes[m].commit).sequence >= before.sequence
+           /\ new # {} => /\ block.data[1].sequence = before.sequence + 1
+                          /\ Cardinality((new \ before.members) \cup (before.members \ new)) <= 1
 
 \* So a block is never on fewer nodes for their having dropped its entry.
 SnapshotsAreBacked == \A n \in Nodes : Len(nodes[n].blocks) >= nodes[n].snapshot.height

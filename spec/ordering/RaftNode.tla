@@ -167,4 +167,27 @@ Answer(old, m) ==
               [] m.kind = "Snapshot" -> OnSnapshot(Following(node, m.term, m.sender), m)
               [] m.kind \in {"Accepted", "Rejected"} -> OnProgress(node, m)
               [] OTHER -> Silent(node)
+
+-----------------------------------------------------------------------------
+\* Types, given the names of all nodes
+
+\* @type: ($node, Set(Str)) => Bool;
+IsNode(node, names) ==
+    /\ node.role \in {"follower", "precandidate", "candidate", "leader"}
+    /\ {node.vote, node.leader} \subseteq names \cup {""} /\ node.votes \cup DOMAIN node.progress \subseteq names
+    /\ node.role \in {"follower", "leader"} <=> node.votes = {}
+    /\ node.role \in {"precandidate", "candidate"} => node.leader = ""
+    /\ node.role # "leader" => node.tip = NoBlock /\ node.pending = <<>> /\ DOMAIN node.progress = {}
+    /\ 0 <= node.snapshot.index /\ node.snapshot.index <= node.applied
+    /\ node.applied <= node.commit /\ node.commit <= LastIndex(node)
+    /\ node.wanted \in Nat /\ TermAt(node, LastIndex(node)) \in 0..node.term
+    /\ \A peer \in DOMAIN node.progress :
+        LET known == node.progress[peer] IN 0 <= known.match /\ known.match < known.next /\ known.next <= LastIndex(node) + 1
+
+\* @type: ($message, Set(Str)) => Bool;
+IsMessage(m, names) ==
+    /\ m.kind \in {"PreVote", "PreVoted", "Vote", "Voted", "Append", "Snapshot", "Accepted", "Rejected", "Outdated", "Forward"}
+    /\ m.sender \in names /\ m.receiver \in names \ {m.sender}
+    /\ m.term \in Nat /\ m.index \in Nat /\ m.logTerm \in 0..m.term /\ m.commit \in Nat
+    /\ (m.kind = "Snapshot" <=> m.snapshot # {}) /\ (m.kind = "Forward" <=> m.envelope # {})
 =============================================================================

@@ -62,4 +62,21 @@ LeaderRestarts == <<Begin \o Order("n1", 1) \o Once("Restart", "n1") \o Elect("n
 AllScenarios ==
     OldEntryOnMajority \o VoterRestarts \o TakeoverWithBlockInFlight \o HolderRestarts
     \o RepeatedFetch \o DivergentTail \o LateTimer \o LeaderRestarts
+
+\* n3 is removed while it hears nothing, and the others go on without it.
+RemovedUnawares == <<
+    Begin \o <<Submitting("n1", Reconfiguration(7, Three \ {"n3"}))>> \o Send("n1", "n2", 2) \o Order("n2", 1)
+    \o Send("n1", "n2", 2) \o Once("Compact", "n2") \o Once("Restart", "n2") >>
+
+\* A follower is sent a snapshot of entries that it holds, and one that it must take in place of its log.
+SnapshotOfHeldEntries == <<
+    Begin \o Order("n1", 1) \o Send("n1", "n2", 1) \o LearnTerm("n3", "n2") \o Elect("n2", "n3") \o Send("n2", "n3", 4)
+    \o Order("n2", 2) \o Order("n2", 3) \o Send("n2", "n3", 3) \o Once("Compact", "n2") \o Send("n2", "n1", 2) >>
+
+\* Terms run ahead of indexes, and a node with a longer but older log asks for votes.
+LongerButOlder == <<
+    Begin \o Order("n1", 1) \o Order("n1", 2) \o LearnTerm("n3", "n2") \o Elect("n2", "n3") \o Send("n2", "n3", 3)
+    \o Once("Restart", "n1") \o LearnTerm("n1", "n3") \o Elect("n1", "n3") \o Once("Restart", "n2") \o Elect("n3", "n1") >>
+
+EveryScenario == AllScenarios \o RemovedUnawares \o SnapshotOfHeldEntries \o LongerButOlder
 =============================================================================

@@ -15,6 +15,9 @@ RecoveredFromOldDisk(node) == NewNode
 \* For MayCut: a new leader cuts at once, from its last stored block (FAB-13447).
 CutEarly(node) == TRUE
 
+\* For TipAfter: a leader goes on cutting while a change of consenters is in flight.
+TipWhateverItHolds(block) == block
+
 \* For Stored: a block is appended whatever its number.
 StoredUnchecked(blocks, block) == IF block = NoBlock THEN blocks ELSE Append(blocks, block)
 

@@ -81,6 +81,26 @@ AllCases == UNION {
     PutThenStaleRange, CopyInNextBlock, BadCopyThenGoodCopy, PutThenUnendorsedGet,
     PutsThenGetAndRange, DoomedLastWriter, ReadModifyWrite}
 
+\* Private data that expires while it is dirty or just stored, and a gate that is set on the way.
+ExpiryAndGates ==
+    LET start == Redefined(WithSecrets, GenesisWith({Secret}))
+        Org2(height, request) == At(height, By({"Org2"}, request))
+    IN CaseFrom(start, << <<Org2(0, Setting(Secret, "Org1", Invoke(<<>>, Empty)))>>, <<Writes(Empty)>>,
+                          <<Reads(1, Get(Secret))>>, <<Org2(1, Invoke(<<>>, Put(Secret))), Reads(4, Get(Secret))>> >>)
+       \cup CaseFrom(start, << <<Writes(Empty)>>, <<Reads(0, Get(Secret))>>, <<Reads(0, Get(Secret))>> >>)
+       \cup Case({}, << <<At(0, Define("cc", TwoOfThree))>>,
+                        <<At(1, Invoke(<<>>, Empty)), At(1, By({"Org1", "Org3"}, Invoke(<<>>, Empty)))>> >>)
+
+\* What a block's notes must keep: the first entry that it found, its policies and its ids.
+Remembering ==
+    LET Guard(policy, writes) == At(0, Setting(A, policy, Invoke(<<>>, writes)))
+        Org2(writes) == At(0, By({"Org2"}, Invoke(<<>>, writes)))
+    IN Case({}, << <<Guard("Org2", Put(A))>>, <<Org2(Delete(A)), Org2(Put(A)), Writes(Put(A))>> >>)
+       \cup Case({}, << <<Writes(Put(B)), Guard("Org1", Empty), Writes(Put(A)), Reads(0, Get(A))>>, <<Writes(Put(A))>> >>)
+       \cup Case({A}, << <<Writes(Empty), WithId(1, Writes(Put(A))), WithId(1, Reads(0, Get(A)))>>, <<WithId(1, Writes(Empty))>> >>)
+
+MoreCases == ExpiryAndGates \cup Remembering
+
 -----------------------------------------------------------------------------
 \* Weaker than refinement, for rules that only claim to tell valid from invalid.
 

@@ -152,14 +152,18 @@ ReadStore(p) ==
                             ![p].used = @ \cup (ids \cap {Tx(p).id})]
     /\ UNCHANGED <<submissionVars, ledgerVars, graphVars, bufferVars, results>>
 
-\* @type: $job => $view;
-JobView(job) ==
-    [settled |-> job.before @@ job.dirty @@ job.stored, current |-> job.dirty @@ job.stored,
-     written |-> DOMAIN job.before, repolicied |-> job.repolicied,
-     admitted |-> job.admitted, used |-> job.used]
+\* A dirty entry hides a stored one. Private data expires with no writer, and so with no
+\* edge: the copy may hold some that is gone by the transaction's block.
+\* @type: $position => $view;
+JobView(p) ==
+    LET job == jobs[p]
+    IN [settled |-> Unexpired(job.before @@ job.dirty @@ job.stored, p[1]),
+        current |-> Unexpired(job.dirty @@ job.stored, p[1]),
+        written |-> DOMAIN job.before, repolicied |-> job.repolicied,
+        admitted |-> job.admitted, used |-> job.used]
 
 \* @type: $position => $view;
-ViewOf(p) == JobView(jobs[p])
+ViewOf(p) == JobView(p)
 
 \* The worker judges from its own copy, by the same rules as a serial peer.
 \* @type: $position => $verdict;
@@ -174,7 +178,7 @@ Apply(p) ==
     /\ \E verdict \in {VerdictOf(p)} :
         /\ dirty' = Dirtied(verdict.updates)
         /\ notes' = [notes EXCEPT
-              ![p[1]].before = @ @@ [key \in DOMAIN verdict.updates |-> Lookup(ViewOf(p).current, key)],
+              ![p[1]].before = @ @@ [key \in DOMAIN verdict.updates |-> Lookup(jobs[p].dirty @@ jobs[p].stored, key)],
               ![p[1]].repolicied = @ \cup verdict.repolicied,
               ![p[1]].admitted = @ \cup verdict.admitted]
     /\ jobs' = [jobs EXCEPT ![p].due = After.Apply]
@@ -207,7 +211,7 @@ Commit ==
             IN [codes |-> Append(sofar.codes, result.code), state |-> Updated(sofar.state, result.updates)]
     IN /\ ~NeedsCleanUp /\ number <= Len(chain) /\ Positions(number) \subseteq DOMAIN results
        /\ \E end \in {ApaFoldSeqLeft(Collect, [codes |-> <<>>, state |-> state], chain[number])} :
-            codes' = Append(codes, end.codes) /\ state' = end.state
+            codes' = Append(codes, end.codes) /\ state' = Unexpired(end.state, number + 1)
        /\ ids' = ids \cup IdsIn(chain[number])
        /\ UNCHANGED <<submissionVars, graphVars, jobs, bufferVars, results>>
 
@@ -236,6 +240,17 @@ Spec == Init /\ [][Next]_vars /\ WF_vars(Work)
 \* The pipeline is a serial peer, code for code.
 Serial == INSTANCE Validation
 THEOREM Spec => Serial!Spec
+
+TypeOK ==
+    LET extracted == {p \in UNION {Positions(b) : b \in DOMAIN chain} : Precedes(p, cursor)}
+    IN /\ Serial!TypeOK /\ AreEntries(dirty)
+       /\ cursor = <<Len(chain) + 1, 0>> \/ (cursor[1] \in DOMAIN chain /\ cursor \in Positions(cursor[1]))
+       /\ waiting \subseteq extracted /\ Cardinality(waiting) <= Window
+       /\ DOMAIN jobs \subseteq waiting /\ Cardinality(DOMAIN jobs) <= Workers
+       /\ \A p \in DOMAIN jobs : /\ jobs[p].due \in {"ReadDirty", "ReadStore", "Apply", "Remove"}
+                                 /\ AreEntries(jobs[p].dirty) /\ IsState(jobs[p].stored)
+       /\ DOMAIN results \subseteq extracted \ waiting /\ \A p \in DOMAIN results : results[p].code \in Codes
+       /\ DOMAIN notes = {p[1] : p \in waiting \cup DOMAIN results}
 
 \* Edges join waiting transactions and point back in time, so there is no cycle.
 EdgesPointBack ==

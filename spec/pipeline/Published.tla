@@ -80,10 +80,10 @@ DirtiedWithoutTombstones(updates) == Updated(dirty, updates)
 StoreFirst == [Claim |-> "ReadStore", ReadStore |-> "ReadDirty", ReadDirty |-> "Apply", Apply |-> "Remove"]
 
 \* For ViewOf: a get is checked by its version alone.
-ViewWithoutWritten(p) == [JobView(jobs[p]) EXCEPT !.written = {}]
+ViewWithoutWritten(p) == [JobView(p) EXCEPT !.written = {}]
 
 \* For ViewOf: policies too are read from the dirty state as it stands.
-ViewWithDirtyPolicies(p) == LET view == JobView(jobs[p]) IN [view EXCEPT !.settled = view.current]
+ViewWithDirtyPolicies(p) == LET view == JobView(p) IN [view EXCEPT !.settled = view.current]
 
 -----------------------------------------------------------------------------
 \* Repeated ids
@@ -101,7 +101,7 @@ ResultsById(p) ==
 
 \* For ViewOf: the first copy takes the id, whatever its policy outcome.
 ViewWhereFirstCopyWins(p) ==
-    [JobView(jobs[p]) EXCEPT !.admitted = {Tx(q).id : q \in EarlierCopies(p)}]
+    [JobView(p) EXCEPT !.admitted = {Tx(q).id : q \in EarlierCopies(p)}]
 
 -----------------------------------------------------------------------------
 \* Fabric 1.4, on which the paper builds. Before any read is checked, the last

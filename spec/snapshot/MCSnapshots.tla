@@ -49,4 +49,7 @@ GuardedThenPut == Alone(<< <<At(0, Setting(A, "Org2", Update(A)))>>, <<Writing(P
 Replayed == Alone(<< <<WithId(1, Writing(Put(A)))>>, <<WithId(1, Writing(Put(A)))>> >>)
 
 SnapshotCases == ValidCrossing \cup InvalidCrossing \cup InvalidPut \cup PutTwice \cup GuardedThenPut \cup Replayed
+
+\* Private data that expires between two heights that a snapshot may be of.
+Expiring == CaseFrom(Redefined(WithSecrets, SparseGenesis({Secret})), << <<Writing(Put(A))>>, <<Writing(Put(Lasting))>> >>)
 =============================================================================

@@ -88,5 +88,9 @@ ScalingSpec(names) ==
     /\ [][(Next /\ UNCHANGED transfer) \/ Scale(names)]_<<vars, transfer>>
     /\ WF_<<vars, transfer>>(Work /\ UNCHANGED transfer)
 
+ScalingTypeOK ==
+    /\ TypeOK /\ IsState(transfer.entries) /\ transfer.copied \in 0..Len(Sources)
+    /\ transfer = NoTransfer \/ (transfer.donor \in Peers /\ transfer.contracts \subseteq peers[transfer.donor].filter)
+
 EqualsReplay == \A name \in Peers : peers[name].base > 0 => HoldsItsShare(peers[name])
 =============================================================================

@@ -7,7 +7,7 @@
 (* They also sign for other channels, and a signature names no channel.    *)
 (* One message in flight is enough, since a rejected one changes nothing.  *)
 (***************************************************************************)
-EXTENDS Genuine, Tampering
+EXTENDS Tampering, Genuine
 
 CONSTANTS
     \* The values that `ordered` may have.
@@ -34,6 +34,11 @@ VARIABLES
 relayVars == <<ordered, accepted, wanted, inFlight, objection>>
 
 Init == ordered \in Histories /\ wanted \in PeerFilters /\ accepted = <<>> /\ inFlight = {} /\ objection = ""
+
+\* @type: $body => $slotLabel;
+BodyLabel(body) == [id |-> body.id, contracts |-> body.contracts]
+
+TrueHeader(channel, number) == LastHeader(channel, SubSeq(ordered[channel], 1, number), BodyLabel)
 
 Parent == IF accepted = <<>> THEN GenesisHeader("ours") ELSE accepted[Len(accepted)].header
 
@@ -77,6 +82,11 @@ Next ==
     \/ \E filter \in PeerFilters : SwitchFilter(filter)
 
 Spec == Init /\ [][Next]_relayVars
+
+TypeOK ==
+    /\ ordered \in Histories /\ wanted \in PeerFilters /\ Cardinality(inFlight) <= 1
+    /\ objection \in {"", "number", "previous", "signature", "selection", "proof", "root", "label"}
+    /\ \A n \in DOMAIN accepted : accepted[n].filter \in PeerFilters
 
 \* A peer that rejected everything would keep the promise too.
 HonestBlockVerifies ==

@@ -62,9 +62,6 @@ SystemWalkSpec == MCInit /\ StageInit /\ [][SystemWalkNext]_<<allVars, stageVars
 \* For NeverStuck. Under ENABLED, TLC would take exponential time over a block's hash.
 SystemNeverStuck == Done \/ (\E name \in Peers : IsServed(name)) \/ ENABLED OtherThanFetching
 
-Serializable == [][UNCHANGED ledgerVars \/ (Serial!Kept!Grows /\ Serial!Kept!RunsSerially)]_vars
-Deterministic == [][UNCHANGED ledgerVars \/ (Serial!Kept!Grows /\ Serial!Kept!FollowsFromTheLedger)]_vars
-
 -----------------------------------------------------------------------------
 \* A transaction across both peers, then a block with a reader that missed it.
 CrossingThenStaleGet == Sparse({}, << <<At(0, Both)>>, <<At(0, Update(A))>> >>)
@@ -73,4 +70,12 @@ CrossingThenStaleGet == Sparse({}, << <<At(0, Both)>>, <<At(0, Update(A))>> >>)
 CopyOnOtherPeer == Sparse({}, << <<WithId(1, At(0, Update(D)))>>, <<WithId(1, At(0, Update(A)))>> >>)
 
 SystemCases == CrossingThenStaleGet \cup CopyOnOtherPeer
+
+\* What a worker must copy: its block's notes, a dirty write and private data.
+WorkerCases ==
+    DeferredAfterGuard \cup OverwriteThenStaleGet \cup GetThenCrossing
+    \cup Sparse({}, << <<Blind(Delete(A)), At(0, On("cc", <<Get(A)>>, Empty))>> >>)
+    \cup Sparse({}, << <<At(0, Define("cc", "Org3")), Blind(Put(A))>> >>)
+    \cup CaseFrom(Redefined(WithSecrets, SparseGenesis({Secret})),
+                  << <<Blind(Empty)>>, <<At(0, On("cc", <<Get(Secret)>>, Empty))>>, <<At(0, On("cc", <<Get(Secret)>>, Empty))>> >>)
 =============================================================================

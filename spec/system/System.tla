@@ -100,7 +100,7 @@ ReadDirty(name, p) ==
        /\ Working(name, [jobs[name] EXCEPT
             ![p].due = "ReadStore",
             ![p].dirty = Only(peers[name].dirty, Footprint(share)),
-            ![p].before = Only(view.settled, view.written \cap (Consulted(share) \cup Written(share))),
+            ![p].before = Only(Before(DoneIn(peers[name], p[1])), Consulted(share) \cup Written(share)),
             ![p].repolicied = view.repolicied \cap Written(share),
             ![p].used = OpenIds(peers[name], p[1]) \cap {share.id}])
        /\ UNCHANGED vars
@@ -119,7 +119,8 @@ ReadStore(name, p) ==
 Report(name, p) ==
     LET job == jobs[name][p]
     IN /\ Due(name, p, "Report")
-       /\ Cast(name, p, [settled |-> job.before @@ job.dirty @@ job.stored, current |-> job.dirty @@ job.stored,
+       /\ Cast(name, p, [settled |-> Unexpired(job.before @@ job.dirty @@ job.stored, p[1]),
+                         current |-> Unexpired(job.dirty @@ job.stored, p[1]),
                          written |-> DOMAIN job.before, repolicied |-> job.repolicied,
                          admitted |-> {}, used |-> job.used])
        /\ Working(name, Without(jobs[name], {p}))
@@ -160,5 +161,13 @@ SystemNext ==
 
 SystemSpec == Init /\ StageInit /\ [][SystemNext]_systemVars /\ WF_systemVars(SystemWork)
 
-THEOREM SystemSpec => Serial!Spec /\ Serial!Kept!Serializable /\ Serial!Kept!Deterministic
+THEOREM SystemSpec => Serial!Spec /\ Serial!Kept!Spec
+
+SystemTypeOK ==
+    /\ TypeOK /\ \A orderer \in Orderers : served[orderer] \in 0..Len(chain)
+    /\ \A name \in Peers :
+        /\ \E orderer \in Orderers : peers[name].received <= served[orderer]
+        /\ Cardinality(Graph(name)) <= Window /\ Voted(peers[name]) \subseteq Graph(name)
+        /\ DOMAIN jobs[name] \subseteq Graph(name) \ Voted(peers[name]) /\ Cardinality(DOMAIN jobs[name]) <= Workers
+        /\ \A p \in DOMAIN jobs[name] : jobs[name][p].due \in {"ReadDirty", "ReadStore", "Report"}
 =============================================================================

@@ -1,53 +1,9 @@
 ------------------------------- MODULE Ledger -------------------------------
 (***************************************************************************)
-(* The values that every other module speaks of: keys, versions, state and *)
-(* transactions.                                                           *)
-(*                                                                         *)
-(* Bytes and signatures are left out. A policy is the name of the one      *)
-(* organisation that must endorse, since the protocol only asks whether a  *)
-(* policy is met. A range is the set of keys between its ends. A private   *)
-(* key is validated by its hash like any other key, so it needs no case.   *)
+(* How a peer looks up and changes its state.                              *)
 (***************************************************************************)
-EXTENDS Integers, Sequences, FiniteSets, TLC, Apalache
+EXTENDS Values
 
-(*
-  A key is <<namespace, name>>. A position is <<block, index>>, and a version
-  is the position of the transaction that wrote it. Block 0 is the genesis.
-
-  @typeAlias: key = <<Str, Str>>;
-  @typeAlias: position = <<Int, Int>>;
-  @typeAlias: entry = { version: $position, value: Str, policy: Str };
-  @typeAlias: state = $key -> $entry;
-
-  A read is a "get" of one key or a "range", with the version that the
-  endorser saw for each key. Reads are listed in the order Fabric checks them.
-
-  @typeAlias: read = { kind: Str, seen: $key -> $position };
-
-  Writing the value "" deletes a key, and setting the policy "" clears it.
-  The flaw of a malformed transaction is the code that Fabric gives for it.
-
-  @typeAlias: tx = { id: Int, contract: Str, endorsers: Set(Str), flaw: Str,
-      reads: Seq($read), writes: $key -> Str, policies: $key -> Str };
-  @typeAlias: block = Seq($tx);
-*)
-Ledger_aliases == TRUE
-
-\* A contract's definition is an ordinary key, whose value is its policy.
-Lifecycle == "_lifecycle"
-\* @type: Str => $key;
-Definition(contract) == <<Lifecycle, contract>>
-
-\* So is the channel's configuration. Its value is what the policy "channel" means.
-\* @type: $key;
-Config == <<"", "config">>
-
-\* @type: $position;
-NoVersion == <<-1, -1>>
-Absent == [version |-> NoVersion, value |-> "", policy |-> ""]
-
-\* @type: a -> b;
-Empty == SetAsFun({})
 \* @type: (a -> b, Set(a)) => a -> b;
 Only(f, kept) == [x \in DOMAIN f \cap kept |-> f[x]]
 \* @type: (a -> b, Set(a)) => a -> b;
@@ -64,6 +20,13 @@ Lookup(state, key) ==
 \* @type: ($state, $state) => $state;
 Updated(state, updates) ==
     Without(updates @@ state, {key \in DOMAIN updates : updates[key].value = ""})
+
+\* The entries that block `number` can see: all but private data that has expired.
+\* @type: ($state, Int) => $state;
+Unexpired(state, number) ==
+    LET expired == {key \in DOMAIN Private \cap DOMAIN state :
+                        Private[key].lives > 0 /\ number > state[key].version[1] + Private[key].lives + 1}
+    IN IF expired = {} THEN state ELSE Without(state, expired)
 
 \* @type: $tx => Set($key);
 Written(tx) == DOMAIN tx.writes \cup DOMAIN tx.policies
@@ -88,4 +51,29 @@ Updates(tx, position, state) ==
 
 \* @type: $block => Set(Int);
 IdsIn(block) == {block[i].id : i \in DOMAIN block}
+
+-----------------------------------------------------------------------------
+\* Types, for the TypeOK of each module
+
+Flaws == {"", "BAD_CREATOR_SIGNATURE", "BAD_RWSET"}
+Codes == (Flaws \ {""}) \cup {"VALID", "DUPLICATE_TXID", "INVALID_CHAINCODE", "ENDORSEMENT_POLICY_FAILURE",
+                              "MVCC_READ_CONFLICT", "PHANTOM_READ_CONFLICT"}
+
+\* @type: $position => Bool;
+IsPosition(p) == p[1] \in Nat /\ p[2] \in Nat
+
+\* Entries may be tombstones, which have no policy. A state has none.
+\* @type: $state => Bool;
+AreEntries(entries) ==
+    \A key \in DOMAIN entries : IsPosition(entries[key].version) /\ (entries[key].value = "" => entries[key].policy = "")
+\* @type: $state => Bool;
+IsState(state) == AreEntries(state) /\ \A key \in DOMAIN state : state[key].value # ""
+
+\* @type: $tx => Bool;
+IsTransaction(tx) ==
+    /\ tx.id \in Nat /\ tx.flaw \in Flaws
+    /\ \A i \in DOMAIN tx.reads :
+        LET read == tx.reads[i]
+        IN /\ read.kind = "range" \/ (read.kind = "get" /\ Cardinality(DOMAIN read.seen) = 1)
+           /\ \A key \in DOMAIN read.seen : read.seen[key] = NoVersion \/ IsPosition(read.seen[key])
 =============================================================================

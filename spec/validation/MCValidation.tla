@@ -16,6 +16,21 @@ MCSpec == MCInit /\ [][MCNext]_<<vars, action>>
 WalkSpec == MCInit /\ [][WalkNext]_<<vars, action>>
 
 \* The Promise, restated because TLC names a failed property only at the top level.
-Serializable == [][Kept!Grows /\ Kept!RunsSerially]_(Kept!vars)
-Deterministic == [][Kept!Grows /\ Kept!FollowsFromTheLedger]_(Kept!vars)
+Serializable == [][UNCHANGED ledgerVars \/ Kept!Serializable]_vars
+Authorised == [][UNCHANGED ledgerVars \/ Kept!Authorised]_vars
+ValidOnce == [][UNCHANGED ledgerVars \/ Kept!ValidOnce]_vars
+Justified == [][UNCHANGED ledgerVars \/ Kept!Justified]_vars
+Deterministic == [][UNCHANGED ledgerVars \/ Kept!Deterministic]_vars
+
+\* The Promise takes a read's version to name the writer whose value the endorser got. So it does.
+EndorsersReportWhatTheyRead ==
+    \A request \in Requests :
+        Simulate(request, state) = [request EXCEPT !.reads = [i \in DOMAIN @ |->
+            [@[i] EXCEPT !.seen = [key \in DOMAIN @ |-> Kept!Find(state, key).version]]]]
+
+\* The chain only grows, by the batch, and a transaction joins that as its client sent it.
+NothingIsLostOrMadeUp ==
+    [][/\ genesis' = genesis
+       /\ \/ chain' = Append(chain, batch) /\ batch' = <<>>
+          \/ chain' = chain /\ Len(batch') = Len(batch) + 1 /\ SubSeq(batch', 1, Len(batch)) = batch]_submissionVars
 =============================================================================

@@ -1,7 +1,6 @@
 ------------------------------ MODULE Policies ------------------------------
 (***************************************************************************)
-(* Whether a list of signatures meets a policy. The protocol models need   *)
-(* only the answer; this module decides the vectors on how it is reached.  *)
+(* Whether a list of signatures meets a policy, such as two out of three.  *)
 (*                                                                         *)
 (* Evaluation is greedy. A leaf takes the first unused signer that fits.   *)
 (* A gate tries all its rules, even once it has enough: one that succeeds  *)

@@ -61,23 +61,43 @@ FormCode(tx, view) ==
     ELSE IF tx.flaw # "" THEN tx.flaw
     ELSE "VALID"
 
+Greedy == INSTANCE Policies
+
+\* @type: (Str, Set(Str)) => Bool;
+PassesGate(policy, endorsers) ==
+    LET \* @type: (Seq($signature), Str) => Seq($signature);
+        Sign(signatures, org) == Append(signatures, [signer |-> org, msp |-> org, role |-> "peer", verifies |-> org \in endorsers])
+    IN Greedy!IsMet(Gates[policy].tree, ApaFoldSeqLeft(Sign, <<>>, Signatories))
+
 \* @type: ($tx, Str, $view) => Bool;
 Meets(tx, policy, view) ==
-    (IF policy = "channel" THEN Lookup(view.settled, Config).value ELSE policy) \in tx.endorsers
+    LET meant == IF policy = "channel" THEN Lookup(view.settled, Config).value ELSE policy
+    IN IF meant \in DOMAIN Gates THEN PassesGate(meant, tx.endorsers) ELSE meant \in tx.endorsers
 
-\* A key's own policy replaces its contract's, for those who write the key.
+\* The contract that stores the definitions has none of its own, and follows the channel.
+\* @type: (Str, $view) => { policy: Str, collections: Str -> Str };
+DefinitionOf(namespace, view) ==
+    LET text == IF namespace = Lifecycle THEN "channel" ELSE Lookup(view.settled, Definition(namespace)).value
+    IN IF text \in DOMAIN WithCollections THEN WithCollections[text] ELSE [policy |-> text, collections |-> Empty]
+
+\* A written key must meet the first that exists of its own policy, its collection's and
+\* its contract's. Nobody may write to a collection that the contract does not have.
+\* @type: ($tx, $key, { policy: Str, collections: Str -> Str }, $view) => Bool;
+MayWrite(tx, key, definition, view) ==
+    LET own == Lookup(view.settled, key).policy
+        shared == IF key \in DOMAIN Private THEN definition.collections[Private[key].collection] ELSE ""
+    IN /\ key \in DOMAIN Private => Private[key].collection \in DOMAIN definition.collections
+       /\ key \notin view.repolicied
+       /\ Meets(tx, IF own # "" THEN own ELSE IF shared # "" THEN shared ELSE definition.policy, view)
+
+\* With no key written, the contract's policy applies.
 \* @type: ($tx, Str, $view) => Str;
 NamespaceCode(tx, namespace, view) ==
-    LET contractPolicy == IF namespace = Lifecycle THEN "channel"
-                          ELSE Lookup(view.settled, Definition(namespace)).value
+    LET definition == DefinitionOf(namespace, view)
         keys == {key \in Written(tx) : key[1] = namespace}
-        PolicyOf(key) == LET own == Lookup(view.settled, key).policy
-                         IN IF own = "" THEN contractPolicy ELSE own
-        required == IF keys = {} THEN {contractPolicy} ELSE {PolicyOf(key) : key \in keys}
-    IN IF contractPolicy = "" THEN "INVALID_CHAINCODE"
-       ELSE IF keys \cap view.repolicied = {} /\ \A policy \in required : Meets(tx, policy, view)
-            THEN "VALID"
-       ELSE "ENDORSEMENT_POLICY_FAILURE"
+        allowed == IF keys = {} THEN Meets(tx, definition.policy, view)
+                   ELSE \A key \in keys : MayWrite(tx, key, definition, view)
+    IN IF definition.policy = "" THEN "INVALID_CHAINCODE" ELSE IF allowed THEN "VALID" ELSE "ENDORSEMENT_POLICY_FAILURE"
 
 \* Fabric visits namespaces in no fixed order. We go by name.
 \* @type: ($tx, $view) => Str;
@@ -127,6 +147,7 @@ NextView(view, verdict) ==
                  !.repolicied = @ \cup verdict.repolicied,
                  !.admitted = @ \cup verdict.admitted]
 
+\* The state that a block leaves is what the next one can see.
 \* @type: ($ledger, $block) => $ledger;
 ValidateBlock(ledger, block) ==
     LET \* @type: ({ codes: Seq(Str), view: $view }, $tx) => { codes: Seq(Str), view: $view };
@@ -135,7 +156,7 @@ ValidateBlock(ledger, block) ==
             IN [codes |-> Append(sofar.codes, verdict.code), view |-> NextView(sofar.view, verdict)]
         end == ApaFoldSeqLeft(Step, [codes |-> <<>>, view |-> FirstView(ledger.state, ledger.ids)], block)
     IN [codes |-> Append(ledger.codes, end.codes),
-        state |-> end.view.current,
+        state |-> Unexpired(end.view.current, Len(ledger.codes) + 2),
         ids |-> ledger.ids \cup IdsIn(block)]
 
 \* The ledger of any honest peer that has committed exactly these blocks.

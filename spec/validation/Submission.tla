@@ -57,4 +57,10 @@ Cut ==
 Submit ==
     \/ \E request \in Requests, height \in {0} \cup DOMAIN chain : Endorse(request, height)
     \/ Cut
+
+SubmissionTypeOK ==
+    /\ IsState(genesis)
+    /\ \A i \in DOMAIN batch : IsTransaction(batch[i]) /\ (IsConfig(batch[i]) => Len(batch) = 1)
+    /\ \A b \in DOMAIN chain :
+        chain[b] # <<>> /\ \A i \in DOMAIN chain[b] : IsTransaction(chain[b][i]) /\ (IsConfig(chain[b][i]) => Len(chain[b]) = 1)
 =============================================================================

@@ -2,9 +2,6 @@
 (***************************************************************************)
 (* Fabric's execute-order-validate protocol, seen from one peer that       *)
 (* validates a block at a time. It keeps the Promise.                      *)
-(*                                                                         *)
-(* One peer is enough: a code that follows from the chain alone is the     *)
-(* same on every peer.                                                     *)
 (***************************************************************************)
 EXTENDS Submission
 
@@ -35,11 +32,15 @@ Next == (Submit /\ UNCHANGED ledgerVars) \/ Commit
 Spec == Init /\ [][Next]_vars /\ WF_vars(Commit)
 
 -----------------------------------------------------------------------------
-\* @type: ($state, Seq($block)) => Str;
-SerialCodeOfLast(start, prefix) ==
-    LET last == SerialLedger(start, prefix).codes[Len(prefix)] IN last[Len(last)]
+TypeOK ==
+    /\ SubmissionTypeOK /\ IsState(state) /\ Len(codes) <= Len(chain)
+    /\ \A b \in DOMAIN codes : Len(codes[b]) = Len(chain[b]) /\ \A i \in DOMAIN codes[b] : codes[b][i] \in Codes
+    /\ ids = UNION {IdsIn(chain[b]) : b \in DOMAIN codes}
 
-Kept == INSTANCE Promise WITH blocks <- SubSeq(chain, 1, Len(codes)), CodeOfLast <- SerialCodeOfLast
+Committed == SubSeq(chain, 1, Len(codes))
 
-THEOREM Spec => Kept!Serializable /\ Kept!Deterministic
+\* The other peer is one that was given each block only when it had committed the one before.
+Kept == INSTANCE Promise WITH blocks <- Committed, otherCodes <- SerialLedger(genesis, Committed).codes
+
+THEOREM Spec => Kept!Spec
 =============================================================================

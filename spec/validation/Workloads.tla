@@ -14,6 +14,14 @@ C == <<"cc", "c">>
 D == <<"dd", "d">>
 E == <<"ee", "e">>
 
+\* Private keys: one that expires, and one that stays.
+Secret == <<"cc", "secret$$s">>
+Lasting == <<"cc", "kept$$k">>
+
+TwoOfThree == "OutOf(2, Org1, Org2, Org3)"
+Org1AndAnother == "OutOf(1, OutOf(2, Org1, Org2), OutOf(2, Org1, Org3))"
+WithSecrets == "Org1; secret: Org2, lives 1; kept:"
+
 Initial == <<0, 0>>
 
 \* A genesis state in which exactly these data keys exist.
@@ -26,6 +34,10 @@ Fresh(keys) == [genesis |-> GenesisWith(keys), chain |-> <<>>]
 StartEmpty == {Fresh({})}
 StartWithA == {Fresh({A})}
 StartEitherWay == StartEmpty \cup StartWithA
+Redefined(text, start) == [start EXCEPT ![Definition("cc")].value = text]
+StartWithSecret == {[genesis |-> Redefined(WithSecrets, GenesisWith({Secret})), chain |-> <<>>]}
+StartUnderGates ==
+    {[genesis |-> [Redefined(gate, GenesisWith({})) EXCEPT ![Config].value = gate], chain |-> <<>>] : gate \in DOMAIN Gates}
 StartAnyWay == {Fresh(keys) : keys \in SUBSET {A, B, C, D}}
 
 -----------------------------------------------------------------------------
@@ -77,6 +89,20 @@ Upgrades == ByEither({Invoke(<<>>, Empty)}) \cup {Define("cc", "Org1"), Define("
 Copies ==
     {Invoke(<<Get(A)>>, Put(A)), By({"Org2"}, Invoke(<<>>, Empty))}
     \cup {Flawed(flaw, Invoke(<<>>, Empty)) : flaw \in {"BAD_CREATOR_SIGNATURE", "BAD_RWSET"}}
+
+\* Every set of endorsers, against a contract's gate, the channel's and a key's.
+Coalitions ==
+    {By(orgs, request) : orgs \in SUBSET {"Org1", "Org2", "Org3"},
+                         request \in {Setting(A, TwoOfThree, Invoke(<<>>, Put(A))), Call("dd", <<>>, Empty)}}
+
+Secrets ==
+    ByEither({Invoke(<<Get(Secret)>>, Put(Secret)), Invoke(<<>>, Put(Lasting))})
+    \cup {Invoke(<<Get(Secret)>>, Empty), By({"Org2"}, Setting(Secret, "Org1", Invoke(<<>>, Empty)))}
+
+\* Two values, two contracts, and each change that keeps a part of the entry before it.
+Overwrites ==
+    {Invoke(<<Get(A)>>, A :> "w"), Invoke(<<>>, Put(A) @@ Put(D)), Invoke(<<Range({A, B})>>, Delete(B)),
+     Setting(A, "Org1", Invoke(<<>>, Empty)), Setting(B, "Org1", Invoke(<<>>, Delete(B)))}
 
 \* Requests that can fail in two ways at once, so that precedence decides the code.
 Mixtures ==

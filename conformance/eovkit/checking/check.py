@@ -12,7 +12,7 @@ from eovkit.checking.itf import Trace
 from eovkit.checking.models import HOLDS, Model
 from eovkit.checking.searches import Search, plan_for
 from eovkit.checking.states import StateReader
-from eovkit.checking.tlc import Output, run_tlc, tlc_jar, workspace
+from eovkit.checking.tlc import QUICK_START, TOP_SPEED, Output, run_tlc, tlc_jar, workspace
 from eovkit.ledger.errors import InputError
 
 Result = TypeVar("Result")
@@ -55,22 +55,24 @@ def check_model(model: Model) -> CheckResult:
     return CheckResult(model, outcome, first.distinct_states, seconds, first.version, trace, warnings)
 
 
-def explore(model: Model, search: Search) -> Output:
+def explore(model: Model, search: Search, workers: int = 0, seconds: int = 0) -> Output:
+    """Given `seconds`, TLC stops after so long, and may leave states unexplored."""
+    tuning = [*(QUICK_START if is_small(model) else TOP_SPEED), *[f"-Dtlc2.TLC.stopAfter={seconds}"] * (seconds > 0)]
     with workspace(model) as folder:
         if model.walks:
             options = ("-simulate", f"num={model.walks}", "-depth", str(model.depth), "-seed", "0")
-            return run_search(search, folder, *options, exhaustive=False)
-        workers = str(cores() if wants_all_cores(model) and not search.model.liveness else 1)
+            return run_search(search, folder, *options, exhaustive=False, tuning=tuning)
+        workers = workers or (cores() if wants_all_cores(model) and not search.model.liveness else 1)
         # By default TLC also looks for cycles now and then, and what it finds first depends on the clock.
-        return run_search(search, folder, "-workers", workers, "-lncheck", "final", brief=is_small(model))
+        return run_search(search, folder, "-workers", str(workers), "-lncheck", "final", tuning=tuning)
 
 
 def run_search(
-    search: Search, folder: Path, *options: str, exhaustive: bool = True, brief: bool = False
+    search: Search, folder: Path, *options: str, exhaustive: bool = True, tuning: Sequence[str] = TOP_SPEED
 ) -> Output:
     if search.wrapper:
         (folder / f"{search.model.module}.tla").write_text(search.wrapper, encoding="utf-8")
-    return run_tlc(search.model, folder, search.model.configuration(exhaustive), *options, brief=brief)
+    return run_tlc(search.model, folder, search.model.configuration(exhaustive), *options, tuning=tuning)
 
 
 def require_full_search(model: Model, output: Output) -> None:

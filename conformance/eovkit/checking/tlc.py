@@ -23,6 +23,7 @@ from eovkit.ledger.errors import InputError, ToolError
 _SPEC_AT_FAULT = (10, 14, 75, 76, 77, 150, 151)
 
 QUICK_START = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+TOP_SPEED = ("-XX:+UseParallelGC",)
 
 
 JAR_VARIABLE = "EOVKIT_TLA2TOOLS"
@@ -69,10 +70,9 @@ class Output:
     """What the parser or Java wrote outside any frame."""
 
 
-def run_tlc(model: Model, folder: Path, configuration: str, *options: str, brief: bool = False) -> Output:
-    """Run to the end. A `brief` run favours a quick start over top speed."""
+def run_tlc(model: Model, folder: Path, configuration: str, *options: str, tuning: Sequence[str] = TOP_SPEED) -> Output:
+    """Run to the end. `tuning` is for Java, and `options` for TLC."""
     (folder / "model.cfg").write_text(configuration, encoding="utf-8")
-    tuning = QUICK_START if brief else ["-XX:+UseParallelGC"]
     command = tlc_command(folder, model.module, tuning, options)
     try:
         process = subprocess.run(

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from eovkit.checking.files import SPEC
 from eovkit.checking.models import Model
-from eovkit.checking.tlc import run_tlc, scratch_folder
+from eovkit.checking.tlc import QUICK_START, run_tlc, scratch_folder
 from eovkit.checking.values import Value, format_value, parse_value, split_state
 
 # The answers come as a counterexample, since that is where TLC prints values whole.
@@ -37,5 +37,5 @@ def evaluate(
     model = Model("oracle", SPEC, "validation", "Oracle", replace=named, invariants=("Unfinished",))
     modules = {path.stem: path.read_text(encoding="utf-8") for path in SPEC.rglob("*.tla")}
     with scratch_folder(modules | {"Oracle": text}) as folder:
-        output = run_tlc(model, folder, model.configuration(), brief=True)
+        output = run_tlc(model, folder, model.configuration(), tuning=QUICK_START)
     return [parse_value(split_state(state)["answer"]) for _, state in zip(cases, output.states[1:], strict=True)]

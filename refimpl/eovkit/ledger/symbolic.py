@@ -1,11 +1,18 @@
-"""Symbols in place of Fabric's bytes: a policy is the name of an organisation, and so is a signer."""
+"""Symbols in place of Fabric's bytes, as in Values.tla. A signer is the name of its organisation.
 
+A policy is an organisation, "channel", or a gate such as "OutOf(2, Org1, Org2, Org3)". A definition is
+a policy and then any collections: in "Org1; secret: Org2, lives 1; kept:", the collection `secret` needs
+Org2 and expires, and `kept` leaves all to its contract.
+"""
+
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
-from eovkit.ledger.channel import LIFECYCLE_POLICY, ChannelConfig, Definition
-from eovkit.ledger.policy import Policy, Principal, Reference, Role, SignedBy
+from eovkit.ledger.channel import LIFECYCLE_POLICY, ChannelConfig, Collection, Definition
+from eovkit.ledger.policy import OutOf, Policy, Principal, Reference, Role, SignedBy
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.ledger.transaction import RangeSummary, Read
 
@@ -46,11 +53,39 @@ class SymbolicCodec:
         return (Key(LIFECYCLE, "", contract.encode()),)
 
     def definition(self, values: tuple[bytes, ...]) -> Definition | None:
-        return Definition(self.key_policy(values[0])) if values[0] else None
+        return parse_definition(values[0]) if values[0] else None
 
     def key_policy(self, value: bytes) -> Policy:
-        return Reference(CHANNEL_POLICY) if value == b"channel" else SignedBy(Role(value.decode(), "member"))
+        return parse_policy(value)
 
     def summarize(self, results: Sequence[Read], degree: int) -> RangeSummary | None:
         """Every range lists its results."""
         return None
+
+
+@lru_cache(maxsize=256)
+def parse_definition(text: bytes) -> Definition:
+    policy, *listed = text.split(b"; ")
+    collections = {}
+    for name, _, terms in (one.partition(b":") for one in listed):
+        own, _, lives = terms.strip().partition(b", lives ")
+        collections[name.decode()] = Collection(parse_policy(own) if own else None, int(lives or 0))
+    return Definition(parse_policy(policy), collections)
+
+
+@lru_cache(maxsize=256)
+def parse_policy(text: bytes) -> Policy:
+    if text == b"channel":
+        return Reference(CHANNEL_POLICY)
+    if not text.startswith(b"OutOf("):
+        return SignedBy(Role(text.decode(), "member"))
+    gates: list[tuple[int, list[SignedBy | OutOf]]] = [(1, [])]
+    for needed, name in re.findall(r"OutOf\((\d+)|([^,() ]+)|\)", text.decode()):
+        if needed:
+            gates.append((int(needed), []))
+        elif name:
+            gates[-1][1].append(SignedBy(Role(name, "member")))
+        else:
+            count, rules = gates.pop()
+            gates[-1][1].append(OutOf(count, tuple(rules)))
+    return gates[0][1][0]

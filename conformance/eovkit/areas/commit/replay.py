@@ -249,7 +249,8 @@ class SerialComparison:
         disk = peer.store
         if disk.standing.decided == disk.height:
             held = {key: entry for namespace in disk.namespaces() for key, entry in disk.entries_of(namespace)}
-            yield from self.differences(peer, held, disk.height)
+            live = {key: entry.seen_from(disk.height) for key, entry in held.items()}
+            yield from self.differences(peer, live, disk.height)
 
     def wrong_answers(self, name: str, peer: SparsePeer) -> Iterator[str]:
         reader = PeerState(peer.store)

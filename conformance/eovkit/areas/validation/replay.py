@@ -7,12 +7,14 @@ peers use too. Replay swaps Fabric's bytes for symbols, and nothing else.
 from collections.abc import Mapping
 from functools import cache
 
+from msgspec.structs import replace
+
 from eovkit.checking.values import State, Value
 from eovkit.drivers.variant import Variant
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
-from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position
-from eovkit.ledger.symbolic import BAD, CONFIG, GOOD, SymbolicCodec
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Entry, Key, Position
+from eovkit.ledger.symbolic import BAD, CONFIG, GOOD, SymbolicCodec, parse_definition
 from eovkit.ledger.transaction import Block, Defect, Layer, RangeRead, Read, Signature, Transaction
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.storage.state import MemoryStore
@@ -21,6 +23,7 @@ from eovkit.validation.serial import SerialValidator
 from eovkit.validation.submission import Simulation
 
 NO_VERSION = (-1, -1)
+PRIVATE = "$$"
 
 
 class ValidationDriver:
@@ -141,8 +144,9 @@ def code_names(outcome: BlockOutcome) -> tuple[str, ...]:
 
 
 def to_key(key: Value) -> Key:
-    namespace, name = key
-    return CONFIG_KEY if key == CONFIG else Key(namespace, "", name.encode())
+    """A private key's name begins with its collection's."""
+    collection, _, name = key[1].rpartition(PRIVATE)
+    return CONFIG_KEY if key == CONFIG else Key(key[0], collection, name.encode())
 
 
 def to_version(version: Value) -> Position | None:
@@ -156,6 +160,11 @@ def to_store(genesis: Value) -> MemoryStore:
         to_key(key): Entry(to_version(entry["version"]), entry["value"].encode(), entry["policy"].encode())
         for key, entry in genesis.items()
     }
+    for key, entry in entries.items():
+        if key.collection:
+            collections = parse_definition(genesis[LIFECYCLE, key.namespace]["value"].encode()).collections
+            lives = collections[key.collection].blocks_to_live
+            entries[key] = replace(entry, last_block=lives + 1 if lives else None)
     store.commit(entries, {})
     return store
 
@@ -195,7 +204,8 @@ def to_transaction(tx: Value) -> Transaction:
 
 @cache
 def from_key(key: Key) -> Value:
-    return CONFIG if key == CONFIG_KEY else (key.namespace, key.name.decode())
+    prefix = key.collection and key.collection + PRIVATE
+    return CONFIG if key == CONFIG_KEY else (key.namespace, prefix + key.name.decode())
 
 
 def from_entries(entries: Mapping[Key, Entry]) -> Value:
