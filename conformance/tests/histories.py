@@ -10,6 +10,11 @@ CC = [("cc", name) for name in "abc"]
 DATA = [*CC, ("dd", "d"), ("ee", "e")]
 EVERYONE = frozenset({"Org1", "Org2"})
 
+# The texts that Values.tla gives a meaning.
+SECRET, LASTING = ("cc", "secret$$s"), ("cc", "kept$$k")
+WITH_SECRETS = "Org1; secret: Org2, lives 1; kept:"
+GATES = ["OutOf(2, Org1, Org2, Org3)", "OutOf(1, OutOf(2, Org1, Org2), OutOf(2, Org1, Org3))"]
+
 
 def mostly(usual, *unusual):
     return st.sampled_from([usual] * 6 + list(unusual))
@@ -58,14 +63,36 @@ def requests(draw, contracts):
 
 
 @st.composite
-def histories(draw, contracts=None, longest=14):
-    """A driver that holds an ordered chain and has committed none of it. Endorsers lag by up to 2 blocks."""
+def private_or_gated(draw):
+    key = draw(st.sampled_from([SECRET, SECRET, LASTING, CC[0], DATA[3]]))
+    reads = draw(st.sampled_from([[], [read("get", [key])]]))
+    writes = draw(st.sampled_from([{}, {key: "v"}, {key: "w"}, {key: ""}]))
+    guard = draw(mostly({}, *({key: policy} for policy in ["Org1", *GATES])))
+    endorsers = draw(mostly(EVERYONE, *map(frozenset, [{"Org1"}, {"Org2"}, {"Org1", "Org3"}, {"Org2", "Org3"}])))
+    return request(key[0], reads, writes, guard) | {"endorsers": endorsers, "flaw": ""}
+
+
+@st.composite
+def histories(draw, contracts=None, longest=14, rich=False):
+    """A driver that holds an ordered chain and has committed none of it. Endorsers lag by up to 2 blocks.
+
+    A `rich` chain also has private data and N-out-of policies.
+    """
     values = {CONFIG: "Org1", ("_lifecycle", "cc"): "Org1", ("_lifecycle", "dd"): "channel"}
     values |= dict.fromkeys(sorted(draw(st.sets(st.sampled_from(DATA[:4])))), "v")
+    if rich:
+        values |= {
+            ("_lifecycle", "cc"): WITH_SECRETS,
+            ("_lifecycle", "dd"): draw(st.sampled_from(GATES)),
+            SECRET: "v",
+        }
     genesis = {key: {"version": (0, 0), "value": value, "policy": ""} for key, value in values.items()}
     driver = ValidationDriver({"genesis": genesis, "chain": ()}, {}, REFERENCE)
     for number in range(1, draw(st.integers(3, longest)) + 1):
-        body = draw(requests(contracts))
+        body = draw(requests(contracts) | private_or_gated() if rich else requests(contracts))
+        # Fabric lets no upgrade take a collection away.
+        if rich and ("_lifecycle", "cc") in body["writes"]:
+            body["writes"] = {("_lifecycle", "cc"): WITH_SECRETS}
         alone = CONFIG in body["writes"]
         if alone and driver.batch:
             driver.cut()

@@ -19,9 +19,9 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.storage.state import LevelDbStore
-from eovkit.suite.history import Committed, Scan, find_anomalies
+from eovkit.suite.history import Chain, Committed, Scan, find_anomalies
 from eovkit.validation.pipeline import Pipeline
-from histories import histories
+from histories import SECRET, histories
 
 seeds = st.integers(0, 2**32)
 
@@ -30,7 +30,7 @@ seeds = st.integers(0, 2**32)
 def batch():
     drawn = []
     settings(max_examples=min(2 * settings().max_examples, 1000))(
-        given(histories())(lambda one: drawn.append(one))
+        given(histories() | histories(rich=True))(lambda one: drawn.append(one))
     )()
     return drawn
 
@@ -92,10 +92,47 @@ def test_the_valid_transactions_are_serializable(history, seed):
     assert not anomalies_in(history, engine="pipelined", seed=seed)
 
 
+def breaches_in(history, **options):
+    outcomes, state = run(history, **options)
+    return list(Chain(history.genesis, history.chain, list(map(names_of, outcomes))).breaches(from_entries(state)))
+
+
+@given(histories(rich=True), seeds)
+def test_the_serial_peer_and_the_pipeline_keep_the_promise_and_agree(history, seed):
+    assert breaches_in(history) == breaches_in(history, engine="pipelined", seed=seed) == []
+    assert run(history, engine="pipelined", seed=seed) == run(history)
+
+
+@pytest.mark.parametrize(
+    ("name", "claim"),
+    [
+        ("lost-update", "Serializable"),
+        ("unseen-inserts", "Serializable"),
+        ("never-expires", "Serializable"),
+        ("any-endorser", "Authorised"),
+        ("forgotten-ids", "ValidOnce"),
+        ("refuses-everything", "Justified"),
+        ("queued-ids", "Justified"),
+    ],
+)
+def test_the_history_checker_names_the_claim_that_a_wrong_validator_breaks(name, claim, batch):
+    def claims_broken(history):
+        store = to_store(history.genesis)
+        peer = VARIANTS[name].serial(store, SymbolicCodec())
+        for block in history.blocks:
+            peer.deliver(block)
+        codes = [names_of(peer.commit()) for _ in history.blocks]
+        breaches = Chain(history.genesis, history.chain, codes).breaches(from_entries(dict(store.entries())))
+        return {breach.claim for breach in breaches}
+
+    with VARIANTS[name].in_force():
+        assert any(claim in claims_broken(history) for history in batch)
+
+
 @pytest.mark.parametrize(("name", "anomaly"), [("unseen-inserts", "phantom"), ("unseen-block", "stale read")])
 def test_the_history_checker_catches_a_wrong_validator(name, anomaly, batch):
     with VARIANTS[name].in_force():
-        assert any(anomaly in anomalies_in(history) for history in batch)
+        assert any(anomaly in anomalies_in(history) for history in batch if SECRET not in history.genesis)
 
 
 BATCH = """---- MODULE Batch ----
@@ -128,7 +165,7 @@ def test_tlc_reaches_the_same_verdicts_from_the_spec(models, tmp_path, batch):
         base,
         folder=tmp_path,
         module="Batch",
-        invariants=("Agrees",),
+        invariants=("Agrees", "TypeOK"),
         constants=base.constants | {"MaxTransactions": 0},
         replace=base.replace | {"Starts": "RecordedStarts"},
     )

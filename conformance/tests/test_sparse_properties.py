@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eovkit.areas.table import VARIANTS
-from eovkit.areas.validation.replay import to_store
+from eovkit.areas.validation.replay import from_entries, names_of, to_key, to_store
 from eovkit.checking.files import LEDGER
 from eovkit.drivers.variant import REFERENCE
 from eovkit.ledger.codes import Code
@@ -16,6 +16,7 @@ from eovkit.ledger.errors import StepError
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.sparse.filters import contracts_of, directory_of
 from eovkit.storage.state import MemoryStore
+from eovkit.suite.history import Chain
 from eovkit.wire.codec import FabricCodec
 from histories import histories
 from ledger_files import records_in
@@ -56,6 +57,21 @@ def check_history(history, listed, seed, variant=REFERENCE, window=512):
 @given(spread, st.sampled_from(LISTS), st.integers(0, 2**32), st.sampled_from([1, 3, 512]))
 def test_any_schedule_with_crashes_splits_and_merges_ends_equal_to_the_serial_peer(history, listed, seed, window):
     check_history(history, listed, seed, window=window)
+
+
+@given(histories(rich=True), st.integers(0, 2**32))
+def test_sparse_peers_keep_the_promise_with_private_data_and_gates(history, seed):
+    store = to_store(history.genesis)
+    organisation = organisation_of(
+        directory_of(LISTS[0], "p2"), SymbolicCodec(), store, REFERENCE.sparse_peer, 512
+    )
+    _, states = serial_run(history.blocks, store, SymbolicCodec())
+    codes = list(map(names_of, Turbulence(organisation, seed, CONTRACTS, states, 0.15).run(history.blocks)))
+    keys = {*history.genesis, *(key for block in history.chain for tx in block for key in tx["writes"])}
+    entries = {key: organisation.state().get(key) for key in map(to_key, keys)}
+    state = from_entries({key: entry for key, entry in entries.items() if entry.value})
+    assert len(codes) == len(history.chain)
+    assert list(Chain(history.genesis, history.chain, codes).breaches(state)) == []
 
 
 @pytest.fixture(scope="module")

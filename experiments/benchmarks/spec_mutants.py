@@ -18,10 +18,10 @@ from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from eovkit.checking.locations import SPEC
 from msgspec.structs import replace
 
 from eovkit.checking.check import cores, explore
-from eovkit.checking.locations import SPEC
 from eovkit.checking.models import HOLDS, Model, load_models
 from eovkit.checking.searches import plan_for
 from eovkit.checking.syntax import ACTION, CONJUNCTIONS, Node, Syntax, body_of, level_of, name_of, operands_of
@@ -139,7 +139,7 @@ def changes_to(node: Node, syntax: Syntax, text: str, types: str) -> Iterator[li
 
 def fields_like(text: str, start: int, end: int, types: str) -> list[str]:
     """The other fields of the same type. The record is guessed from what else the module takes from that name."""
-    field, subject = text[start:end], re.split(r"[ (<{.]", text[:start - 1])[-1]
+    field, subject = text[start:end], re.split(r"[ (<{.]", text[: start - 1])[-1]
     scope = text[text.rfind("\n\n", 0, start) : text.find("\n\n", end)] if subject[0] == "!" else text
     taken = set(re.findall(rf"(?<!\w){re.escape(subject)}\.(\w+)", scope))
     records = [
@@ -192,7 +192,9 @@ def describe(module: str, text: str, edits: Sequence[Edit]) -> str:
     new = text[start:end]
     for (first, last), piece in sorted(edits, reverse=True):
         new = new[: first - start] + piece + new[last - start :]
-    return " ".join(f"{module}!{definition_at(text, start)}: {before}«{text[start:end][:60]} → {new}»{after}".split())
+    return " ".join(
+        f"{module}!{definition_at(text, start)}: {before}«{text[start:end][:60]} → {new}»{after}".split()
+    )
 
 
 def outcome_of(mutant: Mutant, models: Sequence[Model], seconds: int) -> tuple[str, str]:

@@ -57,7 +57,10 @@ def check_model(model: Model) -> CheckResult:
 
 def explore(model: Model, search: Search, workers: int = 0, seconds: int = 0) -> Output:
     """Given `seconds`, TLC stops after so long, and may leave states unexplored."""
-    tuning = [*(QUICK_START if is_small(model) else TOP_SPEED), *[f"-Dtlc2.TLC.stopAfter={seconds}"] * (seconds > 0)]
+    tuning = [
+        *(QUICK_START if is_small(model) else TOP_SPEED),
+        *[f"-Dtlc2.TLC.stopAfter={seconds}"] * (seconds > 0),
+    ]
     with workspace(model) as folder:
         if model.walks:
             options = ("-simulate", f"num={model.walks}", "-depth", str(model.depth), "-seed", "0")

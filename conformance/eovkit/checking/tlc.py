@@ -70,7 +70,9 @@ class Output:
     """What the parser or Java wrote outside any frame."""
 
 
-def run_tlc(model: Model, folder: Path, configuration: str, *options: str, tuning: Sequence[str] = TOP_SPEED) -> Output:
+def run_tlc(
+    model: Model, folder: Path, configuration: str, *options: str, tuning: Sequence[str] = TOP_SPEED
+) -> Output:
     """Run to the end. `tuning` is for Java, and `options` for TLC."""
     (folder / "model.cfg").write_text(configuration, encoding="utf-8")
     command = tlc_command(folder, model.module, tuning, options)

@@ -112,6 +112,10 @@ class Orderer(RaftNode):
         require(self.can_start_cutting(), "it is not a leader that waits with its whole log stored")
         self.tip = self.disk.block(self.disk.last_number).block
 
+    def tip_after(self, block: CutBlock) -> CutBlock | None:
+        """TipAfter: after a config block, a leader cuts no more until that has committed."""
+        return None if block.settings else block
+
     def _propose(self, batch: Batch) -> None:
         """Proposing: each block names the hash of the one before, which need not be committed yet."""
         assert self.tip, "only a leader that may cut has a batch"
@@ -119,7 +123,7 @@ class Orderer(RaftNode):
         root = self.tree_root(batch) if self.tree_root and self.log.committed.settings.sparse_blocks else b""
         block = CutBlock(self.tip.number + 1, self.block_hash(self.tip), batch, root)
         self.log.write(self.log.last_index, [LogEntry(self.log.term, block)])
-        self.tip = None if block.settings else block
+        self.tip = self.tip_after(block)
 
     def is_waiting_for_blocks(self) -> bool:
         return self.tip is None or self.tip.number - self.disk.last_number >= self.max_unstored

@@ -326,14 +326,18 @@ class SparsePeer(PipelineFront):
         """Flushed: every result below the height. So none reaches the disk before one that it waited for."""
         return list(self.results.irange(maximum=Position(height, -1)))
 
+    def cleaned(self, batch: Batch) -> Iterable[Key]:
+        """Cleaned: the dirty keys whose newest write is stored. One that has been written since must stay."""
+        updates = (update for outcome in batch.outcomes.values() for update in outcome.verdict.updates.items())
+        return [key for key, entry in updates if self.dirty.get(key) is entry]
+
     def clean_up(self, batch: Batch) -> None:
         """Drop what the disk now answers for. A block's notes and votes stay until all of it is stored."""
-        for position, outcome in batch.outcomes.items():
+        for key in self.cleaned(batch):
+            del self.dirty[key]
+        for position in batch.outcomes:
             del self.results[position]
             self.unstored[position.block].remove(position.slot)
-            for key, entry in outcome.verdict.updates.items():
-                if self.dirty.get(key) is entry:
-                    del self.dirty[key]
         for number in batch.closed:
             for table in (self.blocks, self.unstored, self.tombstones, self.notes, self.tallies):
                 del table[number]

@@ -104,6 +104,11 @@ class OwnIdStored(SparsePeer):
             job.used[tx_id] = first_use
 
 
+class CleanUpByKey(SparsePeer):
+    def cleaned(self, batch: Batch) -> Collection[Key]:
+        return {key for outcome in batch.outcomes.values() for key in outcome.verdict.updates} & self.dirty.keys()
+
+
 class WithFate(SparsePeer):
     def record(self, position: Position, outcome: Outcome) -> None:
         victims = {edge.later for edge in self.graph.edges() if (edge.earlier, edge.kind) == (position, "rw")}
@@ -143,6 +148,7 @@ VARIANTS = {
     "late-commits-reordered": Variant(sparse_peer=LateCommitsReordered),
     "stored-outcomes-forgotten": Variant(sparse_peer=StoredOutcomesForgotten),
     "own-id-stored": Variant(sparse_peer=OwnIdStored),
+    "sparse-clean-up-by-key": Variant(sparse_peer=CleanUpByKey),
     "sparse-fate": Variant(sparse_peer=WithFate),
     "no-catch-all": Variant(functions={"eovkit.sparse.deferral.Organisation.require_cover": lambda self: None}),
     "upgrades-unseen": Variant(functions={"eovkit.sparse.filters.contracts_of": invoked_only}),

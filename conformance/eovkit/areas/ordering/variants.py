@@ -1,7 +1,7 @@
 """Orderers with one wrong rule (WrongOrdering.tla)."""
 
 from eovkit.drivers.variant import Variant
-from eovkit.ordering.blocks import LogEntry, Message, Snapshot, StoredBlock
+from eovkit.ordering.blocks import CutBlock, LogEntry, Message, Snapshot, StoredBlock
 from eovkit.ordering.orderer import Orderer
 from eovkit.storage.orderer_disk import MemoryDisk
 
@@ -35,6 +35,13 @@ class EarlyCut(Orderer):
 
     def may_cut(self) -> bool:
         return True
+
+
+class CutPastConfig(Orderer):
+    """A leader goes on cutting while a change of consenters is in flight."""
+
+    def tip_after(self, block: CutBlock) -> CutBlock | None:
+        return block
 
 
 class BlockStoredTwice(Orderer):
@@ -76,6 +83,7 @@ VARIANTS = {
     "commit-by-counting": Variant(orderer=CommitByCounting),
     "forgotten-vote": Variant(orderer=ForgottenVote),
     "early-cut": Variant(orderer=EarlyCut),
+    "cut-past-config": Variant(orderer=CutPastConfig),
     "old-disk": Variant(orderer=OldDisk),
     "block-stored-twice": Variant(orderer=BlockStoredTwice),
     "snapshot-before-blocks": Variant(orderer=SnapshotBeforeBlocks),

@@ -18,6 +18,7 @@ from eovkit.ledger.symbolic import BAD, CONFIG, GOOD, SymbolicCodec, parse_defin
 from eovkit.ledger.transaction import Block, Defect, Layer, RangeRead, Read, Signature, Transaction
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.storage.state import MemoryStore
+from eovkit.suite.history import Breach, Chain
 from eovkit.validation.pipeline import Pipeline
 from eovkit.validation.serial import SerialValidator
 from eovkit.validation.submission import Simulation
@@ -110,7 +111,12 @@ class ValidationDriver:
     def honest_validator(self) -> type[SerialValidator]:
         return SerialValidator
 
+    def breaches(self) -> list[Breach]:
+        return list(Chain(self.genesis, self.chain, self.codes).breaches(from_entries(dict(self.store.entries()))))
+
     def describe_failure(self, violated: str) -> str:
+        if violated in ("Authorised", "ValidOnce", "Justified"):
+            return "; ".join(breach.what for breach in self.breaches() if breach.claim == violated)
         store, outcomes = self.run_serially(self.honest_validator(), len(self.codes))
         forks = [
             f"transaction {outcome.block.number}:{slot} is {ours}, but {serial} on a serial peer"

@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from eovkit.drivers.variant import Variant
 from eovkit.ledger.codes import Code
-from eovkit.ledger.state import LIFECYCLE, Position
-from eovkit.ledger.transaction import Block, Defect, Layer, RangeRead, Transaction
+from eovkit.ledger.state import LIFECYCLE, Entry, Key, Position
+from eovkit.ledger.transaction import Block, Defect, Layer, RangeRead, Read, Transaction
 from eovkit.ledger.verdict import Phantom
-from eovkit.validation.rules import Failure, View, check_range, check_reads
+from eovkit.validation.rules import Failure, View, check_range, check_reads, describe, updates_of
 from eovkit.validation.serial import SerialValidator
 
 
@@ -27,6 +27,24 @@ def check_reads_ignoring_the_block(transaction: Transaction, view: View) -> Fail
         written=(),
     )
     return check_reads(transaction, settled)
+
+
+def refuse_every_read(transaction: Transaction, view: View) -> Failure | None:
+    reads = [read for read in transaction.reads if isinstance(read, Read)]
+    return Failure(Code.MVCC_READ_CONFLICT, describe(0, reads[0], view)) if reads else None
+
+
+def updates_keeping_versions(transaction: Transaction, position: Position, view: View) -> dict[Key, Entry]:
+    """A key that exists keeps its version, so that updates are lost."""
+    updates = updates_of(transaction, position, view).items()
+    return {key: replace(entry, version=view.current(key).live_version or position) for key, entry in updates}
+
+
+class ForgottenIds(SerialValidator):
+    """An id is checked within its block alone."""
+
+    def first_use(self, tx_id: str) -> Position | None:
+        return None
 
 
 class QueuedIds(SerialValidator):
@@ -63,6 +81,13 @@ class Fabric14(SerialValidator):
 
 VARIANTS = {
     "fabric-1.4": Variant(serial=Fabric14),
+    "any-endorser": Variant(
+        functions={"eovkit.validation.policies.is_met": lambda _, signers, *rest: bool(signers)}
+    ),
+    "forgotten-ids": Variant(serial=ForgottenIds),
+    "lost-update": Variant(functions={"eovkit.validation.rules.updates_of": updates_keeping_versions}),
+    "never-expires": Variant(functions={"eovkit.ledger.state.Entry.seen_from": lambda entry, block: entry}),
+    "refuses-everything": Variant(functions={"eovkit.validation.rules.check_reads": refuse_every_read}),
     "queued-ids": Variant(serial=QueuedIds),
     "unseen-inserts": Variant(functions={"eovkit.validation.rules.check_range": check_range_ignoring_inserts}),
     "unseen-block": Variant(functions={"eovkit.validation.rules.check_reads": check_reads_ignoring_the_block}),
