@@ -94,7 +94,9 @@ def test_the_valid_transactions_are_serializable(history, seed):
 
 def breaches_in(history, **options):
     outcomes, state = run(history, **options)
-    return list(Chain(history.genesis, history.chain, list(map(names_of, outcomes))).breaches(from_entries(state)))
+    return list(
+        Chain(history.genesis, history.chain, list(map(code_names, outcomes))).breaches(from_entries(state))
+    )
 
 
 @given(histories(rich=True), seeds)
@@ -121,7 +123,7 @@ def test_the_history_checker_names_the_claim_that_a_wrong_validator_breaks(name,
         peer = VARIANTS[name].serial(store, SymbolicCodec())
         for block in history.blocks:
             peer.deliver(block)
-        codes = [names_of(peer.commit()) for _ in history.blocks]
+        codes = [code_names(peer.commit()) for _ in history.blocks]
         breaches = Chain(history.genesis, history.chain, codes).breaches(from_entries(dict(store.entries())))
         return {breach.claim for breach in breaches}
 

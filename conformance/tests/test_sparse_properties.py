@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eovkit.areas.table import VARIANTS
-from eovkit.areas.validation.replay import from_entries, names_of, to_key, to_store
+from eovkit.areas.validation.replay import code_names, from_entries, to_key, to_store
 from eovkit.checking.files import LEDGER
 from eovkit.drivers.variant import REFERENCE
 from eovkit.ledger.codes import Code
@@ -66,7 +66,7 @@ def test_sparse_peers_keep_the_promise_with_private_data_and_gates(history, seed
         directory_of(LISTS[0], "p2"), SymbolicCodec(), store, REFERENCE.sparse_peer, 512
     )
     _, states = serial_run(history.blocks, store, SymbolicCodec())
-    codes = list(map(names_of, Turbulence(organisation, seed, CONTRACTS, states, 0.15).run(history.blocks)))
+    codes = list(map(code_names, Turbulence(organisation, seed, CONTRACTS, states, 0.15).run(history.blocks)))
     keys = {*history.genesis, *(key for block in history.chain for tx in block for key in tx["writes"])}
     entries = {key: organisation.state().get(key) for key in map(to_key, keys)}
     state = from_entries({key: entry for key, entry in entries.items() if entry.value})

@@ -18,10 +18,10 @@ from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from eovkit.checking.locations import SPEC
 from msgspec.structs import replace
 
 from eovkit.checking.check import cores, explore
+from eovkit.checking.files import SPEC
 from eovkit.checking.models import HOLDS, Model, load_models
 from eovkit.checking.searches import plan_for
 from eovkit.checking.syntax import ACTION, CONJUNCTIONS, Node, Syntax, body_of, level_of, name_of, operands_of
@@ -72,7 +72,7 @@ def all_mutants(seed: int) -> list[Mutant]:
     mutants: dict[str, Mutant] = {}
     for area, (root, *names) in PROTOCOLS.items():
         model = replace(base, module=root)
-        syntax, types = Syntax(model, texts), "\n".join(model.sources() + [texts["Policies"]])
+        syntax, types = Syntax(model, texts), "\n".join([*model.sources(), texts["Policies"]])
         for node in nodes_under(syntax, [syntax.named[name] for name in names]):
             module = node.findtext("location/filename", "")
             if module not in texts or module in NOT_PROTOCOL:

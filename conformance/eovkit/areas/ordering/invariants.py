@@ -50,6 +50,17 @@ def snapshots_are_backed(nodes: Sequence[Orderer]) -> str:
     return f"{lacking[0].name} has neither block {lacking[0].log.snapshot.height} nor its entry" if lacking else ""
 
 
+def one_change_at_a_time(nodes: Sequence[Orderer]) -> str:
+    in_force = max(node.log.committed.settings.sequence for node in nodes)
+    for node in nodes:
+        for index in range(node.log.commit + 1, node.log.last_index + 1):
+            if (block := node.log.entry(index).block) and node.log.snapshot_at(
+                index - 1
+            ).settings.sequence > in_force:
+                return f"{node.name} has block {block.number} behind a config that has not committed"
+    return ""
+
+
 def same_chain(nodes: Sequence[Orderer]) -> str:
     for (one, ours), (other, theirs) in combinations([(node.name, blocks_of(node)) for node in nodes], 2):
         for number, (left, right) in enumerate(zip(ours, theirs, strict=False)):
@@ -76,6 +87,7 @@ CHECKS: dict[str, Callable[[Sequence[Orderer]], str]] = {
     "LogMatching": log_matching,
     "LeaderCompleteness": leader_completeness,
     "SnapshotsAreBacked": snapshots_are_backed,
+    "OneChangeAtATime": one_change_at_a_time,
     "SameChain": same_chain,
     "Linked": linked,
     "OnlySubmitted": no_empty_block,
