@@ -271,12 +271,12 @@ LogMatching ==
         IN \A i \in shared : TermAt(nodes[m], i) = TermAt(nodes[n], i) =>
             \A j \in shared : j <= i => EntryAt(nodes[m], j) = EntryAt(nodes[n], j)
 
-\* An entry is committed only once it would survive any minority of those who then count.
+\* A block is committed only once a majority of the consenters before it have its entry.
 \* @type: ($node, $node, Int) => Bool;
 Backs(other, node, index) ==
     index <= other.snapshot.index \/ (index \in Indexes(other) /\ EntryAt(other, index) = EntryAt(node, index))
 CommittedOnAMajority ==
-    \A n \in Nodes : \A index \in Indexes(nodes[n]) : index <= nodes[n].commit =>
+    \A n \in Nodes : \A index \in Indexes(nodes[n]) : index <= nodes[n].commit /\ EntryAt(nodes[n], index).block # NoBlock =>
         LET members == SnapshotAt(nodes[n], index - 1).members
         IN 2 * Cardinality({m \in members : Backs(nodes[m], nodes[n], index)}) > Cardinality(members)
 

@@ -78,5 +78,8 @@ LongerButOlder == <<
     Begin \o Order("n1", 1) \o Order("n1", 2) \o LearnTerm("n3", "n2") \o Elect("n2", "n3") \o Send("n2", "n3", 3)
     \o Once("Restart", "n1") \o LearnTerm("n1", "n3") \o Elect("n1", "n3") \o Once("Restart", "n2") \o Elect("n3", "n1") >>
 
-EveryScenario == AllScenarios \o RemovedUnawares \o SnapshotOfHeldEntries \o LongerButOlder
+\* A restart is always possible, so each of these comes to its end, and the run goes on.
+EveryScenario ==
+    LET all == AllScenarios \o RemovedUnawares \o SnapshotOfHeldEntries \o LongerButOlder
+    IN [i \in DOMAIN all |-> all[i] \o Once("Restart", "n3")]
 =============================================================================

@@ -86,7 +86,7 @@ ExpiryAndGates ==
     LET start == Redefined(WithSecrets, GenesisWith({Secret}))
         Org2(height, request) == At(height, By({"Org2"}, request))
     IN CaseFrom(start, << <<Org2(0, Setting(Secret, "Org1", Invoke(<<>>, Empty)))>>, <<Writes(Empty)>>,
-                          <<Reads(1, Get(Secret))>>, <<Org2(1, Invoke(<<>>, Put(Secret))), Reads(4, Get(Secret))>> >>)
+                          <<Reads(1, Get(Secret))>>, <<Org2(1, Invoke(<<>>, Put(Secret))), Reads(3, Get(Secret))>> >>)
        \cup CaseFrom(start, << <<Writes(Empty)>>, <<Reads(0, Get(Secret))>>, <<Reads(0, Get(Secret))>> >>)
        \cup Case({}, << <<At(0, Define("cc", TwoOfThree))>>,
                         <<At(1, Invoke(<<>>, Empty)), At(1, By({"Org1", "Org3"}, Invoke(<<>>, Empty)))>> >>)

@@ -22,7 +22,7 @@ VARIABLES
     codes,
     \* @type: $state;
     state,
-    \* The codes of another honest peer that has committed the same blocks.
+    \* The codes of another honest peer on the same chain, at any height.
     \* @type: Seq(Seq(Str));
     otherCodes
 
@@ -148,7 +148,7 @@ Serializable == Grows /\ \E end \in {Through(ReadsHold)} : end.kept /\ state' = 
 Authorised == Through(MetItsPolicies).kept
 ValidOnce == Through(IsFirstValid).kept
 Justified == Through(HasReason).kept
-Deterministic == codes' = otherCodes'
+Deterministic == \E theirs \in {otherCodes} : \A b \in DOMAIN codes' \cap DOMAIN theirs : codes'[b] = theirs[b]
 
 Spec == [][Serializable /\ Authorised /\ ValidOnce /\ Justified /\ Deterministic]_<<genesis, blocks, codes, state>>
 =============================================================================

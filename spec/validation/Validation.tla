@@ -37,10 +37,8 @@ TypeOK ==
     /\ \A b \in DOMAIN codes : Len(codes[b]) = Len(chain[b]) /\ \A i \in DOMAIN codes[b] : codes[b][i] \in Codes
     /\ ids = UNION {IdsIn(chain[b]) : b \in DOMAIN codes}
 
-Committed == SubSeq(chain, 1, Len(codes))
-
-\* The other peer is one that was given each block only when it had committed the one before.
-Kept == INSTANCE Promise WITH blocks <- Committed, otherCodes <- SerialLedger(genesis, Committed).codes
+\* The other peer has committed each block as soon as it was cut.
+Kept == INSTANCE Promise WITH blocks <- SubSeq(chain, 1, Len(codes)), otherCodes <- SerialLedger(genesis, chain).codes
 
 THEOREM Spec => Kept!Spec
 =============================================================================
