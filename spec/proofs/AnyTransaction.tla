@@ -1,18 +1,18 @@
 --------------------------- MODULE AnyTransaction ---------------------------
 (***************************************************************************)
-(* Any transaction with two reads, and any view, on five keys. Versions,   *)
+(* Any transaction with two reads, and any view, on six keys. Versions,    *)
 (* ids, values and policies are not bounded. Only Apalache reads this.     *)
 (*                                                                         *)
 (* Gen(n) is any value of its type with at most n members in each set.     *)
 (* Each use of it, and so of these operators, makes up another.            *)
 (***************************************************************************)
-EXTENDS Rules
+EXTENDS Rules, QuickGates
 
 \* @type: Seq(Str);
 AnyNamespaces == <<Lifecycle, "cc">>
 
 \* @type: Set($key);
-Keys == {Config, Definition("cc"), <<"cc", "a">>, <<"cc", "b">>, <<"cc", "c">>}
+Keys == {Config, Definition("cc"), <<"cc", "a">>, <<"cc", "b">>, <<"cc", "c">>, <<"cc", "secret$$s">>}
 
 \* @type: a => Bool;
 AnyTruth(fresh) == Gen(1)

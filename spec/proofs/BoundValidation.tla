@@ -3,7 +3,7 @@
 (* Short runs of Validation itself, with their actions recorded as replay  *)
 (* needs them. Only Apalache reads this module.                            *)
 (***************************************************************************)
-EXTENDS Validation, WrongRules
+EXTENDS Validation, WrongRules, QuickGates
 
 VARIABLE
     \* As in MCSubmission.
@@ -39,5 +39,5 @@ ProofNext ==
     \/ Cut /\ UNCHANGED ledgerVars /\ Did("Cut", 0, {})
     \/ Commit /\ Did("Commit", 0, {})
 
-Serializable == Len(codes') > Len(codes) => Kept!RunsSerially
+Serializable == Len(codes') > Len(codes) => Kept!Serializable
 =============================================================================

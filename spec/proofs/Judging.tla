@@ -1,59 +1,82 @@
 ------------------------------- MODULE Judging ------------------------------
 (***************************************************************************)
-(* Why validation is serializable, however long the chain and its blocks.  *)
+(* Why validation keeps the Promise, however long the chain and its blocks.*)
 (*                                                                         *)
-(* This is ValidateBlock's fold, one transaction to a step, beside a run   *)
-(* that checks nothing and executes the valid transactions one at a time.  *)
-(* No variable grows with the chain, so an invariant that survives one     *)
-(* step from every state holds for ever.                                   *)
+(* This is ValidateBlock's fold, one transaction to a step, beside the     *)
+(* Promise's own. No variable holds the chain, so an invariant that        *)
+(* survives one step from every state holds for ever.                      *)
 (***************************************************************************)
 EXTENDS Rules
 
 VARIABLES
-    \* What the rules may ask, before the next transaction, and its position.
+    \* What the rules may ask before the next transaction, its position, and the ids in its block so far.
     \* @type: $view;
     view,
     \* @type: $position;
     next,
-    \* The state that the valid transactions leave, run one at a time.
-    \* @type: $state;
-    serial,
-    \* Whether each of them found there what it had read.
-    \* @type: Bool;
-    sound
+    \* @type: Set(Int);
+    blockIds,
+    \* What the Promise takes the chain to show there.
+    \* @type: $past;
+    past,
+    \* Whether each of its claims has held of every transaction so far.
+    \* @type: { reads: Bool, policies: Bool, ids: Bool, refusals: Bool };
+    held
 
-vars == <<view, next, serial, sound>>
+vars == <<view, next, blockIds, past, held>>
+
+\* Only its claims about one transaction are used, and those read none of its variables.
+\* @type: Seq(a);
+Unused == <<>>
+Kept == INSTANCE Promise WITH genesis <- past.start, state <- past.now, blocks <- Unused, codes <- Unused, otherCodes <- Unused
+
+\* @type: ($state, Set(Int), Set(Int)) => $past;
+BeforeABlock(entries, taken, spent) ==
+    [start |-> entries, now |-> entries, changed |-> {}, contested |-> {}, taken |-> taken, spent |-> spent]
 
 \* @type: $state => Bool;
-StartFrom(genesis) == view = FirstView(genesis, {}) /\ next = <<1, 0>> /\ serial = genesis /\ sound = TRUE
+StartFrom(genesis) ==
+    /\ view = FirstView(genesis, {}) /\ next = <<1, 0>> /\ blockIds = {} /\ past = BeforeABlock(genesis, {}, {})
+    /\ held = [reads |-> TRUE, policies |-> TRUE, ids |-> TRUE, refusals |-> TRUE]
 
 \* The peer judges the next transaction, whatever it claims to have read.
 \* @type: $tx => Bool;
 JudgeOne(tx) ==
-    LET verdict == Judge(tx, next, view)
-        valid == verdict.code = "VALID"
-    IN /\ view' = NextView(view, verdict)
-       /\ next' = <<next[1], next[2] + 1>>
-       /\ serial' = IF valid THEN Updated(serial, Updates(tx, next, serial)) ELSE serial
-       /\ sound' = (sound /\ (valid => \A i \in DOMAIN tx.reads : StillHolds(tx.reads[i], serial)))
+    \E verdict \in {Judge(tx, next, view)} :
+        /\ view' = NextView(view, verdict)
+        /\ next' = <<next[1], next[2] + 1>> /\ blockIds' = blockIds \cup {tx.id}
+        /\ past' = Kept!After(past, tx, next, verdict.code)
+        /\ held' = [reads |-> held.reads /\ Kept!ReadsHold(tx, verdict.code, past),
+                    policies |-> held.policies /\ Kept!MetItsPolicies(tx, verdict.code, past),
+                    ids |-> held.ids /\ Kept!IsFirstValid(tx, verdict.code, past),
+                    refusals |-> held.refusals /\ Kept!HasReason(tx, verdict.code, past)]
 
-\* The block ends. The proof does not care which ids are used.
-\* @type: Set(Int) => Bool;
-EndBlock(used) ==
-    /\ view' = FirstView(view.current, used)
-    /\ next' = <<next[1] + 1, 0>>
-    /\ UNCHANGED <<serial, sound>>
+\* The block ends. All its ids are used, and private data may expire.
+EndBlock ==
+    /\ view' = FirstView(Unexpired(view.current, next[1] + 1), view.used \cup blockIds)
+    /\ next' = <<next[1] + 1, 0>> /\ blockIds' = {}
+    /\ past' = BeforeABlock(Kept!Surviving(past.now, next[1]), past.taken \cup blockIds, past.spent)
+    /\ UNCHANGED held
 
 -----------------------------------------------------------------------------
-\* Only a valid verdict has updates, and they are those of the serial run.
-SameState == view.current = serial
+\* Only a valid verdict has updates, and they are what running the transaction leaves.
+SameState ==
+    /\ view.current = past.now /\ \A key \in DOMAIN past.now : past.now[key].value # ""
+    /\ view.settled = past.start /\ \A key \in DOMAIN past.start : past.start[key].value # ""
 
-\* A block starts from the state that the last one left.
-SettledAtStart == next[2] >= 0 /\ (next[2] = 0 => view.settled = view.current)
+\* The rules hold nothing against a transaction that its block does not show.
+KnowsItsBlock == view.written \subseteq past.changed /\ view.repolicied \subseteq past.contested
 
-\* A verdict is valid only if every read holds in the current state, which is the serial one.
-ReadsHeld == sound
+\* They refuse every id that has been valid, and only ids that the chain shows.
+KnowsTheIds ==
+    /\ past.spent \subseteq view.used \cup view.admitted /\ view.used \cup view.admitted \subseteq past.taken
+    /\ view.admitted \subseteq blockIds
 
-\* What Promise asks of each block, of all the blocks so far.
-RunsSerially == sound /\ (next[2] = 0 => view.settled = serial)
+ReadsHeld == held.reads
+PoliciesHeld == held.policies
+IdsHeld == held.ids
+RefusalsHeld == held.refusals
+
+\* What the Promise asks of each block, of all the blocks so far.
+KeepsThePromise == held.reads /\ held.policies /\ held.ids /\ held.refusals /\ view.current = past.now
 =============================================================================

@@ -13,9 +13,9 @@ Endorsed(request, snapshot) ==
         [@[i] EXCEPT !.seen = [key \in DOMAIN @ |-> Lookup(snapshot, key).version]]]]
 
 MCNext ==
-    \/ next[2] < MaxSlots /\ \E request \in TwoKeys, snapshot \in {view.settled, GenesisWith({})} :
+    \/ next[2] < MaxSlots /\ \E request \in TwoKeys \cup KeyPolicies, snapshot \in {view.settled, GenesisWith({})} :
         JudgeOne(Endorsed(request, snapshot))
-    \/ next[2] > 0 /\ next[1] < MaxBlocks /\ EndBlock({})
+    \/ next[2] > 0 /\ next[1] < MaxBlocks /\ EndBlock
 
 MCSpec == StartFrom(GenesisWith({A})) /\ [][MCNext]_vars
 =============================================================================

@@ -4,11 +4,19 @@
 (***************************************************************************)
 EXTENDS Judging, AnyTransaction, WrongRules
 
-ProofInit == LET genesis == AnyEntries(0) IN StartFrom(genesis)
+ProofInit == LET genesis == AnyEntries(0) IN (\A key \in DOMAIN genesis : genesis[key].value # "") /\ StartFrom(genesis)
 
-ProofNext == (LET tx == AnyTransaction(0) IN JudgeOne(tx)) \/ EndBlock(Gen(3))
+\* A flaw is none of the codes that the rules give, and the configuration has no policy of its own.
+\* @type: $tx => Bool;
+WellFormed(tx) == tx.flaw \notin Codes \ Flaws /\ Config \notin DOMAIN tx.policies
 
-AnyState == view = AnyView(0) /\ next = Gen(1) /\ serial = AnyEntries(0) /\ sound \in BOOLEAN
+ProofNext == (\E tx \in {AnyTransaction(0)} : WellFormed(tx) /\ JudgeOne(tx)) \/ EndBlock
+
+\* SameState fixes the Promise's two states, so they need not be made up too.
+AnyState ==
+    /\ view = AnyView(0) /\ next = Gen(1) /\ blockIds = Gen(3) /\ held = Gen(1)
+    /\ past = [start |-> view.settled, now |-> view.current, changed |-> AnyKeys(3), contested |-> AnyKeys(4),
+               taken |-> Gen(6), spent |-> Gen(3)]
 
 \* Far into a chain, in a block that has deleted a key and set another's policy.
 Interesting ==

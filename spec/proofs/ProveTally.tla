@@ -5,7 +5,7 @@
 (* of the others. Versions, ids, values and policies are not bounded.      *)
 (* There are no steps, and only Apalache reads this module.                *)
 (***************************************************************************)
-EXTENDS Tally
+EXTENDS Tally, QuickGates
 
 VARIABLES
     \* @type: $tx;

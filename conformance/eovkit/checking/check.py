@@ -122,7 +122,8 @@ def cores() -> int:
 
 
 def is_small(model: Model) -> bool:
-    return not model.deep and (model.expected != HOLDS or (model.states is not None and model.states < 5_000))
+    """Too small for Java's optimising compiler to earn back its time."""
+    return not model.deep and (model.expected != HOLDS or (model.states is not None and model.states < 25_000))
 
 
 def wants_all_cores(model: Model) -> bool:
