@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: prove lemmas verify test test-live test-full conform mutants lint traces vectors docs reproduce engines bench install
+.PHONY: prove lemmas verify test test-live test-full conform mutants spec-mutants lint traces vectors docs reproduce engines bench install
 
 verify: $(READY)  ## check the quick models, replay their traces, audit a real ledger
 	@$(BIN)/eovkit verify --all
@@ -30,6 +30,9 @@ conform: $(READY)  ## the suite on its seeded faults, and on real implementation
 mutants: $(READY)  ## the suite and the tests on generated mutants of the core
 	$(BIN)/pip install --quiet --constraint .ci/constraints.txt --editable '.[mutation]'
 	$(BIN)/python experiments/benchmarks/mutants.py
+
+spec-mutants: $(READY)  ## the quick models on generated mutants of the specs
+	$(BIN)/python experiments/benchmarks/spec_mutants.py $(OPTIONS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -25,6 +25,7 @@ from eovkit.checking.files import SPEC
 from eovkit.checking.models import HOLDS, Model, load_models
 from eovkit.checking.searches import plan_for
 from eovkit.checking.syntax import ACTION, CONJUNCTIONS, Node, Syntax, body_of, level_of, name_of, operands_of
+from eovkit.checking.tlc import share_classes
 from eovkit.ledger.errors import InputError
 from eovkit.storage.text import read_toml
 
@@ -245,6 +246,7 @@ def main() -> None:
     quick = [model for model in load_models() if model.expected == HOLDS and not model.deep]
     models = sorted(quick, key=lambda model: model.states or 5_000)
     models = [model for model in models if not options.under or (model.states or 0) <= options.under]
+    share_classes()
     mutants = all_mutants(options.seed)
     print(f"The protocol modules have {len(mutants)} mutants.")
     queue = [one for one in mutants[options.skip :] if re.search(options.only, f"{one.area} {one.name}")]

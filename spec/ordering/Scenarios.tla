@@ -22,6 +22,9 @@ Begin == Elect("n1", "n2") \o Send("n1", "n2", 1)
 FirstLeader == <<Begin>>
 AllInStep == <<Begin \o Send("n1", "n2", 1) \o Send("n1", "n3", 1)>>
 
+\* n1 and n3 both stand in term 1, and n2 has not voted.
+TwoCandidates == <<LearnTerm("n1", "n2") \o LearnTerm("n3", "n2")>>
+
 \* Figure 8 of the Raft paper. n1's entry of term 1 reaches a majority in term 3,
 \* and n3, which holds another of term 2, can still be elected.
 OldEntryOnMajority == <<

@@ -18,17 +18,20 @@ VARIABLES
     blockIds,
     \* What the Promise takes the chain to show there.
     \* @type: $past;
-    past,
+    shown,
     \* Whether each of its claims has held of every transaction so far.
     \* @type: { reads: Bool, policies: Bool, ids: Bool, refusals: Bool };
     held
 
-vars == <<view, next, blockIds, past, held>>
+vars == <<view, next, blockIds, shown, held>>
 
 \* Only its claims about one transaction are used, and those read none of its variables.
-\* @type: Seq(a);
-Unused == <<>>
-Kept == INSTANCE Promise WITH genesis <- past.start, state <- past.now, blocks <- Unused, codes <- Unused, otherCodes <- Unused
+\* @type: Seq($block);
+NoBlocks == <<>>
+\* @type: Seq(Seq(Str));
+NoCodes == <<>>
+Kept == INSTANCE Promise WITH genesis <- shown.start, state <- shown.now,
+                         blocks <- NoBlocks, codes <- NoCodes, otherCodes <- NoCodes
 
 \* @type: ($state, Set(Int), Set(Int)) => $past;
 BeforeABlock(entries, taken, spent) ==
@@ -36,7 +39,7 @@ BeforeABlock(entries, taken, spent) ==
 
 \* @type: $state => Bool;
 StartFrom(genesis) ==
-    /\ view = FirstView(genesis, {}) /\ next = <<1, 0>> /\ blockIds = {} /\ past = BeforeABlock(genesis, {}, {})
+    /\ view = FirstView(genesis, {}) /\ next = <<1, 0>> /\ blockIds = {} /\ shown = BeforeABlock(genesis, {}, {})
     /\ held = [reads |-> TRUE, policies |-> TRUE, ids |-> TRUE, refusals |-> TRUE]
 
 \* The peer judges the next transaction, whatever it claims to have read.
@@ -45,31 +48,31 @@ JudgeOne(tx) ==
     \E verdict \in {Judge(tx, next, view)} :
         /\ view' = NextView(view, verdict)
         /\ next' = <<next[1], next[2] + 1>> /\ blockIds' = blockIds \cup {tx.id}
-        /\ past' = Kept!After(past, tx, next, verdict.code)
-        /\ held' = [reads |-> held.reads /\ Kept!ReadsHold(tx, verdict.code, past),
-                    policies |-> held.policies /\ Kept!MetItsPolicies(tx, verdict.code, past),
-                    ids |-> held.ids /\ Kept!IsFirstValid(tx, verdict.code, past),
-                    refusals |-> held.refusals /\ Kept!HasReason(tx, verdict.code, past)]
+        /\ shown' = Kept!After(shown, tx, next, verdict.code)
+        /\ held' = [reads |-> held.reads /\ Kept!ReadsHold(tx, verdict.code, shown),
+                    policies |-> held.policies /\ Kept!MetItsPolicies(tx, verdict.code, shown),
+                    ids |-> held.ids /\ Kept!IsFirstValid(tx, verdict.code, shown),
+                    refusals |-> held.refusals /\ Kept!HasReason(tx, verdict.code, shown)]
 
 \* The block ends. All its ids are used, and private data may expire.
 EndBlock ==
     /\ view' = FirstView(Unexpired(view.current, next[1] + 1), view.used \cup blockIds)
     /\ next' = <<next[1] + 1, 0>> /\ blockIds' = {}
-    /\ past' = BeforeABlock(Kept!Surviving(past.now, next[1]), past.taken \cup blockIds, past.spent)
+    /\ shown' = BeforeABlock(Kept!Surviving(shown.now, next[1]), shown.taken \cup blockIds, shown.spent)
     /\ UNCHANGED held
 
 -----------------------------------------------------------------------------
 \* Only a valid verdict has updates, and they are what running the transaction leaves.
 SameState ==
-    /\ view.current = past.now /\ \A key \in DOMAIN past.now : past.now[key].value # ""
-    /\ view.settled = past.start /\ \A key \in DOMAIN past.start : past.start[key].value # ""
+    /\ view.current = shown.now /\ \A key \in DOMAIN shown.now : shown.now[key].value # ""
+    /\ view.settled = shown.start /\ \A key \in DOMAIN shown.start : shown.start[key].value # ""
 
 \* The rules hold nothing against a transaction that its block does not show.
-KnowsItsBlock == view.written \subseteq past.changed /\ view.repolicied \subseteq past.contested
+KnowsItsBlock == view.written \subseteq shown.changed /\ view.repolicied \subseteq shown.contested
 
 \* They refuse every id that has been valid, and only ids that the chain shows.
 KnowsTheIds ==
-    /\ past.spent \subseteq view.used \cup view.admitted /\ view.used \cup view.admitted \subseteq past.taken
+    /\ shown.spent \subseteq view.used \cup view.admitted /\ view.used \cup view.admitted \subseteq shown.taken
     /\ view.admitted \subseteq blockIds
 
 ReadsHeld == held.reads
@@ -78,5 +81,5 @@ IdsHeld == held.ids
 RefusalsHeld == held.refusals
 
 \* What the Promise asks of each block, of all the blocks so far.
-KeepsThePromise == held.reads /\ held.policies /\ held.ids /\ held.refusals /\ view.current = past.now
+KeepsThePromise == held.reads /\ held.policies /\ held.ids /\ held.refusals /\ view.current = shown.now
 =============================================================================

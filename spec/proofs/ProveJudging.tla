@@ -15,7 +15,7 @@ ProofNext == (\E tx \in {AnyTransaction(0)} : WellFormed(tx) /\ JudgeOne(tx)) \/
 \* SameState fixes the Promise's two states, so they need not be made up too.
 AnyState ==
     /\ view = AnyView(0) /\ next = Gen(1) /\ blockIds = Gen(3) /\ held = Gen(1)
-    /\ past = [start |-> view.settled, now |-> view.current, changed |-> AnyKeys(3), contested |-> AnyKeys(4),
+    /\ shown = [start |-> view.settled, now |-> view.current, changed |-> AnyKeys(3), contested |-> AnyKeys(4),
                taken |-> Gen(6), spent |-> Gen(3)]
 
 \* Far into a chain, in a block that has deleted a key and set another's policy.

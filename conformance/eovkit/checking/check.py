@@ -12,7 +12,7 @@ from eovkit.checking.itf import Trace
 from eovkit.checking.models import HOLDS, Model
 from eovkit.checking.searches import Search, plan_for
 from eovkit.checking.states import StateReader
-from eovkit.checking.tlc import QUICK_START, TOP_SPEED, Output, run_tlc, tlc_jar, workspace
+from eovkit.checking.tlc import QUICK_START, TOP_SPEED, Output, run_tlc, share_classes, tlc_jar, workspace
 from eovkit.ledger.errors import InputError
 
 Result = TypeVar("Result")
@@ -102,6 +102,8 @@ def check_models(models: Sequence[Model]) -> Iterator[CheckResult]:
 
 def side_by_side(run: Callable[[Model], Result], models: Sequence[Model]) -> Iterator[Result]:
     tlc_jar()  # fetch it once, before the threads want it
+    if len(models) > 15:
+        share_classes()
     pool = ThreadPoolExecutor(cores())
     try:
         yield from pool.map(run, models)
@@ -123,7 +125,7 @@ def cores() -> int:
 
 def is_small(model: Model) -> bool:
     """Too small for Java's optimising compiler to earn back its time."""
-    return not model.deep and (model.expected != HOLDS or (model.states is not None and model.states < 25_000))
+    return not model.deep and (model.expected != HOLDS or (bool(model.walks) or (model.states or 25_000) < 25_000))
 
 
 def wants_all_cores(model: Model) -> bool:

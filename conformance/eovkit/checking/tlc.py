@@ -3,12 +3,13 @@
 Java and TLC both come from the package registries, so users install neither.
 """
 
+import atexit
 import hashlib
 import os
 import re
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,14 @@ _SPEC_AT_FAULT = (10, 14, 75, 76, 77, 150, 151)
 
 QUICK_START = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 TOP_SPEED = ("-XX:+UseParallelGC",)
+_SHARED_CLASSES: list[str] = []
+_TRAINING = """---- MODULE Training ----
+EXTENDS Integers, Sequences, FiniteSets, TLC
+VARIABLE x
+Spec == x = <<>> /\\ [][\\E n \\in 1..2 : x' = Append(x, [n |-> {n}, f |-> n :> "text"])]_x
+Small == Cardinality(DOMAIN x) < 3
+Rises == [][Len(x') > Len(x)]_x
+===="""
 
 
 JAR_VARIABLE = "EOVKIT_TLA2TOOLS"
@@ -128,9 +137,29 @@ def scratch_folder(modules: Mapping[str, str]) -> Iterator[Path]:
         yield folder
 
 
+@cache
+def share_classes() -> None:
+    """From now on, let each Java map the classes that TLC loads from an archive, and not read them again.
+
+    That saves a quarter of a small model's time, and takes a few seconds once. Java ignores an archive that it
+    cannot use, so nothing depends on this succeeding.
+    """
+    files = ExitStack()
+    atexit.register(files.close)
+    folder = files.enter_context(scratch_folder({"Training": _TRAINING}))
+    (folder / "model.cfg").write_text("SPECIFICATION Spec INVARIANT Small PROPERTY Rises")
+    archive = f"-XX:SharedArchiveFile={folder / 'classes.jsa'}"
+    for command in (
+        tlc_command(folder, "Training", [*QUICK_START, "-XX:DumpLoadedClassList=classes"]),
+        java_command(folder, ["-Xshare:dump", "-XX:SharedClassListFile=classes", archive]),
+    ):
+        subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+    _SHARED_CLASSES.extend([archive, "-Xlog:disable"])
+
+
 def java_command(folder: Path, tuning: Sequence[str]) -> list[str]:
     return [
-        *(str(java()), "-Xss16m", *tuning, "-Dfile.encoding=UTF-8", "-Duser.language=en"),
+        *(str(java()), "-Xss16m", *_SHARED_CLASSES, *tuning, "-Dfile.encoding=UTF-8", "-Duser.language=en"),
         *(f"-Duser.home={folder}", f"-Djava.io.tmpdir={folder / 'tmp'}", "-cp", str(tlc_jar())),
     ]
 

@@ -15,7 +15,7 @@ from eovkit.checking.models import HOLDS, Model
 from eovkit.checking.proofs import Proof, check_proof
 from eovkit.checking.searches import plan_for
 from eovkit.checking.states import StateReader
-from eovkit.checking.tlc import workspace
+from eovkit.checking.tlc import QUICK_START, TOP_SPEED, workspace
 from eovkit.checking.values import Map, State, Value
 from eovkit.ledger.errors import InputError
 
@@ -75,7 +75,7 @@ def write_traces(
 def tour_of(model: Model) -> Iterator[Trace]:
     search = plan_for(model).searches[0]
     with workspace(model) as folder:
-        output = run_search(search, folder, "-dump", "dot", "graph.dot", exhaustive=False)
+        output = run_search(search, folder, "-dump", "dot", "graph.dot", exhaustive=False, tuning=QUICK_START)
         if trace := counterexample_in(output, model, search):
             yield trace
             return
@@ -91,7 +91,9 @@ def walks_of(model: Model, seed: int, count: int) -> Iterator[Trace]:
     search = plan_for(model).searches[0]
     with workspace(model) as folder:
         options = ("-simulate", f"file=walk,num={count}", "-depth", str(model.depth), "-seed", str(seed))
-        output = run_search(search, folder, *options, exhaustive=False)
+        output = run_search(
+            search, folder, *options, exhaustive=False, tuning=QUICK_START if count <= 100 else TOP_SPEED
+        )
         if trace := counterexample_in(output, model, search):
             yield trace
             return
