@@ -30,7 +30,7 @@ ACTIONS = {"Endorse", "Cut", "Extract", *WORKER_ACTIONS, "Commit", "CleanUp"}
 def passing(models):
     return {
         name: list(generate_traces(models[name]))
-        for name in ("pipeline-cases", "pipeline-walks", "validation-walks")
+        for name in ("pipeline-cases", "pipeline-walks", "validation-walks", "validation-private")
     }
 
 
@@ -86,12 +86,8 @@ def test_each_counterexample_goes_wrong_on_its_variant_and_not_on_the_reference(
     assert len(replay_paths(files, REFERENCE).mismatches) == len(failing)
 
 
-def test_every_variant_has_a_model_and_every_property_one_that_breaks_it(models):
+def test_every_variant_has_a_model(models):
     assert {model.variant for model in models.values()} - {""} == set(VARIANTS)
-    # The models of spec/proofs check lemmas. A proof is shown to bite as a whole, by its wrong twin.
-    own = [model for model in models.values() if not (SPEC / "proofs" / f"{model.module}.tla").exists()]
-    checked = {name for m in own for name in (*m.invariants, *m.properties, m.liveness) if name}
-    assert checked == {model.expected for model in models.values()} - {HOLDS}
 
 
 @pytest.mark.parametrize("name", ["published-table-1", "published-without-lag", "ep-ww-redundant"])

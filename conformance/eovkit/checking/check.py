@@ -125,7 +125,9 @@ def cores() -> int:
 
 def is_small(model: Model) -> bool:
     """Too small for Java's optimising compiler to earn back its time."""
-    return not model.deep and (model.expected != HOLDS or (bool(model.walks) or (model.states or 25_000) < 25_000))
+    return not model.deep and (
+        model.expected != HOLDS or 0 < model.walks <= 100 or 0 < (model.states or 0) < 25_000
+    )
 
 
 def wants_all_cores(model: Model) -> bool:
