@@ -174,7 +174,8 @@ def test_the_table_of_claims_has_every_check():
 
 def test_every_protocol_module_is_type_checked():
     """The rest give TLC its bounds, workloads and wrong rules, or read logs."""
-    for_tlc = r"MC|Wrong|Published|Trace|Logged|EventLog|Apalache|Bounds|Workloads|Chains|.*Cases|Scenarios|Observed|Organis"
+    for_tlc = r"MC|Wrong|Published|Trace|Logged|EventLog|Apalache|"
+    for_tlc += r"Bounds|Workloads|Chains|.*Cases|Scenarios|Observed|Organis"
     checked = "\n".join(text for proof in PROOFS for text in proof.sources())
     reached = set(re.findall(r"(?:MODULE|INSTANCE) (\w+)", checked))
     assert [

@@ -207,7 +207,7 @@ class PipelineFront:
             inside = ordered[bisect_left(ordered, keys.start) : bisect_left(ordered, keys.end)]
             return [(key, current[key]) for key in inside]
 
-        # `seen_from` hides private data that has expired by this block.
+        # `seen_from` is the spec's Unexpired. It hides private data that has expired by this block.
         return View(
             self.codec,
             block,

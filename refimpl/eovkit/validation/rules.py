@@ -12,9 +12,8 @@ count. `judge`, near the end, makes these checks, and the first that fails gives
 The serial peer and the pipeline both call `judge`, and differ only in how they come by the `View`.
 A sparse peer holds only some of the keys, so it makes the same checks in parts: see sparse/votes.py.
 
-The spec leaves out bytes, signatures and private data, so it has no twin of `check_signatures`,
-`collection_policy`, `check_writes` or `expiry_of`. NOT_VALIDATED here means that the transaction uses
-something that eovkit cannot judge.
+The spec leaves out bytes and signatures, so it has no twin of `check_signatures` or `check_writes`.
+NOT_VALIDATED here means that the transaction uses something that eovkit cannot judge.
 """
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -241,7 +240,7 @@ def check_namespace(
 
 
 def definition_of(namespace: str, config: ChannelConfig, view: View) -> Definition | None:
-    """The contract that stores the definitions has none of its own. The channel says who may write to it."""
+    """DefinitionOf: the contract that stores the definitions has none of its own, and follows the channel."""
     if namespace != LIFECYCLE:
         return view.definition(namespace)
     if LIFECYCLE_POLICY in config.policies:
@@ -251,7 +250,7 @@ def definition_of(namespace: str, config: ChannelConfig, view: View) -> Definiti
 
 
 def policy_for(key: Key | None, definition: Definition, config: ChannelConfig, view: View) -> tuple[str, Policy]:
-    """The first that exists of the key's policy, its collection's and its contract's."""
+    """MayWrite: the first that exists of the key's policy, its collection's and its contract's."""
     if key is not None:
         shared = collection_policy(key.collection, definition, config) if key.collection else None
         # A key's policy does not outlive its collection, which goes when its organisation leaves.
