@@ -117,8 +117,10 @@ def changes_to(node: Node, syntax: Syntax, text: str, types: str) -> Iterator[li
     if operator in CONJUNCTIONS:
         # To drop what gives a variable its first or next value would only make TLC stop.
         if not definition_at(text, start).endswith(("Init", "Spec")):
-            guards = (span for span, one in zip(spans, operands, strict=True) if level_of(one) < ACTION)
-            yield from ([[(span, "TRUE")]] for span in guards)
+            for span, one in zip(spans, operands, strict=True):
+                inner = syntax.operator(one)
+                if level_of(one) < ACTION and (inner is None or name_of(inner) not in CONJUNCTIONS):
+                    yield [[(span, "TRUE")]]
     elif "\n" in text[start:end]:
         return
     elif operator == "$FcnApply" and parts[1] in ("1", "2"):
@@ -169,7 +171,11 @@ def span_of(node: Node, text: str) -> Span:
         line, column = (int(node.findtext(f"location/{axis}/{edge}", 0)) for axis in ("line", "column"))
         return sum(map(len, text.splitlines(keepends=True)[: line - 1])) + column
 
-    return offset("begin") - 1, offset("end")
+    start, end = offset("begin") - 1, offset("end")
+    # The parser gives an @ the place of its whole clause.
+    if node.tag == "AtNode" and (sign := re.search(r"(?<!@)@(?!@)", text[start:end])):
+        return start + sign.start(), start + sign.end()
+    return start, end
 
 
 def edited(text: str, edits: Sequence[Edit]) -> str:
@@ -244,7 +250,8 @@ def main() -> None:
     options = parser.parse_args()
 
     quick = [model for model in load_models() if model.expected == HOLDS and not model.deep]
-    models = sorted(quick, key=lambda model: model.states or 5_000)
+    # Those that check the most for their size come first. That changes only how soon a mutant is caught.
+    models = sorted(quick, key=lambda one: (one.states or 5_000) / len([*one.invariants, *one.properties]) ** 3)
     models = [model for model in models if not options.under or (model.states or 0) <= options.under]
     share_classes()
     mutants = all_mutants(options.seed)

@@ -121,4 +121,75 @@ Authorised == [][UNCHANGED ledgerVars \/ Serial!Kept!Authorised]_vars
 ValidOnce == [][UNCHANGED ledgerVars \/ Serial!Kept!ValidOnce]_vars
 Justified == [][UNCHANGED ledgerVars \/ Serial!Kept!Justified]_vars
 Deterministic == [][UNCHANGED ledgerVars \/ Serial!Kept!Deterministic]_vars
+
+-----------------------------------------------------------------------------
+\* What each peer is held to. A slip here may cost only speed, or change a code only on a longer chain.
+
+\* Repeats within a block are left to the votes, so a peer's view has no admitted ids.
+SeesItsShare(name, p, view) ==
+    \E ours \in {view}, theirs \in {SerialView(SerialAsOf(p[1] - 1), chain[p[1]], p[2])} :
+        LookAlike(ShareAt(peers[name], p), ours, [theirs EXCEPT !.admitted = {}])
+
+VotersSeeTheSerialView == \A name \in Peers : \A p \in Ready(peers[name]) : SeesItsShare(name, p, ViewAt(peers[name], p))
+
+InChain(p) == chain[p[1]][p[2] + 1]
+IsEarlier(q, p) == 100 * q[1] + q[2] < 100 * p[1] + p[2]
+
+\* A peer holds back its vote exactly while an earlier transaction touches the same keys there, or is a copy.
+WaitsOnlyForConflicts ==
+    \A name \in Peers :
+        LET peer == peers[name]
+            Touches(p, q) == \E key \in Written(InChain(p)) \cap Footprint(ShareOf(peer.filter, InChain(q))) : Holds(peer.filter, key[1])
+        IN \E undecided \in {Waiting(peer)} :
+            Ready(peer) = {p \in undecided : /\ \A vote \in peer.cast : vote.at # p
+                                             /\ \A q \in undecided : IsEarlier(q, p) =>
+                                                  ~(Touches(p, q) \/ Touches(q, p) \/ (p[1] = q[1] /\ InChain(p).id = InChain(q).id))}
+
+\* Its tables follow from the chain and its outcomes.
+BooksAreKept ==
+    \A name \in Peers :
+        LET peer == peers[name]
+            known == peer.results @@ peer.outcomes
+        IN /\ \A id \in DOMAIN peer.ids : id \in SerialAsOf(peer.ids[id]).ids \ SerialAsOf(peer.ids[id] - 1).ids
+           /\ DOMAIN peer.ids = SerialAsOf(peer.height).ids
+           /\ DOMAIN peer.dirty = UNION {DOMAIN peer.results[p].updates : p \in DOMAIN peer.results}
+           /\ \A p \in DOMAIN peer.results : \A key \in DOMAIN peer.results[p].updates : ~IsEarlier(peer.dirty[key].version, p)
+           /\ \A p \in DOMAIN known : /\ known[p].vote.contracts = Covered(peer.filter, ContractsOf(InChain(p)))
+                                      /\ p[1] \in DOMAIN peer.blocks => known[p].vote \in peer.heard
+           /\ \A vote \in peer.heard : vote.at[1] \in DOMAIN peer.blocks \/ vote.at[1] > peer.received
+
+\* The disk changes only in a commit, which stores all that is decided up to its block. The first
+\* transaction that it defers lacks the vote of another peer.
+CommitsWhatItCan ==
+    [][\A name \in Peers :
+        LET old == peers[name]
+            new == peers'[name]
+            deferred == {p \in Waiting(new) : p[1] <= new.height}
+        IN /\ new.filter = old.filter /\ new.base = old.base
+           /\ IF action'.peer = name /\ action'.name \in {"CommitPartly", "CommitLate"}
+              THEN /\ new.height = old.height + (IF action'.name = "CommitPartly" THEN 1 ELSE 0) /\ new # old
+                   /\ new.outcomes @@ new.results = old.outcomes @@ old.results /\ \A p \in DOMAIN new.results : p[1] > new.height
+                   /\ new.cast = old.cast /\ \A vote \in old.heard \ new.heard : vote.at[1] \notin DOMAIN new.blocks
+                   /\ new.height > old.height => \A p \in deferred :
+                        (p \in Voted(new) /\ Awaited(new, p) # {}) \/ \E q \in deferred : IsEarlier(q, p)
+              ELSE /\ <<new.height, new.state, new.ids, new.outcomes>> = <<old.height, old.state, old.ids, old.outcomes>>
+                   /\ action'.name = "Recover" \/ old.heard \subseteq new.heard]_peers
+
+\* A vote goes at once to the peers that need it, and again only to one that lacks it. Whoever needs it keeps it.
+VotesReachWhoNeedsThem ==
+    [][LET p == action'.at
+           name == action'.peer
+           IsIt(vote) == vote.at = p /\ vote.contracts = action'.contracts
+           Needs(n) == \E i \in (p[2] + 1)..Len(chain[p[1]]) :
+                           chain[p[1]][i].id = InChain(p).id /\ Covered(peers[n].filter, ContractsOf(chain[p[1]][i])) # {}
+       IN /\ network \ network' = IF action'.name \notin {"Hear", "LoseVote"} THEN {}
+                                  ELSE {m \in network : m.to = name /\ IsIt(m.vote)}
+          /\ CASE action'.name \in {"Vote", "Report"} ->
+                    network' = network \cup [to : {n \in Peers \ {name} : Needs(n)}, vote : peers'[name].cast \ peers[name].cast]
+               [] action'.name = "Resend" ->
+                    /\ Needs(name) /\ \A m \in network' \ network : m.to = name
+                    /\ ~(action'.contracts \subseteq UNION {vote.contracts : vote \in {vote \in peers[name].heard : vote.at = p}})
+               [] OTHER -> network' \subseteq network
+          /\ action'.name \in {"Hear", "HearTwice"} /\ (p[1] > peers[name].height \/ \E q \in Waiting(peers[name]) : q[1] = p[1])
+                => \E vote \in peers'[name].heard : IsIt(vote)]_<<vars, budget>>
 =============================================================================

@@ -66,6 +66,102 @@ FitsOneBlock(batch) ==
 \* @type: Seq($envelope) => Bool;
 MayWait(batch) == FitsOneBlock(batch) /\ Len(batch) < MaxCount /\ batch[1].members = {} /\ batch[1].size <= PreferredSize
 
+\* A crash loses nothing that is on disk, and all else.
+RestartsFromItsDisk ==
+    \A n \in Nodes :
+        LET old == nodes[n]
+        IN Recovered(old) = [NewNode EXCEPT !.term = old.term, !.vote = old.vote, !.commit = old.commit, !.log = old.log,
+                                !.snapshot = old.snapshot, !.blocks = old.blocks, !.applied = old.snapshot.index]
+
+\* Safety is easy for a node that does nothing. These it must be ready to do.
+NothingIsHeldBack ==
+    \A n \in Nodes : \E node \in {nodes[n]} : \E members \in {Members(node)}, all \in {SnapshotAt(node, LastIndex(node))} :
+        /\ node.role # "leader" /\ n \in members => ENABLED Timeout(n)
+        /\ node.votes # {} => \A peer \in members \ node.votes : ENABLED RequestVote(n, peer)
+        /\ node.role # "follower" /\ 2 * Cardinality(node.votes \cap members) > Cardinality(members) => ENABLED (Campaign(n) \/ Lead(n))
+        /\ node.applied < node.commit => ENABLED WriteBlock(n)
+        /\ node.snapshot.index < node.applied => ENABLED Compact(n)
+        /\ CaughtUp(node) <=> node.wanted \in 0..Len(node.blocks)
+        /\ node.role = "follower" /\ node.leader # "" => ENABLED Submit(n, [id |-> 0, size |-> AbsoluteSize, members |-> {}, sequence |-> 0])
+        /\ node.role = "leader" =>
+            /\ \A peer \in members \ {n} : ENABLED Replicate(n, peer)
+            /\ node.tip = NoBlock /\ node.applied = LastIndex(node) => ENABLED StartCutting(n)
+            /\ \A index \in (node.commit + 1)..LastIndex(node) :
+                LET holders == {peer \in members : peer = n \/ ProgressOf(node, peer).match >= index}
+                IN EntryAt(node, index).term = node.term /\ 2 * Cardinality(holders) > Cardinality(members) => ENABLED AdvanceCommit(n)
+            /\ node.tip # NoBlock /\ all.height < Len(node.blocks) + MaxUnstored =>
+                \A new \in {{}, members \ {n}, members \cup {"another"}} :
+                    ENABLED Submit(n, [id |-> 0, size |-> AbsoluteSize, members |-> new, sequence |-> all.sequence + 1])
+
+-----------------------------------------------------------------------------
+\* What a node owes the sender of a message, after Figure 2 of Raft's paper.
+
+\* @type: ($node, $message, $node, Set($message)) => Bool;
+FollowsTheLeader(old, m, new, replies) ==
+    LET last == m.index + Len(m.entries)
+        Says(kind, index) == replies # {} /\ \A reply \in replies : reply.kind = kind /\ reply.index = index
+        same == [new EXCEPT !.log = old.log, !.commit = old.commit, !.snapshot = old.snapshot, !.applied = old.applied]
+        Has(index, term) == index \in old.snapshot.index..LastIndex(old) /\ TermAt(old, index) = term
+    IN /\ new.role = "follower" /\ new.leader = m.sender /\ new.blocks = old.blocks
+       /\ m.kind = "Append" =>
+            /\ new.wanted = old.wanted /\ new.applied = old.applied
+            /\ IF m.index < old.commit THEN new = same /\ Says("Accepted", old.commit)
+               ELSE IF ~Has(m.index, m.logTerm) THEN new = same /\ Says("Rejected", Min(m.index - 1, LastIndex(old)))
+               ELSE /\ Says("Accepted", last) /\ new.commit = Max(old.commit, Min(m.commit, last))
+                    /\ SameUpTo(old, new, m.index) /\ last <= LastIndex(new)
+                    /\ \A i \in DOMAIN m.entries : EntryAt(new, m.index + i) = m.entries[i]
+                    /\ new.log = old.log \/ (LastIndex(new) = last /\ ~SameUpTo(old, new, last))
+       /\ \A snapshot \in m.snapshot :
+            IF snapshot.index <= old.commit \/ Has(snapshot.index, snapshot.term)
+            THEN /\ new = [same EXCEPT !.commit = Max(@, snapshot.index), !.wanted = old.wanted] /\ Says("Accepted", new.commit)
+            ELSE IF snapshot.height > Len(old.blocks) THEN new = [same EXCEPT !.wanted = Max(old.wanted, snapshot.height)] /\ replies = {}
+            ELSE new.snapshot = snapshot /\ new.log = <<>> /\ new.applied = snapshot.index /\ Says("Accepted", snapshot.index)
+
+\* @type: ($node, $message, $node, Set($message)) => Bool;
+AnswersInFull(old, m, new, replies) ==
+    LET said == {<<reply.kind, reply.term>> : reply \in replies}
+        fresh == m.logTerm > LogEnd(old)[1] \/ (m.logTerm = LogEnd(old)[1] /\ m.index >= LastIndex(old))
+        Grants(kind, willing) == said = IF willing /\ fresh THEN {<<kind, m.term>>} ELSE {}
+        Counts(counted) == replies = {} /\ new.votes = IF counted THEN old.votes \cup {m.sender} ELSE old.votes
+    IN /\ \A reply \in replies : reply.sender = m.receiver /\ reply.receiver = m.sender
+       /\ IF m.kind = "PreVoted" THEN new.term = old.term /\ Counts(old.role = "precandidate" /\ m.term = old.term + 1)
+          ELSE IF m.kind = "PreVote" /\ m.term > old.term THEN new = old /\ Grants("PreVoted", TRUE)
+          ELSE IF m.kind = "PreVote" \/ m.term < old.term
+          THEN new = old /\ said = IF m.kind \in {"PreVote", "Vote", "Append", "Snapshot"} THEN {<<"Outdated", old.term>>} ELSE {}
+          ELSE /\ new.term = m.term /\ \A reply \in replies : reply.term = m.term
+               /\ new.vote = IF m.kind = "Vote" /\ replies # {} THEN m.sender ELSE IF m.term = old.term THEN old.vote ELSE ""
+               /\ CASE m.kind \in {"Append", "Snapshot"} -> FollowsTheLeader(old, m, new, replies)
+                    [] m.kind = "Vote" -> Grants("Voted", m.term > old.term \/ old.vote \in {"", m.sender})
+                    [] m.term > old.term -> new.role = "follower" /\ new.leader = "" /\ replies = {}
+                    [] m.kind = "Voted" -> Counts(old.role = "candidate")
+                    [] m.kind \in {"Accepted", "Rejected"} /\ old.role = "leader" /\ m.sender \in Members(old) ->
+                        LET known == ProgressOf(new, m.sender)
+                        IN /\ known.match = Max(ProgressOf(old, m.sender).match, IF m.kind = "Accepted" THEN m.index ELSE 0)
+                           /\ known.next = Max(known.match, m.index) + 1
+                           /\ new = [old EXCEPT !.progress = m.sender :> known @@ @]
+                    [] OTHER -> new = old
+
+\* @type: $message => Bool;
+IsAnswered(m) == m.kind = "Forward" \/ \E answer \in {AnswerTo(m)} : AnswersInFull(nodes[m.receiver], m, answer.node, answer.replies)
+
+MessagesAreAnswered == \A m \in network : IsAnswered(m)
+
+\* The network may hold a message for any time, and a model has room for few. So this tries more, in
+\* every state: each part of a log that a leader could send, and each kind of reply from each term.
+\* @type: (Str, Str) => Set($message);
+Strays(n, peer) ==
+    LET node == nodes[n]
+        base == node.snapshot.index
+        terms == {term \in (nodes[peer].term - 1)..(nodes[peer].term + 1) : term > 0}
+    IN IF node.role = "leader"
+       THEN {[Message("Append", n, peer, node.term) EXCEPT !.index = after, !.logTerm = TermAt(node, after), !.commit = node.commit,
+                !.entries = SubSeq(node.log, after - base + 1, Min(Len(node.log), after - base + 2))] : after \in base..LastIndex(node)}
+            \cup {[Message("Snapshot", n, peer, node.term) EXCEPT !.snapshot = {SnapshotAt(node, i)}] : i \in Max(base, 1)..node.applied}
+       ELSE {[VoteRequest(n, peer) EXCEPT !.kind = kind, !.term = term] : kind \in {"PreVote", "Vote"}, term \in terms}
+            \cup {[Message(kind, n, peer, term) EXCEPT !.index = node.commit] : kind \in {"PreVoted", "Voted", "Accepted", "Rejected"}, term \in terms}
+
+StraysAreAnswered == network = {} => \A n \in Nodes : \A peer \in Nodes \ {n} : \A m \in Strays(n, peer) : IsAnswered(m)
+
 -----------------------------------------------------------------------------
 \* Each of these holds of every step, and says what became of one node.
 
@@ -74,6 +170,8 @@ MayWait(batch) == FitsOneBlock(batch) /\ Len(batch) < MaxCount /\ batch[1].membe
 KeepsItsWord(old, new) ==
     /\ new.term >= old.term /\ new.snapshot.index >= old.snapshot.index
     /\ new.commit >= old.commit /\ SameUpTo(old, new, old.commit)
+    /\ new.snapshot # old.snapshot => new.snapshot.index = new.applied /\ (new.applied = old.applied => LastIndex(new) = LastIndex(old))
+    /\ new.wanted \in {0, old.wanted} \cup {snapshot.height : snapshot \in UNION {m.snapshot : m \in network}}
     /\ new.term = old.term /\ old.vote # "" => new.vote = old.vote
     /\ new.term = old.term /\ old.role = "leader" => SameUpTo(old, new, LastIndex(old))
 
@@ -94,8 +192,6 @@ ElectsFairly(n, old, new) ==
        /\ \A m \in network' \ network : m.sender = n /\ m.kind \in {"PreVote", "Vote"} =>
             /\ old.role = (IF m.kind = "Vote" THEN "candidate" ELSE "precandidate") /\ m.receiver \in Members(old) \ old.votes
             /\ <<m.logTerm, m.index>> = LogEnd(old) /\ m.term = old.term + (IF m.kind = "Vote" THEN 0 ELSE 1)
-       /\ \A m \in network' \ network : m.sender = n /\ m.kind \in {"Append", "Snapshot"} =>
-            old.role = "leader" /\ m.term = old.term /\ m.receiver \in Members(old)
 
 \* A leader's new blocks and pending batch hold the envelopes that it had, in order, and at most one more.
 \* Each block is as full as the limits let it be, unless the timer cut it.
@@ -112,6 +208,22 @@ CutsByTheLimits(old, new) ==
            /\ Len(all) > Len(old.pending) =>
                 /\ SnapshotAt(old, LastIndex(old)).height - Len(old.blocks) < MaxUnstored
                 /\ FitsOneBlock(all) => Len(cut) = (IF MayWait(all) THEN 0 ELSE 1)
+
+\* A follower forwards to its leader. A leader sends each consenter all it can of what that lacks.
+\* @type: $message => Bool;
+IsRightlySent(m) ==
+    LET from == nodes[m.sender]
+        next == ProgressOf(from, m.receiver).next
+    IN /\ m.kind = "Forward" => m.receiver = from.leader
+       /\ m.kind \in {"Append", "Snapshot"} => from.role = "leader" /\ m.term = from.term /\ m.receiver \in Members(from)
+       /\ m.kind = "Snapshot" => m.snapshot = {from.snapshot} /\ next <= from.snapshot.index
+       /\ m.kind = "Append" => /\ m.index = next - 1 /\ m.index >= from.snapshot.index /\ m.commit = from.commit
+                               /\ Len(m.entries) = Min(MaxEntries, LastIndex(from) - m.index)
+
+\* A step takes at most one message from the network, and hands it to its receiver alone.
+MessagesGoWhereTheyShould ==
+    [][/\ Cardinality(network \ network') <= 1 /\ \A m \in network' \ network : IsRightlySent(m)
+       /\ \A m \in network \ network', n \in Nodes : n = m.receiver \/ nodes'[n] = nodes[n]]_network
 
 WordsAreKept == [][\A n \in Nodes : nodes'[n] = nodes[n] \/ KeepsItsWord(nodes[n], nodes'[n])]_nodes
 ElectionsAreFair == [][\A n \in Nodes : ElectsFairly(n, nodes[n], nodes'[n])]_vars

@@ -43,9 +43,10 @@ OneEnvelope == {Small(1)}
 TwoEnvelopes == {Small(1), Small(2)}
 Removals == {Reconfiguration(7, Three \ {"n1"}), Reconfiguration(8, Three \ {"n3"})}
 Addition == {Reconfiguration(9, Four)}
-\* The second config is in sequence only after the first, and the third changes two consenters at once.
+\* The second config is in sequence only after the first, and the last two change two consenters at once.
 TwoChanges ==
-    {Small(1), Reconfiguration(7, Three \ {"n3"}), [Reconfiguration(8, One) EXCEPT !.sequence = 2], Reconfiguration(9, One)}
+    {Small(1), Reconfiguration(7, Three \ {"n3"}), [Reconfiguration(8, One) EXCEPT !.sequence = 2], Reconfiguration(9, One),
+     Reconfiguration(10, Five)}
 Sized == TwoEnvelopes \cup {[Small(size + 1) EXCEPT !.size = size] : size \in 2..5}
 Changes == <<Four, Five, Four, Three>>
 AnyEnvelope == Sized \cup {[Reconfiguration(10 + i, Changes[i]) EXCEPT !.sequence = i] : i \in DOMAIN Changes}

@@ -81,8 +81,14 @@ LongerButOlder == <<
     Begin \o Order("n1", 1) \o Order("n1", 2) \o LearnTerm("n3", "n2") \o Elect("n2", "n3") \o Send("n2", "n3", 3)
     \o Once("Restart", "n1") \o LearnTerm("n1", "n3") \o Elect("n1", "n3") \o Once("Restart", "n2") \o Elect("n3", "n1") >>
 
+\* Both go on after a snapshot, and a new leader overwrites an entry that follows one.
+AfterSnapshots == <<
+    Begin \o Order("n1", 1) \o Order("n1", 2) \o Send("n1", "n2", 3) \o Once("Compact", "n1") \o Once("Compact", "n2")
+    \o Order("n1", 3) \o Send("n1", "n2", 2) \o Order("n1", 4) \o Once("Compact", "n1") \o LearnTerm("n3", "n2")
+    \o Elect("n2", "n3") \o Send("n2", "n1", 3) \o Once("Restart", "n1") >>
+
 \* A restart is always possible, so each of these comes to its end, and the run goes on.
 EveryScenario ==
-    LET all == AllScenarios \o RemovedUnawares \o SnapshotOfHeldEntries \o LongerButOlder
+    LET all == AllScenarios \o RemovedUnawares \o SnapshotOfHeldEntries \o LongerButOlder \o AfterSnapshots
     IN [i \in DOMAIN all |-> all[i] \o Once("Restart", "n3")]
 =============================================================================

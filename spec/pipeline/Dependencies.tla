@@ -40,4 +40,36 @@ Conflicts(earlier, later, sameBlock) ==
     \cup {"pr" : key \in Written(earlier) \cap KeysRead(later, "range")}
     \cup {"pw" : key \in KeysRead(earlier, "range") \cap Written(later)}
     \cup IF sameBlock /\ earlier.id = later.id THEN {"id"} ELSE {}
+
+-----------------------------------------------------------------------------
+\* What the edges are for: a transaction that waits for nobody sees what a serial peer would.
+
+\* The view that a serial peer has of the transaction at an index of the block after this ledger.
+\* @type: ($ledger, $block, Int) => $view;
+SerialView(ledger, block, index) ==
+    LET \* @type: ({ index: Int, view: $view }, $tx) => { index: Int, view: $view };
+        Step(sofar, tx) ==
+            [index |-> sofar.index + 1,
+             view |-> NextView(sofar.view, Judge(tx, <<Len(ledger.codes) + 1, sofar.index>>, sofar.view))]
+    IN ApaFoldSeqLeft(Step, [index |-> 0, view |-> FirstView(ledger.state, ledger.ids)], SubSeq(block, 1, index)).view
+
+\* Whether two views agree on all that can matter to a transaction.
+\* @type: ($tx, $view, $view) => Bool;
+LookAlike(tx, one, other) ==
+    /\ \A key \in Footprint(tx) : Lookup(one.current, key) = Lookup(other.current, key)
+    /\ \A key \in Consulted(tx) \cup Written(tx) :
+        /\ Lookup(one.settled, key) = Lookup(other.settled, key)
+        /\ key \in one.written <=> key \in other.written
+    /\ \A key \in Written(tx) : key \in one.repolicied <=> key \in other.repolicied
+    /\ tx.id \in one.admitted <=> tx.id \in other.admitted
+    /\ tx.id \in one.used <=> tx.id \in other.used
+
+\* Whether a worker's job goes from one of these steps only to the next, and ends only after the last.
+\* @type: (Seq(Str), $position -> { due: Str, a }, $position -> { due: Str, a }) => Bool;
+InTurn(steps, before, after) ==
+    /\ \A p \in DOMAIN after \ DOMAIN before : after[p].due = steps[1]
+    /\ \A p \in DOMAIN before : \E i \in DOMAIN steps :
+        /\ before[p].due = steps[i]
+        /\ IF p \notin DOMAIN after THEN i = Len(steps)
+           ELSE after[p] = before[p] \/ (i < Len(steps) /\ after[p].due = steps[i + 1])
 =============================================================================

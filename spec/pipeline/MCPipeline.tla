@@ -46,4 +46,26 @@ Authorised == [][UNCHANGED ledgerVars \/ Serial!Kept!Authorised]_vars
 ValidOnce == [][UNCHANGED ledgerVars \/ Serial!Kept!ValidOnce]_vars
 Justified == [][UNCHANGED ledgerVars \/ Serial!Kept!Justified]_vars
 Deterministic == [][UNCHANGED ledgerVars \/ Serial!Kept!Deterministic]_vars
+
+-----------------------------------------------------------------------------
+\* What each part is held to. A slip here may cost only speed, or change a code only on a longer chain.
+
+WorkersSeeTheSerialView ==
+    \A p \in DOMAIN jobs : jobs[p].due = "Apply" =>
+        \E serial \in {SerialView(SerialLedger(genesis, SubSeq(chain, 1, p[1] - 1)), chain[p[1]], p[2])}, view \in {ViewOf(p)} :
+            LookAlike(Tx(p), view, serial)
+
+JobsGoInTurn == [][InTurn(<<"ReadDirty", "ReadStore", "Apply", "Remove">>, jobs, jobs')]_jobs
+
+\* Nobody waits without the reason that the edge names.
+EveryEdgeHasAReason ==
+    \A edge \in edges :
+        LET first == Tx(edge.earlier)
+            second == Tx(edge.later)
+            Has(keys) == \E key \in keys : key[1] = Lifecycle <=> edge.kind \in {"ep-rw", "ep-wr", "ep-ww"}
+        IN CASE edge.kind \in {"rw", "ep-rw", "pr"} -> Has(Written(first) \cap Footprint(second))
+             [] edge.kind \in {"wr", "ep-wr", "pw"} -> Has(Footprint(first) \cap Written(second))
+             [] edge.kind \in {"ww", "ep-ww"} -> Has(Written(first) \cap Written(second))
+             [] edge.kind = "id" -> first.id = second.id /\ edge.earlier[1] = edge.later[1]
+             [] OTHER -> IsConfig(first) \/ IsConfig(second)
 =============================================================================

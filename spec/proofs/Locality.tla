@@ -24,17 +24,8 @@ ProofInit ==
 
 ProofNext == UNCHANGED <<judged, at, serial, copy>>
 
-\* What SeesSerially promises.
-Alike ==
-    /\ \A key \in Footprint(judged) : Lookup(copy.current, key) = Lookup(serial.current, key)
-    /\ \A key \in Consulted(judged) \cup Written(judged) :
-        /\ Lookup(copy.settled, key) = Lookup(serial.settled, key)
-        /\ key \in copy.written <=> key \in serial.written
-    /\ \A key \in Written(judged) : key \in copy.repolicied <=> key \in serial.repolicied
-    /\ judged.id \in copy.admitted <=> judged.id \in serial.admitted
-    /\ judged.id \in copy.used <=> judged.id \in serial.used
-
-SameVerdict == Alike => Judge(judged, at, copy) = Judge(judged, at, serial)
+\* That they look alike is what SeesSerially promises.
+SameVerdict == LookAlike(judged, copy, serial) => Judge(judged, at, copy) = Judge(judged, at, serial)
 
 \* Clean-up finds an entry's block in its version.
 KeepsToItsWrites ==

@@ -29,8 +29,58 @@ ScalingNext == (MCNext /\ UNCHANGED transfer) \/ MCScale
 MCScalingSpec ==
     MCInit /\ transfer = NoTransfer /\ [][ScalingNext]_<<allVars, transfer>> /\ WF_<<vars, transfer>>(ScalingNext)
 
+\* Or "cc" goes back and forth between the two, as often as the spec allows.
+ShuttleNext ==
+    \/ MCNext /\ UNCHANGED transfer
+    \/ /\ Running /\ UNCHANGED budget
+       /\ \/ \E name \in Peers, number \in DOMAIN chain : Donate(name, Moved, number) /\ Moving("Donate", name, number)
+          \/ Copy /\ action' = Named("Copy")
+          \/ \E name \in {Donor, Heir} \ {transfer.donor} : Adopt(name) /\ Did("Adopt", name, NoVersion)
+          \/ \E name \in Peers : Moved \subseteq peers[name].filter /\ Release(name, Moved) /\ Moving("Release", name, 0)
+ShuttleSpec == MCInit /\ transfer = NoTransfer /\ [][ShuttleNext]_<<allVars, transfer>>
+
 \* Deferral's own, with the transfer left as it is.
 NeverStuckScaling == Done \/ ENABLED (Work /\ UNCHANGED transfer)
+
+\* A finished copy is the state as of its block, however far the donor has gone on meanwhile.
+CopiesAreExact ==
+    transfer.copied = Len(Sources) => transfer.entries = Held(transfer.contracts, SerialAsOf(transfer.number).state)
+
+HasStored(peer, number) == \A p \in Waiting(peer) \cup DOMAIN peer.results : p[1] > number
+IsSettled(peer) == HasStored(peer, peer.height)
+
+\* A transfer runs to its end as it was agreed. A peer takes or drops contracts only with nothing deferred,
+\* keeps its place and its outcomes, and drops nothing that it is donating or that no other peer would judge.
+HandsOverCleanly ==
+    [][LET name == action'.peer
+           old == peers[name]
+           new == peers'[name]
+           Agreed(one) == <<one.donor, one.contracts, one.number>>
+           KeepsItsPlace == /\ IsSettled(old) /\ new.height = old.height /\ new.ids = old.ids
+                            /\ \A p \in DOMAIN old.outcomes : p \in DOMAIN new.outcomes /\
+                                 new.outcomes[p] = [old.outcomes[p] EXCEPT !.found = Held(new.filter, @)]
+       IN CASE action'.name = "Donate" ->
+                    /\ transfer = NoTransfer /\ transfer'.copied = 0 /\ Agreed(transfer') = <<name, Moved, action'.height>>
+                    /\ action'.height \in old.base..old.height /\ HasStored(old, action'.height)
+            [] action'.name = "Copy" -> transfer.donor \in Peers /\ Agreed(transfer') = Agreed(transfer)
+            [] action'.name = "Adopt" ->
+                    /\ transfer.copied = Len(Sources) /\ name \in Peers' /\ Moved \subseteq new.filter
+                    /\ new.base = transfer.number /\ new.height = transfer.number /\ (name \in Peers => KeepsItsPlace)
+            [] action'.name = "Release" ->
+                    /\ name # transfer.donor /\ new.filter = old.filter \ Moved /\ new.base = old.base /\ KeepsItsPlace
+                    /\ \E other \in Peers \ {name} : Moved \subseteq peers[other].filter /\ peers[other].base <= old.height
+            [] OTHER -> TRUE]_<<vars, transfer>>
+
+\* Whatever that allows can be done.
+ScalingIsPossible ==
+    /\ transfer # NoTransfer /\ transfer.copied < Len(Sources) => ENABLED Copy
+    /\ transfer.copied = Len(Sources) => \A name \in {Donor, Heir} :
+        (name \in Peers => IsSettled(peers[name]) /\ peers[name].height = transfer.number) => ENABLED Adopt(name)
+    /\ \A name \in {name \in Peers : Moved \subseteq peers[name].filter /\ IsSettled(peers[name])} :
+        /\ transfer = NoTransfer => \A number \in peers[name].base..peers[name].height : ENABLED Donate(name, Moved, number)
+        /\ \A other \in Peers \ {name} :
+            Moved \subseteq peers[other].filter /\ peers[other].base <= peers[name].height /\ transfer.donor # name
+                => ENABLED Release(name, Moved)
 
 -----------------------------------------------------------------------------
 Rewriting == {Update(A), On("cc", <<>>, Delete(A)), Setting(A, "Org2", On("cc", <<>>, Empty))}
@@ -52,4 +102,7 @@ SnapshotCases == ValidCrossing \cup InvalidCrossing \cup InvalidPut \cup PutTwic
 
 \* Private data that expires between two heights that a snapshot may be of.
 Expiring == CaseFrom(Redefined(WithSecrets, SparseGenesis({Secret})), << <<Writing(Put(A))>>, <<Writing(Put(Lasting))>> >>)
+
+\* A key is replaced after each block that a snapshot may be of.
+PutThrice == Alone(<< <<Writing(Put(A))>>, <<Writing(Put(A))>>, <<Writing(Put(A))>> >>)
 =============================================================================

@@ -51,6 +51,23 @@ MCNext ==
 
 MCSpec == MCInit /\ [][MCNext]_<<vars, action>>
 
+\* RFC 6962, section 2.1: a list splits after the largest power of two below its length.
+RECURSIVE RfcRoot(_, _)
+RfcRoot(items, depth) ==
+    LET n == Len(items)
+        k == CHOOSE k \in {2^i : i \in 0..n} : k < n /\ n <= 2 * k
+    IN IF n = 1 THEN <<[depth |-> depth, item |-> items[1]]>>
+       ELSE RfcRoot(SubSeq(items, 1, k), depth + 1) \o RfcRoot(SubSeq(items, k + 1, n), depth + 1)
+
+RootsFollowTheRfc ==
+    \A n \in InBoth : /\ accepted[n].header.data.bodies = RfcRoot(ordered["ours"][n], 0)
+                      /\ accepted[n].header.data.labels = RfcRoot(accepted[n].labels, 0)
+
+\* Nothing rides along with a block: not another filter's name, nor a spare hash.
+OnlyHonestMessagesPass ==
+    [][accepted' # accepted => \A sent \in inFlight :
+        [sent.message EXCEPT !.signed = {sent.message.header}] = Honest("ours", Len(accepted) + 1)]_accepted
+
 -----------------------------------------------------------------------------
 Body(id, contracts) == [id |-> id, contracts |-> contracts, value |-> "v"]
 

@@ -62,6 +62,24 @@ SystemWalkSpec == MCInit /\ StageInit /\ [][SystemWalkNext]_<<allVars, stageVars
 \* For NeverStuck. Under ENABLED, TLC would take exponential time over a block's hash.
 SystemNeverStuck == Done \/ (\E name \in Peers : IsServed(name)) \/ ENABLED OtherThanFetching
 
+WorkersSeeTheSerialView ==
+    \A name \in Peers : \A p \in DOMAIN jobs[name] : jobs[name][p].due = "Report" => SeesItsShare(name, p, JobView(name, p))
+
+\* A peer takes each honest block, and passes each transaction through every stage, in turn.
+StagesGoInTurn ==
+    [][\A name \in Peers :
+        LET Took(what) == action'.name = what /\ action'.peer = name
+        IN /\ peers'[name].received > peers[name].received <=> Took("Fetch")
+           /\ Took("Extract") => Graph(name)' \ Graph(name) = {action'.at} /\ Graph(name) \subseteq Graph(name)'
+           /\ Took("Recover") \/ InTurn(<<"ReadDirty", "ReadStore", "Report">>, jobs[name], jobs'[name])
+           /\ Took("CommitPartly") => \A p \in Queue(name) : p[1] > peers'[name].height]_<<systemVars, action>>
+
+\* No stage waits for a later block.
+StagesOverlap ==
+    \A name \in Peers :
+        /\ IsServed(name) <=> \E orderer \in Orderers : served[orderer] \in (peers[name].received + 1)..Len(chain)
+        /\ (ENABLED CommitPartly(name)) /\ (\A p \in Queue(name) : p[1] # peers[name].height + 1) => ENABLED CommitExtracted(name)
+
 -----------------------------------------------------------------------------
 \* A transaction across both peers, then a block with a reader that missed it.
 CrossingThenStaleGet == Sparse({}, << <<At(0, Both)>>, <<At(0, Update(A))>> >>)
@@ -74,6 +92,7 @@ SystemCases == CrossingThenStaleGet \cup CopyOnOtherPeer
 \* What a worker must copy: its block's notes, a dirty write and private data.
 WorkerCases ==
     DeferredAfterGuard \cup OverwriteThenStaleGet \cup GetThenCrossing
+    \cup Sparse({}, << <<WithId(1, Blind(Empty))>>, <<WithId(1, Blind(Empty))>> >>)
     \cup Sparse({}, << <<Blind(Delete(A)), At(0, On("cc", <<Get(A)>>, Empty))>> >>)
     \cup Sparse({}, << <<At(0, Define("cc", "Org3")), Blind(Put(A))>> >>)
     \cup CaseFrom(Redefined(WithSecrets, SparseGenesis({Secret})),

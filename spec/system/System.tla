@@ -115,15 +115,18 @@ ReadStore(name, p) ==
             ![p].used = @ \cup (StoredIds(peers[name], p[1]) \cap {share.id})])
        /\ UNCHANGED vars
 
+\* @type: (Str, $position) => $view;
+JobView(name, p) ==
+    LET job == jobs[name][p]
+    IN [settled |-> Unexpired(job.before @@ job.dirty @@ job.stored, p[1]),
+        current |-> Unexpired(job.dirty @@ job.stored, p[1]),
+        written |-> DOMAIN job.before, repolicied |-> job.repolicied, admitted |-> {}, used |-> job.used]
+
 \* The worker votes from its own copy, and is free again.
 Report(name, p) ==
-    LET job == jobs[name][p]
-    IN /\ Due(name, p, "Report")
-       /\ Cast(name, p, [settled |-> Unexpired(job.before @@ job.dirty @@ job.stored, p[1]),
-                         current |-> Unexpired(job.dirty @@ job.stored, p[1]),
-                         written |-> DOMAIN job.before, repolicied |-> job.repolicied,
-                         admitted |-> {}, used |-> job.used])
-       /\ Working(name, Without(jobs[name], {p}))
+    /\ Due(name, p, "Report")
+    /\ Cast(name, p, JobView(name, p))
+    /\ Working(name, Without(jobs[name], {p}))
 
 \* The committer takes a block only once all of it has been in the graph.
 CommitExtracted(name) ==

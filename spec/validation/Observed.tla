@@ -62,6 +62,9 @@ Observations == UNION {
           CaseFrom(Redefined(WithSecrets, GenesisWith({})),
                    << <<Now(Wrongly(Invoke(<<>>, Put(Secret))))>>, Filler, <<Reads(1, Get(Secret))>>,
                       <<Reads(1, Get(Secret)), Reads(0, Get(Secret))>> >>)),
+    \* Other private data stays.
+    Gives(<< <<Valid>>, <<Valid>>, <<Valid>> >>,
+          CaseFrom(Redefined(WithSecrets, GenesisWith({Lasting})), <<Filler, Filler, <<Reads(0, Get(Lasting))>> >>)),
     \* Nobody may write to a collection before the block after the one that defines it.
     Gives(<< <<Valid, Unmet>>, <<Valid>> >>,
           Case({}, << <<Now(Define("cc", WithSecrets)), Now(Call("cc", <<>>, Put(Lasting)))>>,
@@ -71,4 +74,27 @@ ObservedStarts == {observation.start : observation \in Observations}
 
 AsFabricDoes ==
     Len(codes) = Len(chain) => [start |-> [genesis |-> genesis, chain |-> chain], codes |-> codes] \in Observations
+
+\* How Fabric counts signatures, where an organisation has several signers or a rule names a role.
+SignaturesCountAsInFabric ==
+    LET Token(kind, needed, org, role) == <<[kind |-> kind, needed |-> needed, msp |-> org, role |-> role]>>
+        OutOf(needed, rules) == Token("open", needed, "", "") \o rules \o Token("close", 0, "", "")
+        Needs(org, role) == Token("leaf", 0, org, role)
+        Signer(name, org, role) == [signer |-> name, msp |-> org, role |-> role, verifies |-> TRUE]
+        any1 == Needs("Org1", "member")
+        any2 == Needs("Org2", "member")
+        peer == Signer("p", "Org1", "peer")
+        admin == Signer("a", "Org1", "admin")
+        Met(policy, signatures) == Greedy!IsMet(policy, signatures)
+    IN codes = <<>> =>
+        \* A signer counts once, and a bad signature does not use it up.
+        /\ ~Met(OutOf(2, any1 \o any1), <<peer, peer>>)
+        /\ Met(OutOf(2, any1 \o any1), <<[peer EXCEPT !.verifies = FALSE], peer, Signer("q", "Org1", "peer")>>)
+        /\ ~Met(Needs("", "member"), <<Signer("x", "", "peer")>>)
+        \* A rule takes the first signer that fits, even one that a later rule needs.
+        /\ Met(OutOf(2, any1 \o Needs("Org1", "admin")), <<peer, admin>>)
+        /\ ~Met(OutOf(2, any1 \o Needs("Org1", "admin")), <<admin, peer>>)
+        \* A gate that is met keeps all that it took, and one that fails gives it back.
+        /\ ~Met(OutOf(2, OutOf(1, any1 \o any2) \o any2), <<peer, Signer("r", "Org2", "peer")>>)
+        /\ Met(OutOf(1, OutOf(2, any1 \o any2) \o any1), <<peer>>)
 =============================================================================
