@@ -42,7 +42,7 @@ def test_a_list_to_the_right_of_an_edit_keeps_its_columns():
             ("caught", "TypeOK in pipeline-promise"),
         ),
         ("jobs) < Workers", "jobs) < 1", ("survived", "other states in pipeline-promise")),
-        ("p \\in DOMAIN jobs /\\ jobs[p].due = step", "jobs[p].due = step", ("broken", "pipeline-promise")),
+        ("chain[p[1]][p[2] + 1]", "chain[p[1]][p[2]]", ("broken", "pipeline-promise")),
     ],
 )
 def test_a_mutant_is_caught_only_by_a_named_property(right, wrong, outcome):

@@ -145,6 +145,14 @@ WaitsOnlyForConflicts ==
                                              /\ \A q \in undecided : IsEarlier(q, p) =>
                                                   ~(Touches(p, q) \/ Touches(q, p) \/ (p[1] = q[1] /\ InChain(p).id = InChain(q).id))}
 
+\* Having voted, it waits exactly while it lacks a vote on the transaction or on an earlier copy in its block.
+WaitsOnlyForVotes ==
+    \A name \in Peers :
+        LET peer == peers[name]
+            HasAll(q) == \A contract \in ContractsOf(InChain(q)) : \E vote \in peer.heard : vote.at = q /\ contract \in vote.contracts
+        IN Decidable(peer) = {p \in {vote.at : vote \in peer.cast} :
+                                 \A i \in 0..p[2] : InChain(<<p[1], i>>).id = InChain(p).id => HasAll(<<p[1], i>>)}
+
 \* Its tables follow from the chain and its outcomes.
 BooksAreKept ==
     \A name \in Peers :

@@ -60,8 +60,9 @@ RfcRoot(items, depth) ==
        ELSE RfcRoot(SubSeq(items, 1, k), depth + 1) \o RfcRoot(SubSeq(items, k + 1, n), depth + 1)
 
 RootsFollowTheRfc ==
-    \A n \in InBoth : /\ accepted[n].header.data.bodies = RfcRoot(ordered["ours"][n], 0)
-                      /\ accepted[n].header.data.labels = RfcRoot(accepted[n].labels, 0)
+    inFlight = {} => \A n \in DOMAIN ordered["ours"] :
+        LET batch == ordered["ours"][n]
+        IN TrueHeader("ours", n).data = [bodies |-> RfcRoot(batch, 0), labels |-> RfcRoot([i \in DOMAIN batch |-> BodyLabel(batch[i])], 0)]
 
 \* Nothing rides along with a block: not another filter's name, nor a spare hash.
 OnlyHonestMessagesPass ==

@@ -89,10 +89,10 @@ Approves(tx, contract, past) ==
                          IN IF policy \notin DOMAIN Gates THEN policy \in tx.endorsers
                             ELSE \E enough \in Gates[policy].enough : enough \subseteq tx.endorsers
         Unknown(key) == key \in DOMAIN Private /\ Private[key].collection \notin DOMAIN terms.collections
-        Shared(key) == IF key \in DOMAIN Private THEN terms.collections[Private[key].collection] ELSE ""
+        Collective(key) == IF key \in DOMAIN Private THEN terms.collections[Private[key].collection] ELSE ""
         Or(first, second) == IF first # "" THEN first ELSE second
     IN /\ text # "" /\ (keys = {} => Signed(terms.policy))
-       /\ \A key \in keys : ~Unknown(key) /\ Signed(Or(Find(past.start, key).policy, Or(Shared(key), terms.policy)))
+       /\ \A key \in keys : ~Unknown(key) /\ Signed(Or(Find(past.start, key).policy, Or(Collective(key), terms.policy)))
 
 \* The claims about one transaction and its code.
 
