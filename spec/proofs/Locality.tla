@@ -25,7 +25,17 @@ ProofInit ==
 ProofNext == UNCHANGED <<judged, at, serial, copy>>
 
 \* That they look alike is what SeesSerially promises.
-SameVerdict == LookAlike(judged, copy, serial) => Judge(judged, at, copy) = Judge(judged, at, serial)
+Alike == LookAlike(judged, copy, serial)
+
+\* The solver is slow at a whole verdict, so it is shown each part first, and may then use them.
+\* @type: Str => Bool;
+SameCodeFor(namespace) ==
+    Alike /\ namespace \in Checked(judged) => NamespaceCode(judged, namespace, copy) = NamespaceCode(judged, namespace, serial)
+SamePolicyCodes == SameCodeFor(Lifecycle) /\ SameCodeFor("cc")
+SameReadCodes == Alike => \A i \in DOMAIN judged.reads : ReadCode(judged.reads[i], copy) = ReadCode(judged.reads[i], serial)
+SameUpdates == Alike => Updates(judged, at, copy.current) = Updates(judged, at, serial.current)
+
+SameVerdict == Alike /\ SamePolicyCodes /\ SameReadCodes /\ SameUpdates => Judge(judged, at, copy) = Judge(judged, at, serial)
 
 \* Clean-up finds an entry's block in its version.
 KeepsToItsWrites ==
