@@ -112,7 +112,12 @@ class ValidationDriver:
         return SerialValidator
 
     def breaches(self) -> list[Breach]:
-        return list(Chain(self.genesis, self.chain, self.codes).breaches(from_entries(dict(self.store.entries()))))
+        return list(Chain(self.genesis, self.chain, self.codes).breaches(self.state_shown()))
+
+    def state_shown(self) -> Value:
+        """A store hides expired data as it is read, so the variant has a say in what it shows."""
+        with self.variant.in_force():
+            return from_entries(dict(self.store.entries()))
 
     def describe_failure(self, violated: str) -> str:
         if violated in ("Authorised", "ValidOnce", "Justified"):
@@ -124,8 +129,8 @@ class ValidationDriver:
             for slot, (ours, serial) in enumerate(zip(codes, code_names(outcome), strict=True))
             if ours != serial
         ]
-        ours, serial = (from_entries(dict(one.entries())) for one in (self.store, store))
-        return "; ".join(forks or state_forks(ours, serial, len(self.codes)))
+        serial_state = from_entries(dict(store.entries()))
+        return "; ".join(forks or state_forks(self.state_shown(), serial_state, len(self.codes)))
 
 
 def state_forks(ours: Value, serial: Value, height: int) -> list[str]:
