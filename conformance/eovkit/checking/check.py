@@ -12,7 +12,16 @@ from eovkit.checking.itf import Trace
 from eovkit.checking.models import HOLDS, Model
 from eovkit.checking.searches import Search, plan_for
 from eovkit.checking.states import StateReader
-from eovkit.checking.tlc import QUICK_START, TOP_SPEED, Output, run_tlc, share_classes, tlc_jar, workspace
+from eovkit.checking.tlc import (
+    ONE_CORE,
+    QUICK_START,
+    TOP_SPEED,
+    Output,
+    run_tlc,
+    share_classes,
+    tlc_jar,
+    workspace,
+)
 from eovkit.ledger.errors import InputError
 
 Result = TypeVar("Result")
@@ -57,15 +66,15 @@ def check_model(model: Model) -> CheckResult:
 
 def explore(model: Model, search: Search, workers: int = 0, seconds: int = 0) -> Output:
     """Given `seconds`, TLC stops after so long, and may leave states unexplored."""
+    workers = workers or (cores() if wants_all_cores(model) and not search.model.liveness else 1)
     tuning = [
-        *(QUICK_START if is_small(model) else TOP_SPEED),
+        *(QUICK_START if is_small(model) else TOP_SPEED if workers > 1 else ONE_CORE),
         *[f"-Dtlc2.TLC.stopAfter={seconds}"] * (seconds > 0),
     ]
     with workspace(model) as folder:
         if model.walks:
             options = ("-simulate", f"num={model.walks}", "-depth", str(model.depth), "-seed", "0")
             return run_search(search, folder, *options, exhaustive=False, tuning=tuning)
-        workers = workers or (cores() if wants_all_cores(model) and not search.model.liveness else 1)
         # By default TLC also looks for cycles now and then, and what it finds first depends on the clock.
         return run_search(search, folder, "-workers", str(workers), "-lncheck", "final", tuning=tuning)
 

@@ -24,7 +24,10 @@ from eovkit.ledger.errors import InputError, ToolError
 _SPEC_AT_FAULT = (10, 14, 75, 76, 77, 150, 151)
 
 QUICK_START = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
-TOP_SPEED = ("-XX:+UseParallelGC",)
+# Huge pages spare a search up to a quarter of its time. Only Java for Linux knows the option.
+_HUGE_PAGES = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UseTransparentHugePages")
+ONE_CORE = ("-XX:+UseSerialGC", *_HUGE_PAGES)
+TOP_SPEED = ("-XX:+UseParallelGC", *_HUGE_PAGES)
 _SHARED_CLASSES: list[str] = []
 _TRAINING = """---- MODULE Training ----
 EXTENDS Integers, Sequences, FiniteSets, TLC

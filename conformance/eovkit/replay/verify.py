@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import get_args
@@ -66,10 +67,10 @@ def verify(
     sources = list(filter(has_own_traces, models)) if every_model else chosen
     with TemporaryDirectory(prefix="eovkit-") as name:
         folder = Path(name)
-        files = [write_trace(result.counterexample, folder) for result in checks if result.counterexample]
-        for written in write_traces([model for model in sources if model.expected == HOLDS], folder):
-            files += written.files
-        replay = replay_paths(files)
+        failing = [write_trace(result.counterexample, folder) for result in checks if result.counterexample]
+        passing = write_traces([model for model in sources if model.expected == HOLDS], folder)
+        # Each model's traces are replayed while TLC writes the next one's.
+        replay = replay_paths(chain((file for written in passing for file in written.files), failing))
 
     on_stage("Auditing a ledger that real Fabric wrote")
     audits = {engine: audit_ledger(LEDGER, engine=engine) for engine in get_args(AuditEngine)}
