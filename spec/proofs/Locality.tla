@@ -27,15 +27,14 @@ ProofNext == UNCHANGED <<judged, at, serial, copy>>
 \* That they look alike is what SeesSerially promises.
 Alike == LookAlike(judged, copy, serial)
 
-\* The solver is slow at a whole verdict, so it is shown each part first, and may then use them.
-\* @type: Str => Bool;
-SameCodeFor(namespace) ==
-    Alike /\ namespace \in Checked(judged) => NamespaceCode(judged, namespace, copy) = NamespaceCode(judged, namespace, serial)
-SamePolicyCodes == SameCodeFor(Lifecycle) /\ SameCodeFor("cc")
-SameReadCodes == Alike => \A i \in DOMAIN judged.reads : ReadCode(judged.reads[i], copy) = ReadCode(judged.reads[i], serial)
-SameUpdates == Alike => Updates(judged, at, copy.current) = Updates(judged, at, serial.current)
+\* The solver is slow at a whole verdict, so it is shown one field at a time.
+Ours == Judge(judged, at, copy)
+Theirs == Judge(judged, at, serial)
 
-SameVerdict == Alike /\ SamePolicyCodes /\ SameReadCodes /\ SameUpdates => Judge(judged, at, copy) = Judge(judged, at, serial)
+SameCode == Alike => Ours.code = Theirs.code
+SameAdmitted == Alike => Ours.admitted = Theirs.admitted
+SameRepolicied == Alike => \A key \in Keys : key \in Ours.repolicied <=> key \in Theirs.repolicied
+SameUpdates == Alike /\ SameCode => Ours.updates = Theirs.updates
 
 \* Clean-up finds an entry's block in its version.
 KeepsToItsWrites ==
