@@ -54,6 +54,7 @@ Remembering ==
        \cup Sparse({}, << <<WithId(1, At(0, Update(A))), WithId(1, At(0, Update(D)))>>, <<WithId(1, At(0, Update(A)))>> >>)
        \cup Sparse({}, << <<At(0, Reconfigure("Org2"))>>, <<At(0, Define("dd", "Org1")), At(0, Flawed("BAD_RWSET", Update(A)))>> >>)
        \cup Sparse({}, << <<Blind(Put(D)), At(0, On("cc", <<Get(A), Range({D})>>, Put(A)))>> >>)
+       \cup Sparse({}, << <<Blind(Empty)>>, <<WithId(1, Blind(Empty)), WithId(1, Blind(Empty))>> >>)
 
 MoreCases == OverwriteThenStaleGet \cup ExpiryWhileDeferred \cup Remembering
 

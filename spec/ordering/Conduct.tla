@@ -180,7 +180,7 @@ KeepsItsWord(old, new) ==
 \* @type: (Str, $node, $node) => Bool;
 ElectsFairly(n, old, new) ==
     LET majority == 2 * Cardinality(old.votes \cap Members(old)) > Cardinality(Members(old))
-    IN /\ new.role # old.role =>
+    IN /\ new.role # old.role \/ new.term # old.term =>
             CASE new.role = "precandidate" -> old.role # "leader" /\ n \in Members(old) /\ new.term = old.term
               [] new.role = "candidate" -> old.role = "precandidate" /\ majority /\ new.term = old.term + 1
               [] new.role = "leader" -> old.role = "candidate" /\ majority /\ new.term = old.term

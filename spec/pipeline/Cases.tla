@@ -98,6 +98,8 @@ Remembering ==
     IN Case({}, << <<Guard("Org2", Put(A))>>, <<Org2(Delete(A)), Org2(Put(A)), Writes(Put(A))>> >>)
        \cup Case({}, << <<Writes(Put(B)), Guard("Org1", Empty), Writes(Put(A)), Reads(0, Get(A))>>, <<Writes(Put(A))>> >>)
        \cup Case({A}, << <<Writes(Empty), WithId(1, Writes(Put(A))), WithId(1, Reads(0, Get(A)))>>, <<WithId(1, Writes(Empty))>> >>)
+       \cup Case({}, << <<Writes(Empty)>>, <<Guard("Org1", Empty), Writes(Put(A))>> >>)
+       \cup Case({}, << <<Writes(Empty)>>, <<WithId(1, Writes(Empty)), WithId(1, Writes(Empty))>> >>)
 
 MoreCases == ExpiryAndGates \cup Remembering
 

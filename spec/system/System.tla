@@ -173,4 +173,5 @@ SystemTypeOK ==
         /\ Cardinality(Graph(name)) <= Window /\ Voted(peers[name]) \subseteq Graph(name)
         /\ DOMAIN jobs[name] \subseteq Graph(name) \ Voted(peers[name]) /\ Cardinality(DOMAIN jobs[name]) <= Workers
         /\ \A p \in DOMAIN jobs[name] : jobs[name][p].due \in {"ReadDirty", "ReadStore", "Report"}
+        /\ \A p \in DOMAIN jobs[name] : DOMAIN jobs[name][p].dirty \cap DOMAIN jobs[name][p].stored = {}
 =============================================================================
