@@ -30,7 +30,7 @@ ACTIONS = {"Endorse", "Cut", "Extract", *WORKER_ACTIONS, "Commit", "CleanUp"}
 def passing(models):
     return {
         name: list(generate_traces(models[name]))
-        for name in ("pipeline-cases", "pipeline-walks", "validation-walks", "validation-private")
+        for name in ("pipeline-cases", "pipeline-walks", "validation-walks", "pipeline-private")
     }
 
 
