@@ -30,7 +30,7 @@ from eovkit.areas.validation.chains import (
     rows_of,
 )
 from eovkit.areas.validation.profile_chains import ENDORSEMENT, MVCC, RANGES
-from eovkit.areas.validation.replay import NO_VERSION, to_read
+from eovkit.areas.validation.replay import NO_VERSION, PRIVATE, to_read
 from eovkit.checking.files import TRACES
 from eovkit.checking.itf import Trace, read_trace
 from eovkit.checking.models import HOLDS, load_models
@@ -41,7 +41,8 @@ from eovkit.ledger.symbolic import CONFIG
 from eovkit.ledger.transaction import RangeRead, Read, Transaction
 from eovkit.suite.adapter import Version
 from eovkit.suite.authoring import evaluate
-from eovkit.suite.vectors import Vector
+from eovkit.suite.profile import VECTORS
+from eovkit.suite.vectors import Vector, read_vectors
 
 _TABLES = {
     "pipeline-table-1": ("table-1", "The worked example of pipelined validation, with its range's end included."),
@@ -49,8 +50,7 @@ _TABLES = {
     "published-table-6": ("table-6", "The worked example of a snapshot."),
 }
 PAPER = "Thakkar and Natarajan, Scaling Hyperledger Fabric Using Pipelined Execution and Sparse Peers"
-_WALKS = 60
-
+_WALKS = VECTORS / "endorsement" / "walks.json"
 
 _RANDOM = [(MVCC, 80), (RANGES, 100), (ENDORSEMENT, 120)]
 _OF_READS = {"VALID", "MVCC_READ_CONFLICT", "PHANTOM_READ_CONFLICT"}
@@ -182,14 +182,14 @@ def _modelled_chains() -> Iterator[SourcedChain]:
         elif model.expected != HOLDS and model.area in ("validation", "pipeline", "commit"):
             chain = chain_in(read_trace(TRACES / "itf" / f"{model.name}.itf.json"))
             rule = f"The serial result stands, on the chain where a wrong rule fails: {model.about}."
-            yield SourcedChain(
-                f"findings/{model.name}", rule, f"the counterexample of the model {model.name}", chain
-            )
-        elif model.name == "validation-walks":
-            for number, trace in enumerate(walks_of(model, 0, _WALKS)):
-                yield SourcedChain(
-                    f"walks/{number:03}", "", f"a random walk of the model {model.name}", chain_in(trace)
-                )
+            # These profiles have no collections, so an adapter would take a private key for a public one.
+            if not any(PRIVATE in key for _, key in chain.names()):
+                source = f"the counterexample of the model {model.name}"
+                yield SourcedChain(f"findings/{model.name}", rule, source, chain)
+    # TLC's random choices change with any edit of the specs, but users list vectors by name. So the walks'
+    # chains stay as they were drawn, and only their results are decided again.
+    for walk in read_vectors(_WALKS):
+        yield SourcedChain(walk.name.partition("/")[2], "", walk.source, walk.given)
 
 
 def spec_ledgers(chains: Sequence[Chain]) -> list[Ledger]:
