@@ -121,7 +121,12 @@ def script(tmp_path):
     (folder := tmp_path / "ledger").mkdir()
     (folder / "multiprocessing.py").write_text("print('imported')")
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, path], cwd=folder, text=True, start_new_session=True, **pipes) as run:
+    # Tests that run as a shell's background job ignore SIGINT, and their children would too.
+    as_in_a_terminal = {
+        "start_new_session": True,
+        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    }
+    with subprocess.Popen([sys.executable, path], cwd=folder, text=True, **as_in_a_terminal, **pipes) as run:
         assert [run.stdout.readline() for _ in range(2)] == ["answered []\n", "waiting\n"]
         yield run
 
@@ -133,7 +138,7 @@ def test_a_checker_runs_neither_the_script_nor_the_current_folder(script):
 
 def test_ctrl_c_reaches_the_script_alone(script):
     os.killpg(script.pid, signal.SIGINT)
-    assert (script.stdout.read(), script.stderr.read()) == ("answered []\n", "")
+    assert (script.wait(timeout=60), script.stdout.read(), script.stderr.read()) == (0, "answered []\n", "")
 
 
 def test_a_checker_ends_when_its_parent_is_killed(script):
