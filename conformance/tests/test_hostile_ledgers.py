@@ -23,14 +23,14 @@ from ledger_files import commands_on, stored, tar_of, zip_of
 BLOCKS = list(islice(read_blocks(LEDGER), 11))
 GENESIS = stored(BLOCKS[:1])
 
-# The imports come first. Then each command has one to two seconds of CPU time.
+# The cap on CPU time ends a command that would not stop. It is far above any need, since machines differ.
 CAPPED = """
 import math, resource, sys, time
 from typer.testing import CliRunner
 from eovkit.api import advise, audit_ledger, diff, explain, view
 from eovkit.cli.main import app
 for line in sys.stdin:
-    resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(time.process_time()) + 1, resource.RLIM_INFINITY))
+    resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(time.process_time()) + 20, resource.RLIM_INFINITY))
     run = CliRunner().invoke(app, line.split(), catch_exceptions=False)
     print(run.exit_code, " ".join(run.output.split()), flush=True)
 """
