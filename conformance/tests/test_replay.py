@@ -34,6 +34,7 @@ def passing(models):
     }
 
 
+@pytest.mark.live
 def test_a_hundred_thousand_transitions_reach_every_action_and_edge(models):
     walks = generate_traces(models["pipeline-walks"], seed=1, count=1800)
     report = replay_traces(decode_trace(trace.name, encode_trace(trace)) for trace in walks)

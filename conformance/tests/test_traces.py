@@ -19,6 +19,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.live
 def test_the_shipped_traces_are_what_the_specs_give_today(eovkit, tmp_path):
     assert eovkit("traces", "--out", tmp_path, "--count", 1).status == 0
     fresh, shipped = contents(tmp_path), contents(SHIPPED)
