@@ -23,14 +23,15 @@ from ledger_files import commands_on, stored, tar_of, zip_of
 BLOCKS = list(islice(read_blocks(LEDGER), 11))
 GENESIS = stored(BLOCKS[:1])
 
-# The cap on CPU time ends a command that would not stop. It is far above any need, since machines differ.
+# The imports come first. Then each command has so many seconds of CPU time, and up to one more.
 CAPPED = """
 import math, resource, sys, time
 from typer.testing import CliRunner
 from eovkit.api import advise, audit_ledger, diff, explain, view
 from eovkit.cli.main import app
 for line in sys.stdin:
-    resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(time.process_time()) + 20, resource.RLIM_INFINITY))
+    cap = math.ceil(time.process_time()) + int(sys.argv[1])
+    resource.setrlimit(resource.RLIMIT_CPU, (cap, resource.RLIM_INFINITY))
     run = CliRunner().invoke(app, line.split(), catch_exceptions=False)
     print(run.exit_code, " ".join(run.output.split()), flush=True)
 """
@@ -62,7 +63,9 @@ def nested(depth):
     return zip_of({"inner": nested(depth - 1)}) if depth else GENESIS
 
 
-def test_a_ledger_past_each_limit_is_refused_by_every_command_under_caps_on_memory_and_cpu_time(tmp_path):
+# One second is the aim. A busy machine can miss it, so CI's cap only ends a command that would not stop.
+@pytest.mark.parametrize("seconds", [20, pytest.param(1, marks=pytest.mark.long)])
+def test_every_command_refuses_a_ledger_past_each_limit_under_caps_on_memory_and_cpu_time(tmp_path, seconds):
     fetched_header = message_of(replace(empty_envelopes(0), metadata=()))
     past_a_limit = {
         lzma.compress(stored([empty_envelopes(2**21)]), preset=0): "limit of 100,000 transactions",
@@ -86,7 +89,7 @@ def test_a_ledger_past_each_limit_is_refused_by_every_command_under_caps_on_memo
         causes[tmp_path / str(number)] = cause
     commands = [(command, cause) for path, cause in causes.items() for command in commands_on(path, "0:0")]
     run = subprocess.run(
-        [sys.executable, "-c", CAPPED],
+        [sys.executable, "-c", CAPPED, str(seconds)],
         input="\n".join(" ".join(map(str, command)) for command, _ in commands),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30)),
         capture_output=True,

@@ -54,9 +54,11 @@ def read_blocks(path: Path, advance: Callable[[int], None] = lambda size: None) 
         raise InputError(f"{path}: {error.strerror}") from None
     try:
         with file, unpacked(file) as stream:
-            room = None if stream is file else most_unpacked(fstat(file.fileno()).st_size)
+            file_size = fstat(file.fileno()).st_size
+            room = None if stream is file else most_unpacked(file_size)
             while first := stream.read(1):
                 if offset == 0 and first == MESSAGE_START:
+                    require_block_size(file_size)
                     block, size = read_message(first, stream, room)
                 else:
                     block, size = read_record(first, stream, None if room is None else room - offset)
@@ -78,13 +80,17 @@ def require_room(size: int, room: int | None) -> None:
         raise PastLimit("it unpacks to more than the limit for a compressed file. Unpack it first")
 
 
+def require_block_size(size: int) -> None:
+    if size > MAX_BLOCK_BYTES:
+        raise PastLimit(f"the block is larger than the limit of {MAX_BLOCK_BYTES // 2**20} MiB")
+
+
 def read_message(start: bytes, stream: IO[bytes], room: int | None) -> tuple[RawBlock, int]:
     message = bytearray(start)
     while chunk := stream.read(2**20):
         message += chunk
         require_room(len(message), room)
-        if len(message) > MAX_BLOCK_BYTES:
-            raise PastLimit(f"the block is larger than the limit of {MAX_BLOCK_BYTES // 2**20} MiB")
+        require_block_size(len(message))
     return block_from_message(bytes(message)), len(message)
 
 
