@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,9 @@ from typer.testing import CliRunner
 
 from eovkit.checking.models import load_models
 from eovkit.cli.main import app
+
+# Tests that run as a shell's background job ignore SIGINT, and their children would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Run(NamedTuple):

@@ -5,7 +5,6 @@ import shlex
 import signal
 import subprocess
 import sys
-from functools import partial
 from textwrap import dedent
 
 import pytest
@@ -111,12 +110,7 @@ def test_a_signal_ends_the_run_and_its_hanging_adapters(tmp_path, number):
     )
     options = ["--adapter", shlex.join(hangs), "--timeout", "600", "--jobs", "2", "--profile", "cutting"]
     command = [sys.executable, "-m", "eovkit.cli", "conform", *options]
-    # Tests that run as a shell's background job ignore SIGINT, and their children would too.
-    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with (
-        subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=as_in_a_terminal) as run,
-        pipe.open() as held,
-    ):
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as run, pipe.open() as held:
         assert held.readline() == "hanging\n"
         run.send_signal(number)
         assert b"Traceback" not in run.communicate(timeout=120)[1]

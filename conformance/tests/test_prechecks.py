@@ -121,12 +121,7 @@ def script(tmp_path):
     (folder := tmp_path / "ledger").mkdir()
     (folder / "multiprocessing.py").write_text("print('imported')")
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    # Tests that run as a shell's background job ignore SIGINT, and their children would too.
-    as_in_a_terminal = {
-        "start_new_session": True,
-        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    }
-    with subprocess.Popen([sys.executable, path], cwd=folder, text=True, **as_in_a_terminal, **pipes) as run:
+    with subprocess.Popen([sys.executable, path], cwd=folder, text=True, start_new_session=True, **pipes) as run:
         assert [run.stdout.readline() for _ in range(2)] == ["answered []\n", "waiting\n"]
         yield run
 
