@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 import tarfile
+import tracemalloc
 import zipfile
 from itertools import islice
 from random import Random
@@ -15,6 +16,7 @@ import pytest
 from msgspec.structs import replace
 
 from eovkit.checking.files import LEDGER
+from eovkit.ledger.errors import InputError
 from eovkit.wire.blocks import RawBlock, message_of
 from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.encoding import varint
@@ -98,6 +100,19 @@ def test_every_command_refuses_a_ledger_past_each_limit_under_caps_on_memory_and
     assert run.returncode == 0, run.stdout + run.stderr
     for (command, cause), line in zip(commands, run.stdout.splitlines(), strict=True):
         assert line.startswith(f"2 eovkit: {command[1]}") and cause in line, line
+
+
+def test_an_oversized_fetched_block_is_refused_before_it_is_read(tmp_path):
+    with (huge := tmp_path / "huge").open("wb") as file:
+        file.write(message_of(empty_envelopes(0)))
+        file.truncate(2**33)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="limit of 256 MiB"):
+            next(read_blocks(huge))
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
 
 
 def mutated(random, data):
