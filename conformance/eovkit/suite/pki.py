@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from random import Random
 from typing import Any
 
 from cryptography import x509
@@ -20,13 +21,21 @@ _LIFETIME_DAYS = 100 * 365
 
 
 class Authority:
-    def __init__(self, name: str, parent: "Authority | None" = None) -> None:
-        self.key = ec.generate_private_key(ec.SECP256R1())
+    def __init__(self, name: str, parent: "Authority | None" = None, random: Random | None = None) -> None:
+        """With a seeded `random`, all that it makes is the same on every run, and none of it is secret."""
+        self.random: Random | None = random or (parent.random if parent else None)
+        self.key = self.new_key()
         self.name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
         key_id = x509.SubjectKeyIdentifier.from_public_key(self.key.public_key())
         marks = [x509.BasicConstraints(ca=True, path_length=None), key_id]
         self.certificate = (parent or self).certify(self.name, self.key, marks, _LIFETIME_DAYS)
         self.pem = self.certificate.public_bytes(Encoding.PEM)
+
+    def new_key(self) -> ec.EllipticCurvePrivateKey:
+        curve = ec.SECP256R1()
+        if self.random:
+            return ec.derive_private_key(self.random.randrange(1, curve.group_order), curve)
+        return ec.generate_private_key(curve)
 
     def certify(
         self,
@@ -35,12 +44,13 @@ class Authority:
         extensions: Sequence[x509.ExtensionType],
         days: int,
     ) -> x509.Certificate:
+        serial = self.random.randrange(1, 2**159) if self.random else x509.random_serial_number()
         builder = x509.CertificateBuilder(
-            self.name, subject, key.public_key(), x509.random_serial_number(), _START, _START + timedelta(days)
+            self.name, subject, key.public_key(), serial, _START, _START + timedelta(days)
         )
         for extension in extensions:
             builder = builder.add_extension(extension, critical=False)
-        return builder.sign(self.key, hashes.SHA256())
+        return builder.sign(self.key, hashes.SHA256(), ecdsa_deterministic=bool(self.random))
 
     def enrol(
         self,
@@ -50,12 +60,12 @@ class Authority:
         days: int = _LIFETIME_DAYS,
         name: str = "",
     ) -> SigningIdentity:
-        key = ec.generate_private_key(ec.SECP256R1())
+        key = self.new_key()
         attributes = [x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, unit) for unit in units]
         subject = x509.Name(
             [*attributes, x509.NameAttribute(NameOID.COMMON_NAME, name or "-".join(units) or "member")]
         )
-        return SigningIdentity(msp_id, self.certify(subject, key, extensions, days), key)
+        return SigningIdentity(msp_id, self.certify(subject, key, extensions, days), key, self.random)
 
     def revoke(self, identity: "SigningIdentity | Authority") -> bytes:
         """A revocation list that names the identity's certificate."""
@@ -63,7 +73,8 @@ class Authority:
         builder = x509.CertificateRevocationListBuilder(self.name, _START, _START + timedelta(_LIFETIME_DAYS))
         key_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
         revocations = builder.add_revoked_certificate(entry).add_extension(key_id, critical=False)
-        return revocations.sign(self.key, hashes.SHA256()).public_bytes(Encoding.PEM)
+        signed = revocations.sign(self.key, hashes.SHA256(), ecdsa_deterministic=bool(self.random))
+        return signed.public_bytes(Encoding.PEM)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import os
 from hashlib import sha256
+from random import Random
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -17,7 +18,16 @@ NONCE_BYTES = 24
 
 
 class SigningIdentity:
-    def __init__(self, msp_id: str, certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> None:
+    def __init__(
+        self,
+        msp_id: str,
+        certificate: x509.Certificate,
+        key: ec.EllipticCurvePrivateKey,
+        random: Random | None = None,
+    ) -> None:
+        """With a seeded `random`, for tests, its nonces and signatures are the same on every run."""
+        self._random_bytes = random.randbytes if random else os.urandom
+        self._algorithm = ec.ECDSA(hashes.SHA256(), deterministic_signing=bool(random))
         self.msp_id = msp_id
         self.certificate = certificate
         self.key = key
@@ -25,12 +35,12 @@ class SigningIdentity:
         self.serialized: bytes = identity.SerializeToString()
 
     def sign(self, message: bytes) -> bytes:
-        r, s = decode_dss_signature(self.key.sign(message, ec.ECDSA(hashes.SHA256())))
+        r, s = decode_dss_signature(self.key.sign(message, self._algorithm))
         return encode_dss_signature(r, min(s, self.key.curve.group_order - s))
 
     def new_header(self) -> tuple[bytes, str]:
         """A SignatureHeader with a fresh nonce, and the transaction id that follows from it."""
-        nonce = os.urandom(NONCE_BYTES)
+        nonce = self._random_bytes(NONCE_BYTES)
         header = common_pb2.SignatureHeader(creator=self.serialized, nonce=nonce).SerializeToString()
         return header, sha256(nonce + self.serialized).hexdigest()
 

@@ -1,0 +1,1 @@
+"""Tests an unmodified Fabric peer: serves it generated blocks, and compares its answers with the reference."""
