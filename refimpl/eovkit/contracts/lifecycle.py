@@ -7,6 +7,7 @@ from fabric_protos.peer.lifecycle import db_pb2
 from eovkit.contracts.stub import ContractError, Stub
 from eovkit.wire.codec import definition_field, definition_rows
 from eovkit.wire.identity.policies import application_policy_from
+from eovkit.wire.protobuf import unmarshal
 
 CONTRACT_NAME = re.compile(r"[a-zA-Z0-9]+([-_][a-zA-Z0-9]+)*")
 DEFAULT_POLICY = "/Channel/Application/Endorsement"
@@ -15,7 +16,7 @@ DEFAULT_POLICY = "/Channel/Application/Endorsement"
 def sequence(stub: Stub, contract: str) -> int:
     """How often the contract has been defined."""
     return int(
-        db_pb2.StateData.FromString(stub.get(definition_field(contract, "Sequence").name.decode()) or b"").Int64
+        unmarshal(db_pb2.StateData, stub.get(definition_field(contract, "Sequence").name.decode()) or b"").Int64
     )
 
 

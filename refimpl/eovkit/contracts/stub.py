@@ -9,6 +9,7 @@ from fabric_protos.msp import identities_pb2
 from eovkit.ledger.state import Key
 from eovkit.validation.submission import Simulation
 from eovkit.wire.identity.policies import signature_policy_from
+from eovkit.wire.protobuf import unmarshal
 
 if TYPE_CHECKING:
     from eovkit.wire.envelopes.requests import Proposal
@@ -59,7 +60,7 @@ class Stub:
         self.event: tuple[str, bytes] | None = None
         proposal, creator = (
             host.proposal,
-            identities_pb2.SerializedIdentity.FromString(host.proposal.signed.signer),
+            unmarshal(identities_pb2.SerializedIdentity, host.proposal.signed.signer),
         )
         self.tx_id, self.channel = proposal.tx_id, proposal.channel
         self.transient: Mapping[str, bytes] = proposal.transient

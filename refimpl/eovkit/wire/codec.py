@@ -16,6 +16,7 @@ from eovkit.wire.identity.policies import (
     decode_application_policy,
     decode_signature_policy,
 )
+from eovkit.wire.protobuf import unmarshal
 
 BUILT_IN_PLUGIN = "vscc"
 _COLLECTION_POLICY_DEPTH = 4
@@ -63,9 +64,9 @@ def definition_rows(
 def decode_definition(values: tuple[bytes, ...]) -> Definition | None:
     collections: dict[str, Collection] = {}
     try:
-        validation_bytes, collection_bytes = (db_pb2.StateData.FromString(value).Bytes for value in values)
-        validation = chaincode_definition_pb2.ChaincodeValidationInfo.FromString(validation_bytes)
-        for entry in CollectionPackage.FromString(collection_bytes).config:
+        validation_bytes, collection_bytes = (unmarshal(db_pb2.StateData, value).Bytes for value in values)
+        validation = unmarshal(chaincode_definition_pb2.ChaincodeValidationInfo, validation_bytes)
+        for entry in unmarshal(CollectionPackage, collection_bytes).config:
             config = entry.static_collection_config
             policy = application_policy(config.endorsement_policy, _COLLECTION_POLICY_DEPTH)
             collections.setdefault(config.name, Collection(policy, config.block_to_live))

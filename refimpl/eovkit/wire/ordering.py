@@ -15,6 +15,7 @@ from eovkit.wire.blocks.integrity import data_hash_of
 from eovkit.wire.config import hashes_by_tree
 from eovkit.wire.envelopes import CONFIG, Defective, decode_transaction, open_envelope
 from eovkit.wire.identity.signing import SigningIdentity
+from eovkit.wire.protobuf import unmarshal
 
 
 class Lineage(Struct, frozen=True):
@@ -60,11 +61,11 @@ def to_envelope(data: bytes) -> Envelope:
 
 def settings_in(config: bytes) -> Settings:
     """A consenter goes by its host and port."""
-    decoded = configtx_pb2.ConfigEnvelope.FromString(config).config
+    decoded = unmarshal(configtx_pb2.ConfigEnvelope, config).config
     values = decoded.channel_group.groups["Orderer"].values
-    size = configuration_pb2.BatchSize.FromString(values["BatchSize"].value)
-    consensus = configuration_pb2.ConsensusType.FromString(values["ConsensusType"].value)
-    consenters = raft_configuration_pb2.ConfigMetadata.FromString(consensus.metadata).consenters
+    size = unmarshal(configuration_pb2.BatchSize, values["BatchSize"].value)
+    consensus = unmarshal(configuration_pb2.ConsensusType, values["ConsensusType"].value)
+    consenters = unmarshal(raft_configuration_pb2.ConfigMetadata, consensus.metadata).consenters
     if consensus.type != "etcdraft" or not consenters:
         raise InputError("the envelope's configuration names no Raft consenter")
     if not size.max_message_count or not 0 < size.preferred_max_bytes <= size.absolute_max_bytes:
@@ -114,11 +115,11 @@ def metadata_slot(value: bytes) -> bytes:
 
 def stored_block(raw: RawBlock) -> StoredBlock:
     try:
-        value = common_pb2.OrdererBlockMetadata.FromString(
-            common_pb2.Metadata.FromString(raw.slot(SIGNATURES_SLOT)).value
+        value = unmarshal(
+            common_pb2.OrdererBlockMetadata, unmarshal(common_pb2.Metadata, raw.slot(SIGNATURES_SLOT)).value
         )
-        raft = metadata_pb2.BlockMetadata.FromString(
-            common_pb2.Metadata.FromString(value.consenter_metadata).value
+        raft = unmarshal(
+            metadata_pb2.BlockMetadata, unmarshal(common_pb2.Metadata, value.consenter_metadata).value
         )
     except DecodeError:
         raise InputError("its metadata does not parse") from None

@@ -20,6 +20,7 @@ from eovkit.sparse.filters import Filter, Label
 from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock, block_from_message
 from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
 from eovkit.wire.blocks.integrity import labels_of
+from eovkit.wire.protobuf import unmarshal
 
 MAGIC = b"eovkit sparse block "
 FORMAT = 1
@@ -103,7 +104,7 @@ def are_canonical(signatures: bytes) -> bool:
     """Protobuf and Go's DER reader overlook extra bytes, and a signature does not say where its parts meet."""
 
     def plain(kind: Any, data: bytes) -> Any:
-        message = kind.FromString(data)
+        message = unmarshal(kind, data)
         message.DiscardUnknownFields()
         if message.SerializeToString() != data:
             raise ValueError

@@ -36,6 +36,7 @@ from eovkit.wire.envelopes import (
 from eovkit.wire.envelopes.rwsets import ReadWriteSet, add_public, decode_rwset, summarize
 from eovkit.wire.identity.certificates import low_s_signature
 from eovkit.wire.identity.membership import Member
+from eovkit.wire.protobuf import unmarshal
 
 
 def result_in(response: Any) -> Any:
@@ -68,7 +69,7 @@ def creator_signature_unchecked(right: Right[object], signed: Signature, config:
 def id_computed_not_checked(right: Right[tuple[Any, Any, Any]], data: bytes) -> tuple[Any, Any, Any]:
     """The id is computed from the nonce and the creator, and the header's is not looked at."""
     envelope, payload, header = right(data)
-    signer = SignatureHeader.FromString(payload.header.signature_header)
+    signer = unmarshal(SignatureHeader, payload.header.signature_header)
     header.tx_id = sha256(signer.nonce + signer.creator).hexdigest()
     return envelope, payload, header
 
@@ -81,8 +82,8 @@ def proposal_hash_unchecked(right: Right[object], payload: Any) -> object:
     except Defective as found:
         if "another proposal" not in found.defect.reason:
             raise
-    action = ChaincodeActionPayload.FromString(Transaction.FromString(payload.data).actions[0].payload).action
-    return action, ProposalResponsePayload.FromString(action.proposal_response_payload)
+    action = unmarshal(ChaincodeActionPayload, unmarshal(Transaction, payload.data).actions[0].payload).action
+    return action, unmarshal(ProposalResponsePayload, action.proposal_response_payload)
 
 
 @overriding(open_action, "envelopes")
@@ -97,7 +98,7 @@ def later_actions_ignored(right: Right[object], payload: Any) -> object:
 @overriding(open_action, "envelopes")
 def garbage_stops_the_peer(right: Right[object], payload: Any) -> object:
     """A transaction that does not parse is an error of the peer's, and gets no code."""
-    Transaction.FromString(payload.data)
+    unmarshal(Transaction, payload.data)
     return right(payload)
 
 

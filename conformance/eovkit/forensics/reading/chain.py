@@ -23,6 +23,7 @@ from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig, capabilities_of
 from eovkit.wire.config.updates import Uncheckable, check_replay, ordering_faults, peer_faults
 from eovkit.wire.envelopes import channel_of, is_broken_config
+from eovkit.wire.protobuf import unmarshal
 
 MAX_FAULTS = 5
 """Of one configuration, which may have thousands."""
@@ -162,7 +163,7 @@ def needs_commit_hashes(genesis: Transaction) -> bool:
     Those tools leave the transaction unsigned, or make it from an update. On our own networks it is neither,
     and a peer may be a sparse one, which records none.
     """
-    envelope = configtx_pb2.ConfigEnvelope.FromString(genesis.writes[CONFIG_KEY])
+    envelope = unmarshal(configtx_pb2.ConfigEnvelope, genesis.writes[CONFIG_KEY])
     if genesis.creator and genesis.creator.signature and not envelope.HasField("last_update"):
         return False
     try:

@@ -24,6 +24,7 @@ from eovkit.wire.config import FabricConfig, decode_config
 from eovkit.wire.config.loading import nanoseconds_in
 from eovkit.wire.envelopes.requests import opened_envelope
 from eovkit.wire.ordering import block_hash, tree_root
+from eovkit.wire.protobuf import unmarshal
 
 _HEARTBEATS_PER_ELECTION = 10
 _HANDOVER_ELECTIONS = 10
@@ -235,13 +236,13 @@ class ChannelRules:
         self.envelope = envelope
         self.config = decode_config(self.envelope)
         values = (
-            configtx_pb2.ConfigEnvelope.FromString(self.envelope).config.channel_group.groups["Orderer"].values
+            unmarshal(configtx_pb2.ConfigEnvelope, self.envelope).config.channel_group.groups["Orderer"].values
         )
         self.batch_seconds = seconds_in(
-            configuration_pb2.BatchTimeout.FromString(values["BatchTimeout"].value).timeout
+            unmarshal(configuration_pb2.BatchTimeout, values["BatchTimeout"].value).timeout
         )
-        consensus = configuration_pb2.ConsensusType.FromString(values["ConsensusType"].value)
-        consenters = raft_configuration_pb2.ConfigMetadata.FromString(consensus.metadata).consenters
+        consensus = unmarshal(configuration_pb2.ConsensusType, values["ConsensusType"].value)
+        consenters = unmarshal(raft_configuration_pb2.ConfigMetadata, consensus.metadata).consenters
         try:
             self.tls_certificates = {
                 f"{one.host}:{one.port}": x509.load_pem_x509_certificate(one.client_tls_cert) for one in consenters

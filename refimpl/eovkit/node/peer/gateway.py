@@ -31,6 +31,7 @@ from eovkit.validation.policies import is_met
 from eovkit.wire.envelopes.requests import OK, Proposal, action_in, opened_envelope, prepared_transaction
 from eovkit.wire.envelopes.rwsets import decode_rwset
 from eovkit.wire.identity.policies import decode_signature_policy
+from eovkit.wire.protobuf import unmarshal
 
 _RETRY_SECONDS = (0.02, 0.05, 0.1, 0.2, 0.4)
 """Endorsers at different heights disagree for a moment, so a disagreement must last before it is reported."""
@@ -67,7 +68,7 @@ class EndorsementCollector:
         self.own = self.settings.identity.msp_id
 
     async def evaluate(self, data: bytes, context: object) -> bytes:
-        request = gateway_pb2.EvaluateRequest.FromString(data)
+        request = unmarshal(gateway_pb2.EvaluateRequest, data)
         ledger, proposal = self.endorser.admit(request.proposed_transaction.SerializeToString())
         named = request.target_organizations
         answer = await self.first_answer(ledger, proposal, self.candidates(ledger, named), bool(named))
@@ -76,7 +77,7 @@ class EndorsementCollector:
         return bytes(gateway_pb2.EvaluateResponse(result=answer.response.response).SerializeToString())
 
     async def endorse(self, data: bytes, context: object) -> bytes:
-        request = gateway_pb2.EndorseRequest.FromString(data)
+        request = unmarshal(gateway_pb2.EndorseRequest, data)
         ledger, proposal = self.endorser.admit(request.proposed_transaction.SerializeToString())
         named, pauses = request.endorsing_organizations, iter(_RETRY_SECONDS)
         # One order for all the tries, or each would show the proposal to further organisations.
@@ -153,7 +154,7 @@ class EndorsementCollector:
                 else:
                     seconds = self.endorser.patience
                     reply = await self.node.links.call(address, rpc.PROCESS_PROPOSAL, proposal.message, seconds)
-                return Answer(address, msp_id, proposal_response_pb2.ProposalResponse.FromString(reply))
+                return Answer(address, msp_id, unmarshal(proposal_response_pb2.ProposalResponse, reply))
             except (Refusal, StepError) as error:
                 if isinstance(error, Refusal) and error.status not in _TRY_ANOTHER:
                     raise
@@ -283,7 +284,7 @@ class Submitter:
 
     async def submit(self, data: bytes, context: object) -> bytes:
         """Success means that a leader has the envelope. If that one fails, the client must submit again."""
-        envelope = gateway_pb2.SubmitRequest.FromString(data).prepared_transaction.SerializeToString()
+        envelope = unmarshal(gateway_pb2.SubmitRequest, data).prepared_transaction.SerializeToString()
         signed, header, _ = opened_envelope(envelope)
         ledger = started_channel(self.ledgers, header.channel_id)
         authorize(signed, ledger.config, WRITERS)
@@ -308,8 +309,8 @@ class Submitter:
 
     async def status(self, data: bytes, context: object) -> bytes:
         """Waits for as long as the client does. By the time it answers, queries here see the transaction."""
-        signed = gateway_pb2.SignedCommitStatusRequest.FromString(data)
-        request = gateway_pb2.CommitStatusRequest.FromString(signed.request)
+        signed = unmarshal(gateway_pb2.SignedCommitStatusRequest, data)
+        request = unmarshal(gateway_pb2.CommitStatusRequest, signed.request)
         ledger = started_channel(self.ledgers, request.channel_id)
         asker = authorize(
             Signature(request.identity, signed.request, signed.signature), ledger.config, APPLICATION_READERS
@@ -333,6 +334,6 @@ async def broadcast(ledger: Ledger, address: str, envelope: bytes) -> Any:
         async with aclosing(
             ledger.node.links.stream(address, rpc.BROADCAST, envelope, _SUBMIT_SECONDS)
         ) as replies:
-            return ab_pb2.BroadcastResponse.FromString(await anext(replies, b""))
+            return unmarshal(ab_pb2.BroadcastResponse, await anext(replies, b""))
     except Refusal as error:
         return ab_pb2.BroadcastResponse(status=common_pb2.SERVICE_UNAVAILABLE, info=str(error))

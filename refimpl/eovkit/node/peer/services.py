@@ -23,6 +23,7 @@ from eovkit.node.settings import PeerSettings
 from eovkit.wire.blocks import message_of
 from eovkit.wire.encoding import bytes_field
 from eovkit.wire.envelopes.requests import number_at
+from eovkit.wire.protobuf import unmarshal
 
 _BLOCK, _BLOCK_AND_PRIVATE_DATA = 2, 4
 """Fields of a DeliverResponse."""
@@ -71,8 +72,8 @@ class EventStreams:
         }
 
     async def contract_events(self, data: bytes) -> AsyncGenerator[bytes, None]:
-        signed = gateway_pb2.SignedChaincodeEventsRequest.FromString(data)
-        request = gateway_pb2.ChaincodeEventsRequest.FromString(signed.request)
+        signed = unmarshal(gateway_pb2.SignedChaincodeEventsRequest, data)
+        request = unmarshal(gateway_pb2.ChaincodeEventsRequest, signed.request)
         ledger = started_channel(self.ledgers, request.channel_id)
         signature = Signature(request.identity, signed.request, signed.signature)
         first, after = number_at(request.start_position, ledger.height), request.after_transaction_id

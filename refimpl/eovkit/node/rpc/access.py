@@ -18,6 +18,7 @@ from eovkit.validation.policies import is_met
 from eovkit.validation.rules import accept_signers
 from eovkit.wire.identity.certificates import Certificate
 from eovkit.wire.identity.signing import SigningIdentity
+from eovkit.wire.protobuf import unmarshal
 
 READERS, WRITERS = "/Channel/Readers", "/Channel/Writers"
 APPLICATION_READERS, APPLICATION_WRITERS = "/Channel/Application/Readers", "/Channel/Application/Writers"
@@ -63,14 +64,14 @@ def require_unexpired(signed: Signature, signer: Identity) -> None:
 
 @lru_cache(maxsize=256)
 def expiry_of(identity: bytes) -> datetime:
-    end: datetime = Certificate(identities_pb2.SerializedIdentity.FromString(identity).id_bytes).not_after
+    end: datetime = Certificate(unmarshal(identities_pb2.SerializedIdentity, identity).id_bytes).not_after
     return end
 
 
 def authorize_admin(signed: Signature, config: ChannelConfig, msp_id: str | None = None) -> None:
     """By the Admins policy of that organisation, or of the signer's own."""
     authorize(signed, config, APPLICATION_READERS)
-    msp_id = msp_id or identities_pb2.SerializedIdentity.FromString(signed.signer).mspid
+    msp_id = msp_id or unmarshal(identities_pb2.SerializedIdentity, signed.signer).mspid
     authorize(signed, config, f"/Channel/Application/{config.organizations.get(msp_id, msp_id)}/Admins")
 
 

@@ -20,6 +20,7 @@ from eovkit.node.rpc.server import HangUp, StreamQuota
 from eovkit.sparse.filters import Filter
 from eovkit.wire.config import FabricConfig
 from eovkit.wire.envelopes.requests import number_at, opened_envelope, seek, status_name
+from eovkit.wire.protobuf import unmarshal
 
 _STATUS_OF = {"PERMISSION_DENIED": common_pb2.FORBIDDEN, "NOT_FOUND": common_pb2.NOT_FOUND}
 
@@ -81,7 +82,7 @@ class Deliver(Generic[Channel]):
         status = common_pb2.SUCCESS
         try:
             signed, header, data = opened_envelope(request)
-            channel, info = started_channel(self.channels, header.channel_id), ab_pb2.SeekInfo.FromString(data)
+            channel, info = started_channel(self.channels, header.channel_id), unmarshal(ab_pb2.SeekInfo, data)
             require_recent(header.timestamp.seconds)
             first, last = (number_at(position, channel.height) for position in (info.start, info.stop))
             if first is None or last is None or last < first:
@@ -130,7 +131,7 @@ async def blocks_from(
 def block_in(reply: bytes) -> bytes | None:
     """The Block message in a DeliverResponse, or None after the last that was asked for."""
     try:
-        response = ab_pb2.DeliverResponse.FromString(reply)
+        response = unmarshal(ab_pb2.DeliverResponse, reply)
     except DecodeError:
         raise Refusal("INTERNAL", "its reply does not parse") from None
     if status_name(response.status) == "SUCCESS":

@@ -25,6 +25,7 @@ from eovkit.wire.encoding import (
     read_varint,
     varint,
 )
+from eovkit.wire.protobuf import unmarshal
 
 SIGNATURES_SLOT, CODES_SLOT, COMMIT_HASH_SLOT = 0, 2, 4
 
@@ -74,21 +75,21 @@ class RawBlock(Struct, frozen=True):
     def recorded_commit_hash(self) -> bytes:
         """Empty if there is none. A slot that does not parse comes back whole, and so matches no hash."""
         try:
-            return bytes(common_pb2.Metadata.FromString(self.slot(COMMIT_HASH_SLOT)).value)
+            return bytes(unmarshal(common_pb2.Metadata, self.slot(COMMIT_HASH_SLOT)).value)
         except DecodeError:
             return self.slot(COMMIT_HASH_SLOT)
 
     def signatures(self, consenters: Mapping[int, bytes]) -> list[Signature]:
         """The orderers' signatures, or none if they do not parse. BFT orderers sign by number."""
         try:
-            metadata = common_pb2.Metadata.FromString(self.slot(SIGNATURES_SLOT))
+            metadata = unmarshal(common_pb2.Metadata, self.slot(SIGNATURES_SLOT))
             signatures = []
             for entry in metadata.signatures:
                 if header := entry.signature_header:
-                    signer = common_pb2.SignatureHeader.FromString(header).creator
+                    signer = unmarshal(common_pb2.SignatureHeader, header).creator
                 else:
                     header = entry.identifier_header
-                    signer = consenters.get(common_pb2.IdentifierHeader.FromString(header).identifier, b"")
+                    signer = consenters.get(unmarshal(common_pb2.IdentifierHeader, header).identifier, b"")
                 signatures.append(Signature(signer, metadata.value + header + self.header(), entry.signature))
         except DecodeError:
             return []
@@ -105,7 +106,7 @@ def block_from_message(data: bytes) -> RawBlock:
     try:
         if len(data) > 2 * MAX_TRANSACTIONS and has_too_many_fields(data):
             raise PastLimit.of_transactions()
-        block = common_pb2.Block.FromString(data)
+        block = unmarshal(common_pb2.Block, data)
     except (DecodeError, EOFError):
         raise ValueError("it does not parse as a block") from None
     if not (block.HasField("header") and block.HasField("data") and block.HasField("metadata")):
@@ -195,7 +196,7 @@ def envelope_problem(data: bytes) -> str:
     bytes could move from one to the next and leave the hash as it was.
     """
     try:
-        envelope = common_pb2.Envelope.FromString(data)
+        envelope = unmarshal(common_pb2.Envelope, data)
     except DecodeError:
         return "does not parse as an envelope: it is damaged, or has trailing bytes"
     if not envelope.payload or not envelope.signature:

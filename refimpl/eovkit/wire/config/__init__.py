@@ -14,6 +14,7 @@ from eovkit.ledger.policy import Policy, Quorum, Unusable
 from eovkit.wire.identity.certificates import UNREADABLE, UncheckedConstraint
 from eovkit.wire.identity.membership import X509_MSP, Organization
 from eovkit.wire.identity.policies import decode_config_policy, policy_path
+from eovkit.wire.protobuf import unmarshal
 
 IDENTITY_CACHE_SIZE = 4096
 
@@ -36,7 +37,7 @@ class FabricConfig(ChannelConfig, frozen=True):
 def decode_config(data: bytes, identity_cache_size: int = IDENTITY_CACHE_SIZE) -> FabricConfig:
     """Read a ConfigEnvelope. One that cannot be read gives a configuration that is `unsupported`."""
     try:
-        channel = configtx_pb2.ConfigEnvelope.FromString(data).config.channel_group
+        channel = unmarshal(configtx_pb2.ConfigEnvelope, data).config.channel_group
         policies = policies_under(channel, "/Channel")
         has_application = "Application" in channel.groups
         application, orderer = channel.groups["Application"], channel.groups["Orderer"]
@@ -82,7 +83,7 @@ def organization_groups(channel: Any) -> dict[str, Any]:
 def hashes_by_tree(channel: Any) -> bool:
     """Raises ValueError for a width that is neither Fabric's nor ours."""
     value = channel.values["BlockDataHashingStructure"].value
-    width = configuration_pb2.BlockDataHashingStructure.FromString(value).width or FLAT_WIDTH
+    width = unmarshal(configuration_pb2.BlockDataHashingStructure, value).width or FLAT_WIDTH
     if width not in (FLAT_WIDTH, TREE_WIDTH):
         raise ValueError(f"its BlockDataHashingStructure has width {width}, not {TREE_WIDTH} or {FLAT_WIDTH}")
     return bool(width == TREE_WIDTH)
@@ -91,14 +92,14 @@ def hashes_by_tree(channel: Any) -> bool:
 def has_sparse_blocks(data: bytes) -> bool:
     """Reads only that option of a ConfigEnvelope. It is off in one that cannot be read."""
     try:
-        return hashes_by_tree(configtx_pb2.ConfigEnvelope.FromString(data).config.channel_group)
+        return hashes_by_tree(unmarshal(configtx_pb2.ConfigEnvelope, data).config.channel_group)
     except (DecodeError, ValueError):
         return False
 
 
 def capabilities_of(group: Any) -> list[str]:
     value = group.values["Capabilities"].value if "Capabilities" in group.values else b""
-    return sorted(configuration_pb2.Capabilities.FromString(value).capabilities)
+    return sorted(unmarshal(configuration_pb2.Capabilities, value).capabilities)
 
 
 def capability_problem(application: Any) -> str:
@@ -112,10 +113,10 @@ def capability_problem(application: Any) -> str:
 
 def organization_in(group: Any, capabilities: Collection[str]) -> tuple[str, Organization | None]:
     """An MSP's id, and the MSP itself if it uses X.509."""
-    wrapper = msp_config_pb2.MSPConfig.FromString(group.values["MSP"].value)
+    wrapper = unmarshal(msp_config_pb2.MSPConfig, group.values["MSP"].value)
     if wrapper.type != X509_MSP:
-        return msp_config_pb2.IdemixMSPConfig.FromString(wrapper.config).name, None
-    organization = Organization(msp_config_pb2.FabricMSPConfig.FromString(wrapper.config), capabilities)
+        return unmarshal(msp_config_pb2.IdemixMSPConfig, wrapper.config).name, None
+    organization = Organization(unmarshal(msp_config_pb2.FabricMSPConfig, wrapper.config), capabilities)
     return organization.msp_id, organization
 
 
@@ -126,7 +127,7 @@ def identifier(
     @lru_cache(maxsize=cache_size)
     def identify(serialized: bytes) -> Identity | Stranger:
         try:
-            identity = identities_pb2.SerializedIdentity.FromString(serialized)
+            identity = unmarshal(identities_pb2.SerializedIdentity, serialized)
         except DecodeError:
             return Stranger("does not parse as an identity")
         if not identity.mspid:
@@ -146,7 +147,7 @@ def policies_under(group: Any, path: str) -> dict[str, Policy]:
         policies |= policies_under(child, f"{path}/{name}")
     for name, entry in group.policies.items():
         if entry.policy.type == policies_pb2.Policy.IMPLICIT_META:
-            meta = policies_pb2.ImplicitMetaPolicy.FromString(entry.policy.value)
+            meta = unmarshal(policies_pb2.ImplicitMetaPolicy, entry.policy.value)
             paths = [policy_path(f"{path}/{child}", meta.sub_policy) for child in sorted(group.groups)]
             parts = tuple(
                 policies.get(part, Unusable(f"there is no policy {part or meta.sub_policy}")) for part in paths
@@ -164,7 +165,7 @@ def quorum_of(rule: int, parts: tuple[Policy, ...]) -> Quorum:
 
 
 def consenters_of(orderer: Any) -> dict[int, bytes]:
-    mapping = configuration_pb2.Orderers.FromString(orderer.values["Orderers"].value).consenter_mapping
+    mapping = unmarshal(configuration_pb2.Orderers, orderer.values["Orderers"].value).consenter_mapping
     return {
         one.id: identities_pb2.SerializedIdentity(mspid=one.msp_id, id_bytes=one.identity).SerializeToString()
         for one in mapping

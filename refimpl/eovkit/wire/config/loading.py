@@ -18,6 +18,7 @@ from eovkit.ledger.policy import Unusable
 from eovkit.wire.config import FLAT_WIDTH, TREE_WIDTH, capabilities_of, organization_groups
 from eovkit.wire.identity.membership import X509_MSP, BadSetup, check_msp
 from eovkit.wire.identity.policies import decode_config_policy
+from eovkit.wire.protobuf import unmarshal
 
 CHANNEL_NAME = re.compile(r"[a-z][a-z0-9.-]{0,248}")
 ELEMENT_NAME = re.compile(r"(?!\.\.?$)[a-zA-Z0-9.-]{1,249}")
@@ -74,7 +75,7 @@ def new_faults(before: bytes | None, after: bytes, find: Callable[[Any], Iterato
 
 
 def channel_group_of(envelope: bytes) -> Any:
-    return configtx_pb2.ConfigEnvelope.FromString(envelope).config.channel_group
+    return unmarshal(configtx_pb2.ConfigEnvelope, envelope).config.channel_group
 
 
 def loading_faults(channel: Any) -> Iterator[str]:
@@ -89,7 +90,7 @@ def loading_faults(channel: Any) -> Iterator[str]:
 
 def value_in(group: Any, name: str, message: Any) -> Any:
     """An absent value reads as an empty one. To index the map would add it."""
-    return message.FromString(group.values[name].value if name in group.values else b"")
+    return unmarshal(message, group.values[name].value if name in group.values else b"")
 
 
 def group_faults(group: Any, path: str) -> Iterator[str]:
@@ -121,7 +122,7 @@ def policy_fault(policy: Any, children: Collection[str]) -> str:
     if policy.type != policy.IMPLICIT_META:
         return f"has the unknown type {policy.type}"
     try:
-        summed = policies_pb2.ImplicitMetaPolicy.FromString(policy.value).sub_policy
+        summed = unmarshal(policies_pb2.ImplicitMetaPolicy, policy.value).sub_policy
     except DecodeError:
         return "does not parse"
     return "names a group where it needs a policy" if summed in children else ""
@@ -200,7 +201,7 @@ def msp_id_in(wrapper: Any) -> str:
     """Empty if there is none to be read."""
     message = msp_config_pb2.FabricMSPConfig if wrapper.type == X509_MSP else msp_config_pb2.IdemixMSPConfig
     try:
-        return str(message.FromString(wrapper.config).name)
+        return str(unmarshal(message, wrapper.config).name)
     except DecodeError:
         return ""
 

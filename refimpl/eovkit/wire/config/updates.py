@@ -31,6 +31,7 @@ from eovkit.wire.envelopes import CONFIG_UPDATE, Defective, open_envelope
 from eovkit.wire.identity.policies import policy_path
 from eovkit.wire.identity.signing import SigningIdentity
 from eovkit.wire.ordering import settings_in
+from eovkit.wire.protobuf import unmarshal
 
 MAX_DEPTH = 16
 """Fabric's own groups nest three or four deep."""
@@ -88,8 +89,8 @@ def apply_update(current: bytes, envelope: bytes, channel: str) -> bytes:
 
 def check_replay(before: FabricConfig, after: bytes, channel: str) -> None:
     """A peer does not trust its orderers with a configuration: it applies the update in it again."""
-    given = configtx_pb2.ConfigEnvelope.FromString(after)
-    due = configtx_pb2.ConfigEnvelope.FromString(before.envelope).config.sequence + 1
+    given = unmarshal(configtx_pb2.ConfigEnvelope, after)
+    due = unmarshal(configtx_pb2.ConfigEnvelope, before.envelope).config.sequence + 1
     if given.config.sequence != due:
         raise InputError(f"the configuration has the sequence number {given.config.sequence}, not {due}")
     if not given.HasField("last_update"):
@@ -131,8 +132,8 @@ def read_update(current: bytes, envelope: bytes, channel: str) -> Update:
 
 
 def config_after(current: bytes, update: Update) -> bytes:
-    config = configtx_pb2.ConfigEnvelope.FromString(current).config
-    following = configtx_pb2.ConfigEnvelope(last_update=common_pb2.Envelope.FromString(update.envelope))
+    config = unmarshal(configtx_pb2.ConfigEnvelope, current).config
+    following = configtx_pb2.ConfigEnvelope(last_update=unmarshal(common_pb2.Envelope, update.envelope))
     following.config.sequence = (config.sequence + 1) % 2**64
     assemble(following.config.channel_group, _ROOT, elements_of(config.channel_group) | update.changes)
     return bytes(following.SerializeToString(deterministic=True))
@@ -169,7 +170,7 @@ def check_channel(named: str, channel: str) -> None:
 
 def _parse(message: Any, data: bytes) -> Any:
     try:
-        return message.FromString(data)
+        return unmarshal(message, data)
     except DecodeError:
         raise InputError(f"the config update's {message.DESCRIPTOR.name} does not parse") from None
 
@@ -285,7 +286,7 @@ def check_usable(current: bytes, following: bytes, channel: str) -> None:
 def update_between(current: bytes, wanted: configtx_pb2.Config, channel: str) -> bytes:
     """The ConfigUpdate that configtxlator computes from a ConfigEnvelope. Versions in `wanted` are ignored."""
     try:
-        original = configtx_pb2.ConfigEnvelope.FromString(current).config
+        original = unmarshal(configtx_pb2.ConfigEnvelope, current).config
     except DecodeError:
         raise InputError("the current configuration does not parse") from None
     elements_of(wanted.channel_group)  # for its checks of names and depth

@@ -27,6 +27,7 @@ from eovkit.ledger.transaction import Block, Defect, Layer, Signature, Transacti
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.envelopes.rwsets import ReadWriteSet, decode_rwset
 from eovkit.wire.identity.certificates import UNREADABLE, Certificate
+from eovkit.wire.protobuf import unmarshal
 
 CONFIG, CONFIG_UPDATE, ENDORSER_TRANSACTION = 1, 2, 3
 
@@ -118,7 +119,7 @@ _BAD_OTHERWISE = (Layer.RESPONSE, Code.INVALID_OTHER_REASON)
 
 def parse(message: Any, data: bytes, otherwise: tuple[Layer, Code]) -> Any:
     try:
-        return message.FromString(data)
+        return unmarshal(message, data)
     except DecodeError:
         raise Defective(*otherwise, f"its {message.DESCRIPTOR.name} does not parse") from None
 
@@ -204,13 +205,13 @@ def call_in(envelope: bytes) -> Call:
     with suppress(Defective, DecodeError, IndexError):
         _, payload, header = open_envelope(envelope)
         call.time = header.timestamp.seconds
-        call.creator = signer_name(common_pb2.SignatureHeader.FromString(payload.header.signature_header).creator)
+        call.creator = signer_name(unmarshal(common_pb2.SignatureHeader, payload.header.signature_header).creator)
         if header.type == ENDORSER_TRANSACTION:
-            call.contract = proposal_pb2.ChaincodeHeaderExtension.FromString(header.extension).chaincode_id.name
-            action = transaction_pb2.Transaction.FromString(payload.data).actions[0].payload
-            proposal = transaction_pb2.ChaincodeActionPayload.FromString(action).chaincode_proposal_payload
-            invocation = proposal_pb2.ChaincodeProposalPayload.FromString(proposal).input
-            spec = chaincode_pb2.ChaincodeInvocationSpec.FromString(invocation).chaincode_spec
+            call.contract = unmarshal(proposal_pb2.ChaincodeHeaderExtension, header.extension).chaincode_id.name
+            action = unmarshal(transaction_pb2.Transaction, payload.data).actions[0].payload
+            proposal = unmarshal(transaction_pb2.ChaincodeActionPayload, action).chaincode_proposal_payload
+            invocation = unmarshal(proposal_pb2.ChaincodeProposalPayload, proposal).input
+            spec = unmarshal(chaincode_pb2.ChaincodeInvocationSpec, invocation).chaincode_spec
             call.function = spec.input.args[0]
     return call
 
@@ -220,7 +221,7 @@ def signer_name(serialized: bytes) -> str:
     """Who an identity claims to be. Nothing here checks that."""
     name = ""
     with suppress(DecodeError, *UNREADABLE):
-        identity = identities_pb2.SerializedIdentity.FromString(serialized)
+        identity = unmarshal(identities_pb2.SerializedIdentity, serialized)
         name = identity.mspid
         certificate = Certificate(identity.id_bytes)
         name += f":{certificate.common_name or f'{certificate.serial:x}'}"

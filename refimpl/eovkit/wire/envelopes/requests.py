@@ -22,6 +22,7 @@ from eovkit.ledger.state import MAX_BLOCK
 from eovkit.ledger.transaction import Signature
 from eovkit.wire.envelopes import ENDORSER_TRANSACTION, Defective, open_envelope
 from eovkit.wire.identity.signing import SigningIdentity
+from eovkit.wire.protobuf import unmarshal
 
 OK, FAILED = 200, 500
 
@@ -73,14 +74,14 @@ def signed_proposal(
 def open_proposal(message: bytes) -> Proposal:
     """Read a SignedProposal. Its signature is not checked here."""
     try:
-        signed = proposal_pb2.SignedProposal.FromString(message)
-        proposal = proposal_pb2.Proposal.FromString(signed.proposal_bytes)
-        header = common_pb2.Header.FromString(proposal.header)
-        about = common_pb2.ChannelHeader.FromString(header.channel_header)
-        signer = common_pb2.SignatureHeader.FromString(header.signature_header)
-        contract = proposal_pb2.ChaincodeHeaderExtension.FromString(about.extension).chaincode_id.name
-        payload = proposal_pb2.ChaincodeProposalPayload.FromString(proposal.payload)
-        call = chaincode_pb2.ChaincodeInvocationSpec.FromString(payload.input).chaincode_spec
+        signed = unmarshal(proposal_pb2.SignedProposal, message)
+        proposal = unmarshal(proposal_pb2.Proposal, signed.proposal_bytes)
+        header = unmarshal(common_pb2.Header, proposal.header)
+        about = unmarshal(common_pb2.ChannelHeader, header.channel_header)
+        signer = unmarshal(common_pb2.SignatureHeader, header.signature_header)
+        contract = unmarshal(proposal_pb2.ChaincodeHeaderExtension, about.extension).chaincode_id.name
+        payload = unmarshal(proposal_pb2.ChaincodeProposalPayload, proposal.payload)
+        call = unmarshal(chaincode_pb2.ChaincodeInvocationSpec, payload.input).chaincode_spec
     except DecodeError:
         raise InputError("the proposal does not parse") from None
     if about.type != ENDORSER_TRANSACTION or about.epoch or not contract or not call.input.args:
@@ -124,14 +125,14 @@ def failed_response(message: str) -> Any:
 
 def action_in(payload: bytes) -> Any:
     """The ChaincodeAction that a response's payload endorses."""
-    extension = proposal_response_pb2.ProposalResponsePayload.FromString(payload).extension
-    return proposal_pb2.ChaincodeAction.FromString(extension)
+    extension = unmarshal(proposal_response_pb2.ProposalResponsePayload, payload).extension
+    return unmarshal(proposal_pb2.ChaincodeAction, extension)
 
 
 def event_in(response: Any) -> Any:
     """The ChaincodeEvent in a ProposalResponsePayload, or None."""
-    events = proposal_pb2.ChaincodeAction.FromString(response.extension).events
-    return chaincode_event_pb2.ChaincodeEvent.FromString(events) if events else None
+    events = unmarshal(proposal_pb2.ChaincodeAction, response.extension).events
+    return unmarshal(chaincode_event_pb2.ChaincodeEvent, events) if events else None
 
 
 def prepared_transaction(proposal: Proposal, responses: Sequence[Any]) -> Any:
@@ -154,7 +155,7 @@ class OpenedEnvelope(NamedTuple):
 def opened_envelope(message: bytes) -> OpenedEnvelope:
     try:
         envelope, payload, header = open_envelope(message)
-        creator = common_pb2.SignatureHeader.FromString(payload.header.signature_header).creator
+        creator = unmarshal(common_pb2.SignatureHeader, payload.header.signature_header).creator
     except Defective as found:
         raise InputError(f"the envelope is malformed: {found.defect.reason}") from None
     except DecodeError:

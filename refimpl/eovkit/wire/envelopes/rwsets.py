@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import RangeRead, RangeSummary, Read
+from eovkit.wire.protobuf import unmarshal
 
 _HASH_OF_NOTHING = sha256().digest()
 _UNNAMED = "$"
@@ -41,11 +42,11 @@ class ReadWriteSet(Struct):
 def decode_rwset(data: bytes) -> ReadWriteSet:
     """Raises protobuf's DecodeError if any part does not parse."""
     rwset = ReadWriteSet()
-    for part in rwset_pb2.TxReadWriteSet.FromString(data).ns_rwset:
+    for part in unmarshal(rwset_pb2.TxReadWriteSet, data).ns_rwset:
         rwset.namespaces.append(part.namespace)
-        add_public(rwset, part.namespace, kv_rwset_pb2.KVRWSet.FromString(part.rwset))
+        add_public(rwset, part.namespace, unmarshal(kv_rwset_pb2.KVRWSet, part.rwset))
         for private in part.collection_hashed_rwset:
-            hashed = kv_rwset_pb2.HashedRWSet.FromString(private.hashed_rwset)
+            hashed = unmarshal(kv_rwset_pb2.HashedRWSet, private.hashed_rwset)
             add_private(rwset, part.namespace, private.collection_name, hashed)
     return rwset
 

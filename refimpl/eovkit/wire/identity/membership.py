@@ -28,6 +28,7 @@ from eovkit.wire.identity.certificates import (
     only_chain,
 )
 from eovkit.wire.identity.ecdsa import Check
+from eovkit.wire.protobuf import unmarshal
 
 X509_MSP, IDEMIX_MSP = 0, 1
 
@@ -204,9 +205,9 @@ def check_msp(wrapper: Any, capabilities: Collection[str]) -> None:
     """Given an MSPConfig and the channel's capabilities. Raises BadSetup."""
     with blaming("its definition"), suppress(UncheckedConstraint):
         if wrapper.type == X509_MSP:
-            check_x509(msp_config_pb2.FabricMSPConfig.FromString(wrapper.config), capabilities)
+            check_x509(unmarshal(msp_config_pb2.FabricMSPConfig, wrapper.config), capabilities)
         elif wrapper.type == IDEMIX_MSP:
-            check_idemix(msp_config_pb2.IdemixMSPConfig.FromString(wrapper.config), capabilities)
+            check_idemix(unmarshal(msp_config_pb2.IdemixMSPConfig, wrapper.config), capabilities)
         else:
             raise BadSetup(f"it has the unknown type {wrapper.type}")
 

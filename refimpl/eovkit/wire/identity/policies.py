@@ -32,6 +32,7 @@ from eovkit.ledger.policy import (
     Unusable,
 )
 from eovkit.wire.encoding import fields_in, int32
+from eovkit.wire.protobuf import unmarshal
 
 GO_MAX_DEPTH = 10_000
 """Counted in messages, of which a gate takes two."""
@@ -73,7 +74,7 @@ CollectionPackage = with_rules_as_bytes(collection_pb2.CollectionConfigPackage)
 def decode_signature_policy(data: bytes) -> Policy:
     """A key's policy. Fabric wraps it in an ApplicationPolicy, and reads it again."""
     try:
-        return signature_policy(_SignaturePolicy.FromString(data), depth=2)
+        return signature_policy(unmarshal(_SignaturePolicy, data), depth=2)
     except DecodeError:
         return Unusable("it does not parse as a signature policy")
 
@@ -81,7 +82,7 @@ def decode_signature_policy(data: bytes) -> Policy:
 def decode_config_policy(data: bytes) -> Policy:
     """A signature policy of the channel's configuration. Only there does Fabric look at the version."""
     try:
-        envelope = _SignaturePolicy.FromString(data)
+        envelope = unmarshal(_SignaturePolicy, data)
         policy = signature_policy(envelope, depth=1)
     except DecodeError:
         return Unusable("it does not parse as a signature policy")
@@ -90,7 +91,7 @@ def decode_config_policy(data: bytes) -> Policy:
 
 def decode_application_policy(data: bytes) -> Policy:
     try:
-        return application_policy(_ApplicationPolicy.FromString(data), depth=1) or Unusable("it is empty")
+        return application_policy(unmarshal(_ApplicationPolicy, data), depth=1) or Unusable("it is empty")
     except DecodeError:
         return Unusable("it does not parse as an application policy")
 
@@ -191,15 +192,15 @@ def principal_of(message: Any) -> Principal:
 def simple_principal(kind: int, data: bytes) -> Principal:
     try:
         if kind == _Kind.ROLE:
-            role = msp_principal_pb2.MSPRole.FromString(data)
+            role = unmarshal(msp_principal_pb2.MSPRole, data)
             return Role(role.msp_identifier, _ROLES[role.role]) if role.role in _ROLES else Nobody()
         if kind == _Kind.ORGANIZATION_UNIT:
-            unit = msp_principal_pb2.OrganizationUnit.FromString(data)
+            unit = unmarshal(msp_principal_pb2.OrganizationUnit, data)
             return Unit(unit.msp_identifier, unit.organizational_unit_identifier, unit.certifiers_identifier)
         if kind == _Kind.IDENTITY:
             return Individual(data)
         if kind == _Kind.ANONYMITY:
-            anonymity = msp_principal_pb2.MSPIdentityAnonymity.FromString(data)
+            anonymity = unmarshal(msp_principal_pb2.MSPIdentityAnonymity, data)
             return Anyone() if anonymity.anonymity_type == anonymity.NOMINAL else Nobody()
     except DecodeError:
         pass
