@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -41,13 +41,25 @@ class Supervisor:
         self._logs: dict[str, Path] = {}
 
     def spawn(
-        self, name: str, command: Sequence[str], log: Path, folder: Path | None = None, pipe_output: bool = False
+        self,
+        name: str,
+        command: Sequence[str],
+        log: Path,
+        folder: Path | None = None,
+        pipe_output: bool = False,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
         self._logs[name] = log
         with log.open("ab") as file:
             output = subprocess.PIPE if pipe_output else file
             self.processes[name] = subprocess.Popen(
-                command, cwd=folder, stdin=subprocess.PIPE, stdout=output, stderr=file, start_new_session=True
+                command,
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=file,
+                start_new_session=True,
             )
 
     def wait(self, failure: str, obstacle: Callable[[], str], deadline: float) -> None:
