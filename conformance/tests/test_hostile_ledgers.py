@@ -19,7 +19,7 @@ from eovkit.checking.files import LEDGER
 from eovkit.ledger.errors import InputError
 from eovkit.wire.blocks import RawBlock, message_of
 from eovkit.wire.blocks.files import read_blocks
-from eovkit.wire.encoding import varint
+from eovkit.wire.protobuf import varint
 from ledger_files import commands_on, stored, tar_of, zip_of
 
 BLOCKS = list(islice(read_blocks(LEDGER), 11))

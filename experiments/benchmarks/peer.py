@@ -26,8 +26,8 @@ from eovkit.network.plan import Plan
 from eovkit.network.supervisor import Network
 from eovkit.node.settings import PeerEngine
 from eovkit.wire.blocks import RawBlock, message_of
-from eovkit.wire.encoding import bytes_field
 from eovkit.wire.envelopes import channel_of, decode_block
+from eovkit.wire.protobuf import bytes_field
 
 ENGINES: tuple[PeerEngine, ...] = ("serial", "pipelined")
 PEER = "peer1.org1"

@@ -36,10 +36,10 @@ from eovkit.suite.adapter import DEFAULT_TIMEOUT, Breakdown
 from eovkit.suite.pki import Authority, Org
 from eovkit.wire.blocks import RawBlock, block_from_message, message_of
 from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
-from eovkit.wire.encoding import bytes_field
 from eovkit.wire.envelopes import channel_of
 from eovkit.wire.envelopes.requests import number_at, opened_envelope, seek
 from eovkit.wire.identity.signing import SigningIdentity
+from eovkit.wire.protobuf import bytes_field
 
 ORDERER_ADDRESS = "orderer.invalid:7050"
 """What a chain's configuration says. It can never resolve, and the peer is told where to go instead."""

@@ -16,7 +16,7 @@ from eovkit.hybrids import engines
 from eovkit.hybrids.layout import HOST, NODE_STAGE, Layout, Service
 from eovkit.hybrids.rpc import JsonRpc, Refused, Server
 from eovkit.hybrids.values import Signed
-from eovkit.wire.encoding import read_varint, varint
+from eovkit.wire.protobuf import read_varint, varint
 
 PORTS = ("cometbft", "p2p", "abci")
 

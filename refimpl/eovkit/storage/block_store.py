@@ -8,7 +8,7 @@ from eovkit.storage.files import DurableFiles
 from eovkit.wire.blocks import RawBlock, record_of
 from eovkit.wire.blocks.files import CutOffFile, DamagedFile, read_blocks, read_record
 from eovkit.wire.blocks.integrity import data_hash_problem, sparse_after
-from eovkit.wire.encoding import varint
+from eovkit.wire.protobuf import varint
 
 MAX_FILE_BYTES = 64 * 2**20
 

@@ -23,7 +23,6 @@ from eovkit.validation.rules import (
     check_creator,
 )
 from eovkit.wire.blocks import RawBlock, commit_hash
-from eovkit.wire.encoding import varint
 from eovkit.wire.envelopes import (
     ENDORSER_TRANSACTION,
     Defective,
@@ -36,7 +35,7 @@ from eovkit.wire.envelopes import (
 from eovkit.wire.envelopes.rwsets import ReadWriteSet, add_public, decode_rwset, summarize
 from eovkit.wire.identity.certificates import low_s_signature
 from eovkit.wire.identity.membership import Member
-from eovkit.wire.protobuf import unmarshal
+from eovkit.wire.protobuf import unmarshal, varint
 
 
 def result_in(response: Any) -> Any:

@@ -25,10 +25,10 @@ from eovkit.ordering.blocks import Message
 from eovkit.sparse.filters import Filter
 from eovkit.wire.blocks import message_of
 from eovkit.wire.config.updates import Unauthorized, apply_update
-from eovkit.wire.encoding import bytes_field
 from eovkit.wire.envelopes import CONFIG, CONFIG_UPDATE
 from eovkit.wire.envelopes.requests import opened_envelope, signed_envelope
 from eovkit.wire.ordering import submitted_envelope
+from eovkit.wire.protobuf import bytes_field
 from eovkit.wire.sparse_blocks import filter_block
 
 

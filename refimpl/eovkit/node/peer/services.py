@@ -21,9 +21,8 @@ from eovkit.node.rpc.deliver import Deliver, Readers
 from eovkit.node.rpc.server import Dialogue, Method, Stream, StreamQuota, Unary
 from eovkit.node.settings import PeerSettings
 from eovkit.wire.blocks import message_of
-from eovkit.wire.encoding import bytes_field
 from eovkit.wire.envelopes.requests import number_at
-from eovkit.wire.protobuf import unmarshal
+from eovkit.wire.protobuf import bytes_field, unmarshal
 
 _BLOCK, _BLOCK_AND_PRIVATE_DATA = 2, 4
 """Fields of a DeliverResponse."""

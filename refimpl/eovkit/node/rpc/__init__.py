@@ -10,7 +10,7 @@ from fabric_protos.gateway import gateway_pb2
 from grpc import StatusCode
 
 from eovkit.ledger.errors import EovkitError
-from eovkit.wire.encoding import bytes_field, varint
+from eovkit.wire.protobuf import bytes_field, varint
 
 BROADCAST, ORDERER_DELIVER = "/orderer.AtomicBroadcast/Broadcast", "/orderer.AtomicBroadcast/Deliver"
 

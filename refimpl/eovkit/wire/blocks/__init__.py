@@ -15,17 +15,8 @@ from msgspec import Struct
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key
 from eovkit.ledger.transaction import Signature
-from eovkit.wire.encoding import (
-    OCTET_STRING,
-    SEQUENCE,
-    big_endian,
-    bytes_field,
-    der,
-    der_integer,
-    read_varint,
-    varint,
-)
-from eovkit.wire.protobuf import unmarshal
+from eovkit.wire.encoding import OCTET_STRING, SEQUENCE, big_endian, der, der_integer
+from eovkit.wire.protobuf import bytes_field, read_varint, unmarshal, varint
 
 SIGNATURES_SLOT, CODES_SLOT, COMMIT_HASH_SLOT = 0, 2, 4
 

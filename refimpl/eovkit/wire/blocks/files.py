@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING, TypeAlias, cast
 
 from eovkit.ledger.errors import InputError
 from eovkit.wire.blocks import PastLimit, RawBlock, block_from_message, block_from_record
-from eovkit.wire.encoding import read_varint
+from eovkit.wire.protobuf import read_varint
 
 MAX_BLOCK_BYTES = 256 * 2**20
 """Fabric's nodes exchange messages of up to 100 MB."""

@@ -61,7 +61,7 @@ def decode_config(data: bytes, identity_cache_size: int = IDENTITY_CACHE_SIZE) -
             tuple(orderers),
             data,
         )
-    except (DecodeError, UncheckedConstraint, *UNREADABLE) as error:
+    except (DecodeError, RecursionError, UncheckedConstraint, *UNREADABLE) as error:
         reason = f"the channel's configuration cannot be read: {error}"
         stranger = Stranger(f"is unknown, as {reason}", unsupported=True)
         return FabricConfig(lambda _: stranger, {}, {}, reason, envelope=data, unreadable=True)

@@ -15,7 +15,6 @@ from google.protobuf.message import DecodeError
 
 from eovkit.ledger.channel import Identity, Stranger
 from eovkit.ledger.policy import Anyone, Combined, Individual, Principal, Role, Unit
-from eovkit.wire.encoding import fields_in
 from eovkit.wire.identity.certificates import (
     UNREADABLE,
     Certificate,
@@ -28,7 +27,7 @@ from eovkit.wire.identity.certificates import (
     only_chain,
 )
 from eovkit.wire.identity.ecdsa import Check
-from eovkit.wire.protobuf import unmarshal
+from eovkit.wire.protobuf import fields_in, unmarshal
 
 X509_MSP, IDEMIX_MSP = 0, 1
 

@@ -31,8 +31,7 @@ from eovkit.ledger.policy import (
     Unit,
     Unusable,
 )
-from eovkit.wire.encoding import fields_in, int32
-from eovkit.wire.protobuf import unmarshal
+from eovkit.wire.protobuf import fields_in, int32, unmarshal
 
 GO_MAX_DEPTH = 10_000
 """Counted in messages, of which a gate takes two."""
