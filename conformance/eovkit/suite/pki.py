@@ -86,6 +86,8 @@ class Org:
     admins: list[SigningIdentity] = field(default_factory=list)
     has_roles: bool = True
     tls_roots: list[bytes] = field(default_factory=list)
+    settings: Any = field(default_factory=msp_config_pb2.FabricMSPConfig)
+    """A FabricMSPConfig that is merged into what the other fields give."""
 
     def enrol(self, *units: str) -> SigningIdentity:
         """A new member, from the last intermediate CA or else the root."""
@@ -107,4 +109,5 @@ class Org:
         config.fabric_node_ous.enable = self.has_roles
         for role in ROLES:
             getattr(config.fabric_node_ous, f"{role}_ou_identifier").organizational_unit_identifier = role
+        config.MergeFrom(self.settings)
         return msp_config_pb2.MSPConfig(config=config.SerializeToString())

@@ -24,10 +24,11 @@ class SigningIdentity:
         certificate: x509.Certificate,
         key: ec.EllipticCurvePrivateKey,
         random: Random | None = None,
+        digest: hashes.HashAlgorithm | None = None,
     ) -> None:
         """With a seeded `random`, for tests, its nonces and signatures are the same on every run."""
         self._random_bytes = random.randbytes if random else os.urandom
-        self._algorithm = ec.ECDSA(hashes.SHA256(), deterministic_signing=bool(random))
+        self._algorithm = ec.ECDSA(digest or hashes.SHA256(), deterministic_signing=bool(random))
         self.msp_id = msp_id
         self.certificate = certificate
         self.key = key
