@@ -5,8 +5,6 @@ from hashlib import sha256
 from itertools import islice
 
 import pytest
-from fabric_protos.ledger.rwset import rwset_pb2
-from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
 from google.protobuf.wrappers_pb2 import BytesValue
 from msgspec.structs import replace
 
@@ -20,6 +18,7 @@ from eovkit.wire.blocks import record_of
 from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.codec import definition_rows
 from ledger_files import founded, save, save_fetched, with_slot
+from small_channel import written_twice
 
 ENGINES = pytest.mark.parametrize("engine", ["serial", "pipelined", "sparse"])
 RESERVED = {Key("cc", "", b"_reserved"): b"v"}
@@ -290,14 +289,21 @@ def test_an_unendorsed_write_of_one_key_twice_fails_its_policy_and_the_audit_goe
     tmp_path, engine, monkeypatch
 ):
     forge, ledger = founded("cc")
-    twice = kv_rwset_pb2.KVRWSet(writes=[{"key": b"k", "value": b"1"}, {"key": b"k", "value": b"2"}])
-    results = rwset_pb2.TxReadWriteSet(ns_rwset=[{"namespace": "cc", "rwset": twice.SerializeToString()}])
     with monkeypatch.context() as patched:
-        patched.setattr("eovkit.suite.forge.encode_rwset", lambda *_: results.SerializeToString())
+        patched.setattr("eovkit.suite.forge.encode_rwset", lambda *_: written_twice("cc"))
         ledger.append(forge.block(forge.invoke("cc", endorsers=[]), codes=[Code.ENDORSEMENT_POLICY_FAILURE]))
     ledger.append(forge.block(forge.invoke("cc"), codes=[Code.VALID]))
     report = audit_ledger(save(tmp_path / "ledger", ledger), engine=engine)
     assert (report.agrees, report.compared_codes) == (True, 2)
+
+
+def test_odd_writes_that_the_first_release_left_unjudged_are_no_finding(tmp_path, monkeypatch):
+    forge, ledger = founded("cc")
+    monkeypatch.setattr("eovkit.suite.forge.encode_rwset", lambda *_: written_twice("cc"))
+    ledger.append(forge.block(forge.invoke("cc"), codes=[Code.NOT_VALIDATED]))
+    report = audit_ledger(save(tmp_path / "ledger", ledger))
+    assert report.findings == []
+    assert "an earlier eovkit left unjudged" in report.unjudged
 
 
 @pytest.mark.parametrize("size", [0, 500])

@@ -23,9 +23,10 @@ from eovkit.sparse.filters import EVERYTHING, contracts_of
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.storage.sparse_store import SparseStore
+from eovkit.storage.state import MemoryStore
 from eovkit.storage.tables import MemoryTable
 from eovkit.validation.pipeline import Pipeline
-from eovkit.wire.codec import FabricCodec
+from eovkit.wire.codec import FabricCodec, definition_field, definition_listing
 from ledger_files import records_in
 from logged_runs import (
     Logs,
@@ -101,6 +102,8 @@ def real_blocks(path):
 
 REAL = [LEDGER, *sorted(Path(__file__).with_name("ledgers").glob("*.xz"))]
 EXPIRING = "block-to-live"
+IRREGULAR = ("odd-names", "odd-writes", "semantics")
+BEYOND_THE_SPECS = (EXPIRING, "odd-definitions", *IRREGULAR)
 
 
 def test_a_pipeline_is_accepted_on_the_start_of_the_shipped_ledger(tmp_path):
@@ -110,7 +113,9 @@ def test_a_pipeline_is_accepted_on_the_start_of_the_shipped_ledger(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("path", [path for path in REAL if path.stem != EXPIRING], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [path for path in REAL if path.stem not in BEYOND_THE_SPECS], ids=lambda path: path.stem
+)
 def test_both_kinds_of_peer_are_accepted_on_ledgers_that_fabric_wrote(path, tmp_path):
     chain = real_blocks(path)
     contracts = sorted({name for block in chain for tx in block.transactions for name in contracts_of(tx)})
@@ -119,6 +124,29 @@ def test_both_kinds_of_peer_are_accepted_on_ledgers_that_fabric_wrote(path, tmp_
         run_organisation(
             logs, chain, FabricCodec(), {"p1": contracts[-1::-2], "p2": contracts[-2::-2]}, 0, odds=0.002
         )
+    assert check_logs([tmp_path]).rejections == []
+
+
+@pytest.mark.parametrize("name", IRREGULAR)
+def test_odd_names_and_repeated_writes_are_refused_and_not_misjudged(name, tmp_path):
+    with Logs(tmp_path) as logs:
+        run_pipeline(logs, real_blocks(next(path for path in REAL if path.stem == name)), FabricCodec(), seed=0)
+    with pytest.raises(InputError, match=r"peer.jsonl:\d+: a transaction has odd names or repeated writes"):
+        check_logs([tmp_path])
+
+
+@pytest.mark.live
+def test_a_log_that_the_first_release_began_is_accepted_when_it_goes_on(tmp_path):
+    """That release looked at two keys of a definition."""
+    chain, store, old, new = real_blocks(LEDGER)[:40], MemoryStore(), FabricCodec(), FabricCodec()
+    old.definition_keys = lambda name: tuple(
+        definition_field(name, one) for one in ("ValidationInfo", "Collections")
+    )
+    old.definition = lambda values: new.definition((definition_listing("")[1], b"", b"", *values, b""))
+    for codec, blocks in ((old, chain[:30]), (new, chain[30:])):
+        with Logs(tmp_path) as logs:
+            pipeline = logged_pipeline(Pipeline, logs.open("peer"), "ch")(store, codec)
+            list(run_scheduled(pipeline, blocks, 4, 4, 0))
     assert check_logs([tmp_path]).rejections == []
 
 

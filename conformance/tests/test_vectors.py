@@ -7,12 +7,14 @@ from pathlib import Path
 import msgspec
 import pytest
 from jsonschema import Draft202012Validator
+from msgspec.structs import replace
 
 from eovkit.api import InputError, load_vectors
 from eovkit.areas.authoring import write_index, write_vectors
 from eovkit.areas.table import PROFILES, profile_named
 from eovkit.suite.profile import VECTORS
 from eovkit.suite.server import Server, Setup
+from eovkit.suite.vectors import encode_vectors
 
 SAMPLE = VECTORS / "mvcc" / "paper.json"
 
@@ -96,6 +98,7 @@ def test_a_vector_file_may_have_a_byte_order_mark_crlf_and_capitals(tmp_path):
     ("old", "new", "says"),
     [
         ('"version":1,', '"version":2,', "vector format 2"),
+        ('"version":1,', '"version":3,', "vector format 3, and this eovkit reads 1 to 2"),
         ('"mvcc"', '"mvc"', "no profile 'mvc'"),
         ('"first_block":1', '"first_block":0', r"vector mvcc/paper/.*`given`.*first_block"),
         ('"reads"', '"raeds"', "unknown field `raeds`"),
@@ -109,6 +112,39 @@ def test_a_wrong_file_is_refused_with_its_place(tmp_path, old, new, says):
     (tmp_path / "mine.json").write_text(SAMPLE.read_text().replace(old, new))
     with pytest.raises(InputError, match=f"mine.json: .*{says}"):
         load_vectors(tmp_path / "mine.json")
+
+
+def without_listings(vector):
+    """As format 1 had it: of a definition, only two rows and those that a transaction names."""
+    transactions = [tx for block in vector.given.decoded() for tx in block.transactions]
+    named = {key for tx in transactions for key in (*tx.written, *(getattr(one, "key", None) for one in tx.reads))}
+
+    def kept(row):
+        two = row.key.endswith(("/ValidationInfo", "/Collections"))
+        return row.namespace != "_lifecycle" or two or row.as_entry()[0] in named
+
+    given, expected = (
+        replace(one, state=tuple(filter(kept, one.state))) for one in (vector.given, vector.expected)
+    )
+    return vector._replace(given=given, expected=expected)
+
+
+def test_envelopes_of_format_1_get_their_metadata_rows_and_keep_their_verdicts(vectors, tmp_path):
+    old = [without_listings(one) for one in vectors if one.profile == "envelopes"][::4]
+    text, server = encode_vectors(old), Server(Setup())
+    (tmp_path / "old.json").write_bytes(text.replace(b'{"version":2,', b'{"version":1,', 1))
+    migrated = load_vectors(tmp_path / "old.json")
+    assert [(one.expected.codes, one.expected.hashes) for one in migrated] == [
+        (one.expected.codes, one.expected.hashes) for one in old
+    ]
+    for vector in migrated:
+        vector.check(server)
+
+    (tmp_path / "new.json").write_bytes(text)
+    assert load_vectors(tmp_path / "new.json") == old != migrated
+    with pytest.raises(AssertionError, match="INVALID_CHAINCODE"):
+        for vector in old:
+            vector.check(server)
 
 
 def test_files_of_format_1_still_open_and_pass(tmp_path):

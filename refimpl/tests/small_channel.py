@@ -4,6 +4,8 @@ import re
 from contextlib import contextmanager
 
 import pytest
+from fabric_protos.ledger.rwset import rwset_pb2
+from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
 
 from eovkit.ledger.channel import ChannelConfig, Collection, Definition, Stranger
 from eovkit.ledger.errors import StepError
@@ -72,3 +74,10 @@ def scan(start, end, *found):
 def refused(message):
     with pytest.raises(StepError, match=f"^{re.escape(message)}$"):
         yield
+
+
+def written_twice(namespace):
+    """A read-write set in Fabric's bytes, which puts one key twice."""
+    twice = kv_rwset_pb2.KVRWSet(writes=[{"key": "k", "value": b"1"}, {"key": "k", "value": b"2"}])
+    part = {"namespace": namespace, "rwset": twice.SerializeToString()}
+    return rwset_pb2.TxReadWriteSet(ns_rwset=[part]).SerializeToString()

@@ -7,15 +7,17 @@ from hypothesis import strategies as st
 
 from eovkit.drivers.engines import validate
 from eovkit.ledger.codes import Code
-from eovkit.ledger.state import CONFIG_KEY, Key, Position
+from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position
 from eovkit.ledger.transaction import Read
 from eovkit.ledger.verdict import PolicyJustChanged, StaleRead, UnmetPolicy
 from eovkit.storage.state import MemoryStore
 from eovkit.suite.forge import Forge, all_of, seal
 from eovkit.suite.pki import Org
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.codec import FabricCodec
-from eovkit.wire.envelopes import decode_block
+from eovkit.wire.codec import FabricCodec, definition_rows
+from eovkit.wire.envelopes import decode_block, decode_stored_block
+from eovkit.wire.identity.policies import application_policy_from
+from small_channel import written_twice
 
 FORGE, CODEC = Forge([Org("Org1"), Org("Org2")]), FabricCodec()
 PRELUDE = [[FORGE.config()], [FORGE.define("cc", all_of("Org1.peer")), FORGE.define("dd", all_of("Org2.peer"))]]
@@ -92,6 +94,38 @@ def test_a_policy_for_a_key_deleted_in_the_block_is_dropped():
     changes = [FORGE.invoke("cc", writes={K: b""}), FORGE.invoke("cc", policies={K: b"p"})]
     _, policy_alone = verdicts([FORGE.invoke("cc", writes={K: b"v"})], changes)
     assert (policy_alone.code, policy_alone.updates) == (Code.VALID, {})
+
+
+@pytest.mark.parametrize("contract", ["lscc", "cc$$hc", "cc\0a"])
+def test_a_contract_named_like_other_keys_is_undefined_or_else_left_unjudged(contract):
+    assert codes([FORGE.invoke(contract)]) == [Code.INVALID_CHAINCODE]
+    assert codes([FORGE.define(contract, all_of("Org1.peer"))], [FORGE.invoke(contract)]) == [Code.NOT_VALIDATED]
+
+
+@pytest.mark.parametrize("engine", ["serial", "pipelined"])
+def test_a_row_of_the_old_lifecycle_counts_only_where_the_new_has_no_definition(engine):
+    state = {Key("lscc", "", name): b"\x22\x04vscc" for name in (b"old", b"both")}
+    state |= definition_rows("both", 1, application_policy_from("OR('Org1.peer')"))
+    (genesis,) = decode_block(RawBlock(0, b"", b"", tuple(PRELUDE[0]), ()), "forged").transactions
+    store = MemoryStore()
+    store.commit({key: Entry(Position(0, 0), value) for key, value in (state | genesis.writes).items()}, {})
+    block = decode_block(RawBlock(1, b"", b"", tuple(map(FORGE.invoke, ["old", "both", "none"])), ()), "forged")
+    (outcome,) = validate([block], store, CODEC, engine=engine, workers=1)
+    assert outcome.codes == [Code.NOT_VALIDATED, Code.VALID, Code.INVALID_CHAINCODE]
+
+
+def test_a_stored_block_with_odd_contents_keeps_the_codes_that_the_first_release_gave(monkeypatch):
+    aliased = FORGE.invoke("cc", [Read(Key("cc\0a", "", b"b"), None)], {K: b"v"})
+    create = FORGE.invoke("cc", writes={Key("cc", "", b"a\0b"): b"v"})
+    monkeypatch.setattr("eovkit.suite.forge.encode_rwset", lambda *_: written_twice("cc"))
+    odd = (aliased, FORGE.invoke("cc"))
+    assert codes([create], odd) == [Code.MVCC_READ_CONFLICT, Code.VALID]
+
+    recorded = [Code.VALID, Code.NOT_VALIDATED]
+    raws = [RawBlock(number, b"", b"", tuple(block), ()) for number, block in enumerate([*PRELUDE, [create]])]
+    raws.append(RawBlock(3, b"", b"", odd, (b"", b"", bytes(recorded))))
+    *_, last = validate([decode_stored_block(raw, "forged") for raw in raws], MemoryStore(), CODEC, workers=1)
+    assert (last.codes, last.updates) == (recorded, {K: Entry(Position(3, 0), b"v")})
 
 
 def test_a_conflict_names_the_key_the_versions_and_the_winner():

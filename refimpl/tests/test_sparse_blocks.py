@@ -23,6 +23,7 @@ from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.envelopes import decode_transaction, open_envelope
 from eovkit.wire.sparse_blocks import decode_sparse_block, encode_sparse_block, filter_block, header_of
 from eovkit.wire.verifier import BlockVerifier
+from small_channel import written_twice
 
 A, B = Filter.of("a"), Filter.of("b")
 
@@ -241,6 +242,19 @@ def test_the_data_hash_step_by_step():
 
     expected = node(pair(map(bytes.fromhex, SAMPLE_LABELS)), pair([b"one", b"two"]))
     assert data_hash(SAMPLE.labels, [b"one", b"two"]) == expected
+
+
+def test_odd_writes_that_the_first_release_labelled_unreadable_still_verify_and_stay_unjudged(monkeypatch):
+    forge, genesis = new_channel()
+    monkeypatch.setattr("eovkit.suite.forge.encode_rwset", lambda *_: written_twice("a"))
+    odd = forge.invoke("a")
+    root = data_hash([Label(id_of(odd), frozenset([""]))], [odd])
+    monkeypatch.setattr("eovkit.suite.forge.data_hash_of", lambda *_: root)
+    block = forge.block(odd)
+    assert not BlockVerifier.from_genesis(genesis, A).accept_sparse(filter_block(block, A)).transactions
+    excerpt = BlockVerifier.from_genesis(genesis, ~A).accept_sparse(filter_block(block, ~A))
+    assert excerpt == BlockVerifier.from_genesis(genesis, ~A).accept_full(block)
+    assert excerpt.transactions[0].defect.code.name == "NOT_VALIDATED"
 
 
 def test_a_stored_chain_and_message_of_format_1_still_verify():

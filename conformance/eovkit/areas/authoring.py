@@ -85,7 +85,7 @@ def vector_schema() -> dict[str, Any]:
     profiles = PROFILES.values()
     types = [VectorFile, *(part for profile in profiles for part in (profile.given, profile.expected))]
     (file, *parts), definitions = msgspec.json.schema_components(types)
-    definitions["VectorFile"]["properties"] |= {"version": {"const": FORMAT}, "profile": {"enum": list(PROFILES)}}
+    definitions["VectorFile"]["properties"] |= {"profile": {"enum": list(PROFILES)}}
     by_profile = []
     for profile, given, expected in zip(profiles, parts[::2], parts[1::2], strict=True):
         whole = definitions[given["$ref"].rpartition("/")[2]]
@@ -95,6 +95,7 @@ def vector_schema() -> dict[str, Any]:
             {
                 "if": {"properties": {"profile": {"const": profile.name}}},
                 "then": {
+                    "properties": {"version": {"minimum": 1, "maximum": profile.FORMAT}},
                     "if": {"required": ["shared"]},
                     "then": {"properties": {"shared": partial, "vectors": list_schema(partial, expected)}},
                     "else": {"properties": {"vectors": list_schema(given, expected)}},

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, Generic, Literal, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
 
@@ -30,6 +30,9 @@ Handlers: TypeAlias = Mapping[type[Request], Callable[[Any], Struct]]
 @dataclass(frozen=True)
 class Profile(ABC, Generic[Given, Expected]):
     """A part of the protocol that an implementation may claim. `Given` and `Expected` are a vector's fields."""
+
+    FORMAT: ClassVar[int] = 1
+    """The version of its vector files."""
 
     name: str
     about: str
@@ -71,6 +74,10 @@ class Profile(ABC, Generic[Given, Expected]):
     def require_fit(self, given: Given, expected: Expected) -> None:
         """Raises ValueError if a vector's two halves cannot belong together, so that no adapter is blamed."""
         return
+
+    def migrated(self, given: Given, expected: Expected) -> tuple[Given, Expected]:
+        """A vector of an earlier format, as one of this format with the same verdicts."""
+        return given, expected
 
     def reseeded(self, given: Given, seed: int) -> Given:
         """The same case under another schedule, where the implementation picks its own."""

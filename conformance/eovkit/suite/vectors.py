@@ -14,7 +14,8 @@ from eovkit.storage.text import as_ascii, read_text
 from eovkit.suite.adapter import Implementation, Value
 from eovkit.suite.profile import VECTORS
 
-FORMAT = 1
+FORMAT = max(profile.FORMAT for profile in PROFILES.values())
+"""The newest. Each profile's files have the format in which that profile last changed."""
 MAX_BYTES = 64 * 2**20
 
 _VECTORS = re.compile(rb'\{[^{\[]*"profile"\s*:\s*"|\{[^{]*"vectors"\s*:\s*\[\s*\{[^{]*"(rule|given)"')
@@ -84,10 +85,12 @@ def files_in(path: Path) -> list[Path]:
 def read_vectors(path: Path) -> list[Vector]:
     text, place = read_text(path, MAX_BYTES), "not a vector file"
     try:
-        if (version := msgspec.json.decode(text, type=Header).version) != FORMAT:
-            raise InputError(f"has vector format {version}, and this eovkit reads {FORMAT}")
+        if not 1 <= (version := msgspec.json.decode(text, type=Header).version) <= FORMAT:
+            raise InputError(f"has vector format {version}, and this eovkit reads 1 to {FORMAT}")
         file = msgspec.json.decode(text, type=VectorFile)
         profile, vectors = profile_named(file.profile), []
+        if version > profile.FORMAT:
+            raise InputError(f"has vector format {version}, and the newest of {profile.name} is {profile.FORMAT}")
         if not file.vectors:
             raise InputError("holds no vector")
         require_shallow(file.shared)
@@ -101,6 +104,8 @@ def read_vectors(path: Path) -> list[Vector]:
             if unknown := one.expected.keys() - set(profile.expected.__struct_encode_fields__):
                 raise ValueError(f"there is no field `{min(unknown)}`")
             profile.require_fit(given, expected)
+            if version < profile.FORMAT:
+                given, expected = profile.migrated(given, expected)
             vectors.append(Vector(profile.name, one.name, one.rule, one.source, one.decided_by, given, expected))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -118,5 +123,6 @@ def encode_vectors(vectors: Sequence[Vector], shared: Sequence[str] = ()) -> byt
     for vector in vectors:
         given = {name: value for name, value in msgspec.to_builtins(vector.given).items() if name not in common}
         lines.append(msgspec.json.encode(StoredVector(*vector[1:5], given, vector.expected)))
-    head = {"version": FORMAT, "profile": vectors[0].profile} | ({"shared": common} if common else {})
+    profile = profile_named(vectors[0].profile)
+    head = {"version": profile.FORMAT, "profile": profile.name} | ({"shared": common} if common else {})
     return msgspec.json.encode(head)[:-1] + b',"vectors":[\n' + b",\n".join(lines) + b"\n]}\n"

@@ -34,8 +34,31 @@ MAX_BLOCK = 2**64 - 1
 LIFECYCLE = "_lifecycle"
 """The namespace that holds contract definitions."""
 
+OLD_LIFECYCLE = "lscc"
+"""The namespace that held them under Fabric 1.x."""
+
 CONFIG_KEY = Key("", "", b"CHANNEL_CONFIG_ENV_BYTES")
 """Where a peer keeps the channel's configuration. No contract can write there."""
+
+
+HASHES, PRIVATE_DATA = "$$h", "$$p"
+"""Fabric's database keeps a collection in two namespaces, named by its contract, one of these and itself."""
+
+
+def owner_of(namespace: str) -> str:
+    """The contract whose keys Fabric's database finds under a name. A NUL ends a namespace there."""
+    if "$" not in namespace and "\0" not in namespace:
+        return namespace
+    return namespace.partition("\0")[0].partition(HASHES)[0]
+
+
+def is_reserved(namespace: str) -> bool:
+    """Whether Fabric's database keeps other keys under this name than those of a contract that has it."""
+    return (
+        namespace in (CONFIG_KEY.namespace, OLD_LIFECYCLE)
+        or owner_of(namespace) != namespace
+        or PRIVATE_DATA in namespace
+    )
 
 
 class KeyRange(NamedTuple):

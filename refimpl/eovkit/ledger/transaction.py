@@ -1,6 +1,6 @@
 """Transactions and blocks, as the validator sees them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum
 
 from msgspec import Struct, field
@@ -9,15 +9,21 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, Key, KeyRange, Position
 
 
-class Read(Struct, frozen=True, tag=True, gc=False):
+class Read(Struct, frozen=True, tag=True, gc=False, omit_defaults=True):
     """A get, and the version that the endorser saw: none if the key was absent."""
 
     key: Key
     version: Position | None
+    alias: str | None = None
+    """The namespace that it was listed in, if it spelt its key another way. See wire/envelopes/names.py."""
 
     @property
     def namespace(self) -> str:
-        return self.key.namespace
+        return self.key.namespace if self.alias is None else self.alias
+
+    @property
+    def is_aliased(self) -> bool:
+        return self.alias is not None
 
 
 class RangeSummary(Struct, frozen=True):
@@ -28,7 +34,7 @@ class RangeSummary(Struct, frozen=True):
     hashes: tuple[bytes, ...]
 
 
-class RangeRead(Struct, frozen=True, tag=True):
+class RangeRead(Struct, frozen=True, tag=True, omit_defaults=True):
     """A scan of public keys, and what the endorser found.
 
     An empty end is unbounded. A scan that stopped early is not `exhausted`: its end is then the
@@ -40,9 +46,19 @@ class RangeRead(Struct, frozen=True, tag=True):
     end: bytes
     exhausted: bool
     results: tuple[Read, ...] | RangeSummary
+    stored_as: KeyRange | None = None
+    """The keys that it covers, if its namespace is another spelling of theirs."""
+    last: Key | None = None
+    """Its end, where Fabric fetches that after `keys` and not as one of them."""
+
+    @property
+    def is_aliased(self) -> bool:
+        return self.stored_as is not None
 
     @property
     def keys(self) -> KeyRange:
+        if self.stored_as:
+            return self.stored_as
         namespace, start, end = self.namespace, self.start, self.end
         if not end:
             # Every collection's name sorts after the empty one of the public keys.
@@ -92,8 +108,10 @@ class Transaction(Struct, frozen=True):
     defect: Defect | None = None
     id_omitted: bool = False
     """The header's id was empty, so `tx_id` is the computed one, which Fabric counts as used."""
-    oddity: str = ""
-    """Something forged in its writes, such as one key twice. It matters only once every check is passed."""
+    odd_writes: bool = False
+    """It listed a key twice, or a collection without a name. `writes` and `policies` are what that comes to."""
+    named_policies: tuple[Key, ...] | None = None
+    """The keys for which it lists a policy, if odd writes make those differ from the keys of `policies`."""
 
     @property
     def is_config(self) -> bool:
@@ -103,6 +121,20 @@ class Transaction(Struct, frozen=True):
     def written(self) -> Mapping[Key, bytes]:
         """Has every key whose value or policy is written."""
         return {**self.writes, **self.policies} if self.policies else self.writes
+
+    @property
+    def repolicied(self) -> Collection[Key]:
+        """The keys whose policy it asks to set."""
+        return self.policies if self.named_policies is None else self.named_policies
+
+    def as_first_released(self) -> "Transaction":
+        """The first release left odd writes unjudged, and its peers' codes and its orderers' labels say so."""
+        if not self.odd_writes:
+            return self
+        reason = "it has odd writes, which the release of eovkit that stored it did not judge"
+        return Transaction(
+            self.tx_id, creator=self.creator, defect=Defect(Layer.RESPONSE, Code.NOT_VALIDATED, reason)
+        )
 
 
 class Block(Struct, frozen=True):

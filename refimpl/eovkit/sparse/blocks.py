@@ -73,7 +73,10 @@ def verify(block: SparseBlock, tip: Tip, wanted: Filter, reader: Reader) -> Exce
     number = block.header.number
     transactions = {slot: reader.transaction(body) for slot, body in sorted(block.bodies.items())}
     for slot, transaction in transactions.items():
-        if label_of(transaction) != block.labels[slot]:
+        if label_of(transaction) == block.labels[slot]:
+            continue
+        transactions[slot] = transaction.as_first_released()
+        if label_of(transactions[slot]) != block.labels[slot]:
             raise RejectedBlock(number, "label", f"its orderer gave transaction {number}:{slot} a false label")
     return Excerpt(number, block.labels, transactions)
 

@@ -13,7 +13,7 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Position
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Position, owner_of
 from eovkit.ledger.transaction import Block, Transaction
 
 SHARED = frozenset({CONFIG_KEY.namespace, LIFECYCLE})
@@ -35,7 +35,8 @@ class Filter(Struct, frozen=True):
 
     def covers(self, contract: str) -> bool:
         """Covered: whether a peer with this filter votes on a contract. All vote on changes to the definitions."""
-        return contract == LIFECYCLE or (contract in self.names) != self.inverted
+        owner = owner_of(contract)
+        return owner == LIFECYCLE or (owner in self.names) != self.inverted
 
     def matches(self, contracts: Iterable[str]) -> bool:
         return any(map(self.covers, contracts))
@@ -115,8 +116,10 @@ def excerpt_of(block: Block, wanted: Filter) -> Excerpt:
 
 def share_of(transaction: Transaction, own: Filter) -> Transaction:
     """ShareOf: the transaction without the keys that other peers hold."""
+    named = transaction.named_policies
     return replace(
         transaction,
+        named_policies=named and tuple([key for key in named if own.holds(key.namespace)]),
         reads=tuple([read for read in transaction.reads if own.holds(read.namespace)]),
         writes={key: value for key, value in transaction.writes.items() if own.holds(key.namespace)},
         policies={key: policy for key, policy in transaction.policies.items() if own.holds(key.namespace)},

@@ -34,7 +34,7 @@ from eovkit.ledger.verdict import Verdict
 from eovkit.sparse.filters import NOTHING, SHARED, Excerpt, Filter, share_of
 from eovkit.sparse.votes import Ballot, Tally, Vote, verdict_from, vote_on
 from eovkit.validation.pipeline import DEFAULT_WINDOW, Job, Notes, PipelineFront
-from eovkit.validation.rules import View, check_signatures, check_writes, updates_of
+from eovkit.validation.rules import View, check_signatures, updates_of
 
 
 class Outcome(Struct, frozen=True):
@@ -216,10 +216,8 @@ class SparsePeer(PipelineFront):
         credentials = check_signatures(share, view.config())
         vote = vote_on(block.transactions[position.slot], blank, self.filter, credentials, view)
         updates = updates_of(share, position, view) if vote.admits and not vote.read else {}
-        repolicied = [key for key in share.policies if not vote.form and key.namespace not in vote.policies]
-        return Ballot(
-            vote, updates, {key: job.found(key) for key in updates}, tuple(repolicied), check_writes(share)
-        )
+        repolicied = [key for key in share.repolicied if not vote.form and key.namespace not in vote.policies]
+        return Ballot(vote, updates, {key: job.found(key) for key in updates}, tuple(repolicied))
 
     def view_of(self, job: Job) -> View:
         """ViewAt: the pipeline's view, with the deletes that a partial commit has taken out of the dirty state."""

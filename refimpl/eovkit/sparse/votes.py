@@ -60,8 +60,6 @@ class Ballot(Struct, frozen=True):
     updates: Mapping[Key, Entry]
     found: Mapping[Key, Entry]
     repolicied: tuple[Key, ...]
-    writes: Failure | None = None
-    """Why its writes cannot be applied, should all the votes pass it."""
 
 
 def vote_on(transaction: Transaction, blank: Vote, own: Filter, credentials: Credentials, view: View) -> Vote:
@@ -120,7 +118,7 @@ def verdict_from(votes: Collection[Vote], ballot: Ballot, first_use: Position | 
         return policy_verdict(unmet, ballot.repolicied)
     duplicate = first_use and Failure(Code.DUPLICATE_TXID, Duplicate(first_use))
     stale = min((vote.read for vote in votes if vote.read), key=place_of, default=None)
-    if failure := duplicate or stale or ballot.writes:
+    if failure := duplicate or stale:
         return Verdict(*failure, admitted=True, repolicied=ballot.repolicied)
     return Verdict(Code.VALID, None, ballot.updates, True, ballot.repolicied)
 

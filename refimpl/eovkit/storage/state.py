@@ -11,7 +11,7 @@ from msgspec import msgpack
 from msgspec.structs import astuple
 
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import ABSENT, CONFIG_KEY, LIFECYCLE, Entry, Key, KeyRange, Position
+from eovkit.ledger.state import ABSENT, CONFIG_KEY, LIFECYCLE, OLD_LIFECYCLE, Entry, Key, KeyRange, Position
 from eovkit.storage.tables import open_leveldb
 from eovkit.validation.indexes import KeyIndex
 
@@ -87,7 +87,7 @@ class LevelDbStore:
         self._definitions: dict[Key, Entry] = {}
 
     def get(self, key: Key) -> Entry:
-        if key.namespace != LIFECYCLE:
+        if key.namespace not in (LIFECYCLE, OLD_LIFECYCLE):
             return self._config if key == CONFIG_KEY else self._load(key)
         # It reads its definitions too. A commit replaces this cache, so a read that raced with it spoils nothing.
         known = self._definitions

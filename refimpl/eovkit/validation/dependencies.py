@@ -53,6 +53,7 @@ def footprint_of(transaction: Transaction, codec: Codec) -> Footprint:
             consulted.add(read.key)
         else:
             ranges.add(read.keys)
+            consulted.update([read.last] if read.last else ())
     for namespace in checked_namespaces(transaction):
         if namespace != LIFECYCLE:
             consulted.update(codec.definition_keys(namespace))

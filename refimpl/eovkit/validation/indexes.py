@@ -18,7 +18,7 @@ class KeyIndex(dict[Key, Value], Generic[Value]):
     """A dict of keys that can also be scanned in order.
 
     Many workloads never scan, so it keeps the order only from the first scan on. Change it by item
-    assignment and `del` alone: the other methods of a dict bypass the order.
+    assignment, `setdefault` and `del` alone: the other methods of a dict bypass the order.
     """
 
     _order: SortedList[Key] | None = None
@@ -27,6 +27,11 @@ class KeyIndex(dict[Key, Value], Generic[Value]):
         if self._order is not None and key not in self:
             self._order.add(key)
         dict.__setitem__(self, key, value)
+
+    def setdefault(self, key: Key, value: Value, /) -> Value:
+        if self._order is not None and key not in self:
+            self._order.add(key)
+        return dict.setdefault(self, key, value)
 
     def __delitem__(self, key: Key) -> None:
         dict.__delitem__(self, key)

@@ -48,7 +48,7 @@ class Notes(Struct):
     before the block, and a get must know whether the block has written its key.
     """
 
-    before: dict[Key, Entry] = field(default_factory=dict)
+    before: KeyIndex[Entry] = field(default_factory=KeyIndex)
     """For each key that the block has changed so far, the entry from before the block."""
     repolicied: dict[Key, Position] = field(default_factory=dict)
     """The keys whose own policy the block has set, and who set it first."""
@@ -169,6 +169,10 @@ class PipelineFront:
         job.before = {key: notes.before[key] for key in notes.before.keys() & footprint.keys}
         for keys in footprint.ranges:
             job.dirty.update(self.dirty.within(keys))
+        if footprint.ranges and any(read.is_aliased for read in footprint.transaction.reads):
+            # Such a range sees the state from before the block.
+            for keys in footprint.ranges:
+                job.before.update(notes.before.within(keys))
         if notes.repolicied:
             job.repolicied = {key: notes.repolicied[key] for key in footprint.written if key in notes.repolicied}
         if tx_id in notes.admitted:
@@ -201,11 +205,11 @@ class PipelineFront:
         """
         current, block = job.stored | job.dirty, job.position.block
         settled = current | job.before if job.before else current
-        ordered = sorted(current) if job.footprint.ranges else []
+        ordered = sorted(settled) if job.footprint.ranges else []
 
         def scan(keys: KeyRange) -> list[tuple[Key, Entry]]:
             inside = ordered[bisect_left(ordered, keys.start) : bisect_left(ordered, keys.end)]
-            return [(key, current[key]) for key in inside]
+            return [(key, current.get(key, ABSENT)) for key in inside]
 
         # `seen_from` is the spec's Unexpired. It hides private data that has expired by this block.
         return View(

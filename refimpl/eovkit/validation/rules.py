@@ -12,19 +12,20 @@ count. `judge`, near the end, makes these checks, and the first that fails gives
 The serial peer and the pipeline both call `judge`, and differ only in how they come by the `View`.
 A sparse peer holds only some of the keys, so it makes the same checks in parts: see sparse/votes.py.
 
-The spec leaves out bytes and signatures, so it has no twin of `check_signatures` or `check_writes`.
+The spec leaves out bytes and signatures, so it has no twin of `check_signatures` or `View.before_block`.
 NOT_VALIDATED here means that the transaction uses something that eovkit cannot judge.
 """
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from eovkit.ledger.channel import LIFECYCLE_POLICY, ChannelConfig, Codec, Definition, Identity, Stranger
 from eovkit.ledger.codes import Code
 from eovkit.ledger.policy import OutOf, Policy, Reference, Role, SignedBy, Unusable
-from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, MAX_BLOCK, Entry, Key, KeyRange, Position
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, MAX_BLOCK, Entry, Key, KeyRange, Position, is_reserved
 from eovkit.ledger.transaction import Defect, Layer, RangeRead, RangeSummary, Read, Signature, Transaction
 from eovkit.ledger.verdict import (
     Cause,
@@ -59,7 +60,7 @@ class View(Struct, frozen=True):
     current: Callable[[Key], Entry]
     """That state, with this block's valid transactions so far."""
     scan: Callable[[KeyRange], Iterable[tuple[Key, Entry]]]
-    """A range of the current state, in key order."""
+    """A range of the current state, in key order, with the keys that this block has deleted."""
     written: Container[Key]
     """The keys that this block has changed."""
     repolicied: Mapping[Key, Position]
@@ -78,6 +79,15 @@ class View(Struct, frozen=True):
         """A contract's policy and collections. They are ordinary keys, so a change counts from the next block."""
         keys = self.codec.definition_keys(contract)
         return self.codec.definition(tuple([self.settled(key).value for key in keys]))
+
+    def before_block(self) -> "View":
+        """For a read that spells its keys another way. Fabric finds them in its database, not in the block."""
+        return replace(
+            self,
+            current=self.settled,
+            scan=lambda keys: ((key, self.settled(key)) for key, _ in self.scan(keys)),
+            written=(),
+        )
 
 
 class Failure(NamedTuple):
@@ -216,8 +226,9 @@ def check_namespace(
     definition = definition_of(namespace, config, view)
     if definition is None:
         return Failure(Code.INVALID_CHAINCODE, UndefinedContract(namespace))
-    if definition.unsupported:
-        return Failure(Code.NOT_VALIDATED, Unsupported(f"contract {namespace} {definition.unsupported}"))
+    if definition.unsupported or is_reserved(namespace):
+        reason = definition.unsupported or "has a name that Fabric's database uses for other keys"
+        return Failure(Code.NOT_VALIDATED, Unsupported(f"contract {namespace} {reason}"))
 
     subjects: Sequence[Key | None] = [*written] or [None]
     last_met = None
@@ -252,13 +263,22 @@ def definition_of(namespace: str, config: ChannelConfig, view: View) -> Definiti
 def policy_for(key: Key | None, definition: Definition, config: ChannelConfig, view: View) -> tuple[str, Policy]:
     """MayWrite: the first that exists of the key's policy, its collection's and its contract's."""
     if key is not None:
-        shared = collection_policy(key.collection, definition, config) if key.collection else None
         # A key's policy does not outlive its collection, which goes when its organisation leaves.
-        if (own := view.settled(key).policy) and not isinstance(shared, Unusable):
+        if (own := view.settled(key).policy) and has_collection(key.collection, definition, config):
             return "key", view.codec.key_policy(own)
-        if shared:
+        if key.collection and (shared := collection_policy(key.collection, definition, config)):
             return "collection", shared
     return "contract", definition.policy
+
+
+def has_collection(collection: str, definition: Definition, config: ChannelConfig) -> bool:
+    """The public keys count as the collection without a name."""
+    if not collection or collection in definition.collections:
+        return True
+    return (
+        collection.startswith(IMPLICIT_COLLECTION)
+        and collection.removeprefix(IMPLICIT_COLLECTION) in config.organizations
+    )
 
 
 def collection_policy(collection: str, definition: Definition, config: ChannelConfig) -> Policy | None:
@@ -286,10 +306,11 @@ def check_reads(transaction: Transaction, view: View) -> Failure | None:
     again at this place in the chain would give the same writes.
     """
     for index, read in enumerate(transaction.reads):
+        seen = view.before_block() if read.is_aliased else view
         if isinstance(read, Read):
-            if stale := check_get(index, read, view):
+            if stale := check_get(index, read, seen):
                 return Failure(Code.MVCC_READ_CONFLICT, stale)
-        elif phantom := check_range(index, read, view):
+        elif phantom := check_range(index, read, seen):
             return Failure(Code.PHANTOM_READ_CONFLICT, phantom)
     return None
 
@@ -310,7 +331,7 @@ def check_range(index: int, scan: RangeRead, view: View) -> Phantom | None:
     Changes that cancel, like a key that came and went, pass. For a long range the endorser recorded
     only a hash of the results, and then nobody can tell which key changed.
     """
-    found = (Read(key, entry.version) for key, entry in view.scan(scan.keys) if entry.value)
+    found = results_of(scan, view)
     if isinstance(scan.results, RangeSummary):
         same = view.codec.summarize(list(found), scan.results.degree) == scan.results
         return None if same else Phantom(index, scan, None)
@@ -323,6 +344,13 @@ def check_range(index: int, scan: RangeRead, view: View) -> Phantom | None:
     if extra := next(found, None):
         return Phantom(index, scan, describe(index, Read(extra.key, None), view))
     return None
+
+
+def results_of(scan: RangeRead, view: View) -> Iterator[Read]:
+    """What an endorser would record for a range now."""
+    yield from (Read(key, entry.version) for key, entry in view.scan(scan.keys) if entry.value)
+    if scan.last and (entry := view.current(scan.last)).value:
+        yield Read(scan.last._replace(name=scan.end), entry.version)
 
 
 def describe(index: int, read: Read, view: View) -> StaleRead:
@@ -348,14 +376,14 @@ def judge(transaction: Transaction, position: Position, credentials: Credentials
         return Verdict(*failure)
 
     failures = check_policies(checked_namespaces(transaction), credentials, config, view)
-    repolicied = tuple([key for key in transaction.policies if key.namespace not in failures])
+    repolicied = tuple([key for key in transaction.repolicied if key.namespace not in failures])
     if failures:
         return policy_verdict(failures, repolicied)
 
     if first_use := view.admitted.get(transaction.tx_id):
         failure = Failure(Code.DUPLICATE_TXID, Duplicate(first_use))
     else:
-        failure = check_reads(transaction, view) or check_writes(transaction)
+        failure = check_reads(transaction, view)
     if failure:
         return Verdict(*failure, admitted=True, repolicied=repolicied)
     return Verdict(Code.VALID, None, updates_of(transaction, position, view), True, repolicied)
@@ -370,11 +398,6 @@ def policy_verdict(failures: dict[str, Failure], repolicied: tuple[Key, ...]) ->
     first = next((failure for failure in by_name if failure.code is Code.NOT_VALIDATED), by_name[0])
     other = next((failure.code for failure in by_name if failure.code is not first.code), None)
     return Verdict(*first, repolicied=repolicied, alternative=other)
-
-
-def check_writes(transaction: Transaction) -> Failure | None:
-    """Fabric finds an odd write set valid. What it then writes is an accident of its code, which we lack."""
-    return Failure(Code.NOT_VALIDATED, Unsupported(transaction.oddity)) if transaction.oddity else None
 
 
 def updates_of(transaction: Transaction, position: Position, view: View) -> dict[Key, Entry]:
@@ -398,6 +421,6 @@ def expiry_of(key: Key, position: Position, view: View) -> int | None:
     """The last block to see a private key that is written now. Each write starts the count again."""
     definition = view.definition(key.namespace) if key.namespace != LIFECYCLE else None
     collection = definition and definition.collections.get(key.collection)
-    if not collection or not collection.blocks_to_live:
+    if not collection or not collection.blocks_to_live or key.collection.startswith(IMPLICIT_COLLECTION):
         return None
     return min(position.block + collection.blocks_to_live + 1, MAX_BLOCK)

@@ -1,13 +1,14 @@
 """What the bytes in a Fabric peer's state mean."""
 
 from functools import lru_cache, partial
+from typing import Any
 
 from fabric_protos.peer.lifecycle import chaincode_definition_pb2, db_pb2
 from google.protobuf.message import DecodeError
 
 from eovkit.ledger.channel import Collection, Definition
-from eovkit.ledger.policy import Unusable
-from eovkit.ledger.state import LIFECYCLE, Key
+from eovkit.ledger.policy import Policy, Unusable
+from eovkit.ledger.state import LIFECYCLE, OLD_LIFECYCLE, Key
 from eovkit.wire.config import IDENTITY_CACHE_SIZE, decode_config
 from eovkit.wire.envelopes.rwsets import summarize
 from eovkit.wire.identity.policies import (
@@ -19,6 +20,8 @@ from eovkit.wire.identity.policies import (
 from eovkit.wire.protobuf import unmarshal
 
 BUILT_IN_PLUGIN = "vscc"
+_DATATYPE = "ChaincodeDefinition"
+_FIELDS = ("Sequence", "EndorsementInfo", "ValidationInfo", "Collections")
 _COLLECTION_POLICY_DEPTH = 4
 """The package, a collection, its static part, and the policy."""
 
@@ -38,8 +41,16 @@ def definition_field(contract: str, name: str) -> Key:
     return Key(LIFECYCLE, "", f"namespaces/fields/{contract}/{name}".encode())
 
 
+def definition_listing(contract: str) -> tuple[Key, bytes]:
+    """The metadata row, without which Fabric does not look at a definition's fields."""
+    listing = db_pb2.StateMetadata(datatype=_DATATYPE, fields=_FIELDS)
+    return Key(LIFECYCLE, "", f"namespaces/metadata/{contract}".encode()), listing.SerializeToString()
+
+
 def definition_keys(contract: str) -> tuple[Key, ...]:
-    return definition_field(contract, "ValidationInfo"), definition_field(contract, "Collections")
+    """The metadata row, the fields, and the row of Fabric 1.x that Fabric falls back on."""
+    fields = [definition_field(contract, name) for name in _FIELDS]
+    return definition_listing(contract)[0], *fields, Key(OLD_LIFECYCLE, "", contract.encode())
 
 
 def definition_rows(
@@ -57,23 +68,55 @@ def definition_rows(
         "Collections": db_pb2.StateData(Bytes=b""),
     }
     rows = {definition_field(contract, name): value.SerializeToString() for name, value in fields.items()}
-    listing = db_pb2.StateMetadata(datatype="ChaincodeDefinition", fields=fields)
-    return rows | {Key(LIFECYCLE, "", f"namespaces/metadata/{contract}".encode()): listing.SerializeToString()}
+    return rows | dict([definition_listing(contract)])
 
 
 def decode_definition(values: tuple[bytes, ...]) -> Definition | None:
-    collections: dict[str, Collection] = {}
+    listing, *fields, old_row = values
     try:
-        validation_bytes, collection_bytes = (unmarshal(db_pb2.StateData, value).Bytes for value in values)
-        validation = unmarshal(chaincode_definition_pb2.ChaincodeValidationInfo, validation_bytes)
-        for entry in unmarshal(CollectionPackage, collection_bytes).config:
-            config = entry.static_collection_config
-            policy = application_policy(config.endorsement_policy, _COLLECTION_POLICY_DEPTH)
-            collections.setdefault(config.name, Collection(policy, config.block_to_live))
+        validation, collections = definition_parts(listing, fields) if listing else (None, {})
     except DecodeError:
-        return Definition(Unusable("it does not parse"), unsupported="has a definition that does not parse")
-    plugin = validation.validation_plugin
-    if not plugin or not validation.validation_parameter:
+        return unsupported_definition("has a definition that does not parse")
+    plugin, policy = (validation.validation_plugin, validation.validation_parameter) if validation else ("", b"")
+    if old_row and not plugin and not policy:
+        return unsupported_definition("is defined only by Fabric 1.x's lifecycle")
+    if not plugin or not policy:
         return None
-    unsupported = "" if plugin == BUILT_IN_PLUGIN else f"uses the custom validation plugin {plugin!r}"
-    return Definition(decode_application_policy(validation.validation_parameter), collections, unsupported)
+    unsupported = ""
+    if plugin != BUILT_IN_PLUGIN:
+        unsupported = f"uses the custom validation plugin {plugin!r}"
+    elif any("\0" in name for name in collections):
+        unsupported = "has a collection whose name Fabric's database uses for other keys"
+    return Definition(decode_application_policy(policy), collections, unsupported)
+
+
+def unsupported_definition(reason: str) -> Definition:
+    return Definition(Unusable(f"it {reason}"), unsupported=reason)
+
+
+def definition_parts(listing: bytes, fields: list[bytes]) -> tuple[Any, dict[str, Collection]]:
+    """The ChaincodeValidationInfo, and the first collection of each name. Raises DecodeError."""
+    if unmarshal(db_pb2.StateMetadata, listing).datatype != _DATATYPE:
+        raise DecodeError("it is of another type")
+    _, endorsement, validation, package = map(field_value, fields, ("Int64", "Bytes", "Bytes", "Bytes"))
+    unmarshal(chaincode_definition_pb2.ChaincodeEndorsementInfo, endorsement)
+    collections: dict[str, Collection] = {}
+    for entry in unmarshal(CollectionPackage, package).config:
+        if entry.HasField("static_collection_config"):
+            config = entry.static_collection_config
+            collections.setdefault(config.name, Collection(collection_policy_in(config), config.block_to_live))
+    return unmarshal(chaincode_definition_pb2.ChaincodeValidationInfo, validation), collections
+
+
+def field_value(row: bytes, kind: str) -> Any:
+    """A row that is missing, or has no value, counts as zero or empty."""
+    data = unmarshal(db_pb2.StateData, row)
+    if data.WhichOneof("Type") not in (kind, None):
+        raise DecodeError("a field is of another type")
+    return getattr(data, kind)
+
+
+def collection_policy_in(config: Any) -> Policy | None:
+    """Only a policy of no bytes at all leaves the matter to the contract."""
+    policy = application_policy(config.endorsement_policy, _COLLECTION_POLICY_DEPTH)
+    return policy or (Unusable("it is of no known kind") if config.endorsement_policy.ByteSize() else None)

@@ -16,10 +16,10 @@ from msgspec import Struct
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.sparse.blocks import Header, SparseBlock, data_hash, encode_label, sized, sparse_block_for
-from eovkit.sparse.filters import Filter, Label
+from eovkit.sparse.filters import Filter, Label, label_of
 from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock, block_from_message
 from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
-from eovkit.wire.blocks.integrity import labels_of
+from eovkit.wire.blocks.integrity import as_labelled
 from eovkit.wire.protobuf import unmarshal
 
 MAGIC = b"eovkit sparse block "
@@ -35,7 +35,7 @@ _ED25519_BYTES = 64
 
 def filter_block(raw: RawBlock, wanted: Filter) -> bytes:
     """What any orderer sends, of a block that it stores, to a peer with this filter."""
-    labels = labels_of(raw.envelopes)
+    labels = [*map(label_of, as_labelled(raw))]
     if data_hash(labels, raw.envelopes) != raw.data_hash:
         raise InputError(f"block {raw.number} cannot be filtered: its data hash is not the root of its trees")
     block = sparse_block_for(header_of(raw), raw.slot(SIGNATURES_SLOT), labels, raw.envelopes, wanted)

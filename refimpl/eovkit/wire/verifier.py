@@ -10,7 +10,7 @@ from eovkit.sparse.blocks import Header, RejectedBlock, Tip
 from eovkit.sparse.filters import Excerpt, Filter, excerpt_of
 from eovkit.validation.rules import check_creator
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.blocks.integrity import data_hash_problem, envelope_problems, signature_problem
+from eovkit.wire.blocks.integrity import as_labelled, data_hash_problem, envelope_problems, signature_problem
 from eovkit.wire.config import FabricConfig, decode_config
 from eovkit.wire.config.updates import check_replay, peer_faults
 from eovkit.wire.envelopes import channel_of, decode_block, decode_transaction, is_broken_config
@@ -62,7 +62,7 @@ class BlockVerifier:
         if not (sparse and raw.envelopes) and (problem := next(envelope_problems(raw, block), "")):
             raise RejectedBlock(raw.number, "root", problem)
         self._advance(header_of(raw), block.transactions)
-        return block
+        return Block(raw.number, tuple(as_labelled(raw, block.transactions))) if sparse else block
 
     def _require_config(self) -> None:
         if not self.config.policies:

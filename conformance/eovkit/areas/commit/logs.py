@@ -175,8 +175,8 @@ class Translation:
             line,
             "Vote",
             at=self.terms.position(at),
-            settled=terms.entries(event.settled),
-            current=terms.entries(event.current),
+            settled=terms.looked_up(event.settled, self.unstored[at], line),
+            current=terms.looked_up(event.current, self.unstored[at], line),
             trusted=terms.trusted(event.trusted),
             vote=self.described(event.vote),
         )

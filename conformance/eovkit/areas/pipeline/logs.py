@@ -91,12 +91,12 @@ class Translation:
         match event:
             case events.ReadDirty():
                 self.store.require_unexpired(terms.footprint(transaction, line), number, line)
-                yield step(line, action, at=at, entries=terms.entries(event.entries))
+                yield step(line, action, at=at, entries=terms.looked_up(event.entries, transaction, line))
             case events.ReadStore():
                 stored = self.store.look_up(terms.footprint(transaction, line))
                 used = [terms.id(transaction.id)] if transaction.id in self.store.ids else []
                 yield step(line, "Recall", state=terms.entries(stored), ids=set_of(used))
-                yield step(line, action, at=at, entries=terms.entries(event.entries))
+                yield step(line, action, at=at, entries=terms.looked_up(event.entries, transaction, line))
             case events.Apply():
                 self.applied[event.at] = event
                 self.store.note_expiry(event)
@@ -104,7 +104,7 @@ class Translation:
                     line,
                     action,
                     at=at,
-                    settled=terms.entries(event.settled),
+                    settled=terms.looked_up(event.settled, transaction, line),
                     trusted=terms.trusted(event.trusted),
                     code=word(event.code),
                     updates=terms.entries(event.updates),

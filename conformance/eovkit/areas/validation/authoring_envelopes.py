@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from eovkit.areas.validation.profile_envelopes import Commit, Committed, Hashes, stored_keys
+from eovkit.areas.validation.profile_envelopes import Commit, Committed, Hashes, contract_defined_by, stored_keys
 from eovkit.checking.files import LEDGER, TRACES
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
@@ -23,7 +23,7 @@ from eovkit.validation.dependencies import footprint_of
 from eovkit.validation.serial import SerialValidator
 from eovkit.wire.blocks import RawBlock, commit_hash
 from eovkit.wire.blocks.files import read_blocks
-from eovkit.wire.codec import FabricCodec
+from eovkit.wire.codec import FabricCodec, definition_keys
 from eovkit.wire.envelopes import channel_of, decode_block
 
 SOURCE = "a ledger recorded from Fabric v3.1.5"
@@ -68,6 +68,8 @@ class LedgerPiece(NamedTuple):
         codec = FabricCodec()
         footprints = [footprint_of(tx, codec) for one in self.steps for tx in one.block.transactions]
         keys = {key for one in footprints for key in (*one.consulted, *one.written)}
+        # A peer reads a definition whole, also when a block changes a part of it.
+        keys.update(*[definition_keys(contract) for contract in set(map(contract_defined_by, keys)) if contract])
         ranges = {span for one in footprints for span in one.ranges}
         return [row for row in step.state.items() if row[0] in keys or any(a <= row[0] < b for a, b in ranges)]
 

@@ -22,7 +22,7 @@ from eovkit.areas.validation.profile_policies import (
 from eovkit.checking.values import Value
 from eovkit.ledger import policy as core
 from eovkit.ledger.channel import ChannelConfig, Stranger
-from eovkit.ledger.state import CONFIG_KEY, Entry, Key
+from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key
 from eovkit.ledger.transaction import Signature, Transaction
 from eovkit.suite.authoring import evaluate
 from eovkit.suite.vectors import Vector
@@ -149,7 +149,9 @@ def policy_for(tx: Transaction, state: dict[Key, Entry], codec: FabricCodec) -> 
     (key,) = tx.written
     if key in state and state[key].policy:
         return codec.key_policy(state[key].policy)
-    definition = codec.definition(tuple(state[key].value for key in codec.definition_keys(tx.contract)))
+    definition = codec.definition(
+        tuple(state.get(key, ABSENT).value for key in codec.definition_keys(tx.contract))
+    )
     return definition.policy if definition else None
 
 

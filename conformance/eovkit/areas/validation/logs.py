@@ -96,11 +96,18 @@ class SpecTerms:
         self.symbols.fix("k", CONFIG, "config", "config")
         self._keys: dict[Key, Tla] = {}
         self.definitions: events.Definitions = {}
+        """Each contract's keys, as the log first gives them."""
+        self._added: set[Key] = set()
+        """Keys that a later run counts among those too, as a newer release of the peer may."""
         names, written = {"", LIFECYCLE}, set(other_keys)
         for line in lines:
             names.update(namespaces_in(line.event))
             require_at_most(MOST_CONTRACTS, len(names) - 2, "contracts", line)
             for _, transaction in transactions_in(line.event):
+                if transaction.irregular:
+                    raise InputError(
+                        f"{line}: a transaction has odd names or repeated writes, which the specs leave out"
+                    )
                 written.update(written_by(transaction))
                 self._learn_definitions(line, transaction)
         self.namespaces = sorted(names)
@@ -111,8 +118,9 @@ class SpecTerms:
         named = set() if CONFIG in written else {transaction.contract, *(key.namespace for key in written)}
         for contract in named - {LIFECYCLE}:
             keys = line.event.definitions.get(contract)
-            if not keys or self.definitions.setdefault(contract, keys) != keys:
+            if not keys or not set(self.definitions.setdefault(contract, keys)) <= set(keys):
                 raise InputError(f"{line}: `definitions` must give keys for {contract!r}, the same each time")
+            self._added.update(set(keys).difference(self.definitions[contract]))
 
     def constants(self) -> dict[str, Tla | int]:
         """The stand-in for a sparse peer's foreign transaction may name a contract that it has no keys for."""
@@ -172,6 +180,11 @@ class SpecTerms:
     def entries(self, entries: Iterable[Entry]) -> Tla:
         parts = sorted(map(self._entry, entries))
         return self.symbols.share(joined(parts)) if parts else "<<>>"
+
+    def looked_up(self, entries: Iterable[Entry], transaction: Transaction, line: Line[Any]) -> Tla:
+        """Entries that a peer read for a transaction. The spec knows only the first keys of a definition."""
+        unknown = self._added and self._added - self.footprint(transaction, line)
+        return self.entries(entry for entry in entries if entry.key not in unknown)
 
     def _entry(self, entry: Entry) -> Tla:
         key, at, value, policy = entry

@@ -4,6 +4,7 @@ Nobody has the keys to sign more, so its random cases put recorded envelopes in 
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
@@ -24,18 +25,22 @@ from eovkit.areas.validation.chains import (
 )
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import REFERENCE, Variant
-from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position
-from eovkit.ledger.transaction import Block
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Entry, Key, Position
+from eovkit.ledger.transaction import Block, Read
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.suite.adapter import Implementation, Nonconforming, Request, Version
 from eovkit.suite.profile import VECTORS, Handlers, Profile, replaced, shortened
+from eovkit.validation.indexes import KeyIndex
 from eovkit.wire import envelopes
 from eovkit.wire.blocks import RawBlock, commit_hash
-from eovkit.wire.codec import FabricCodec
+from eovkit.wire.codec import FabricCodec, definition_listing
 
 Hex: TypeAlias = Annotated[str, Meta(pattern="^([0-9a-f]{2})*$")]
 
 _MOST_ROWS_RECOMBINED = 200
+_DEFINITION_FIELD = re.compile(
+    rb"namespaces/fields/(.+)/(?:Sequence|EndorsementInfo|ValidationInfo|Collections)", re.S
+)
 
 
 class StoredKey(Struct, frozen=True, omit_defaults=True):
@@ -153,7 +158,45 @@ def recombinable() -> list[Commit]:
     ]
 
 
+def contract_defined_by(key: Key) -> str | None:
+    match = key.namespace == LIFECYCLE and not key.collection and _DEFINITION_FIELD.fullmatch(key.name)
+    return match[1].decode(errors="replace") if match else None
+
+
+def missing_listings(given: Commit) -> tuple[StoredKey, ...]:
+    """The metadata rows that format 1 left out, as it kept only the keys that the reference then looked at.
+
+    One that a transaction reads or writes was kept, so if that is missing it did not exist.
+    """
+    transactions = [tx for block in given.decoded() for tx in block.transactions]
+    reads = [read for tx in transactions for read in tx.reads]
+    stored = dict(row.as_entry() for row in given.state)
+    versions = {key: Position(0, 0) for tx in transactions for key in tx.written}
+    versions |= {key: entry.version for key, entry in stored.items() if entry.version}
+    kept = versions.keys() | {read.key for read in reads if isinstance(read, Read)}
+    defined = {contract: version for key, version in versions.items() if (contract := contract_defined_by(key))}
+    rows = KeyIndex[Entry]()
+    for contract, version in defined.items():
+        key, value = definition_listing(contract)
+        if key not in kept:
+            rows[key] = Entry(version, value)
+    for keys in {read.keys for read in reads if not isinstance(read, Read)}:
+        for key, _ in list(rows.within(keys)):
+            del rows[key]
+    return stored_keys(rows.items())
+
+
 class Envelopes(Profile[Commit, Committed]):
+    FORMAT = 2
+
+    def migrated(self, given: Commit, expected: Committed) -> tuple[Commit, Committed]:
+        added = missing_listings(given)
+        before, after = (
+            tuple(sorted((*rows, *added), key=lambda row: row.as_entry()[0]))
+            for rows in (given.state, expected.state)
+        )
+        return replace(given, state=before), replace(expected, state=after)
+
     def run(self, adapter: Implementation, given: Commit, expected: Committed) -> None:
         found = adapter.ask(given, Committed)
         compare_codes(given.first_block, found.codes, expected.codes)

@@ -133,11 +133,16 @@ def beyond_the_rules(record: Record, outcome: BlockOutcome, hash_before: bytes) 
     for slot, verdict in enumerate(outcome.verdicts):
         if isinstance(verdict.cause, Unsupported):
             return f"at transaction {record.block.number}:{slot}, {verdict.cause.reason}"
+        recorded, transaction = record.codes[slot : slot + 1], record.block.transactions[slot]
+        if transaction.odd_writes and recorded == bytes([Code.NOT_VALIDATED]):
+            return (
+                f"transaction {record.block.number}:{slot} has odd writes, which an earlier eovkit left unjudged"
+            )
         # Only CouchDB gives this code. Where it cannot have, the code is simply wrong.
         if (
             verdict.admitted
-            and record.codes[slot : slot + 1] == bytes([Code.INVALID_WRITESET])
-            and any(couchdb_may_refuse(*write) for write in record.block.transactions[slot].writes.items())
+            and recorded == bytes([Code.INVALID_WRITESET])
+            and any(couchdb_may_refuse(*write) for write in transaction.writes.items())
             and record.commit_hash != commit_hash(outcome.codes, outcome.updates, hash_before)
         ):
             return f"transaction {record.block.number}:{slot} is INVALID_WRITESET, which only CouchDB gives"

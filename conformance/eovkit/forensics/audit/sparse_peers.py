@@ -12,7 +12,7 @@ from eovkit.drivers.sparse import SparsePeers
 from eovkit.forensics.audit.report import AuditReport, PeerReport
 from eovkit.forensics.reading import Source
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.state import LIFECYCLE, owner_of
 from eovkit.sparse.filters import SHARED, UNREADABLE, balanced, contracts_of
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import LevelDbTable
@@ -38,7 +38,11 @@ def sparse_peers(source: Source, count: int) -> Iterator[SparsePeers]:
 def loads_in(source: Source) -> Counter[str]:
     """How many transactions name each contract. This reads the ledger once more."""
     blocks = (decode_block(raw, source.found.channel) for raw in source.blocks())
-    named = (contracts_of(tx) - {LIFECYCLE, UNREADABLE} for block in blocks for tx in block.transactions)
+    named = (
+        {*map(owner_of, contracts_of(tx))} - {LIFECYCLE, UNREADABLE}
+        for block in blocks
+        for tx in block.transactions
+    )
     return Counter(contract for contracts in named for contract in contracts)
 
 

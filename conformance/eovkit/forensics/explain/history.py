@@ -95,7 +95,7 @@ class LedgerHistory:
         """With neither a verdict nor a recorded code, a transaction is taken to be valid."""
         actor, transaction = moment.actor, moment.transaction
         if moment.verdict.repolicied if moment.verdict else actor.code in ENDORSED:
-            for key in moment.verdict.repolicied if moment.verdict else transaction.policies:
+            for key in moment.verdict.repolicied if moment.verdict else transaction.repolicied:
                 self.barred.setdefault(key, actor)
         if actor.code not in (Code.VALID.name, None):
             return

@@ -34,7 +34,7 @@ def suspicions(moment: Moment, past: LedgerHistory) -> Iterator[tuple[str, Cause
         yield "ENDORSEMENT_POLICY_FAILURE", PolicyJustChanged(key, past.barred[key].position)
     for index, read in enumerate(transaction.reads):
         if isinstance(read, Read):
-            last = past.last_change(read.key)
+            last = past.last_change(read.key, block if read.is_aliased else None)
             if last and (last.by.position.block == block or outdates(last, read.version)):
                 yield (
                     "MVCC_READ_CONFLICT",

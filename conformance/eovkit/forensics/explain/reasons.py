@@ -33,6 +33,7 @@ from eovkit.ledger.verdict import (
 )
 from eovkit.validation.policies import Evaluation, is_met
 from eovkit.validation.rules import IMPLICIT_COLLECTION, accept_signers
+from eovkit.wire.codec import definition_field
 from eovkit.wire.envelopes import signer_name
 
 MAX_NODES = 200
@@ -135,7 +136,11 @@ def unmet_policy(
         )
     else:
         of_channel = contract == LIFECYCLE or (key and key.collection.startswith(IMPLICIT_COLLECTION))
-        holder = CONFIG_KEY if of_channel else past.codec.definition_keys(contract)[source == "collection"]
+        holder = (
+            CONFIG_KEY
+            if of_channel
+            else definition_field(contract, "Collections" if source == "collection" else "ValidationInfo")
+        )
         setter = change.by if (change := past.last_change(holder, block)) else None
     return replace(
         about(reason, key) if key else reason,

@@ -62,6 +62,10 @@ def read(one: Read | RangeRead) -> events.Get | events.Range:
     return events.Range(one.namespace, text(start.name), text(end.name) if one.end else None, results)
 
 
+def is_irregular(one: Read | RangeRead) -> bool:
+    return one.is_aliased or (isinstance(one, RangeRead) and one.last is not None)
+
+
 def transaction(one: Transaction) -> events.Transaction:
     return events.Transaction(
         one.tx_id,
@@ -70,6 +74,7 @@ def transaction(one: Transaction) -> events.Transaction:
         tuple(map(read, one.reads)),
         tuple([(key(written), digest(value)) for written, value in one.writes.items()]),
         tuple([(key(written), digest(policy)) for written, policy in one.policies.items()]),
+        one.named_policies is not None or any(map(is_irregular, one.reads)),
     )
 
 

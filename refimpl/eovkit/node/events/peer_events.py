@@ -49,6 +49,8 @@ class Transaction(Part, frozen=True):
     reads: tuple[Get | Range, ...] = ()
     writes: tuple[tuple[Key, str], ...] = ()
     policies: tuple[tuple[Key, str], ...] = ()
+    irregular: bool = False
+    """Its names or its repeated writes mean more to Fabric than these fields can say."""
 
 
 Definitions: TypeAlias = dict[str, Annotated[tuple[Key, ...], Meta(min_length=1)]]

@@ -246,8 +246,8 @@ def facts_in(payload: bytes) -> Iterator[tuple[str, str | bytes]]:
             yield f"read {read.key}", f"version {read.version}" if read.version else "absent"
         else:
             yield from facts_in_range(read)
-    yield from ((f"write {key}", value or "a delete") for key, value in rwset.writes.items())
-    yield from ((f"policy of {key}", policy or "cleared") for key, policy in rwset.policies.items())
+    yield from ((f"write {key}", value or "a delete") for key, value in rwset.values)
+    yield from ((f"policy of {key}", policy or "cleared") for key, policy in rwset.metadata)
     yield "result", action.response.payload
     yield "event", action.events or "none"
 

@@ -9,7 +9,7 @@ from eovkit.ledger.policy import OutOf, Policy, Reference, Role, SignedBy
 from eovkit.ledger.state import CONFIG_KEY
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.sparse import blocks
-from eovkit.sparse.filters import UNREADABLE, Label, label_of
+from eovkit.sparse.filters import label_of
 from eovkit.validation.policies import is_met
 from eovkit.validation.rules import accept_signers
 from eovkit.wire.blocks import RawBlock, envelope_problem, flat_hash
@@ -32,13 +32,18 @@ def data_hash_problem(raw: RawBlock, sparse_blocks: bool | None, transactions: S
 
 
 def _root_of(raw: RawBlock, transactions: Sequence[Transaction]) -> bytes:
-    """The first release labelled a transaction with an odd write set as unreadable, and its chains stay good."""
+    return blocks.data_hash([*map(label_of, as_labelled(raw, transactions))], raw.envelopes)
+
+
+def as_labelled(raw: RawBlock, transactions: Sequence[Transaction] = ()) -> Sequence[Transaction]:
+    """The transactions of a block with trees, as its orderer read them. The first release's chains stay good."""
     transactions = transactions or [decode_transaction(envelope, "") for envelope in raw.envelopes]
-    root = blocks.data_hash([*map(label_of, transactions)], raw.envelopes)
-    if root == raw.data_hash:
-        return root
-    labels = [Label(one.tx_id, frozenset({UNREADABLE})) if one.oddity else label_of(one) for one in transactions]
-    return raw.data_hash if blocks.data_hash(labels, raw.envelopes) == raw.data_hash else root
+    if all(not one.odd_writes for one in transactions):
+        return transactions
+    released = [one.as_first_released() for one in transactions]
+    return (
+        released if blocks.data_hash([*map(label_of, released)], raw.envelopes) == raw.data_hash else transactions
+    )
 
 
 def signature_problem(raw: RawBlock, config: FabricConfig, *, every_one: bool = False) -> str:
@@ -76,13 +81,11 @@ def envelope_problems(raw: RawBlock, block: Block) -> Iterator[str]:
             yield f"transaction {raw.number}:{slot} {problem}"
 
 
-def labels_of(envelopes: Sequence[bytes]) -> list[Label]:
-    """The channel's name bears only on a transaction's creator, which no label holds."""
-    return [label_of(decode_transaction(envelope, "")) for envelope in envelopes]
-
-
 def data_hash_of(envelopes: Sequence[bytes], sparse_blocks: bool) -> bytes:
-    return blocks.data_hash(labels_of(envelopes), envelopes) if sparse_blocks else flat_hash(envelopes)
+    """The channel's name bears only on a transaction's creator, which no label holds."""
+    if not sparse_blocks:
+        return flat_hash(envelopes)
+    return blocks.data_hash([label_of(decode_transaction(envelope, "")) for envelope in envelopes], envelopes)
 
 
 def sparse_after(number: int, envelopes: Sequence[bytes], sparse_blocks: bool) -> bool:

@@ -20,6 +20,7 @@ from fabric_protos.peer import (
 )
 from google.protobuf.message import DecodeError
 from msgspec import Struct
+from msgspec.structs import replace
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY
@@ -45,13 +46,14 @@ def decode_block(raw: RawBlock, channel: str) -> Block:
 def decode_stored_block(raw: RawBlock, channel: str) -> Block:
     """For a peer that validates its own blocks again, and must come to the codes that it has given out.
 
-    The first release gave NOT_VALIDATED to every odd write set, before it looked at policies and reads.
+    The first release left odd writes unjudged, and took an aliased read for one of a key that nobody writes.
+    A block with either keeps its codes, and its commit hash still checks what the valid transactions wrote.
     """
-    transactions, codes = list(decode_block(raw, channel).transactions), raw.recorded_codes()
-    for slot, (transaction, code) in enumerate(zip(transactions, codes, strict=False)):
-        if transaction.oddity and code == Code.NOT_VALIDATED:
-            defect = Defect(Layer.RESPONSE, Code.NOT_VALIDATED, transaction.oddity)
-            transactions[slot] = Transaction(transaction.tx_id, creator=transaction.creator, defect=defect)
+    transactions = list(decode_block(raw, channel).transactions)
+    if any(one.odd_writes or any(read.is_aliased for read in one.reads) for one in transactions):
+        for slot, (one, code) in enumerate(zip(transactions, raw.recorded_codes(), strict=False)):
+            defect = Defect(Layer.HEADER, Code(code), "the peer recorded it so") if code else None
+            transactions[slot] = replace(one, reads=(), defect=defect)
     return Block(raw.number, tuple(transactions))
 
 
@@ -96,9 +98,17 @@ def decode_transaction(data: bytes, channel: str, genesis: bool = False) -> Tran
 
     signed = action.proposal_response_payload
     endorsements = [Signature(e.endorser, signed + e.endorser, e.signature) for e in action.endorsements]
-    reads, oddity = tuple(rwset.reads), rwset.oddity and f"{rwset.oddity}, which no endorser produces"
+    writes, policies, named_policies, odd_writes = rwset.net_writes()
     return Transaction(
-        tx_id, contract, creator, tuple(endorsements), reads, rwset.writes, rwset.policies, oddity=oddity
+        tx_id,
+        contract,
+        creator,
+        tuple(endorsements),
+        tuple(rwset.reads),
+        writes,
+        policies,
+        odd_writes=odd_writes,
+        named_policies=named_policies,
     )
 
 

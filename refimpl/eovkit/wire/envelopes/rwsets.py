@@ -3,10 +3,10 @@
 Private keys are decoded, by their hashes. Only public keys are encoded.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from fabric_protos.ledger.rwset import rwset_pb2
 from fabric_protos.ledger.rwset.kvrwset import kv_rwset_pb2
@@ -15,28 +15,64 @@ from msgspec.structs import replace
 
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import RangeRead, RangeSummary, Read
-from eovkit.wire.protobuf import unmarshal
+from eovkit.wire.envelopes.names import aliased_range, aliased_read, is_plain
+from eovkit.wire.protobuf import bytes_field, unmarshal, varint
 
 _HASH_OF_NOTHING = sha256().digest()
-_UNNAMED = "$"
-"""Fabric takes a write to a collection without a name as a public one, but looks for a read where none can be."""
-
 
 SUMMARY_DEGREE = 50
+
+_PUT, _SET_METADATA, _CLEAR_METADATA, _DELETE = 1, 2, 4, 8
+"""Fabric's flags for what a transaction does to a key."""
+
+
+class NetWrites(NamedTuple):
+    """The fields of a Transaction that have these names."""
+
+    writes: dict[Key, bytes]
+    policies: dict[Key, bytes]
+    named_policies: tuple[Key, ...] | None
+    odd_writes: bool
 
 
 class ReadWriteSet(Struct):
     namespaces: list[str] = field(default_factory=list)
     reads: list[Read | RangeRead] = field(default_factory=list)
-    writes: dict[Key, bytes] = field(default_factory=dict)
-    policies: dict[Key, bytes] = field(default_factory=dict)
-    oddity: str = ""
-    """Something forged, for which Fabric's result is an accident of its code."""
+    values: list[tuple[Key, bytes]] = field(default_factory=list)
+    """As listed. An empty one is a delete."""
+    metadata: list[tuple[Key, bytes | None]] = field(default_factory=list)
+    """The policy in each metadata write, or None for one without entries."""
+    has_unnamed_collection: bool = False
 
-    def put(self, table: dict[Key, bytes], key: Key, value: bytes) -> None:
-        if key in table:
-            self.oddity = f"it writes the key {key} twice"
-        table[key] = value
+    def net_writes(self) -> NetWrites:
+        writes, policies = dict(self.values), {key: policy or b"" for key, policy in self.metadata}
+        if len(writes) == len(self.values) and len(policies) == len(self.metadata):
+            return NetWrites(writes, policies, None, self.has_unnamed_collection)
+        writes, changed = self._summed()
+        return NetWrites(writes, changed, None if changed.keys() == policies.keys() else tuple(policies), True)
+
+    def _summed(self) -> tuple[dict[Key, bytes], dict[Key, bytes]]:
+        """Fabric adds up a key's flags in one byte (tx_ops.go), so that a repeated one carries into the next."""
+        sums = Counter[Key]()
+        for key, value in self.values:
+            sums[key] += _PUT if value else _DELETE
+        for key, policy in self.metadata:
+            sums[key] += _CLEAR_METADATA if policy is None else _SET_METADATA
+        last_value = {key: value for key, value in self.values if value}
+        last_policy = {key: policy for key, policy in self.metadata if policy is not None}
+
+        writes, policies = {}, {}
+        for key, total in sums.items():
+            flags = total % 256
+            if flags & _DELETE:
+                writes[key] = b""
+            elif flags <= _PUT:
+                writes[key] = last_value.get(key, b"")
+            else:
+                policies[key] = last_policy.get(key, b"")
+                if flags & _PUT and flags & (_SET_METADATA | _CLEAR_METADATA):
+                    writes[key] = last_value[key]
+        return writes, policies
 
 
 def decode_rwset(data: bytes) -> ReadWriteSet:
@@ -52,7 +88,8 @@ def decode_rwset(data: bytes) -> ReadWriteSet:
 
 
 def add_public(rwset: ReadWriteSet, namespace: str, public: Any) -> None:
-    rwset.reads += public_reads(namespace, public.reads)
+    reads, plain = public_reads(namespace, public.reads), is_plain(namespace)
+    rwset.reads += reads if plain else map(aliased_read, reads)
     for scan in public.range_queries_info:
         results: tuple[Read, ...] | RangeSummary
         if scan.HasField("reads_merkle_hashes"):
@@ -61,32 +98,37 @@ def add_public(rwset: ReadWriteSet, namespace: str, public: Any) -> None:
         else:
             results = tuple(public_reads(namespace, scan.raw_reads.kv_reads))
         start, end = scan.start_key.encode(), scan.end_key.encode()
-        rwset.reads += ranges_of(RangeRead(namespace, start, end, scan.itr_exhausted, results))
+        listed = RangeRead(namespace, start, end, scan.itr_exhausted, results)
+        rwset.reads += ranges_of(listed) if plain else [aliased_range(listed)]
     for write in public.writes:
-        rwset.put(rwset.writes, Key(namespace, "", write.key.encode()), b"" if write.is_delete else write.value)
+        rwset.values.append((Key(namespace, "", write.key.encode()), b"" if write.is_delete else write.value))
     for write in public.metadata_writes:
-        rwset.put(rwset.policies, Key(namespace, "", write.key.encode()), policy_in(write.entries))
+        rwset.metadata.append((Key(namespace, "", write.key.encode()), policy_in(write.entries)))
 
 
 def ranges_of(scan: RangeRead) -> list[RangeRead]:
     """After an unexhausted range Fabric fetches its end key, even the empty one that means "no end"."""
-    if scan.exhausted or scan.end or isinstance(scan.results, RangeSummary):
+    if scan.exhausted or scan.end:
         return [scan]
+    if isinstance(scan.results, RangeSummary):
+        return [replace(scan, last=Key(scan.namespace, "", b""))]
     fetched = tuple(read for read in scan.results[-1:] if not read.key.name)
     before = scan.results[: len(scan.results) - len(fetched)]
     return [replace(scan, results=before), RangeRead(scan.namespace, b"", b"\0", True, fetched)]
 
 
 def add_private(rwset: ReadWriteSet, namespace: str, collection: str, hashed: Any) -> None:
-    if not collection:
-        rwset.oddity = "it uses a collection without a name"
-    for read in hashed.hashed_reads:
-        rwset.reads.append(Read(Key(namespace, collection or _UNNAMED, read.key_hash), version_of(read)))
+    """Fabric takes a write to a collection without a name as a public one, but not a read."""
+    rwset.has_unnamed_collection |= not collection
+    plain = bool(collection) and is_plain(namespace) and "\0" not in collection
+    for listed in hashed.hashed_reads:
+        read = Read(Key(namespace, collection, listed.key_hash), version_of(listed))
+        rwset.reads.append(read if plain else aliased_read(read, hashed=True))
     for write in hashed.hashed_writes:
         deletes = write.is_delete or write.value_hash == _HASH_OF_NOTHING
-        rwset.put(rwset.writes, Key(namespace, collection, write.key_hash), b"" if deletes else write.value_hash)
+        rwset.values.append((Key(namespace, collection, write.key_hash), b"" if deletes else write.value_hash))
     for write in hashed.metadata_writes:
-        rwset.put(rwset.policies, Key(namespace, collection, write.key_hash), policy_in(write.entries))
+        rwset.metadata.append((Key(namespace, collection, write.key_hash), policy_in(write.entries)))
 
 
 def public_reads(namespace: str, reads: Iterable[Any]) -> list[Read]:
@@ -100,8 +142,10 @@ def version_of(read: Any) -> Position | None:
     return Position(version.block_num, version.tx_num)
 
 
-def policy_in(entries: Iterable[Any]) -> bytes:
+def policy_in(entries: Sequence[Any]) -> bytes | None:
     """A metadata write replaces all of a key's metadata, of which only the policy matters here."""
+    if not entries:
+        return None
     return bytes({entry.name: entry.value for entry in entries}.get("VALIDATION_PARAMETER", b""))
 
 
@@ -156,8 +200,10 @@ def summarize(results: Sequence[Read], degree: int) -> RangeSummary | None:
 
 
 def hash_of_reads(reads: Sequence[Read]) -> bytes:
-    message = kv_rwset_pb2.QueryReads()
+    """Of a QueryReads message. It is put together here, since protobuf takes only text for a key."""
+    digest = sha256()
     for read in reads:
         block, slot = read.version or (0, 0)
-        message.kv_reads.add(key=read.key.name, version=kv_rwset_pb2.Version(block_num=block, tx_num=slot))
-    return sha256(message.SerializeToString()).digest()
+        version = (b"\x08" + varint(block) if block else b"") + (b"\x10" + varint(slot) if slot else b"")
+        digest.update(bytes_field(1, bytes_field(1, read.key.name) + b"\x12" + varint(len(version)) + version))
+    return digest.digest()

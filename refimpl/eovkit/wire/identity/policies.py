@@ -109,8 +109,9 @@ def policy_path(group: str, name: str) -> str:
     """The full path of the policy that a name means in a group. Empty, if it lies outside the group."""
     if not name.startswith("/"):
         return f"{group}/{name}"
-    # Fabric skips the separator, whatever it is.
-    return f"{group}/{name[len(group) + 1 :]}" if name.startswith(group) else ""
+    # Fabric skips one byte for the separator, whatever it is.
+    skips_a_letter = name.startswith(group) and name[len(group) : len(group) + 1].isascii()
+    return f"{group}/{name[len(group) + 1 :]}" if skips_a_letter else ""
 
 
 def signature_policy(envelope: Any, depth: int) -> Policy:
