@@ -119,7 +119,7 @@ class Organisation:
         if len({part.code for part in parts}) > 1:
             raise StepError(f"the peers disagree on the code of transaction {position}")
         barred = {key for part in parts for key in part.repolicied}
-        repolicied = [key for key in transaction.policies if key in barred]
+        repolicied = [key for key in transaction.repolicied if key in barred]
         return replace(parts[0], updates=net_updates(part.updates for part in parts), repolicied=tuple(repolicied))
 
     # Scaling

@@ -108,7 +108,7 @@ def _trusted_in_verdict(transaction: Transaction, verdict: Verdict) -> events.Tr
         return events.ALL_WELL
     if isinstance(cause, UndefinedContract | UnmetPolicy | PolicyJustChanged):
         # A verdict names one failing namespace. Of the others, only those that set key policies matter.
-        failed = {key.namespace for key in transaction.policies if key not in verdict.repolicied}
+        failed = {key.namespace for key in transaction.repolicied if key not in verdict.repolicied}
         unmet = dict.fromkeys(failed, Code.ENDORSEMENT_POLICY_FAILURE.name)
         if isinstance(cause, PolicyJustChanged):
             unmet.pop(cause.key.namespace, None)
