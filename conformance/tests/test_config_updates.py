@@ -250,7 +250,7 @@ def adding_unasked(update):
             for name in ("", "..", "a/b", "a_b", "a\n", "é", "a" * 250)
         ),
         (lambda update: at(update.write_set, "g/" * 20).SetInParent(), "nested more than 16 deep"),
-        (lambda update: at(update.write_set, "g/" * 200).SetInParent(), "ConfigUpdate does not parse"),
+        (lambda update: at(update.write_set, "g/" * 200).SetInParent(), "nested more than 16 deep"),
     ],
 )
 def test_a_malformed_update_is_refused_whoever_signs(spoil, cause):

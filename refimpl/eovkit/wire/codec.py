@@ -3,6 +3,7 @@
 from functools import lru_cache, partial
 from typing import Any
 
+from fabric_protos.peer import collection_pb2
 from fabric_protos.peer.lifecycle import chaincode_definition_pb2, db_pb2
 from google.protobuf.message import DecodeError
 
@@ -12,7 +13,6 @@ from eovkit.ledger.state import LIFECYCLE, OLD_LIFECYCLE, Key
 from eovkit.wire.config import IDENTITY_CACHE_SIZE, decode_config
 from eovkit.wire.envelopes.rwsets import summarize
 from eovkit.wire.identity.policies import (
-    CollectionPackage,
     application_policy,
     decode_application_policy,
     decode_signature_policy,
@@ -22,8 +22,6 @@ from eovkit.wire.protobuf import unmarshal
 BUILT_IN_PLUGIN = "vscc"
 _DATATYPE = "ChaincodeDefinition"
 _FIELDS = ("Sequence", "EndorsementInfo", "ValidationInfo", "Collections")
-_COLLECTION_POLICY_DEPTH = 4
-"""The package, a collection, its static part, and the policy."""
 
 
 class FabricCodec:
@@ -101,7 +99,7 @@ def definition_parts(listing: bytes, fields: list[bytes]) -> tuple[Any, dict[str
     _, endorsement, validation, package = map(field_value, fields, ("Int64", "Bytes", "Bytes", "Bytes"))
     unmarshal(chaincode_definition_pb2.ChaincodeEndorsementInfo, endorsement)
     collections: dict[str, Collection] = {}
-    for entry in unmarshal(CollectionPackage, package).config:
+    for entry in unmarshal(collection_pb2.CollectionConfigPackage, package).config:
         if entry.HasField("static_collection_config"):
             config = entry.static_collection_config
             collections.setdefault(config.name, Collection(collection_policy_in(config), config.block_to_live))
@@ -118,5 +116,5 @@ def field_value(row: bytes, kind: str) -> Any:
 
 def collection_policy_in(config: Any) -> Policy | None:
     """Only a policy of no bytes at all leaves the matter to the contract."""
-    policy = application_policy(config.endorsement_policy, _COLLECTION_POLICY_DEPTH)
+    policy = application_policy(config.endorsement_policy)
     return policy or (Unusable("it is of no known kind") if config.endorsement_policy.ByteSize() else None)

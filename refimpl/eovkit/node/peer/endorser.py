@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from fabric_protos.common import policies_pb2
 from fabric_protos.peer import chaincode_event_pb2, proposal_response_pb2
 from msgspec import Struct, msgpack
 
@@ -28,6 +29,7 @@ from eovkit.validation.submission import Simulation
 from eovkit.wire.codec import definition_field
 from eovkit.wire.envelopes.requests import Proposal, endorsed_response, failed_response, open_proposal
 from eovkit.wire.envelopes.rwsets import encode_rwset
+from eovkit.wire.protobuf import unmarshal
 
 MAX_CALL_DEPTH = 8
 
@@ -156,7 +158,7 @@ def interest_of(contract: str, effects: Effects) -> Any:
             name=name, disregard_namespace_policy=bool(policies) and b"" not in policies
         )
         for policy in sorted(policies - {b""}):
-            call.key_policies.add().ParseFromString(policy)
+            call.key_policies.add().CopyFrom(unmarshal(policies_pb2.SignaturePolicyEnvelope, policy))
     return interest
 
 

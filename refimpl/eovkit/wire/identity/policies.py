@@ -10,8 +10,7 @@ from typing import Any
 
 from fabric_protos.common import policies_pb2
 from fabric_protos.msp import msp_principal_pb2
-from fabric_protos.peer import collection_pb2, policy_pb2
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from fabric_protos.peer import policy_pb2
 from google.protobuf.message import DecodeError
 
 from eovkit.ledger.errors import InputError
@@ -31,10 +30,8 @@ from eovkit.ledger.policy import (
     Unit,
     Unusable,
 )
-from eovkit.wire.protobuf import fields_in, int32, unmarshal
+from eovkit.wire.protobuf import MAX_DEPTH, fields_in, int32, unmarshal
 
-GO_MAX_DEPTH = 10_000
-"""Counted in messages, of which a gate takes two."""
 MAX_TREE_DEPTH = 64
 """A policy with more gates than this, one inside the other, becomes a DeepPolicy."""
 
@@ -45,35 +42,10 @@ _ROLES = dict(enumerate(ROLES))
 _Kind = msp_principal_pb2.MSPPrincipal
 
 
-def with_rules_as_bytes(message: Any) -> Any:
-    """The same message, but each SignaturePolicyEnvelope in it keeps its rule as a list of unread pieces."""
-    pool, added = descriptor_pool.DescriptorPool(), set[str]()
-
-    def add(file: Any) -> None:
-        added.add(file.name)
-        for dependency in file.dependencies:
-            if dependency.name not in added:
-                add(dependency)
-        described = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
-        for envelope in (one for one in described.message_type if one.name == "SignaturePolicyEnvelope"):
-            (rule,) = (field for field in envelope.field if field.name == "rule")
-            rule.type, rule.label = rule.TYPE_BYTES, rule.LABEL_REPEATED
-            rule.ClearField("type_name")
-        pool.Add(described)
-
-    add(message.DESCRIPTOR.file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(message.DESCRIPTOR.full_name))
-
-
-_SignaturePolicy = with_rules_as_bytes(policies_pb2.SignaturePolicyEnvelope)
-_ApplicationPolicy = with_rules_as_bytes(policy_pb2.ApplicationPolicy)
-CollectionPackage = with_rules_as_bytes(collection_pb2.CollectionConfigPackage)
-
-
 def decode_signature_policy(data: bytes) -> Policy:
     """A key's policy. Fabric wraps it in an ApplicationPolicy, and reads it again."""
     try:
-        return signature_policy(unmarshal(_SignaturePolicy, data), depth=2)
+        return signature_policy(unmarshal(policies_pb2.SignaturePolicyEnvelope, data), wrappers=1)
     except DecodeError:
         return Unusable("it does not parse as a signature policy")
 
@@ -81,24 +53,24 @@ def decode_signature_policy(data: bytes) -> Policy:
 def decode_config_policy(data: bytes) -> Policy:
     """A signature policy of the channel's configuration. Only there does Fabric look at the version."""
     try:
-        envelope = unmarshal(_SignaturePolicy, data)
-        policy = signature_policy(envelope, depth=1)
+        envelope = unmarshal(policies_pb2.SignaturePolicyEnvelope, data)
     except DecodeError:
         return Unusable("it does not parse as a signature policy")
-    return Unusable(f"its version is {envelope.version}, not 0") if envelope.version else policy
+    return (
+        Unusable(f"its version is {envelope.version}, not 0") if envelope.version else signature_policy(envelope)
+    )
 
 
 def decode_application_policy(data: bytes) -> Policy:
     try:
-        return application_policy(unmarshal(_ApplicationPolicy, data), depth=1) or Unusable("it is empty")
+        return application_policy(unmarshal(policy_pb2.ApplicationPolicy, data)) or Unusable("it is empty")
     except DecodeError:
         return Unusable("it does not parse as an application policy")
 
 
-def application_policy(message: Any, depth: int) -> Policy | None:
-    """`depth` counts this message and those around it. Raises DecodeError."""
+def application_policy(message: Any) -> Policy | None:
     if message.HasField("signature_policy"):
-        return signature_policy(message.signature_policy, depth + 1)
+        return signature_policy(message.signature_policy)
     if message.HasField("channel_config_policy_reference"):
         path = message.channel_config_policy_reference
         return Reference(policy_path("/Channel", path) or f"/Channel/{path}")
@@ -114,49 +86,26 @@ def policy_path(group: str, name: str) -> str:
     return f"{group}/{name[len(group) + 1 :]}" if skips_a_letter else ""
 
 
-def signature_policy(envelope: Any, depth: int) -> Policy:
+def signature_policy(envelope: Any, wrappers: int = 0) -> Policy:
+    """Raises DecodeError if it would be too deep to parse inside that many more messages."""
     leaves = [SignedBy(principal_of(principal)) for principal in envelope.identities]
     steps, deepest = list[SignedBy | Gate](), 0
-    pending = [([memoryview(piece) for piece in envelope.rule], 0, True)]
+    pending = [(envelope.rule, 0)]
     while pending:
-        pieces, gates_above, in_force = pending.pop()
-        signed_by, gate, overridden = choice_in(pieces)
-        if depth + 2 * gates_above + 1 + bool(gate or overridden) > GO_MAX_DEPTH:
+        rule, gates_above = pending.pop()
+        is_gate = rule.HasField("n_out_of")
+        if wrappers + 2 + 2 * gates_above + is_gate > MAX_DEPTH:  # a gate takes two messages
             raise DecodeError("it is nested too deep")
-        needed, rules = number_and_parts(gate)
-        # What a later field overrides has no effect, but must parse.
-        pending += [([rule], gates_above + 1, False) for rule in number_and_parts(overridden)[1]]
-        pending += [([rule], gates_above + 1, in_force) for rule in reversed(rules)]
-        if not in_force:
-            continue
-        if not gate and not 0 <= signed_by < len(leaves):
+        if is_gate:
+            gate = rule.n_out_of
+            steps.append(Gate(gate.n, len(gate.rules)))
+            pending += [(part, gates_above + 1) for part in reversed(gate.rules)]
+        elif rule.HasField("signed_by") and 0 <= rule.signed_by < len(leaves):
+            steps.append(leaves[rule.signed_by])
+        else:
             return Unusable("one of its rules is empty, or names a principal that it does not list")
-        steps.append(Gate(needed, len(rules)) if gate else leaves[signed_by])
         deepest = max(deepest, gates_above)
     return DeepPolicy(tuple(steps)) if deepest > MAX_TREE_DEPTH else tree_of(steps)
-
-
-def choice_in(pieces: Sequence[memoryview]) -> tuple[int, list[memoryview], list[memoryview]]:
-    """A rule's `signed_by`, the pieces of its `n_out_of`, and those that a later `signed_by` overrode."""
-    signed_by, gate, overridden = -1, list[memoryview](), list[memoryview]()
-    for number, value in (field for piece in pieces for field in fields_in(piece)):
-        if number == 1 and isinstance(value, int):
-            overridden += gate
-            signed_by, gate = int32(value), []
-        elif number == 2 and isinstance(value, memoryview):
-            gate.append(value)
-    return signed_by, gate, overridden
-
-
-def number_and_parts(pieces: Sequence[memoryview]) -> tuple[int, list[memoryview]]:
-    """The last number in field 1, and all the bytes in field 2, as both a gate and a principal have them."""
-    last, parts = 0, []
-    for number, value in (field for piece in pieces for field in fields_in(piece)):
-        if number == 1 and isinstance(value, int):
-            last = int32(value)
-        elif number == 2 and isinstance(value, memoryview):
-            parts.append(value)
-    return last, parts
 
 
 def tree_of(steps: Sequence[SignedBy | Gate]) -> SignedBy | OutOf:
@@ -172,21 +121,31 @@ def principal_of(message: Any) -> Principal:
     """Combinations may nest to any depth, and mean the same as one list."""
     if message.principal_classification != _Kind.COMBINED:
         return simple_principal(message.principal_classification, message.principal)
-    found, pending = [], [(_Kind.COMBINED, [memoryview(message.principal)])]
+    found, pending = [], [(_Kind.COMBINED, memoryview(message.principal))]
     while pending:
-        kind, values = pending.pop()
-        data = values[-1] if values else memoryview(b"")
+        kind, data = pending.pop()
         if kind != _Kind.COMBINED:
             found.append(simple_principal(kind, bytes(data)))
             continue
         try:
             parts = [part for number, part in fields_in(data) if number == 1 and isinstance(part, memoryview)]
-            pending += [number_and_parts([part]) for part in reversed(parts)]
+            pending += map(kind_and_content, reversed(parts))
         except DecodeError:
             return Nobody()
         if not parts:
             return Nobody()
     return Combined(tuple(found))
+
+
+def kind_and_content(principal: memoryview) -> tuple[int, memoryview]:
+    """An MSPPrincipal, read in place. A copy at each level of a combination would take quadratic time."""
+    kind, content = 0, memoryview(b"")
+    for number, value in fields_in(principal):
+        if number == 1 and isinstance(value, int):
+            kind = int32(value)
+        elif number == 2 and isinstance(value, memoryview):
+            content = value
+    return kind, content
 
 
 def simple_principal(kind: int, data: bytes) -> Principal:
