@@ -46,8 +46,22 @@ def test_rubbish_after_the_last_block_is_reported_as_damage(tmp_path, tail, caus
         list(read_blocks(path))
 
 
-@pytest.mark.parametrize("extra", [b"\0", b"\x12\x01s", b"\x1a\x01x"], ids=["junk", "a repeat", "a new field"])
-def test_an_envelope_with_trailing_bytes_is_refused(extra):
-    envelope = b"\x0a\x01p\x12\x01s"
-    assert envelope_problem(envelope) == ""
-    assert "trailing bytes" in envelope_problem(envelope + extra)
+@pytest.mark.parametrize(
+    ("envelope", "problem"),
+    [
+        pytest.param("0a0170 120173", "", id="plain"),
+        pytest.param("0a0170 120173 1a0178", "", id="an unknown field"),
+        pytest.param("0a0170 120173 188000 1a810078", "", id="unknown fields with long varints"),
+        pytest.param("0a0170 120173 0801 1b88800001 1c", "", id="another wire type, and a group"),
+        pytest.param("0a0170 120173 980001", "has 1 trailing bytes", id="an unknown field with a long tag"),
+        pytest.param("0a0170 120173 120173", "has 3 trailing bytes", id="a repeat"),
+        pytest.param("0a810070 120173", "has 1 trailing bytes", id="a long length"),
+        pytest.param("1801 0a0170 120173", "is not encoded as", id="an unknown field first"),
+        pytest.param("120173 0a0170", "is not encoded as", id="the signature first"),
+        pytest.param("0a0170 120173 00", "does not parse", id="junk"),
+        pytest.param("0a0170 1001", "has no signature", id="a number for a signature"),
+    ],
+)
+def test_an_envelope_must_be_as_go_would_write_it_again(envelope, problem):
+    found = envelope_problem(bytes.fromhex(envelope))
+    assert found.startswith(problem) if problem else found == ""

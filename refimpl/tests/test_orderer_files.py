@@ -22,6 +22,7 @@ from eovkit.suite.pki import Org
 from eovkit.wire.blocks import record_of
 from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.ordering import BEFORE_GENESIS, block_hash, signed_block, stored_block, submitted_envelope
+from eovkit.wire.protobuf import bytes_field
 
 REAL = list(read_blocks(LEDGER.with_name("orderer-blockfile_000000.xz")))
 FORGE = Forge([Org("Org1")])
@@ -111,9 +112,16 @@ def test_an_orderer_refuses_oversized_and_malformed_envelopes_and_a_swap_of_cons
         orderer.submit(Envelope(b"", 10 * 2**20 + 1))
     with pytest.raises(StepError, match="only one consenter"):
         orderer.submit(Envelope(b"", 1, Settings(("another:1",), BatchSize(1, 1, 1), sequence=1)))
-    for data in (REAL[1].envelopes[0] + b"\x1a\x01x", b"\x0a\x01\xff\x12\x01s"):
+    for data in (REAL[1].envelopes[0] + b"\x1a\x02x", b"\x0a\x01\xff\x12\x01s"):
         with pytest.raises(InputError, match=r"trailing bytes|malformed"):
             submitted_envelope(data)
+
+
+def test_an_orderer_stores_an_envelope_as_go_would_write_it_again():
+    plain = REAL[1].envelopes[0]
+    stored = submitted_envelope(b"\x9a\x00\x81\x00x" + b"\x12\x01s" + plain)
+    assert (stored.data, stored.size) == (plain + b"\x1a\x81\x00x", submitted_envelope(plain).size)
+    assert submitted_envelope(plain + bytes_field(3, bytes(10**6))).size > 10**6 // 2
 
 
 CHANGES = [Change(term, "a", term - 1, term, (LogEntry(term, None),)) for term in (1, 2, 3)]

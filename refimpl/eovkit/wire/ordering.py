@@ -1,5 +1,7 @@
 """The orderer's envelopes and blocks, to and from Fabric's bytes."""
 
+from contextlib import suppress
+
 from fabric_protos.common import common_pb2, configtx_pb2
 from fabric_protos.orderer import configuration_pb2
 from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_configuration_pb2
@@ -10,12 +12,12 @@ from msgspec.structs import replace
 
 from eovkit.ledger.errors import InputError
 from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, Settings, StoredBlock
-from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock, envelope_problem
+from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock, envelope_of, envelope_parts, envelope_problem
 from eovkit.wire.blocks.integrity import data_hash_of
 from eovkit.wire.config import hashes_by_tree
 from eovkit.wire.envelopes import CONFIG, Defective, decode_transaction, open_envelope
 from eovkit.wire.identity.signing import SigningIdentity
-from eovkit.wire.protobuf import unmarshal
+from eovkit.wire.protobuf import first_release_parsing, unmarshal
 
 
 class Lineage(Struct, frozen=True):
@@ -38,7 +40,9 @@ BEFORE_GENESIS = Lineage(0, {}, 1)
 
 
 def submitted_envelope(data: bytes) -> Envelope:
-    """A client's envelope. One that would make peers refuse its whole block is refused here."""
+    """A client's envelope, spelt as Fabric's orderer would store it. One that would spoil its block is refused."""
+    with suppress(DecodeError):
+        data = envelope_of(*envelope_parts(data))
     if problem := envelope_problem(data):
         raise InputError(f"the envelope {problem}")
     envelope = to_envelope(data)
@@ -56,7 +60,8 @@ def to_envelope(data: bytes) -> Envelope:
         raise InputError(f"the envelope is malformed: {found.defect.reason}") from None
     except DecodeError:
         raise InputError("the envelope's configuration does not parse") from None
-    return Envelope(data, len(envelope.payload) + len(envelope.signature), settings)
+    # None counts as less than half its length, which bounds the length of a block.
+    return Envelope(data, max(len(envelope.payload) + len(envelope.signature), len(data) // 2), settings)
 
 
 def settings_in(config: bytes) -> Settings:
@@ -124,6 +129,6 @@ def stored_block(raw: RawBlock) -> StoredBlock:
     except DecodeError:
         raise InputError("its metadata does not parse") from None
     root = b"" if raw.data_hash == raw.computed_data_hash() else raw.data_hash
-    return StoredBlock(
-        CutBlock(raw.number, raw.previous_hash, tuple(map(to_envelope, raw.envelopes)), root), raft.raft_index
-    )
+    with first_release_parsing(only=False):
+        envelopes = tuple(map(to_envelope, raw.envelopes))
+    return StoredBlock(CutBlock(raw.number, raw.previous_hash, envelopes, root), raft.raft_index)

@@ -7,6 +7,8 @@ chooses its own spelling, so Python's parser is trusted only with the plain one,
 """
 
 from collections.abc import Callable, Iterator, Mapping, MutableSequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from enum import Enum, auto
 from functools import cache
 from itertools import chain
@@ -27,6 +29,8 @@ MAX_NUMBER, MAX_NUMBER_IN_GROUP = 2**29 - 1, 2**31 - 1
 Field: TypeAlias = tuple[int, int, Any, memoryview]
 """Its number, its wire type, its value (an int or a memoryview), and all that follows its tag."""
 
+_parsers = ContextVar[tuple[Callable[[Any, bytes], Any], ...]]("parsers", default=())
+
 
 def unmarshal(kind: Any, data: bytes) -> Any:
     """The message of this class that the bytes hold. Raises DecodeError exactly if Go's proto.Unmarshal fails."""
@@ -38,7 +42,28 @@ def unmarshal(kind: Any, data: bytes) -> Any:
                 return message
         except (DecodeError, UnicodeDecodeError, RecursionError):
             pass
-    return _read_message(kind, data)
+    *earlier, last = _parsers.get() or (_read_message,)
+    for parser in earlier:
+        with suppress(DecodeError):
+            return parser(kind, data)
+    return last(kind, data)
+
+
+@contextmanager
+def first_release_parsing(*, only: bool) -> Iterator[None]:
+    """The first release left odd spellings to Python's parser, and its stored labels and codes rest on that.
+
+    Within this, so does `unmarshal`: all of them if `only`, and otherwise those that Go refuses.
+    """
+
+    def natively(kind: Any, data: bytes) -> Any:
+        return kind.FromString(data)
+
+    token = _parsers.set((natively,) if only else (_read_message, natively))
+    try:
+        yield
+    finally:
+        _parsers.reset(token)
 
 
 # Writing

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
-from eovkit.sparse.blocks import Header, SparseBlock, data_hash, encode_label, sized, sparse_block_for
+from eovkit.sparse.blocks import Header, SparseBlock, encode_label, sized, sparse_block_for
 from eovkit.sparse.filters import Filter, Label, label_of
 from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock, block_from_message
 from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
@@ -35,8 +35,9 @@ _ED25519_BYTES = 64
 
 def filter_block(raw: RawBlock, wanted: Filter) -> bytes:
     """What any orderer sends, of a block that it stores, to a peer with this filter."""
-    labels = [*map(label_of, as_labelled(raw))]
-    if data_hash(labels, raw.envelopes) != raw.data_hash:
+    root, transactions = as_labelled(raw)
+    labels = [*map(label_of, transactions)]
+    if root != raw.data_hash:
         raise InputError(f"block {raw.number} cannot be filtered: its data hash is not the root of its trees")
     block = sparse_block_for(header_of(raw), raw.slot(SIGNATURES_SLOT), labels, raw.envelopes, wanted)
     message = encode_sparse_block(block)

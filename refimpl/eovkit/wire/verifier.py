@@ -14,6 +14,7 @@ from eovkit.wire.blocks.integrity import as_labelled, data_hash_problem, envelop
 from eovkit.wire.config import FabricConfig, decode_config
 from eovkit.wire.config.updates import check_replay, peer_faults
 from eovkit.wire.envelopes import channel_of, decode_block, decode_transaction, is_broken_config
+from eovkit.wire.protobuf import first_release_parsing
 from eovkit.wire.sparse_blocks import decode_sparse_block, header_of
 
 
@@ -41,7 +42,13 @@ class BlockVerifier:
         if not self.config.sparse_blocks:
             blocks.check_place(block.header, self.tip)
             raise RejectedBlock(block.header.number, "root", "the channel does not have sparse blocks")
-        excerpt = blocks.verify(block, self.tip, self.wanted, self)
+        try:
+            excerpt = blocks.verify(block, self.tip, self.wanted, self)
+        except RejectedBlock as rejection:
+            if rejection.check != "label":
+                raise
+            with first_release_parsing(only=True):
+                excerpt = blocks.verify(block, self.tip, self.wanted, self)
         self._advance(block.header, excerpt.transactions.values())
         return excerpt
 
@@ -56,13 +63,14 @@ class BlockVerifier:
         if problem := signature_problem(raw, self.config):
             raise RejectedBlock(raw.number, "signature", problem)
         block, sparse = decode_block(raw, self.channel), self.config.sparse_blocks
-        if problem := data_hash_problem(raw, sparse, block.transactions):
+        root, labelled = as_labelled(raw, block.transactions, self.channel) if sparse else (None, ())
+        if root != raw.data_hash and (problem := data_hash_problem(raw, sparse, block.transactions)):
             raise RejectedBlock(raw.number, "root", problem)
         # A tree fixes where each envelope ends. The flat hash does so only if each is well formed.
-        if not (sparse and raw.envelopes) and (problem := next(envelope_problems(raw, block), "")):
+        if not (sparse and raw.envelopes) and (problem := next(envelope_problems(raw), "")):
             raise RejectedBlock(raw.number, "root", problem)
         self._advance(header_of(raw), block.transactions)
-        return Block(raw.number, tuple(as_labelled(raw, block.transactions))) if sparse else block
+        return Block(raw.number, tuple(labelled)) if sparse else block
 
     def _require_config(self) -> None:
         if not self.config.policies:

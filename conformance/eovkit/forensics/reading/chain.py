@@ -54,7 +54,7 @@ class ChainChecker:
         """What is wrong with the next block. After a gap, it is checked on its own."""
         if not self.follows(raw):
             self.config = None
-        problems = [*self._check_hashes(raw, block), *envelope_problems(raw, block)]
+        problems = [*self._check_hashes(raw, block), *envelope_problems(raw)]
         problems += [*self._check_signatures(raw), *self._follow_configs(raw, block)]
         self.last_number, self.last_hash = raw.number, raw.header_hash()
         if not raw.number:

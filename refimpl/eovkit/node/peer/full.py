@@ -33,7 +33,7 @@ from eovkit.storage.state import LevelDbStore
 from eovkit.validation.dependencies import footprint_of
 from eovkit.validation.pipeline import Pipeline
 from eovkit.wire.blocks import RawBlock, block_from_message, commit_hash
-from eovkit.wire.envelopes import decode_block, decode_stored_block
+from eovkit.wire.envelopes import decode_stored_block
 from eovkit.wire.ordering import metadata_slot
 from eovkit.wire.verifier import BlockVerifier
 
@@ -85,7 +85,7 @@ class FullLedger(Ledger):
     def _recover(self) -> None:
         stored = self.store.height
         for raw in map(self.blocks.__getitem__, range(self.history.height, stored)):
-            self._index(decode_block(raw, self.name), raw.recorded_codes())
+            self._index(decode_stored_block(raw, self.name), raw.recorded_codes())
         self._commit_hash = self.blocks[stored - 1].recorded_commit_hash() if stored else b""
         lacking = map(self.blocks.__getitem__, range(stored, len(self.blocks))) if self.blocks else [self.genesis]
         self._commit((raw, decode_stored_block(raw, self.name)) for raw in lacking)

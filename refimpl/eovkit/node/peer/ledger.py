@@ -28,6 +28,7 @@ from eovkit.wire.config import FabricConfig, decode_config
 from eovkit.wire.envelopes import ENDORSER_TRANSACTION, Defective, decode_transaction, open_action, open_envelope
 from eovkit.wire.envelopes.requests import event_in, opened_envelope
 from eovkit.wire.ordering import settings_in
+from eovkit.wire.protobuf import first_release_parsing
 
 _SILENCE_SECONDS, _PAUSE_SECONDS = 1.0, 0.1
 
@@ -81,7 +82,7 @@ class Ledger(ABC):
         return (self._modification(key, position) for position in reversed(positions))
 
     def _modification(self, key: Key, position: Position) -> Modification:
-        with self.node.storage():
+        with self.node.storage(), first_release_parsing(only=False):
             envelope = self.envelope(position)
             transaction, time = decode_transaction(envelope, self.name), opened_envelope(envelope).header.timestamp
             return Modification(
@@ -148,7 +149,8 @@ class Summaries:
 
 
 def summarize(raw: RawBlock) -> list[Summary]:
-    return list(map(summary_of, raw.envelopes, raw.recorded_codes()))
+    with first_release_parsing(only=False):
+        return list(map(summary_of, raw.envelopes, raw.recorded_codes()))
 
 
 def summary_of(envelope: bytes, code: int) -> Summary:

@@ -4,7 +4,7 @@ The header chains the blocks, and its data hash covers the envelopes. The metada
 the orderers' signatures, and what each peer adds: its codes and its commit hash.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from itertools import chain, islice
 
@@ -16,16 +16,12 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key
 from eovkit.ledger.transaction import Signature
 from eovkit.wire.encoding import OCTET_STRING, SEQUENCE, big_endian, der, der_integer
-from eovkit.wire.protobuf import bytes_field, read_varint, unmarshal, varint
+from eovkit.wire.protobuf import BYTES, Field, bytes_field, fields_of, read_varint, tag, unmarshal, varint
 
 SIGNATURES_SLOT, CODES_SLOT, COMMIT_HASH_SLOT = 0, 2, 4
 
 MAX_TRANSACTIONS = 100_000
 """In one block. Fabric's largest message holds a third as many."""
-
-_VARINT, _FIXED_SIZES = 0, {1: 8, 5: 4}
-"""Protobuf's wire types, but for the one with a length."""
-
 
 _IS_DELETE = b"\x20\x01"  # field 4, true
 
@@ -98,7 +94,7 @@ def block_from_message(data: bytes) -> RawBlock:
         if len(data) > 2 * MAX_TRANSACTIONS and has_too_many_fields(data):
             raise PastLimit.of_transactions()
         block = unmarshal(common_pb2.Block, data)
-    except (DecodeError, EOFError):
+    except DecodeError:
         raise ValueError("it does not parse as a block") from None
     if not (block.HasField("header") and block.HasField("data") and block.HasField("metadata")):
         raise ValueError("the block lacks its header, data or metadata")
@@ -110,19 +106,11 @@ def block_from_message(data: bytes) -> RawBlock:
 def has_too_many_fields(data: bytes) -> bool:
     """Counts before protobuf parses, since that spends many bytes of memory on each empty envelope."""
 
-    def fields(offset: int, end: int) -> Iterator[tuple[int, int]]:
-        while offset < end:
-            tag, start = read_varint(data, offset)
-            if tag & 7 in _FIXED_SIZES:
-                start = offset = start + _FIXED_SIZES[tag & 7]
-            else:
-                number, start = read_varint(data, start)
-                offset = start if tag & 7 == _VARINT else start + number
-                if offset > end:
-                    raise EOFError
-            yield start, offset
+    def inner_fields(part: Field) -> Iterable[Field]:
+        number, wire_type, value, _ = part
+        return fields_of(value) if number <= 3 and wire_type == BYTES else ()
 
-    every_field = (field for part in fields(0, len(data)) for field in chain([part], fields(*part)))
+    every_field = (field for part in fields_of(data) for field in chain([part], inner_fields(part)))
     return any(islice(every_field, MAX_TRANSACTIONS + 20, None))  # the header and the metadata have some too
 
 
@@ -187,16 +175,30 @@ def envelope_problem(data: bytes) -> str:
     bytes could move from one to the next and leave the hash as it was.
     """
     try:
-        envelope = unmarshal(common_pb2.Envelope, data)
+        payload, signature, unknown = envelope_parts(data)
     except DecodeError:
         return "does not parse as an envelope: it is damaged, or has trailing bytes"
-    if not envelope.payload or not envelope.signature:
-        return "has no payload" if not envelope.payload else "has no signature"
-    envelope.DiscardUnknownFields()
-    plain = envelope.SerializeToString()
+    if not payload or not signature:
+        return "has no payload" if not payload else "has no signature"
+    plain = envelope_of(payload, signature, unknown)
     if len(plain) < len(data):
         return f"has {len(data) - len(plain)} trailing bytes"
     return "" if plain == data else "is not encoded as Fabric encodes it"
+
+
+def envelope_parts(data: bytes) -> tuple[bytes, bytes, bytes]:
+    """Its payload, its signature, and its unknown fields, of which Go keeps all but the spelling of the tags."""
+    known, unknown = {1: b"", 2: b""}, bytearray()
+    for number, wire_type, value, spelling in fields_of(data):
+        if number in known and wire_type == BYTES:
+            known[number] = value
+        else:
+            unknown += tag(number, wire_type) + spelling
+    return bytes(known[1]), bytes(known[2]), bytes(unknown)
+
+
+def envelope_of(payload: bytes, signature: bytes, unknown: bytes) -> bytes:
+    return bytes_field(1, payload) + bytes_field(2, signature) + unknown
 
 
 def commit_hash(codes: Sequence[Code], updates: Mapping[Key, Entry], previous: bytes) -> bytes:

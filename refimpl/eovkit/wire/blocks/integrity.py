@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 
 from eovkit.ledger.policy import OutOf, Policy, Reference, Role, SignedBy
 from eovkit.ledger.state import CONFIG_KEY
-from eovkit.ledger.transaction import Block, Transaction
+from eovkit.ledger.transaction import Transaction
 from eovkit.sparse import blocks
 from eovkit.sparse.filters import label_of
 from eovkit.validation.policies import is_met
 from eovkit.validation.rules import accept_signers
 from eovkit.wire.blocks import RawBlock, envelope_problem, flat_hash
 from eovkit.wire.config import FabricConfig, has_sparse_blocks
-from eovkit.wire.envelopes import decode_transaction
+from eovkit.wire.envelopes import CONFIG, Defective, decode_transaction, open_envelope
+from eovkit.wire.protobuf import first_release_parsing
 
 BLOCK_POLICY = Reference("/Channel/Orderer/BlockValidation")
 
@@ -24,26 +25,28 @@ def data_hash_problem(raw: RawBlock, sparse_blocks: bool | None, transactions: S
 
     A caller that has decoded the block's transactions saves the time of doing so again.
     """
-    computed = _root_of(raw, transactions) if sparse_blocks else raw.computed_data_hash()
+    computed = as_labelled(raw, transactions)[0] if sparse_blocks else raw.computed_data_hash()
     may_have_trees = sparse_blocks is None and raw.number > 0
-    if computed == raw.data_hash or (may_have_trees and _root_of(raw, transactions) == raw.data_hash):
+    if computed == raw.data_hash or (may_have_trees and as_labelled(raw, transactions)[0] == raw.data_hash):
         return ""
     return f"its data hash is {raw.data_hash.hex()}, but its transactions hash to {computed.hex()}"
 
 
-def _root_of(raw: RawBlock, transactions: Sequence[Transaction]) -> bytes:
-    return blocks.data_hash([*map(label_of, as_labelled(raw, transactions))], raw.envelopes)
+def as_labelled(
+    raw: RawBlock, transactions: Sequence[Transaction] = (), channel: str = ""
+) -> tuple[bytes, Sequence[Transaction]]:
+    """The root of a block's trees, and its transactions as its orderer read them.
 
-
-def as_labelled(raw: RawBlock, transactions: Sequence[Transaction] = ()) -> Sequence[Transaction]:
-    """The transactions of a block with trees, as its orderer read them. The first release's chains stay good."""
-    transactions = transactions or [decode_transaction(envelope, "") for envelope in raw.envelopes]
-    if all(not one.odd_writes for one in transactions):
-        return transactions
-    released = [one.as_first_released() for one in transactions]
-    return (
-        released if blocks.data_hash([*map(label_of, released)], raw.envelopes) == raw.data_hash else transactions
-    )
+    The first release read odd writes and odd protobuf otherwise, and its chains stay good.
+    """
+    transactions = transactions or [decode_transaction(envelope, channel) for envelope in raw.envelopes]
+    root = blocks.data_hash([*map(label_of, transactions)], raw.envelopes)
+    if root != raw.data_hash:
+        with first_release_parsing(only=True):
+            released = [decode_transaction(envelope, channel).as_first_released() for envelope in raw.envelopes]
+        if blocks.data_hash([*map(label_of, released)], raw.envelopes) == raw.data_hash:
+            return raw.data_hash, released
+    return root, transactions
 
 
 def signature_problem(raw: RawBlock, config: FabricConfig, *, every_one: bool = False) -> str:
@@ -71,14 +74,20 @@ def block_policy_fault(config: FabricConfig) -> str:
     return "" if config.unreadable or BLOCK_POLICY.path in config.policies else f"there is no {BLOCK_POLICY.path}"
 
 
-def envelope_problems(raw: RawBlock, block: Block) -> Iterator[str]:
+def envelope_problems(raw: RawBlock) -> Iterator[str]:
+    """Fabric's VerifyTransactionsAreWellFormed. It spares a lone config, such as the unsigned one of block 0."""
     if not raw.envelopes:
         yield "it holds no transaction"
     for slot, envelope in enumerate(raw.envelopes):
-        problem = envelope_problem(envelope)
-        # Nobody signs the genesis block's envelope.
-        if problem and not (problem == "has no signature" and block.transactions[slot].is_config):
+        if (problem := envelope_problem(envelope)) and not _is_lone_config(raw):
             yield f"transaction {raw.number}:{slot} {problem}"
+
+
+def _is_lone_config(raw: RawBlock) -> bool:
+    try:
+        return len(raw.envelopes) == 1 and open_envelope(raw.envelopes[0])[2].type == CONFIG
+    except Defective:
+        return False
 
 
 def data_hash_of(envelopes: Sequence[bytes], sparse_blocks: bool) -> bytes:

@@ -28,7 +28,7 @@ from eovkit.ledger.transaction import Block, Defect, Layer, Signature, Transacti
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.envelopes.rwsets import ReadWriteSet, decode_rwset
 from eovkit.wire.identity.certificates import UNREADABLE, Certificate
-from eovkit.wire.protobuf import unmarshal
+from eovkit.wire.protobuf import first_release_parsing, unmarshal
 
 CONFIG, CONFIG_UPDATE, ENDORSER_TRANSACTION = 1, 2, 3
 
@@ -44,17 +44,27 @@ def decode_block(raw: RawBlock, channel: str) -> Block:
 
 
 def decode_stored_block(raw: RawBlock, channel: str) -> Block:
-    """For a peer that validates its own blocks again, and must come to the codes that it has given out.
+    """For a peer that commits its own blocks again, and must come to the codes that it has given out.
 
-    The first release left odd writes unjudged, and took an aliased read for one of a key that nobody writes.
-    A block with either keeps its codes, and its commit hash still checks what the valid transactions wrote.
+    An earlier release may have given them, by other rules. So what was refused stays refused, and what was valid
+    still parses. The first release also took an aliased read for one of a key that nobody writes.
+    The commit hash still checks the codes, and what the valid transactions wrote.
     """
     transactions = list(decode_block(raw, channel).transactions)
-    if any(one.odd_writes or any(read.is_aliased for read in one.reads) for one in transactions):
-        for slot, (one, code) in enumerate(zip(transactions, raw.recorded_codes(), strict=False)):
-            defect = Defect(Layer.HEADER, Code(code), "the peer recorded it so") if code else None
-            transactions[slot] = replace(one, reads=(), defect=defect)
+    for slot, (one, code) in enumerate(zip(transactions, raw.recorded_codes(), strict=False)):
+        if code in _REFUSALS:
+            defect = Defect(Layer.HEADER, Code(code), "the peer recorded it so")
+            transactions[slot] = Transaction(one.tx_id, defect=defect)
+        else:
+            valid = decode_valid_transaction(raw.envelopes[slot], channel) if one.defect else one
+            transactions[slot] = replace(valid, reads=tuple([read for read in valid.reads if not read.is_aliased]))
     return Block(raw.number, tuple(transactions))
+
+
+def decode_valid_transaction(data: bytes, channel: str) -> Transaction:
+    """One that this peer has committed as valid, under whichever release."""
+    with first_release_parsing(only=False):
+        return decode_transaction(data, channel)
 
 
 def channel_of(raw: RawBlock) -> str:
@@ -118,6 +128,7 @@ def is_broken_config(transaction: Transaction) -> bool:
     return bool(defect and defect.code is Code.INVALID_CONFIG_TRANSACTION and defect.reason != _NO_DATA)
 
 
+_REFUSALS = frozenset(Code) - {Code.VALID}
 _NO_DATA = "its payload has no data"
 _BAD_HEADER = (Layer.HEADER, Code.BAD_COMMON_HEADER)
 _BAD_CONFIG = (Layer.PROPOSAL, Code.INVALID_CONFIG_TRANSACTION)

@@ -24,7 +24,7 @@ from eovkit.storage.part_store import PartStore
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import LevelDbTable
 from eovkit.wire.blocks import RawBlock, block_from_message, message_of
-from eovkit.wire.envelopes import decode_block, decode_transaction
+from eovkit.wire.envelopes import decode_block, decode_valid_transaction
 from eovkit.wire.envelopes.requests import opened_envelope
 from eovkit.wire.sparse_blocks import Incomplete, Part, is_sparse, join_parts
 from eovkit.wire.verifier import BlockVerifier
@@ -127,7 +127,9 @@ class SparseLedger(Ledger):
     def _record_history(self, number: int) -> None:
         part = self.parts[number]
         valid = (slot for slot in part.judged if part.codes[slot] == Code.VALID)
-        self.history.add(number, {slot: decode_transaction(part.envelopes[slot], self.name) for slot in valid})
+        self.history.add(
+            number, {slot: decode_valid_transaction(part.envelopes[slot], self.name) for slot in valid}
+        )
 
     # Reading
 
