@@ -19,9 +19,8 @@ from eovkit.suite.forge import Forge
 from eovkit.suite.pki import Authority, Org
 from eovkit.validation.rules import accept_signers
 from eovkit.wire.config import decode_config
-from eovkit.wire.encoding import BIT_STRING, SEQUENCE, der, read_der
+from eovkit.wire.der import BIT_STRING, SEQUENCE, Reader, der
 from eovkit.wire.envelopes import decode_transaction
-from eovkit.wire.identity.certificates import Certificate, RevocationList
 from eovkit.wire.identity.signing import SigningIdentity
 
 
@@ -106,7 +105,7 @@ def test_a_certificate_for_clients_of_tls_alone_is_unusable(org):
 def test_a_certificate_with_its_s_flipped_is_the_same_endorser(org):
     peer = org.enrol("peer")
     certificate = peer.certificate
-    content = read_der(SEQUENCE, certificate.public_bytes(Encoding.DER))[0]
+    content = Reader(certificate.public_bytes(Encoding.DER)).content(SEQUENCE)
     old, new = certificate.signature, flipped(certificate.signature, peer.key)
     twin_der = der(SEQUENCE, content.removesuffix(der(BIT_STRING, b"\0" + old)) + der(BIT_STRING, b"\0" + new))
     twin = SigningIdentity("Org1", x509.load_der_x509_certificate(twin_der), peer.key)
@@ -147,15 +146,3 @@ def test_a_certificate_with_a_byte_changed_is_nobody_new(place, change):
     pem = DER_cert_to_PEM_cert(bytes(encoded)).encode()
     identity = CONFIG.identify(SerializedIdentity(mspid="Org1", id_bytes=pem).SerializeToString())
     assert isinstance(identity, Stranger) or identity.problem
-
-
-def test_what_threads_share_holds_no_lazily_parsed_object(org):
-    """A half-parsed extension, seen by a second thread, would make a sound CA look unusable."""
-
-    def modules_in(value):
-        yield type(value).__module__
-        for part in value if isinstance(value, list | tuple | set | frozenset) else ():
-            yield from modules_in(part)
-
-    for shared in (Certificate(org.root.pem), RevocationList(org.root.revoke(org.enrol("peer")))):
-        assert not [name for name in modules_in(list(vars(shared).values())) if name.startswith("asn1crypto")]

@@ -62,10 +62,11 @@ from eovkit.wire.der import (
     UTC_TIME,
     UTF8,
     Reader,
+    big_endian,
     der,
     der_integer,
 )
-from eovkit.wire.encoding import big_endian
+from eovkit.wire.identity.names import ADDRESS, DNS, EMAIL, URI
 from eovkit.wire.identity.signing import SigningIdentity
 
 Item = TypeVar("Item")
@@ -220,7 +221,6 @@ def signature_forms(org: Org, member: SigningIdentity, random: Random) -> Signer
 
 SERVER, CLIENT, ANY_USAGE = "1.3.6.1.5.5.7.3.1", "1.3.6.1.5.5.7.3.2", "2.5.29.37.0"
 POLICIES = ANY_POLICY, FIRST_POLICY, SECOND_POLICY, _ = "2.5.29.32.0", "1.2.3.1", "1.2.3.2", "1.2.3.3"
-EMAIL, DNS, URI, ADDRESS = (IMPLICIT + number for number in (1, 2, 6, 7))
 
 HOSTS = [b"a.example", b"b.a.example", b"C.B.A.Example", b"ba.example", b"*.a.example", b"z.test", b"example"]
 BAD_HOSTS = [b"", b"a.example.", b".a.example", b"b..a.example", b"b c.a.example", b"\xe9.a.example"]

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Self
 
-from eovkit.wire.encoding import big_endian
-
 BOOLEAN, INTEGER, BIT_STRING, OCTET_STRING, OBJECT_ID, SEQUENCE, SET = 0x01, 0x02, 0x03, 0x04, 0x06, 0x30, 0x31
 UTF8, NUMERIC, PRINTABLE, TELETEX, IA5, BMP = 0x0C, 0x12, 0x13, 0x14, 0x16, 0x1E
 UTC_TIME, GENERALIZED_TIME = 0x17, 0x18
@@ -37,6 +35,11 @@ STRINGS = {
     BMP: ("utf-16-be", re.compile(r"[\0-\ufdcf\ufdf0-\ufffd]*")),
 }
 """The types of string that Go knows, each with its encoding and its alphabet."""
+
+
+def big_endian(number: int) -> bytes:
+    """As few bytes as hold the number: none for zero."""
+    return number.to_bytes((number.bit_length() + 7) // 8)
 
 
 def der(tag: int, content: bytes) -> bytes:

@@ -33,7 +33,7 @@ from eovkit.wire.envelopes import (
     parse,
 )
 from eovkit.wire.envelopes.rwsets import ReadWriteSet, add_public, decode_rwset, summarize
-from eovkit.wire.identity.certificates import low_s_signature
+from eovkit.wire.identity.algorithms import low_s_signature
 from eovkit.wire.identity.membership import Member
 from eovkit.wire.protobuf import unmarshal, varint
 

@@ -58,14 +58,14 @@ def authorize(signed: Signature, config: ChannelConfig, policy: str) -> Identity
 
 def require_unexpired(signed: Signature, signer: Identity) -> None:
     """Only requests are held to the clock. Validation must give the same code on every peer, at any time."""
-    if (end := expiry_of(signed.signer)) < datetime.now(UTC):
-        raise Expired("PERMISSION_DENIED", f"access denied: the certificate of {signer.name} expired at {end}")
+    if (end := expiry_of(signed.signer)) < datetime.now(UTC).timestamp():
+        moment = datetime.fromtimestamp(max(end, 0), UTC)
+        raise Expired("PERMISSION_DENIED", f"access denied: the certificate of {signer.name} expired at {moment}")
 
 
 @lru_cache(maxsize=256)
-def expiry_of(identity: bytes) -> datetime:
-    end: datetime = Certificate(unmarshal(identities_pb2.SerializedIdentity, identity).id_bytes).not_after
-    return end
+def expiry_of(identity: bytes) -> int:
+    return Certificate.from_pem(unmarshal(identities_pb2.SerializedIdentity, identity).id_bytes).not_after
 
 
 def authorize_admin(signed: Signature, config: ChannelConfig, msp_id: str | None = None) -> None:

@@ -15,7 +15,7 @@ from msgspec import Struct
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key
 from eovkit.ledger.transaction import Signature
-from eovkit.wire.encoding import OCTET_STRING, SEQUENCE, big_endian, der, der_integer
+from eovkit.wire.der import OCTET_STRING, SEQUENCE, big_endian, der, der_integer
 from eovkit.wire.protobuf import BYTES, Field, bytes_field, fields_of, read_varint, tag, unmarshal, varint
 
 SIGNATURES_SLOT, CODES_SLOT, COMMIT_HASH_SLOT = 0, 2, 4

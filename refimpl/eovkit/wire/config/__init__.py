@@ -11,7 +11,6 @@ from msgspec import field
 
 from eovkit.ledger.channel import ChannelConfig, Identity, Stranger
 from eovkit.ledger.policy import Policy, Quorum, Unusable
-from eovkit.wire.identity.certificates import UNREADABLE, UncheckedConstraint
 from eovkit.wire.identity.membership import X509_MSP, Organization
 from eovkit.wire.identity.policies import decode_config_policy, policy_path
 from eovkit.wire.protobuf import unmarshal
@@ -61,7 +60,7 @@ def decode_config(data: bytes, identity_cache_size: int = IDENTITY_CACHE_SIZE) -
             tuple(orderers),
             data,
         )
-    except (DecodeError, RecursionError, UncheckedConstraint, *UNREADABLE) as error:
+    except (DecodeError, RecursionError, ValueError) as error:
         reason = f"the channel's configuration cannot be read: {error}"
         stranger = Stranger(f"is unknown, as {reason}", unsupported=True)
         return FabricConfig(lambda _: stranger, {}, {}, reason, envelope=data, unreadable=True)

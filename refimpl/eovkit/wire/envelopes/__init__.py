@@ -27,7 +27,7 @@ from eovkit.ledger.state import CONFIG_KEY
 from eovkit.ledger.transaction import Block, Defect, Layer, Signature, Transaction
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.envelopes.rwsets import ReadWriteSet, decode_rwset
-from eovkit.wire.identity.certificates import UNREADABLE, Certificate
+from eovkit.wire.identity.certificates import Certificate
 from eovkit.wire.protobuf import first_release_parsing, unmarshal
 
 CONFIG, CONFIG_UPDATE, ENDORSER_TRANSACTION = 1, 2, 3
@@ -241,9 +241,9 @@ def call_in(envelope: bytes) -> Call:
 def signer_name(serialized: bytes) -> str:
     """Who an identity claims to be. Nothing here checks that."""
     name = ""
-    with suppress(DecodeError, *UNREADABLE):
+    with suppress(DecodeError, ValueError):
         identity = unmarshal(identities_pb2.SerializedIdentity, serialized)
         name = identity.mspid
-        certificate = Certificate(identity.id_bytes)
+        certificate = Certificate.from_pem(identity.id_bytes)
         name += f":{certificate.common_name or f'{certificate.serial:x}'}"
     return name

@@ -1,133 +1,174 @@
-"""Certificates and revocation lists, read as Go reads them, and the chain from a certificate to a root.
+"""Certificates, read as Go's x509.ParseCertificate reads them. What it refuses raises ValueError.
 
-`cryptography` refuses some encodings that Go, and so Fabric, accepts. So `asn1crypto` takes them
-apart, and `cryptography` only checks signatures. Threads share these objects, and `asn1crypto` parses
-lazily and without locks, so they keep plain values and none of its objects.
+Go takes some encodings that stricter parsers refuse, and checks extensions that decide nothing for Fabric.
+Either can change a transaction's code, so no other parser will do. Threads share these objects, so nothing in
+them is parsed lazily.
 """
 
 import re
-from base64 import b64decode
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import timedelta
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from asn1crypto import crl, x509
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
-from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
-from cryptography.hazmat.primitives.serialization import load_der_public_key
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 
-from eovkit.wire.encoding import BIT_STRING, INTEGER, SEQUENCE, der, read_der
-
-UNREADABLE = (
-    ValueError,
-    TypeError,
-    LookupError,
-    AttributeError,
-    ArithmeticError,
-    RecursionError,
-    UnsupportedAlgorithm,
+from eovkit.wire.der import (
+    BIT_STRING,
+    CONSTRUCTED,
+    IMPLICIT,
+    INTEGER,
+    OBJECT_ID,
+    OCTET_STRING,
+    SEQUENCE,
+    SET,
+    FieldReader,
+    Reader,
+    der,
+    object_id,
 )
-"""What the two libraries raise for bytes that they cannot take apart."""
+from eovkit.wire.identity.algorithms import Seal, ecdsa_numbers, read_algorithm, read_public_key
+from eovkit.wire.identity.names import URI, AlternativeNames, NameConstraints
+from eovkit.wire.identity.pem import content_of
 
-Plain = TypeVar("Plain")
-
-_PEM = re.compile(
-    rb"^-----BEGIN ([^\n]*?)-----[ \t\r]*\n(?:[^\n:]*:[^\n]*\n)*([A-Za-z0-9+/=\s]*)^-----END \1-----", re.MULTILINE
+_COMMON_NAME, _UNIT = object_id("2.5.4.3"), object_id("2.5.4.11")
+_KEY_ID, _KEY_USAGE, _ALTERNATIVE_NAMES, _BASIC_CONSTRAINTS, _NAME_CONSTRAINTS, _LIST_LOCATIONS = (
+    object_id(f"2.5.29.{number}") for number in (14, 15, 17, 19, 30, 31)
 )
-_HASHES = {"sha256": hashes.SHA256(), "sha384": hashes.SHA384(), "sha512": hashes.SHA512()}
-_REVOCATION_HASHES = {**_HASHES, "sha1": hashes.SHA1()}
-_MAY_BE_CRITICAL = {
-    *("basic_constraints", "key_usage", "extended_key_usage", "subject_alt_name", "name_constraints"),
-    *("certificate_policies", "policy_mappings", "policy_constraints", "inhibit_any_policy"),
-    "crl_distribution_points",
-}
+_POLICIES, _POLICY_MAPPINGS, AUTHORITY_KEY_ID, _POLICY_CONSTRAINTS, _EXTENDED_USAGE, _INHIBIT_ANY_POLICY = (
+    object_id(f"2.5.29.{number}") for number in (32, 33, 35, 36, 37, 54)
+)
+_AUTHORITY_ACCESS = object_id("1.3.6.1.5.5.7.1.1")
+_NEVER_CRITICAL = (_KEY_ID, AUTHORITY_KEY_ID, _AUTHORITY_ACCESS)
+_SIGNS_CERTIFICATES = 1 << 3
+"""Among the nine key usages, of which the first is the highest bit."""
+
+_POLICY_ID = re.compile(rb"(?:(?:[\x81-\xff][\x80-\xff]*+)?[\x00-\x7f])++")
+"""Unlike other object identifiers, its numbers may be of any size."""
 
 
-# Fabric asks for no usage, which Go takes to mean a server's.
-_USAGES = {"server_auth", "any_extended_key_usage"}
-_HOST_NAME = re.compile(r"(\*|[\w:][\w:-]*)(\.[\w:][\w:-]*)*\.?", re.ASCII)
+class Extension(NamedTuple):
+    identifier: bytes
+    critical: bool
+    value: bytes
 
 
-def first_pem_block(text: bytes) -> bytes | None:
-    """Whatever its label says."""
-    match = _PEM.search(text)
-    return b64decode(match[2]) if match else None
+def read_extensions(listed: Reader) -> list[Extension]:
+    return [Extension(one.object_id(), one.flag(), one.content(OCTET_STRING)) for one in listed.each()]
 
 
-class Seal(NamedTuple):
-    """The signed part of a certificate or revocation list, and its issuer's signature."""
-
-    message: bytes
-    algorithm: bytes
-    signature: bytes
-    scheme: str
-    hash_name: str
+def attributes_in(name: Reader) -> Iterator[tuple[bytes, Reader]]:
+    """Each attribute's type, and a reader at its value."""
+    for group in name.inside().each(SET):
+        for attribute in group.each():
+            yield attribute.object_id(), attribute
 
 
-def seal_of(signed: Any) -> Seal:
-    algorithm = signed[1]
-    try:
-        scheme, hash_name = algorithm.signature_algo, algorithm.hash_algo
-    except ValueError:
-        scheme = hash_name = "unknown"
-    return Seal(signed[0].dump(), algorithm.dump(), signed[2].native, scheme, hash_name)
-
-
-class Name(NamedTuple):
-    """An alternative name, or the base of a name constraint. Only a DNS name's value is kept."""
-
-    kind: str
-    host: str
-
-
-def name_of(general_name: Any) -> Name:
-    kind = general_name.name
-    return Name(kind, general_name.chosen.contents.decode("latin-1") if kind == "dns_name" else "")
+def texts_in(name: bytes) -> list[tuple[bytes, str]]:
+    return [(kind, value.string()) for kind, value in attributes_in(Reader(name))]
 
 
 class Certificate:
-    def __init__(self, pem: bytes) -> None:
-        if (encoded := first_pem_block(pem)) is None:
-            raise ValueError("it is not in PEM form")
-        parsed = x509.Certificate.load(encoded, strict=True)
-        body = parsed["tbs_certificate"]
-        self.encoded, self.seal = encoded, seal_of(parsed)
-        if body["signature"].dump() != self.seal.algorithm:
+    # What holds where an extension is absent. A negative count sets no limit.
+    is_ca = False
+    path_limit = -1
+    key_usages = 0
+    extended_usages: frozenset[bytes] = frozenset()
+    key_id: bytes | None = None
+    authority_id = b""
+    alternative_names: AlternativeNames | None = None
+    name_constraints: NameConstraints | None = None
+    policies: frozenset[bytes] = frozenset()
+    policy_mappings: tuple[tuple[bytes, bytes], ...] = ()
+    require_explicit_policy = inhibit_policy_mapping = inhibit_any_policy = -1
+    has_unknown_critical = False
+
+    @staticmethod
+    def from_pem(pem: bytes) -> "Certificate":
+        return Certificate(content_of(pem))
+
+    def __init__(self, encoded: bytes) -> None:
+        self.encoded, outer = encoded, Reader(encoded)
+        parts = outer.inside()
+        outer.end()
+        signed_part, algorithm = parts.whole(), parts.content(SEQUENCE)
+        self.seal = Seal.of(signed_part, read_algorithm(Reader(algorithm)), parts.aligned_bits())
+
+        body = Reader(signed_part).inside()
+        version = read_version(body)
+        self.serial = body.integer()
+        if self.serial < 0:
+            raise ValueError("its serial number is negative")
+        if body.content(SEQUENCE) != algorithm:
             raise ValueError("it names two different signature algorithms")
-        self.serial: int = body["serial_number"].native
-        self.subject: bytes = body["subject"].dump()
-        self.issuer: bytes = body["issuer"].dump()
-        self.not_before, self.not_after = (body["validity"][end].native for end in ("not_before", "not_after"))
-        self.public_key = load_der_public_key(body["subject_public_key_info"].dump())
-
-        names = [(part["type"].native, part["value"]) for group in body["subject"].chosen for part in group]
-        self.units = [str(value.native) for kind, value in names if kind == "organizational_unit_name"]
-        self.common_name = next((str(value.native) for kind, value in names[::-1] if kind == "common_name"), "")
-        self._read_extensions(list(body["extensions"] or ()))
-
-    def _read_extensions(self, listed: list[Any]) -> None:
-        by_name = {one["extn_id"].native: one for one in listed}
-        if self.serial < 0 or len(by_name) < len(listed):
-            raise ValueError("its serial number is negative, or it repeats an extension")
-        self.has_unknown_critical = any(
-            by_name[name]["critical"].native for name in by_name.keys() - _MAY_BE_CRITICAL
+        self.issuer, validity, self.subject, self.key_info = (
+            body.whole(),
+            body.inside(),
+            body.whole(),
+            body.whole(),
         )
+        self.not_before, self.not_after = validity.time(), validity.time()
+        self.public_key = read_public_key(Reader(self.key_info).inside())
 
-        def extension(name: str, plain: Callable[[Any], Plain]) -> Plain | None:
-            return plain(by_name[name]["extn_value"].parsed) if name in by_name else None
+        texts_in(self.issuer)
+        texts = texts_in(self.subject)
+        self.units = [text for kind, text in texts if kind == _UNIT]
+        self.common_name = dict(texts).get(_COMMON_NAME, "")
 
-        def bases(side: str) -> list[Name] | None:
-            return extension("name_constraints", lambda both: [name_of(tree["base"]) for tree in both[side] or ()])
+        for unique_id in (IMPLICIT + 1, IMPLICIT + 2) if version > 1 else ():
+            body.optional(unique_id)
+        has_extensions = version == 3 and body.has(CONSTRUCTED + 3)
+        extensions = read_extensions(body.inside(CONSTRUCTED + 3).inside()) if has_extensions else []
+        values = {extension.identifier: extension.value for extension in extensions}
+        if len(values) < len(extensions):
+            raise ValueError("it repeats an extension")
+        self.identity = (self.subject, self.key_info, values.get(_ALTERNATIVE_NAMES))
+        """No two certificates of a chain may share it."""
+        for identifier, critical, value in extensions:
+            if critical and identifier in _NEVER_CRITICAL:
+                raise ValueError("it marks a key identifier or its authority's location as critical")
+            if not self._read_extension(identifier, Reader(value)) and critical:
+                self.has_unknown_critical = True
 
-        self.is_ca = bool(extension("basic_constraints", lambda value: value["ca"].native))
-        self.path_limit = extension("basic_constraints", lambda value: value["path_len_constraint"].native)
-        self.key_usages = extension("key_usage", lambda value: frozenset(value.native))
-        self.extended_usages = extension("extended_key_usage", lambda value: frozenset(value.native))
-        self.key_id = extension("key_identifier", lambda value: bytes(value.native))
-        self.alternative_names = extension("subject_alt_name", lambda value: list(map(name_of, value)))
-        self.permitted, self.excluded = bases("permitted_subtrees"), bases("excluded_subtrees")
+    def _read_extension(self, identifier: bytes, value: Reader) -> bool:
+        """Whether Go understands it."""
+        if identifier == _KEY_USAGE:
+            self.key_usages = int.from_bytes(value.bits()[0][:2].ljust(2, b"\0")) >> 7
+        elif identifier == _BASIC_CONSTRAINTS:
+            self.is_ca, self.path_limit = read_basic_constraints(value.inside())
+        elif identifier == _KEY_ID:
+            self.key_id = value.content(OCTET_STRING)
+        elif identifier == AUTHORITY_KEY_ID:
+            self.authority_id = value.inside().optional(IMPLICIT)
+        elif identifier == _EXTENDED_USAGE:
+            self.extended_usages = frozenset(read_usages(value.inside()))
+        elif identifier == _ALTERNATIVE_NAMES:
+            self.alternative_names = AlternativeNames(value.data)
+            return self.alternative_names.has_known_kind()
+        elif identifier == _NAME_CONSTRAINTS:
+            self.name_constraints = NameConstraints(value.data)
+            return not self.name_constraints.has_unknown_kind()
+        elif identifier == _POLICIES:
+            self.policies = read_policies(value.inside())
+        elif identifier == _POLICY_MAPPINGS:
+            pairs = value.inside().each()
+            self.policy_mappings = tuple((pair.content(OBJECT_ID), pair.content(OBJECT_ID)) for pair in pairs)
+        elif identifier == _POLICY_CONSTRAINTS:
+            counts = value.inside()
+            self.require_explicit_policy, self.inhibit_policy_mapping = (
+                counts.int64(tag) if counts.has(tag) else -1 for tag in (IMPLICIT, IMPLICIT + 1)
+            )
+        elif identifier == _INHIBIT_ANY_POLICY:
+            self.inhibit_any_policy = value.int64()
+        elif identifier == _LIST_LOCATIONS:
+            check_list_locations(value.inside())
+        elif identifier == _AUTHORITY_ACCESS:
+            for access in value.inside().each():
+                access.object_id()
+                access.optional(URI)
+        else:
+            return False
+        return True
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Certificate) and self.encoded == other.encoded
@@ -135,138 +176,70 @@ class Certificate:
     def __hash__(self) -> int:
         return hash(self.encoded)
 
-    def has_signed(self, seal: Seal, allowed: Mapping[str, hashes.HashAlgorithm] = _HASHES) -> bool:
-        """Whether this certificate's key made the seal. SHA-1 counts only on a revocation list."""
-        key, digest = self.public_key, allowed.get(seal.hash_name)
-        try:
-            if seal.scheme == "ed25519" and isinstance(key, ed25519.Ed25519PublicKey):
-                key.verify(seal.signature, seal.message)
-            elif digest and seal.scheme == "ecdsa" and isinstance(key, ec.EllipticCurvePublicKey):
-                key.verify(seal.signature, seal.message, ec.ECDSA(digest))
-            elif digest and seal.scheme.startswith("rsassa") and isinstance(key, rsa.RSAPublicKey):
-                pss = padding.PSS(padding.MGF1(digest), digest.digest_size)
-                fill = pss if seal.scheme == "rsassa_pss" else padding.PKCS1v15()
-                key.verify(seal.signature, seal.message, fill, digest)
-            else:
-                return False
-        except InvalidSignature:
-            return False
-        return True
+    def has_issued(self, other: "Certificate") -> bool:
+        """Whether it may sign certificates, and has signed that one. SHA-1 counts only on a revocation list."""
+        may_sign = self.is_ca and (not self.key_usages or bool(self.key_usages & _SIGNS_CERTIFICATES))
+        return may_sign and not isinstance(other.seal.digest, hashes.SHA1) and other.seal.is_by(self.public_key)
+
+    def with_low_s(self, issuer: "Certificate") -> "Certificate":
+        """Anyone can flip the S of the issuer's ECDSA signature, so Fabric knows a certificate by the low one."""
+        assert isinstance(issuer.public_key, ec.EllipticCurvePublicKey)
+        order, (r, s) = issuer.public_key.curve.group_order, ecdsa_numbers(self.seal.signature)
+        if s <= order // 2:
+            return self
+        parts = FieldReader(self.encoded).inside()
+        check_fields(parts.inside())
+        identifier, parameters = read_algorithm(parts.inside())
+        algorithm = der(SEQUENCE, der(OBJECT_ID, identifier) + parameters)
+        signature = der(BIT_STRING, b"\0" + encode_dss_signature(r, order - s))
+        return Certificate(der(SEQUENCE, self.seal.message + algorithm + signature))
 
 
-class RevocationList:
-    def __init__(self, data: bytes) -> None:
-        parsed = crl.CertificateList.load(first_pem_block(data) or data)
-        self.seal = seal_of(parsed)
-        names_authority = parsed.authority_key_identifier_value is not None
-        self.authority_id: bytes | None = (parsed.authority_key_identifier or b"") if names_authority else None
-        body = parsed["tbs_cert_list"]
-        entries = body["revoked_certificates"] or ()
-        self.serials = {entry["user_certificate"].native for entry in entries}
-        # Go refuses a list whose dates do not parse, though they decide nothing.
-        dates = (body["this_update"], body["next_update"], *(entry["revocation_date"] for entry in entries))
-        self.dates = [date.native for date in dates]
-
-    def revokes(self, certificate: Certificate, issuer: Certificate) -> bool:
-        """Only a list that the certificate's own issuer signed counts."""
-        return (
-            certificate.serial in self.serials
-            and issuer.key_id == self.authority_id
-            and issuer.has_signed(self.seal, _REVOCATION_HASHES)
-        )
+def read_version(body: Reader) -> int:
+    if not body.has(CONSTRUCTED):
+        return 1
+    tagged = body.inside(CONSTRUCTED)
+    if (version := tagged.integer() + 1) not in (1, 2, 3) or tagged:
+        raise ValueError("its version is not 1, 2 or 3")
+    return version
 
 
-def low_s_signature(signature: bytes, half_order: int) -> bytes:
-    """The signature in plain DER. Raises ValueError if Fabric would refuse its form."""
-    try:
-        r, s = decode_dss_signature(signature)
-    except ValueError:
-        # Go reads the two integers and ignores whatever follows them.
-        first, rest = read_der(INTEGER, read_der(SEQUENCE, signature)[0])
-        signature = der(SEQUENCE, der(INTEGER, first) + der(INTEGER, read_der(INTEGER, rest)[0]))
-        r, s = decode_dss_signature(signature)
-    if r <= 0 or not 0 < s <= half_order:
-        raise ValueError("S is high")
-    return signature
+def read_basic_constraints(parts: Reader) -> tuple[bool, int]:
+    is_ca = parts.flag()
+    if not parts.has(INTEGER):
+        return is_ca, -1
+    if (limit := parts.int64()) < 0:
+        raise ValueError("its limit on the length of a chain is negative")
+    return is_ca, limit
 
 
-# Chains, as Fabric's MSP and Go's x509 package build them
+def read_usages(listed: Reader) -> Iterator[bytes]:
+    while listed:
+        yield listed.object_id()
 
 
-Chain = tuple[Certificate, ...]
-"""A certificate, its issuer, and so on up to a root."""
+def read_policies(listed: Reader) -> frozenset[bytes]:
+    policies = [policy.content(OBJECT_ID) for policy in listed.each()]
+    if len(set(policies)) < len(policies) or not all(map(_POLICY_ID.fullmatch, policies)):
+        raise ValueError("one of its policies is repeated or malformed")
+    return frozenset(policies)
 
 
-class UncheckedConstraint(Exception):
-    """A CA limits a kind of name other than DNS names, and the certificate has such a name."""
+def check_list_locations(points: Reader) -> None:
+    for point in points.each():
+        if point.has(CONSTRUCTED):
+            names = point.inside(CONSTRUCTED).inside(CONSTRUCTED)
+            while names.has(URI):
+                names.any()
 
 
-def only_chain(
-    certificate: Certificate, roots: Sequence[Certificate], intermediates: Sequence[Certificate]
-) -> Chain:
-    """The one chain that held when the certificate began. So expiry never changes a verdict."""
-    moment = certificate.not_before + timedelta(seconds=1)
-
-    def extend(chain: Chain) -> Iterator[Chain]:
-        last = chain[-1]
-        wrong_use = last.extended_usages is not None and _USAGES.isdisjoint(last.extended_usages)
-        if not last.not_before <= moment <= last.not_after or wrong_use or last.has_unknown_critical:
-            return
-        if last in roots:
-            yield chain
-            return
-        for issuer in dict.fromkeys([*roots, *intermediates]):
-            is_parent = issuer.subject == last.issuer and issuer not in chain and issuer.has_signed(last.seal)
-            if is_parent and may_issue(issuer, len(chain) - 1) and permits_names(issuer, certificate):
-                yield from extend((*chain, issuer))
-
-    chains = list(extend((certificate,)))
-    if len(chains) != 1:
-        raise ValueError(f"{len(chains) or 'no'} chains lead from the certificate to a root")
-    return chains[0]
-
-
-def may_issue(issuer: Certificate, authorities_below: int) -> bool:
-    if not issuer.is_ca or (issuer.key_usages is not None and "key_cert_sign" not in issuer.key_usages):
-        return False
-    return issuer.path_limit is None or authorities_below <= issuer.path_limit
-
-
-def permits_names(authority: Certificate, certificate: Certificate) -> bool:
-    if authority.permitted is None:
-        return True
-    if certificate.alternative_names is None:
-        # Fabric refuses a host name that would slip past the constraints as a common name.
-        return not _HOST_NAME.fullmatch(certificate.common_name)
-
-    for kind, host in certificate.alternative_names:
-        permitted, excluded = (
-            [base.host for base in bases or () if base.kind == kind]
-            for bases in (authority.permitted, authority.excluded)
-        )
-        if kind != "dns_name" and (permitted or excluded):
-            raise UncheckedConstraint(f"a constraint on its {kind}, which eovkit does not check")
-        if any(is_under(host, domain) for domain in excluded):
-            return False
-        if permitted and not any(is_under(host, domain) for domain in permitted):
-            return False
-    return True
-
-
-def is_under(host: str, domain: str) -> bool:
-    """A domain that starts with a dot covers only the names below it."""
-    host, domain = host.lower(), domain.lower()
-    return not domain or host == domain or host.endswith(domain if domain.startswith(".") else f".{domain}")
-
-
-def normal_form(chain: Chain) -> bytes:
-    """The first certificate's DER, with its issuer's signature turned to low S.
-
-    Anyone can flip S, so without this one certificate could endorse twice.
-    """
-    seal, key = chain[0].seal, chain[:2][-1].public_key
-    if seal.scheme != "ecdsa" or not isinstance(key, ec.EllipticCurvePublicKey):
-        return chain[0].encoded
-    r, s = decode_dss_signature(seal.signature)
-    low = encode_dss_signature(r, min(s, key.curve.group_order - s))
-    return der(SEQUENCE, seal.message + seal.algorithm + der(BIT_STRING, b"\0" + low))
+def check_fields(body: FieldReader) -> None:
+    """To write a certificate again, Fabric reads it with Go's other reader, which looks further after the key."""
+    body.optional(CONSTRUCTED)
+    for _ in ("serial", "algorithm", "issuer", "validity", "subject", "key"):
+        body.any()
+    for unique_id in (IMPLICIT + 1, IMPLICIT + 2):
+        if body.has(unique_id):
+            body.bits(unique_id)
+    if body.unwrap(3, SEQUENCE):
+        read_extensions(body.inside())

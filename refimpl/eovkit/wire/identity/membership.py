@@ -2,37 +2,42 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
-from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_public_key
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from fabric_protos.msp import msp_config_pb2
 from google.protobuf.message import DecodeError
 
 from eovkit.ledger.channel import Identity, Stranger
 from eovkit.ledger.policy import Anyone, Combined, Individual, Principal, Role, Unit
-from eovkit.wire.identity.certificates import (
-    UNREADABLE,
-    Certificate,
-    Chain,
-    RevocationList,
-    UncheckedConstraint,
-    low_s_signature,
-    may_issue,
-    normal_form,
-    only_chain,
-)
+from eovkit.wire.der import Reader
+from eovkit.wire.identity.algorithms import low_s_signature, read_public_key
+from eovkit.wire.identity.certificates import Certificate
+from eovkit.wire.identity.chains import Authorities, Chain
 from eovkit.wire.identity.ecdsa import Check
+from eovkit.wire.identity.pem import content_of
+from eovkit.wire.identity.revocations import RevocationList
 from eovkit.wire.protobuf import fields_in, unmarshal
 
 X509_MSP, IDEMIX_MSP = 0, 1
 
 
+class SignatureHash(NamedTuple):
+    algorithm: ec.ECDSA
+    digest: Callable[[bytes], Any]
+
+
 _IDENTIFIER_HASHES = ("", "SHA256", "SHA384", "SHA3_256", "SHA3_384")
+_SHA2 = SignatureHash(ec.ECDSA(hashes.SHA256()), hashlib.sha256)
+_SIGNATURE_HASHES = {
+    "": _SHA2,
+    "SHA2": _SHA2,
+    "SHA3": SignatureHash(ec.ECDSA(hashes.SHA3_256()), hashlib.sha3_256),
+}
 _IDEMIX_ATTRIBUTES = [b"OU", b"Role", b"EnrollmentID", b"RevocationHandle"]
 
 
@@ -45,18 +50,21 @@ def roles_under(capabilities: Collection[str]) -> tuple[str, ...]:
 
 class Organization:
     def __init__(self, config: Any, capabilities: Collection[str]) -> None:
-        """From a FabricMSPConfig and the channel's capabilities. Raises one of UNREADABLE."""
+        """From a FabricMSPConfig and the channel's capabilities. Raises ValueError."""
         self.msp_id: str = config.name
-        self.roots = list(map(Certificate, config.root_certs))
-        self.intermediates = list(map(Certificate, config.intermediate_certs))
+        listed = (config.root_certs, config.intermediate_certs)
+        as_given = Authorities(*(map(Certificate.from_pem, pems) for pems in listed))
+        self.authorities = Authorities(*([as_given.adopt(pem)[0] for pem in pems] for pems in listed))
+        self.parents_of_cas = {
+            parent for one in self.authorities.intermediates for parent in self.authorities.only_chain(one)[1:]
+        }
         self.revocations = list(map(RevocationList, config.revocation_list))
-        sha3 = config.crypto_config.signature_hash_family == "SHA3"
-        self.algorithm = ec.ECDSA(hashes.SHA3_256() if sha3 else hashes.SHA256())
-        self.digest = hashlib.sha3_256 if sha3 else hashlib.sha256
+        self.signature_hash = _SIGNATURE_HASHES.get(config.crypto_config.signature_hash_family)
+        """An MSP that names an unknown family loads, and none of its ECDSA signatures verifies."""
         self.identifier_hash = config.crypto_config.identity_identifier_hash_function.lower() or "sha256"
         self.allows_ed25519 = "V3_0" in capabilities
-        self.admins = {normal_form(self.chain_of(pem)) for pem in config.admins}
-        self.parents_of_cas = {parent for pem in config.intermediate_certs for parent in self.chain_of(pem)[1:]}
+        self.knows_all_principals = not {"V1_3", "V1_4_2", "V1_4_3", "V2_0", "V3_0"}.isdisjoint(capabilities)
+        self.admins = {self.authorities.adopt(pem)[0] for pem in config.admins}
         self.required_units = {self.unit_of(unit) for unit in config.organizational_unit_identifiers}
 
         nodes = config.fabric_node_ous
@@ -67,11 +75,10 @@ class Organization:
         }
 
     def chain_of(self, pem: bytes) -> Chain:
-        return only_chain(Certificate(pem), self.roots, self.intermediates)
+        return self.authorities.only_chain(self.authorities.adopt(pem)[0])
 
     def certifiers(self, authorities: Chain) -> bytes:
-        forms = b"".join(normal_form(authorities[index:]) for index in range(len(authorities)))
-        return hashlib.new(self.identifier_hash, forms).digest()
+        return hashlib.new(self.identifier_hash, b"".join(one.encoded for one in authorities)).digest()
 
     def unit_of(self, message: Any) -> Unit:
         """A unit without certifiers may come from any of the organisation's CAs."""
@@ -80,20 +87,9 @@ class Organization:
 
     def identify(self, pem: bytes, lookup: Callable[[bytes], Identity | Stranger]) -> Identity | Stranger:
         try:
-            certificate = Certificate(pem)
-            try:
-                chain = only_chain(certificate, self.roots, self.intermediates)
-            except ValueError:
-                # Fabric needs the chain to turn an ECDSA signature to low S. Otherwise it asks only later.
-                if certificate.seal.scheme == "ecdsa":
-                    raise
-                chain = (certificate,)
-            return Member(self, chain, lookup)
-        except UncheckedConstraint as error:
-            return Stranger(f"has a certificate of {self.msp_id} under {error}", unsupported=True)
-        except UNREADABLE as error:
-            reason, _, _ = str(error).partition("\n")
-            return Stranger(f"has no usable certificate of {self.msp_id}: {reason}")
+            return Member(self, self.authorities.adopt(pem), lookup)
+        except ValueError as error:
+            return Stranger(f"has no usable certificate of {self.msp_id}: {error}")
 
 
 class Verified(bytes):
@@ -112,24 +108,26 @@ class Member:
     """A certificate that chains to an organisation's root. It is valid unless it has a `problem`."""
 
     def __init__(self, org: Organization, chain: Chain, lookup: Callable[[bytes], Identity | Stranger]) -> None:
-        certificate, form = chain[0], normal_form(chain)
+        certificate = chain[0]
         self._org, self._lookup = org, lookup
         key = certificate.public_key
         self._ecdsa = key if isinstance(key, ec.EllipticCurvePublicKey) else None
         self._eddsa = key if isinstance(key, ed25519.Ed25519PublicKey) else None
         self._half_order = self._ecdsa.curve.group_order // 2 if self._ecdsa else 0
-        self._encoded_key = key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo) if key else b""
+        self._encoded_key = (
+            self._ecdsa.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo) if self._ecdsa else b""
+        )
         certifiers = org.certifiers(chain[1:])
         self._units = [Unit(org.msp_id, unit, certifiers) for unit in certificate.units]
         self.name = f"{org.msp_id}:{certificate.common_name or f'{certificate.serial:x}'}"
-        self.fingerprint: Hashable = (org.msp_id, form)
+        self.fingerprint: Hashable = (org.msp_id, certificate.encoded)
         self.problem = self._find_problem(chain)
 
         names = {unit.unit for unit in self._units}
         by_unit = {role for role, unit in org.role_units.items() if unit.unit in names}
         # A listed admin is one by its bytes, with no further check.
         self._roles = (set() if self.problem else {"member", *by_unit}) | (
-            {"admin"} if form in org.admins else set()
+            {"admin"} if certificate in org.admins else set()
         )
 
     def _find_problem(self, chain: Chain) -> str:
@@ -160,9 +158,9 @@ class Member:
         if isinstance(signature, Verified) and signature.signer is self:
             return True
         try:
-            if self._ecdsa:
-                self._ecdsa.verify(low_s_signature(signature, self._half_order), message, self._org.algorithm)
-            elif self._eddsa:
+            if self._ecdsa and (hashing := self._org.signature_hash):
+                self._ecdsa.verify(low_s_signature(signature, self._half_order), message, hashing.algorithm)
+            elif self._eddsa and message:
                 self._eddsa.verify(signature, message)
             else:
                 return False
@@ -172,13 +170,13 @@ class Member:
 
     def as_check(self, message: bytes, signature: bytes) -> Check | None:
         """The arithmetic of `verifies`, for another process. None, if there is no such arithmetic to do."""
-        if not self._ecdsa:
+        if not self._ecdsa or not (hashing := self._org.signature_hash):
             return None
         try:
             plain = low_s_signature(signature, self._half_order)
         except ValueError:
             return None
-        return self._encoded_key, plain, self._org.digest(message).digest()
+        return self._encoded_key, plain, hashing.digest(message).digest()
 
     def satisfies(self, principal: Principal) -> bool:
         if isinstance(principal, Role):
@@ -188,6 +186,8 @@ class Member:
         if isinstance(principal, Individual):
             other = self._lookup(principal.identity)
             return not self.problem and not isinstance(other, Stranger) and other.fingerprint == self.fingerprint
+        if not self._org.knows_all_principals:
+            return False
         if isinstance(principal, Combined):
             return all(map(self.satisfies, principal.principals))
         return isinstance(principal, Anyone)
@@ -202,7 +202,7 @@ class BadSetup(Exception):
 
 def check_msp(wrapper: Any, capabilities: Collection[str]) -> None:
     """Given an MSPConfig and the channel's capabilities. Raises BadSetup."""
-    with blaming("its definition"), suppress(UncheckedConstraint):
+    with blaming("its definition"):
         if wrapper.type == X509_MSP:
             check_x509(unmarshal(msp_config_pb2.FabricMSPConfig, wrapper.config), capabilities)
         elif wrapper.type == IDEMIX_MSP:
@@ -215,9 +215,8 @@ def check_msp(wrapper: Any, capabilities: Collection[str]) -> None:
 def blaming(part: str) -> Iterator[None]:
     try:
         yield
-    except (DecodeError, *UNREADABLE) as error:
-        reason, _, _ = str(error).partition("\n")
-        raise BadSetup(f"{part} is unusable: {reason:.200}") from None
+    except (DecodeError, ValueError) as error:
+        raise BadSetup(f"{part} is unusable: {error!s:.200}") from None
 
 
 def check_x509(config: Any, capabilities: Collection[str]) -> None:
@@ -227,53 +226,42 @@ def check_x509(config: Any, capabilities: Collection[str]) -> None:
         raise BadSetup(f"it names the unknown hash function {name!r:.100}")
     with blaming("a revocation list"):
         revocations = list(map(RevocationList, config.revocation_list))
-        for seal in (one.seal for one in revocations if one.seal.scheme == "ecdsa"):
-            if min(decode_dss_signature(seal.signature)) <= 0:
-                raise ValueError("its signature is malformed")
-    for authority in check_authorities("CA", config.root_certs, config.intermediate_certs, revocations):
-        check_importable(authority, is_root=authority in map(Certificate, config.root_certs))
-    check_authorities("TLS CA", config.tls_root_certs, config.tls_intermediate_certs, revocations)
-
+    marked_authorities("CA", config.root_certs, config.intermediate_certs)
     org = Organization(config, capabilities)
+    check_authorities("CA", org.authorities, revocations)
+    tls = marked_authorities("TLS CA", config.tls_root_certs, config.tls_intermediate_certs)
+    check_authorities("TLS CA", tls, revocations)
     for unit in config.organizational_unit_identifiers:
         check_certifier(org, unit)
     check_roles(org, config, roles_under(capabilities))
     check_admins(org, config.admins, has_admin_role="admin" in roles_under(capabilities))
     if config.HasField("signing_identity"):
         with blaming("its signing identity"):
-            org.chain_of(config.signing_identity.public_signer)
+            org.authorities.adopt(config.signing_identity.public_signer)
         if not config.signing_identity.private_signer.key_material:
             raise BadSetup("it has a signing identity without a key")
 
 
-def check_authorities(
-    kind: str, root_pems: Sequence[bytes], intermediate_pems: Sequence[bytes], revocations: list[RevocationList]
-) -> list[Certificate]:
+def marked_authorities(kind: str, roots: Sequence[bytes], intermediates: Sequence[bytes]) -> Authorities:
     with blaming(f"the certificate of a {kind}"):
-        roots, intermediates = list(map(Certificate, root_pems)), list(map(Certificate, intermediate_pems))
-    for authority in (*roots, *intermediates):
-        named = f"the {kind} {authority.common_name!r:.100}"
+        listed = Authorities(map(Certificate.from_pem, roots), map(Certificate.from_pem, intermediates))
+    for authority in (*listed.roots, *listed.intermediates):
         if not authority.is_ca or authority.key_id is None:
+            named = f"the {kind} {authority.common_name!r:.100}"
             raise BadSetup(f"{named} is not marked as a CA, or has no subject key identifier")
+    return listed
+
+
+def check_authorities(kind: str, authorities: Authorities, revocations: list[RevocationList]) -> None:
+    for authority in (*authorities.roots, *authorities.intermediates):
+        named = f"the {kind} {authority.common_name!r:.100}"
         with blaming(named):
-            chain = only_chain(authority, roots, intermediates)
+            chain = authorities.only_chain(authority)
         for listed in revocations if len(chain) > 1 else ():
             if listed.authority_id is None:
                 raise BadSetup(f"{named} cannot be looked up in a revocation list that names no authority")
             if listed.revokes(*chain[:2]):
                 raise BadSetup(f"{named} is revoked, and still listed")
-    return [*roots, *intermediates]
-
-
-def check_importable(authority: Certificate, is_root: bool) -> None:
-    """Fabric turns each ECDSA signature to low S, for which it needs the signer. A root has none above it."""
-    named, seal = f"the CA {authority.common_name!r:.100}", authority.seal
-    if not isinstance(
-        authority.public_key, ec.EllipticCurvePublicKey | ed25519.Ed25519PublicKey | rsa.RSAPublicKey
-    ):
-        raise BadSetup(f"{named} has a kind of key that Fabric does not know")
-    if is_root and seal.scheme == "ecdsa" and not (may_issue(authority, 0) and authority.has_signed(seal)):
-        raise BadSetup(f"{named} is listed as a root, and has not issued its own certificate")
 
 
 def check_certifier(org: Organization, unit: Any) -> None:
@@ -281,10 +269,7 @@ def check_certifier(org: Organization, unit: Any) -> None:
     named = f"the certificate of the unit {unit.organizational_unit_identifier!r:.100}"
     with blaming(named):
         chain = org.chain_of(unit.certificate)
-    listed = {
-        normal_form(only_chain(one, org.roots, org.intermediates)) for one in (*org.roots, *org.intermediates)
-    }
-    if normal_form(chain) not in listed:
+    if chain[0] not in org.authorities.roots and chain[0] not in org.authorities.intermediates:
         raise BadSetup(f"{named} is not that of a listed CA")
     if len(chain) > 1 and chain[0] in org.parents_of_cas:
         raise BadSetup(f"{named} is that of a CA with intermediate CAs below it")
@@ -325,5 +310,7 @@ def check_idemix(config: Any, capabilities: Collection[str]) -> None:
     if attributes[:4] != _IDEMIX_ATTRIBUTES:
         raise BadSetup("its issuer's key lacks the attributes OU, Role, EnrollmentID and RevocationHandle")
     with blaming("its revocation key"):
-        if not isinstance(load_pem_public_key(config.revocation_pk), ec.EllipticCurvePublicKey):
+        if not isinstance(
+            read_public_key(Reader(content_of(config.revocation_pk)).inside()), ec.EllipticCurvePublicKey
+        ):
             raise ValueError("it is no ECDSA key")
