@@ -220,6 +220,10 @@ REFUSED = {
         joining(NEW, crypto_config={"identity_identifier_hash_function": "sha256"}),
         "unknown hash function",
     ),
+    "a signer with a garbled key": (
+        joining(NEW, signing_identity={"public_signer": pem(PEER), "private_signer": {"key_material": b"key"}}),
+        "without a key",
+    ),
     "a signer without a key": (joining(NEW, signing_identity={"public_signer": pem(PEER)}), "without a key"),
 }
 """Fabric loads these neither as a genesis block nor after an update."""

@@ -1,5 +1,6 @@
 """Who counts as a member. The expectations are those of Fabric's msp package."""
 
+from ipaddress import ip_address, ip_network
 from ssl import DER_cert_to_PEM_cert
 
 import pytest
@@ -8,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID
 from fabric_protos.msp.identities_pb2 import SerializedIdentity
+from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,6 +23,7 @@ from eovkit.validation.rules import accept_signers
 from eovkit.wire.config import decode_config
 from eovkit.wire.der import BIT_STRING, SEQUENCE, Reader, der
 from eovkit.wire.envelopes import decode_transaction
+from eovkit.wire.identity.membership import Organization
 from eovkit.wire.identity.signing import SigningIdentity
 
 
@@ -133,6 +136,57 @@ def test_a_member_satisfies_individual_and_combined_principals(org):
     assert not identity.satisfies(Individual(other.serialized))
     assert identity.satisfies(Combined((Anyone(), Role("Org1", "peer"))))
     assert not identity.satisfies(Combined((Role("Org1", "peer"), Nobody())))
+
+
+def member_under(org, capability, signer):
+    loaded = Organization(FabricMSPConfig.FromString(org.msp_config().config), [capability])
+    return loaded.identify(signer.certificate.public_bytes(Encoding.PEM), lambda _: Stranger(""))
+
+
+@pytest.mark.parametrize(("capability", "known"), [("V1_1", False), ("V1_3", True), ("V3_0", True)])
+def test_combined_and_anonymity_principals_need_v1_3(org, capability, known):
+    identity = member_under(org, capability, org.enrol("peer"))
+    assert identity.satisfies(Role("Org1", "peer"))
+    assert identity.satisfies(Anyone()) == identity.satisfies(Combined((Role("Org1", "peer"),))) == known
+
+
+def test_under_an_unknown_hash_family_a_valid_member_can_sign_nothing(org):
+    org.settings.crypto_config.signature_hash_family = "SHA256"
+    peer = org.enrol("peer")
+    identity, signature = identify(org, peer), peer.sign(b"m")
+    assert identity.problem == ""
+    assert (identity.verifies(b"m", signature), identity.as_check(b"m", signature)) == (False, None)
+
+
+def test_an_unknown_hash_for_identifiers_makes_a_config_unreadable(org):
+    org.settings.crypto_config.identity_identifier_hash_function = "shake_128"
+    assert "unknown hash function 'shake_128'" in config_of(org).unsupported
+
+
+@pytest.mark.parametrize(
+    ("kind", "base", "inside", "outside"),
+    [
+        (x509.DNSName, "a.example", "B.A.example", "ba.example"),
+        (x509.DNSName, ".a.example", "b.a.example", "a.example"),
+        (x509.RFC822Name, "me@a.example", "me@A.example", "Me@a.example"),
+        (x509.RFC822Name, "a.example", "me@b.a.example", "me@example"),
+        (x509.UniformResourceIdentifier, "a.example", "x://me@a.example:80/b", "x://z.test/a.example"),
+        (x509.IPAddress, ip_network("10.1.0.0/16"), ip_address("10.1.2.3"), ip_address("10.2.0.0")),
+    ],
+)
+@pytest.mark.parametrize("excludes", [False, True])
+def test_a_ca_can_permit_or_exclude_each_kind_of_name(kind, base, inside, outside, excludes):
+    org = Org("Org1")
+    root = org.root
+    constraints = x509.NameConstraints(*([None, [kind(base)]] if excludes else [[kind(base)], None]))
+    marks = [constraints, *(extension.value for extension in root.certificate.extensions)]
+    root.pem = root.certify(root.name, root.key, marks, 9).public_bytes(Encoding.PEM)
+
+    def is_refused(name):
+        peer = root.enrol("Org1", "peer", extensions=[x509.SubjectAlternativeName([kind(name)])])
+        return isinstance(member_under(org, "V2_0", peer), Stranger)
+
+    assert (is_refused(inside), is_refused(outside)) == (excludes, not excludes)
 
 
 ORG = Org("Org1")

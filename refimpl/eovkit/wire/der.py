@@ -18,7 +18,7 @@ IMPLICIT, CONSTRUCTED = 0x80, 0xA0
 NULL = b"\x05\x00"
 
 _NUMBER_31_BITS = rb"(?:[\x81-\x87][\x80-\xff]{3}|[\x81-\xff][\x80-\xff]{0,2})?[\x00-\x7f]"
-_OBJECT_ID = re.compile(rb"(?:%s)++" % _NUMBER_31_BITS)
+_OBJECT_ID = re.compile(rb"(?:%s)+" % _NUMBER_31_BITS)
 _LONG_TAG = re.compile(rb"(?![\x00-\x1e])" + _NUMBER_31_BITS)
 
 _ZONE = rb"(?:Z|(?![+-]0000)([+-])([01]\d|2[0-4])([0-5]\d))"

@@ -43,7 +43,7 @@ _NEVER_CRITICAL = (_KEY_ID, AUTHORITY_KEY_ID, _AUTHORITY_ACCESS)
 _SIGNS_CERTIFICATES = 1 << 3
 """Among the nine key usages, of which the first is the highest bit."""
 
-_POLICY_ID = re.compile(rb"(?:(?:[\x81-\xff][\x80-\xff]*+)?[\x00-\x7f])++")
+_POLICY_ID = re.compile(rb"(?:(?:[\x81-\xff][\x80-\xff]*)?[\x00-\x7f])+")
 """Unlike other object identifiers, its numbers may be of any size."""
 
 

@@ -18,7 +18,7 @@ _YEAR_ONE = -62_135_596_800
 _USAGES = {object_id("1.3.6.1.5.5.7.3.1"), object_id("2.5.29.37.0")}
 """Fabric asks for no usage, which Go takes to mean a server's. The other one allows any."""
 _ANY_POLICY = object_id("2.5.29.32.0")
-_HOST_NAME = re.compile(r"(\*|[\w:][\w:-]*+)(\.[\w:][\w:-]*+)*+\.?", re.ASCII)
+_HOST_NAME = re.compile(r"(\*|[\w:][\w:-]*)(\.[\w:][\w:-]*)*\.?", re.ASCII)
 
 
 class Authorities:

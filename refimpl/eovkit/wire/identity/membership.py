@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_der_private_key
 from fabric_protos.msp import msp_config_pb2
 from google.protobuf.message import DecodeError
 
@@ -61,7 +61,9 @@ class Organization:
         self.revocations = list(map(RevocationList, config.revocation_list))
         self.signature_hash = _SIGNATURE_HASHES.get(config.crypto_config.signature_hash_family)
         """An MSP that names an unknown family loads, and none of its ECDSA signatures verifies."""
-        self.identifier_hash = config.crypto_config.identity_identifier_hash_function.lower() or "sha256"
+        if (name := config.crypto_config.identity_identifier_hash_function) not in _IDENTIFIER_HASHES:
+            raise ValueError(f"it names the unknown hash function {name!r:.100}")
+        self.identifier_hash = name.lower() or "sha256"
         self.allows_ed25519 = "V3_0" in capabilities
         self.knows_all_principals = not {"V1_3", "V1_4_2", "V1_4_3", "V2_0", "V3_0"}.isdisjoint(capabilities)
         self.admins = {self.authorities.adopt(pem)[0] for pem in config.admins}
@@ -222,8 +224,6 @@ def blaming(part: str) -> Iterator[None]:
 def check_x509(config: Any, capabilities: Collection[str]) -> None:
     if not config.root_certs:
         raise BadSetup("it has no root certificate")
-    if (name := config.crypto_config.identity_identifier_hash_function) not in _IDENTIFIER_HASHES:
-        raise BadSetup(f"it names the unknown hash function {name!r:.100}")
     with blaming("a revocation list"):
         revocations = list(map(RevocationList, config.revocation_list))
     marked_authorities("CA", config.root_certs, config.intermediate_certs)
@@ -236,10 +236,7 @@ def check_x509(config: Any, capabilities: Collection[str]) -> None:
     check_roles(org, config, roles_under(capabilities))
     check_admins(org, config.admins, has_admin_role="admin" in roles_under(capabilities))
     if config.HasField("signing_identity"):
-        with blaming("its signing identity"):
-            org.authorities.adopt(config.signing_identity.public_signer)
-        if not config.signing_identity.private_signer.key_material:
-            raise BadSetup("it has a signing identity without a key")
+        check_signer(org, config.signing_identity)
 
 
 def marked_authorities(kind: str, roots: Sequence[bytes], intermediates: Sequence[bytes]) -> Authorities:
@@ -299,6 +296,17 @@ def check_admins(org: Organization, pems: Sequence[bytes], has_admin_role: bool)
         problem = Member(org, chain, lambda _: Stranger("")).problem
         if problem and not (has_admin_role and org.role_units):
             raise BadSetup(f"{named} {problem}")
+
+
+def check_signer(org: Organization, signer: Any) -> None:
+    """A channel has no use for one, but Fabric loads it. It also holds it to the clock, which an audit cannot."""
+    with blaming("its signing identity"):
+        org.authorities.adopt(signer.public_signer)
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+        key = load_der_private_key(content_of(signer.private_signer.key_material), password=None)
+        if isinstance(key, ec.EllipticCurvePrivateKey):
+            return
+    raise BadSetup("it has a signing identity without a key for ECDSA")
 
 
 def check_idemix(config: Any, capabilities: Collection[str]) -> None:

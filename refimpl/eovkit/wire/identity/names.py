@@ -14,11 +14,11 @@ from eovkit.wire.der import CONSTRUCTED, IMPLICIT, Reader
 
 EMAIL, DNS, URI, ADDRESS = (IMPLICIT + number for number in (1, 2, 6, 7))
 
-_DOMAIN = re.compile(r"(?:[!-\-/-~]++(?:\.[!-\-/-~]++)*+)?")
+_DOMAIN = re.compile(r"(?:[!-\-/-~]+(?:\.[!-\-/-~]+)*)?")
 _MAILBOX = re.compile(
-    r'(?:"((?:[^\0\t\n\r"\\]|\\[^\0\n\r])*+)"|((?:[\w!#$%&\'*+/=?^`{|}~.-]|\\.)++))@(.*)', re.ASCII | re.DOTALL
+    r'(?:"((?:[^\0\t\n\r"\\]|\\[^\0\n\r])*)"|((?:[\w!#$%&\'*+/=?^`{|}~.-]|\\.)+))@(.*)', re.ASCII | re.DOTALL
 )
-_URI = re.compile(r"(?:([A-Za-z][A-Za-z0-9+.-]*+):)?([^?]*).*")
+_URI = re.compile(r"(?:([A-Za-z][A-Za-z0-9+.-]*):)?([^?]*).*")
 _BAD_ESCAPE = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _USER = re.compile(r"[\w.:~!$&'()*+,;=%@-]*", re.ASCII)
 _HOST = re.compile(r"""[\w.:~!$&'()*+,;=%\[\]<>"-]*""", re.ASCII)

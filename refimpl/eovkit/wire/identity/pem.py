@@ -5,7 +5,7 @@ from binascii import a2b_base64
 from typing import NamedTuple
 
 _BEGIN, _END, _DASHES = b"-----BEGIN ", b"\n-----END ", b"-----"
-_BASE64 = re.compile(rb"[A-Za-z0-9+/]*+={0,2}")
+_BASE64 = re.compile(rb"[A-Za-z0-9+/]*={0,2}")
 
 
 class PemBlock(NamedTuple):
