@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from msgspec.structs import asdict
 from typer import Argument, BadParameter, Option
 
 from eovkit.cli.junit import Case, Junit, require_place, write_junit
@@ -26,8 +27,10 @@ from eovkit.forensics.text import plural
 from eovkit.ledger.errors import InputError
 
 if TYPE_CHECKING:
+    from eovkit.campaign.conform import CampaignReport
     from eovkit.drivers.engines import Engine
     from eovkit.drivers.variant import Variant
+    from eovkit.suite.cases import Result
     from eovkit.suite.conform import ConformReport, Failure, ProfileReport, Score
 
 _OTHERS_SHOWN = 10
@@ -36,9 +39,14 @@ _OTHERS_SHOWN = 10
 def conform(
     vectors: Annotated[
         list[Path] | None,
-        Argument(metavar="[VECTORS]...", help="Run these files or folders, and not the shipped vectors."),
+        Argument(
+            metavar="[VECTORS]...", help="Run these files or folders: vectors, or chains that a campaign saved."
+        ),
     ] = None,
     adapter: Annotated[str | None, Option(metavar="CMD", help="The command that starts the adapter.")] = None,
+    fabric_peer: Annotated[
+        str | None, Option(metavar="BINARY", help="Test this program as Fabric's `peer`, with no adapter.")
+    ] = None,
     faults: Annotated[bool, Option("--faults", help="Score the suite itself, on wrong implementations.")] = False,
     profile: Annotated[
         list[str] | None, Option(metavar="NAME", help="Only this profile. May be repeated.")
@@ -46,24 +54,49 @@ def conform(
     cases: Annotated[
         int | None, Option(min=0, max=1_000_000, help="Random cases per profile: 200, or none with VECTORS.")
     ] = None,
+    transactions: Annotated[
+        int | None, Option(min=1, max=10**9, help="How many to send to a --fabric-peer: 10,000.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="Picks the random cases.")] = 0,
     known: Annotated[Path | None, Option(metavar="FILE", help="The implementation's known differences.")] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where shrunk failures are saved.")] = Path("eovkit-failures"),
-    timeout: Annotated[float, Option(min=0.01, max=3600, help="Seconds to wait for a reply.")] = 10,
-    jobs: Annotated[int | None, Option(min=1, max=256, help="Adapters to run at once: one per core.")] = None,
+    timeout: Annotated[float, Option(min=0.01, max=3600, help="Seconds to wait for a reply or a block.")] = 10,
+    jobs: Annotated[int | None, Option(min=1, max=256, help="Processes to test at once: one per core.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     junit: Junit = None,
     json: Json = False,
 ) -> int:
-    """Test another implementation through its adapter: vectors, then random cases."""
+    """Test another implementation through its adapter, or an unmodified Fabric peer."""
     from eovkit.suite.conform import conform
 
-    if faults == (adapter is not None):
-        raise BadParameter("give either --adapter CMD or --faults. To try it: --adapter 'eovkit adapter'")
+    if faults + (adapter is not None) + (fabric_peer is not None) != 1:
+        raise BadParameter(
+            "give either --adapter CMD, --fabric-peer BINARY or --faults. To try it: --adapter 'eovkit adapter'"
+        )
+    if fabric_peer is not None and (profile or scheduler or cases is not None):
+        raise BadParameter("--fabric-peer takes no --profile, --cases or --scheduler. Its size is --transactions")
+    if transactions and (fabric_peer is None or vectors):
+        raise BadParameter("--transactions is for the chains that --fabric-peer generates")
     if faults and (vectors or known):
         raise BadParameter("--faults runs the shipped vectors, and knows no differences")
     jobs = jobs or min(os.cpu_count() or 1, 16)
     require_place(junit)
+    if fabric_peer is not None:
+        from eovkit.campaign.conform import DEFAULT_TRANSACTIONS, conform_peer
+
+        with progress("Testing") as on_progress:
+            campaign = conform_peer(
+                fabric_peer,
+                saved=vectors or [],
+                transactions=transactions or DEFAULT_TRANSACTIONS,
+                seed=seed,
+                known=known,
+                out=out,
+                timeout=timeout,
+                jobs=jobs,
+                on_progress=on_progress,
+            )
+        return show_campaign(campaign, junit, json)
     if adapter is None:
         return score(profile or [], cases, seed, jobs, scheduler, junit, json)
     with progress("Testing") as on_progress:
@@ -96,7 +129,7 @@ def conform(
         )
         print_json({field: getattr(report, field) for field in fields})
     show = note if json else say
-    show("\n".join([*table(report), *findings(report), "", conclusion(report)]))
+    show("\n".join([*table(report), *findings(report.failed), "", conclusion(report)]))
     return AS_EXPECTED if report.conforms else FINDING if report.failed else UNUSABLE_INPUT
 
 
@@ -108,7 +141,11 @@ def table(report: ConformReport) -> list[str]:
         lines.append(f"  {mark:<5} {profile.name:<16} {counts}   {remarks(profile)}".rstrip())
     if unclaimed := [profile.name for profile in report.profiles if not profile.claimed]:
         lines += ["", f"Not claimed, and so skipped: {', '.join(unclaimed)}."]
-    return lines + [f"Known difference {name}: {plural(count, 'case')}." for name, count in report.known.items()]
+    return lines + known_lines(report.known, "case")
+
+
+def known_lines(known: Mapping[str, int], unit: str) -> list[str]:
+    return [f"Known difference {name}: {plural(count, unit)}." for name, count in known.items()]
 
 
 def remarks(profile: ProfileReport) -> str:
@@ -116,11 +153,11 @@ def remarks(profile: ProfileReport) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
 
 
-def findings(report: ConformReport) -> list[str]:
+def findings(failed: Sequence[Failure]) -> list[str]:
     lines = []
-    for failure in (failure for failure in report.failed if failure.smallest):
+    for failure in (failure for failure in failed if failure.smallest):
         lines += ["", f"FAIL {failure.name}", indent(details(failure), "  ")]
-    if others := [failure for failure in report.failed if not failure.smallest]:
+    if others := [failure for failure in failed if not failure.smallest]:
         lines += ["", "Also failed:" if lines else "Failed:"]
         lines += [
             f"  {failure.name}: {failure.message.splitlines()[0][:150]}" for failure in others[:_OTHERS_SHOWN]
@@ -157,9 +194,9 @@ def conclusion(report: ConformReport) -> str:
     )
 
 
-def junit_cases(report: ConformReport) -> list[Case]:
-    failures, cases = iter(report.failed), []
-    for result in report.results:
+def result_cases(results: Sequence[Result], failed: Sequence[Failure]) -> list[Case]:
+    failures, cases = iter(failed), []
+    for result in results:
         case = Case(result.profile, result.name, result.seconds)
         if result.status == "failed":
             case = case._replace(problem="failure", message=result.message, details=details(next(failures)))
@@ -168,6 +205,11 @@ def junit_cases(report: ConformReport) -> list[Case]:
                 problem="skipped", message=f"known difference {result.difference}", details=result.message
             )
         cases.append(case)
+    return cases
+
+
+def junit_cases(report: ConformReport) -> list[Case]:
+    cases = result_cases(report.results, report.failed)
     if not report.failed:
         cases += [Case(name, name, 0, "failure", "nothing of it was checked") for name in report.unchecked]
     for profile in (profile for profile in report.profiles if profile.skipped):
@@ -176,6 +218,46 @@ def junit_cases(report: ConformReport) -> list[Case]:
             Case(profile.name, f"{profile.name}/*", 0, "skipped", f"{plural(profile.skipped, 'case')}: {why}")
         )
     return cases
+
+
+def show_campaign(report: CampaignReport, junit: Path | None, json: bool) -> int:
+    """`conform --fabric-peer`."""
+    totals, chains = report.totals, plural(len(report.results), "chain")
+    if junit:
+        cases = result_cases(report.results, report.failed)
+        if not report.failed and not report.conforms:
+            cases.append(Case("campaign", "campaign", 0, "failure", "nothing was checked"))
+        write_junit(junit, report.implementation, cases)
+    if json:
+        fields = ("implementation", "conforms", "transactions", "sent", "failed", "known", "left_out", "stopped")
+        counts = {"chains": len(report.results), **asdict(totals)}
+        print_json({field: getattr(report, field) for field in fields} | counts)
+
+    lines = [report.implementation[:200]]
+    if report.transactions:
+        lines += ["", *(f"  {count:>9,} {code}" for code, count in totals.codes.most_common())]
+        lines += [
+            "",
+            f"Left out, as the peer joins no channel of Fabric v3: {', '.join(report.left_out)}.",
+        ] * bool(report.left_out)
+    lines += known_lines(report.known, "chain")
+    lines += findings([failure for failure in report.failed if failure.kind != "start"])
+    if unstarted := [failure for failure in report.failed if failure.kind == "start"]:
+        lines += ["", f"FAIL {', '.join(one.name for one in unstarted)}", indent(unstarted[0].message, "  ")]
+    agreed = (
+        f"{plural(report.transactions, 'transaction')} ({totals.odd:,} with odd bytes)"
+        f" and the commit hashes of {plural(totals.blocks, 'block')}"
+    )
+    if report.failed:
+        rest = f"{report.sent - report.transactions:,} were not compared, since a chain ends where it fails"
+        last = f"{len(report.failed):,} of {chains} failed. It agreed on {agreed}; {rest}."
+        last += f" Stopped: {report.stopped}." * bool(report.stopped)
+    elif report.conforms:
+        last = f"It conforms on {agreed}, in {chains}{', but for its known differences' * bool(report.known)}."
+    else:
+        last = "Nothing was checked: every chain is known to differ from its first block on."
+    (note if json else say)("\n".join([*lines, "", last]))
+    return AS_EXPECTED if report.conforms else FINDING if report.failed else UNUSABLE_INPUT
 
 
 def score(

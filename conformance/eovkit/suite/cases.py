@@ -4,7 +4,7 @@ Cases go in batches, and a batch's results do not depend on where it runs.
 """
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -146,7 +146,9 @@ def result_of(
     return result("failed", kind=failure.kind, message=failure.message, case=case)
 
 
-def load_known(path: Path) -> Known:
+def load_known(path: Path, traits: Collection[str] = ()) -> Known:
+    """`traits` are those that it may name, if not the profiles'."""
+    traits = traits or {trait for profile in PROFILES.values() for trait in profile.traits}
     try:
         known = convert(read_toml(path), Known)
     except ValueError as error:
@@ -154,8 +156,9 @@ def load_known(path: Path) -> Known:
     if known.version != FORMAT:
         raise InputError(f"{path}: has format {known.version}, and this eovkit reads {FORMAT}")
     for name, difference in known.differences.items():
-        if difference.trait and not any(difference.trait in one.traits for one in PROFILES.values()):
-            raise InputError(f"{path}: {name}: no profile has the trait {difference.trait!r}")
+        if difference.trait and difference.trait not in traits:
+            listed = ", ".join(sorted(traits))
+            raise InputError(f"{path}: {name}: no profile has the trait {difference.trait!r}. There are {listed}")
         if not difference.vectors and not difference.trait:
             raise InputError(f"{path}: {name}: names no vector and no trait")
     return known

@@ -133,8 +133,7 @@ def conform(
         wanted = [name for name in wanted if any(vector.profile == name for vector in loaded)]
     if known and not vectors:
         require_listed_vectors(Path(known), subject.known, loaded, wanted)
-    if out and (taken := next((one for one in (Path(out), *Path(out).parents) if one.is_file()), None)):
-        raise InputError(f"{taken}: is a file, so failures cannot be saved in {out}")
+    require_folder(Path(out) if out else None)
     count = cases if cases is not None else 0 if vectors else DEFAULT_CASES
 
     with workers_for(jobs, scheduler) as workers:
@@ -150,6 +149,15 @@ def conform(
         run_batches(workers, subject, batches, report, on_progress)
         shrink_failures(workers, subject, report, Path(out) if out else None)
     return report
+
+
+def require_folder(out: Path | None) -> None:
+    if out and (taken := next((one for one in (out, *out.parents) if one.is_file()), None)):
+        raise InputError(f"{taken}: is a file, so failures cannot be saved in {out}")
+
+
+def file_stem(case: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", case.removesuffix("/shrunk")).strip("-")[:150]
 
 
 def greet(subject: Subject) -> Greeting:
@@ -236,8 +244,7 @@ def shrink_result(subject: Subject, result: Result) -> tuple[Vector, str]:
 def smallest_of(case: Vector, message: str, subject: Subject, out: Path | None) -> Smallest:
     profile, file, repeat = profile_named(case.profile), None, None
     if out:
-        stem = re.sub(r"[^A-Za-z0-9]+", "-", case.name.removesuffix("/shrunk")).strip("-")[:150]
-        file = str(out / f"{stem}.json")
+        file = str(out / f"{file_stem(case.name)}.json")
         shrunk = case._replace(
             name=f"{case.name.removesuffix('/shrunk')}/shrunk", source=f"shrunk from {case.name}"
         )

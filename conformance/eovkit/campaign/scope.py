@@ -1,0 +1,113 @@
+"""What a campaign may send: only transactions to which every correct peer gives one and the same answer.
+
+Drafts are drawn freely, and odd bytes can turn one into anything. So this looks at the finished envelopes.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import TypeAlias
+
+from fabric_protos.common import common_pb2, policies_pb2
+from fabric_protos.peer import proposal_pb2, proposal_response_pb2, transaction_pb2
+from google.protobuf.message import DecodeError
+
+from eovkit.campaign.encodings import stays_a_transaction
+from eovkit.ledger.channel import Definition
+from eovkit.ledger.codes import Code
+from eovkit.ledger.state import LIFECYCLE, Key
+from eovkit.ledger.transaction import RangeRead, RangeSummary, Transaction
+from eovkit.ledger.verdict import BlockOutcome, Phantom, Verdict
+from eovkit.validation.rules import IMPLICIT_COLLECTION, checked_namespaces
+from eovkit.wire.blocks import envelope_problem
+from eovkit.wire.envelopes.rwsets import decode_rwset
+from eovkit.wire.protobuf import unmarshal
+
+Definitions: TypeAlias = Callable[[str], Definition | None]
+"""As they are before the block."""
+
+
+def is_transaction(envelope: bytes) -> bool:
+    """Whether it is of the kind that an ordinary block holds."""
+    return not envelope_problem(envelope) and stays_a_transaction(
+        common_pb2.Payload, unmarshal(common_pb2.Envelope, envelope).payload
+    )
+
+
+def slots_out_of_scope(
+    envelopes: Sequence[bytes], outcome: BlockOutcome, definitions: Definitions
+) -> Iterator[int]:
+    deleted: set[Key] = set()
+    for slot, (transaction, verdict) in enumerate(zip(outcome.block.transactions, outcome.verdicts, strict=True)):
+        listed = as_listed(envelopes[slot]) if transaction.defect else transaction
+        if verdict.alternative or not (
+            has_plain_ranges(listed, verdict)
+            and has_plain_policies(listed, verdict, deleted)
+            and all(is_defined(key, definitions) for key in listed.written if key.collection)
+        ):
+            yield slot
+        deleted.difference_update(verdict.updates)
+        deleted.update(key for key, entry in verdict.updates.items() if not entry.value)
+
+
+def results_in(envelope: bytes) -> bytes | None:
+    """The read-write set's bytes, whatever else is wrong, if every layer around them parses."""
+    with suppress(DecodeError, IndexError):
+        payload = unmarshal(common_pb2.Payload, unmarshal(common_pb2.Envelope, envelope).payload)
+        action = unmarshal(transaction_pb2.Transaction, payload.data).actions[0].payload
+        signed = unmarshal(transaction_pb2.ChaincodeActionPayload, action).action.proposal_response_payload
+        result = unmarshal(proposal_response_pb2.ProposalResponsePayload, signed).extension
+        return bytes(unmarshal(proposal_pb2.ChaincodeAction, result).results)
+    return None
+
+
+def goes_last(envelope: bytes, transaction: Transaction) -> bool:
+    """A block has its readable transactions first."""
+    return bool(transaction.defect) and results_in(envelope) is None
+
+
+def as_listed(envelope: bytes) -> Transaction:
+    """The writes that a malformed transaction lists all the same."""
+    try:
+        return Transaction("", **decode_rwset(results_in(envelope) or b"").net_writes()._asdict())
+    except DecodeError:
+        return Transaction("")
+
+
+def has_plain_ranges(transaction: Transaction, verdict: Verdict) -> bool:
+    for results in (read.results for read in transaction.reads if isinstance(read, RangeRead)):
+        if not isinstance(results, RangeSummary):
+            if not all(read.version for read in results):
+                return False
+        elif results.degree < 2 or (isinstance(verdict.cause, Phantom) and len(results.hashes) >= results.degree):
+            return False
+    return True
+
+
+def has_plain_policies(transaction: Transaction, verdict: Verdict, deleted: set[Key]) -> bool:
+    """A change of key policies is held to the cases that the rules describe in full."""
+    if not transaction.policies and not transaction.repolicied:
+        return True
+    unmet = verdict.code is Code.ENDORSEMENT_POLICY_FAILURE and len(checked_namespaces(transaction)) == 1
+    return (
+        (verdict.admitted or unmet)
+        and deleted.isdisjoint(transaction.policies.keys() - transaction.writes.keys())
+        and all(map(is_key_policy, transaction.policies.values()))
+    )
+
+
+def is_key_policy(value: bytes) -> bool:
+    try:
+        unmarshal(policies_pb2.SignaturePolicyEnvelope, value)
+    except DecodeError:
+        return False
+    return True
+
+
+def is_defined(key: Key, definitions: Definitions) -> bool:
+    """An endorser writes private data only to a collection that exists."""
+    is_implicit, definition = key.collection.startswith(IMPLICIT_COLLECTION), definitions(key.namespace)
+    return (
+        (is_implicit or key.collection in definition.collections)
+        if definition
+        else is_implicit and key.namespace == LIFECYCLE
+    )
