@@ -150,6 +150,15 @@ def test_combined_and_anonymity_principals_need_v1_3(org, capability, known):
     assert identity.satisfies(Anyone()) == identity.satisfies(Combined((Role("Org1", "peer"),))) == known
 
 
+@pytest.mark.parametrize(("capability", "valid"), [("V1_3", False), ("V1_4_3", True)])
+def test_of_two_roles_with_one_unit_the_capability_says_whose_ca_counts(capability, valid):
+    org, other = Org("Org1"), Authority("other")
+    org.settings.root_certs.append(other.pem)
+    for_clients = org.settings.fabric_node_ous.client_ou_identifier
+    for_clients.organizational_unit_identifier, for_clients.certificate = "peer", other.pem
+    assert (member_under(org, capability, org.enrol("peer")).problem == "") == valid
+
+
 def test_under_an_unknown_hash_family_a_valid_member_can_sign_nothing(org):
     org.settings.crypto_config.signature_hash_family = "SHA256"
     peer = org.enrol("peer")

@@ -75,6 +75,9 @@ class Organization:
             for role in roles_under(capabilities)
             if nodes.enable and nodes.HasField(f"{role}_ou_identifier")
         }
+        # Where two roles share a unit, the last says who may give it. Before V1_4_3 it was the first.
+        step = 1 if "admin" in roles_under(capabilities) else -1
+        self.role_certifiers = {unit.unit: unit.certifiers for unit in [*self.role_units.values()][::step]}
 
     def chain_of(self, pem: bytes) -> Chain:
         return self.authorities.only_chain(self.authorities.adopt(pem)[0])
@@ -148,7 +151,7 @@ class Member:
             return "is revoked"
         if org.required_units and org.required_units.isdisjoint(self._units):
             return "is in none of the organisation's units"
-        certifiers = {unit.unit: unit.certifiers for unit in org.role_units.values()}
+        certifiers = org.role_certifiers
         roles = [unit for unit in self._units if unit.unit in certifiers]
         if certifiers and len(roles) != 1:
             return f"has {len(roles)} roles, and needs exactly one"
