@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 from fabric_protos.common import common_pb2, configtx_pb2
 from msgspec.structs import replace
 
-from eovkit.campaign.scope import goes_last, is_transaction, slots_out_of_scope
 from eovkit.campaign.transactions import AnyDraft, Draft, Get, Put, Reconfiguration, envelope_of
-from eovkit.ledger.channel import Definition
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key, KeyRange, Position
 from eovkit.ledger.transaction import Block, Read, Transaction
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.storage.state import MemoryStore
 from eovkit.suite.forge import seal
+from eovkit.suite.scope import goes_last, is_transaction, slots_out_of_scope
 from eovkit.validation.rules import check_signatures
 from eovkit.validation.serial import SerialValidator
 from eovkit.wire.blocks import RawBlock, commit_hash, flat_hash
@@ -63,7 +62,7 @@ class Entrant(NamedTuple):
 
 
 class Chain:
-    """Its first block must be a Reconfiguration. It leaves out what is not in `scope`."""
+    """Its first block must be a Reconfiguration. It leaves out what is not in scope."""
 
     def __init__(self, channel: str, orderer: SigningIdentity) -> None:
         self.channel, self.orderer = channel, orderer
@@ -94,16 +93,14 @@ class Chain:
             block = Block(number, tuple(one.transaction for one in entrants))
             outcome = self._validator.validate_block(block, credentials)
             envelopes = [one.envelope for one in entrants]
-            if not (open_slots := set(slots_out_of_scope(envelopes, outcome, self._definition))):
+            if not (
+                open_slots := set(slots_out_of_scope(envelopes, outcome, self._store.get, self._validator.codec))
+            ):
                 break
             entrants = [one for slot, one in enumerate(entrants) if slot not in open_slots]
             credentials = [one for slot, one in enumerate(credentials) if slot not in open_slots]
         if entrants:
             self._append(entrants, outcome)
-
-    def _definition(self, contract: str) -> Definition | None:
-        codec = self._validator.codec
-        return codec.definition(tuple(self._store.get(key).value for key in codec.definition_keys(contract)))
 
     def _entrants(self, drafts: Sequence[AnyDraft]) -> Iterator[Entrant]:
         number, self._pending = len(self.blocks), {}

@@ -10,11 +10,10 @@ from functools import partial
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
-from fabric_protos.common.common_pb2 import CONFIG, ChannelHeader, Payload
-from fabric_protos.peer.transaction_pb2 import ChaincodeActionPayload, Transaction
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 
+from eovkit.suite.scope import stays_a_transaction
 from eovkit.wire.protobuf import (
     BYTES,
     FIXED32,
@@ -407,24 +406,6 @@ def is_in_scope(message: Any, spelling: bytes) -> bool:
         return False
     read.DiscardUnknownFields()
     return bool(read == message)
-
-
-def stays_a_transaction(kind: Any, data: bytes) -> bool:
-    """As far as it parses, it has all of a transaction's layers and names a channel."""
-    with suppress(DecodeError):
-        if kind is Payload:
-            payload = unmarshal(kind, data)
-            inner = [(ChannelHeader, payload.header.channel_header), (Transaction, payload.data)]
-            return all(stays_a_transaction(*layer) for layer in inner)
-        if kind is ChannelHeader:
-            header = unmarshal(kind, data)
-            return bool(header.channel_id and header.type != CONFIG)
-        if kind is Transaction:
-            actions = unmarshal(kind, data).actions
-            return all(stays_a_transaction(ChaincodeActionPayload, action.payload) for action in actions)
-        if kind is ChaincodeActionPayload:
-            return bool(unmarshal(kind, data).HasField("action"))
-    return True
 
 
 def anywhere(site: Site) -> bool:

@@ -5,6 +5,7 @@ Nobody has the keys to sign more, so its random cases put recorded envelopes in 
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
@@ -25,11 +26,12 @@ from eovkit.areas.validation.chains import (
 )
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import REFERENCE, Variant
-from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Entry, Key, Position
+from eovkit.ledger.state import ABSENT, CONFIG_KEY, LIFECYCLE, Entry, Key, Position
 from eovkit.ledger.transaction import Block, Read
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.suite.adapter import Implementation, Nonconforming, Request, Version
 from eovkit.suite.profile import VECTORS, Handlers, Profile, replaced, shortened
+from eovkit.suite.scope import slots_out_of_scope
 from eovkit.validation.indexes import KeyIndex
 from eovkit.wire import envelopes
 from eovkit.wire.blocks import RawBlock, commit_hash
@@ -133,6 +135,15 @@ def commit(
     return Committed(code_names(outcomes), tuple(hashes[1:]), stored_keys(store.entries())), outcomes
 
 
+def is_in_scope(given: Commit) -> bool:
+    outcomes, state = commit(given)[1], defaultdict(lambda: ABSENT, (row.as_entry() for row in given.state))
+    for data, outcome in zip(given.blocks, outcomes, strict=True):
+        if list(slots_out_of_scope(data, outcome, state.__getitem__, shared_codec(id(REFERENCE)))):
+            return False
+        state.update(outcome.updates)
+    return not is_open(outcomes)
+
+
 def after_first_block(given: Commit) -> Commit:
     first, (outcome,) = commit(replace(given, blocks=given.blocks[:1]))
     config = outcome.updates[CONFIG_KEY].value if CONFIG_KEY in outcome.updates else given.config
@@ -227,7 +238,7 @@ class Envelopes(Profile[Commit, Committed]):
             cuts = [0, *(place for place in range(1, len(drawn)) if random.random() < 0.3), len(drawn)]
             blocks = (*source.blocks[:kept], *(tuple(drawn[start:end]) for start, end in pairwise(cuts)))
             given = replace(source, blocks=blocks, seed=random.randrange(2**16))
-            if not is_open(commit(given)[1]):
+            if is_in_scope(given):
                 return given
 
     def smaller(self, given: Commit) -> Iterator[Commit]:
@@ -237,7 +248,7 @@ class Envelopes(Profile[Commit, Committed]):
             candidates += [
                 replace(given, blocks=replaced(given.blocks, index, rest)) for rest in shortened(block) if rest
             ]
-        return (candidate for candidate in candidates if not is_open(commit(candidate)[1]))
+        return (candidate for candidate in candidates if is_in_scope(candidate))
 
     def size(self, given: Commit) -> int:
         return sum(map(len, given.blocks))

@@ -1,29 +1,26 @@
-"""What a campaign may send: only transactions to which every correct peer gives one and the same answer.
+"""Which blocks a generator may make: only those to which every correct peer gives one and the same answer.
 
-Drafts are drawn freely, and odd bytes can turn one into anything. So this looks at the finished envelopes.
+Odd bytes can turn a transaction into anything, so this looks at the finished envelopes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TypeAlias
+from typing import Any
 
 from fabric_protos.common import common_pb2, policies_pb2
 from fabric_protos.peer import proposal_pb2, proposal_response_pb2, transaction_pb2
 from google.protobuf.message import DecodeError
 
-from eovkit.campaign.encodings import stays_a_transaction
-from eovkit.ledger.channel import Definition
+from eovkit.ledger.channel import Codec
 from eovkit.ledger.codes import Code
-from eovkit.ledger.state import LIFECYCLE, Key
+from eovkit.ledger.state import LIFECYCLE, Entry, Key
 from eovkit.ledger.transaction import RangeRead, RangeSummary, Transaction
 from eovkit.ledger.verdict import BlockOutcome, Phantom, Verdict
 from eovkit.validation.rules import IMPLICIT_COLLECTION, checked_namespaces
 from eovkit.wire.blocks import envelope_problem
+from eovkit.wire.envelopes import CONFIG
 from eovkit.wire.envelopes.rwsets import decode_rwset
 from eovkit.wire.protobuf import unmarshal
-
-Definitions: TypeAlias = Callable[[str], Definition | None]
-"""As they are before the block."""
 
 
 def is_transaction(envelope: bytes) -> bool:
@@ -33,18 +30,56 @@ def is_transaction(envelope: bytes) -> bool:
     )
 
 
+def stays_a_transaction(kind: Any, data: bytes) -> bool:
+    """As far as it parses, it has all of a transaction's layers and names a channel."""
+    with suppress(DecodeError):
+        if kind is common_pb2.Payload:
+            payload = unmarshal(kind, data)
+            inner = [
+                (common_pb2.ChannelHeader, payload.header.channel_header),
+                (transaction_pb2.Transaction, payload.data),
+            ]
+            return all(stays_a_transaction(*layer) for layer in inner)
+        if kind is common_pb2.ChannelHeader:
+            header = unmarshal(kind, data)
+            return bool(header.channel_id and header.type != CONFIG)
+        if kind is transaction_pb2.Transaction:
+            actions = unmarshal(kind, data).actions
+            return all(
+                stays_a_transaction(transaction_pb2.ChaincodeActionPayload, action.payload) for action in actions
+            )
+        if kind is transaction_pb2.ChaincodeActionPayload:
+            return bool(unmarshal(kind, data).HasField("action"))
+    return True
+
+
 def slots_out_of_scope(
-    envelopes: Sequence[bytes], outcome: BlockOutcome, definitions: Definitions
+    envelopes: Sequence[bytes], outcome: BlockOutcome, settled: Callable[[Key], Entry], codec: Codec
 ) -> Iterator[int]:
-    deleted: set[Key] = set()
+    """`settled` is the state before the block."""
+
+    def is_defined(key: Key) -> bool:
+        """An endorser writes private data only to a collection that exists."""
+        definition = codec.definition(tuple(settled(row).value for row in codec.definition_keys(key.namespace)))
+        if key.collection.startswith(IMPLICIT_COLLECTION):
+            return bool(definition) or key.namespace == LIFECYCLE
+        return bool(definition and key.collection in definition.collections)
+
+    deleted, at_end = set[Key](), False
     for slot, (transaction, verdict) in enumerate(zip(outcome.block.transactions, outcome.verdicts, strict=True)):
         listed = as_listed(envelopes[slot]) if transaction.defect else transaction
-        if verdict.alternative or not (
-            has_plain_ranges(listed, verdict)
-            and has_plain_policies(listed, verdict, deleted)
-            and all(is_defined(key, definitions) for key in listed.written if key.collection)
+        is_last = goes_last(envelopes[slot], transaction)
+        if (
+            verdict.alternative
+            or (at_end and not is_last)
+            or not (
+                has_plain_ranges(listed, verdict)
+                and has_plain_policies(listed, verdict, deleted)
+                and all(is_defined(key) for key in listed.written if key.collection)
+            )
         ):
             yield slot
+        at_end |= is_last
         deleted.difference_update(verdict.updates)
         deleted.update(key for key, entry in verdict.updates.items() if not entry.value)
 
@@ -101,13 +136,3 @@ def is_key_policy(value: bytes) -> bool:
     except DecodeError:
         return False
     return True
-
-
-def is_defined(key: Key, definitions: Definitions) -> bool:
-    """An endorser writes private data only to a collection that exists."""
-    is_implicit, definition = key.collection.startswith(IMPLICIT_COLLECTION), definitions(key.namespace)
-    return (
-        (is_implicit or key.collection in definition.collections)
-        if definition
-        else is_implicit and key.namespace == LIFECYCLE
-    )
