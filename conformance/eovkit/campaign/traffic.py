@@ -52,6 +52,8 @@ TRAITS = ODD_TRAITS.union(
 _APPLICATION = "/Channel/Application"
 _CHANGING = ("kv", "kv2", "KV", "vault")
 """Contracts with the everyday traffic, whose definitions change. The last has collections."""
+_GATED = "gated"
+"""A contract whose policy is any tree of gates, and changes often."""
 _FIXED = {
     "anyone": f"{_APPLICATION}/Readers",
     "any-peer": f"{_APPLICATION}/AnyPeer",
@@ -98,11 +100,12 @@ class Traffic:
         self._sequences, self._collections = Counter[str](), 3
         self._recent: deque[Draft] = deque(maxlen=200)
         self._marks: set[str] = set()
+        self._focus = Key("kv", "", b"k")
 
     def blocks(self) -> Iterator[list[AnyDraft]]:
         random, channel = self.random, self.channel
         yield [channel.configuration()]
-        yield [self._definition(contract) for contract in (*_CHANGING, *_FIXED)]
+        yield [self._definition(contract) for contract in (*_CHANGING, _GATED, *_FIXED)]
         rows = [Put(row_key(number), b"row") for number in range(0, 2 * self._rows, 2)]
         yield [self._draft("table", rows, self._peers())]
         since_change = 0
@@ -110,6 +113,8 @@ class Traffic:
             size = random.randint(1, random.choice(self._sizes))
             if self._has_large_block and random.random() < 0.05:
                 size, self._has_large_block = random.randint(260, 300), False
+            if random.random() < size / 30:
+                self._move_focus()
             yield [draft for _ in range(size) for draft in self._next()]
             since_change += size
             if since_change > (25 if channel.is_old else 70):
@@ -119,12 +124,14 @@ class Traffic:
     def _next(self) -> list[Draft]:
         self._marks = set()
         kinds = {
-            self._ordinary: 50,
+            self._ordinary: 28,
+            self._on_focus: 24,
+            self._on_gates: 8,
             self._on_table: 4,
-            self._any_definition: 1.2,
+            self._any_definition: 1.5,
             self._repeated: 2,
             self._flawed: 8,
-            self._by_one_signer: 5,
+            self._by_one_signer: 4,
             self._by_odd_signer: 6,
             self._by_guest: 5 * bool(self.channel.guests),
             self._oddly_encoded: 7,
@@ -220,12 +227,11 @@ class Traffic:
     def _lag(self) -> int:
         return self.random.randint(1, MAX_LAG) if self._chance(0.15) else 0
 
-    def _write(self, key: Key) -> Put:
-        random, value = self.random, self.random.randbytes(self.random.choice([1, 1, 4, 20, 200]))
-        if self._chance(0.2):
+    def _write(self, key: Key, deletes: bool = False) -> Put:
+        random = self.random
+        value, is_delete = random.choice([b"same", random.randbytes(random.choice([1, 4, 20, 200]))]), False
+        if deletes or self._chance(0.15):
             value, is_delete = random.choice([(b"", True), (b"", True), (value, True), (b"", False)])
-        else:
-            is_delete = False
         if not key.collection:
             return Put(key, value, is_delete)
         digest = sha256(value).digest() if value or self._chance(0.5) else b""
@@ -258,6 +264,34 @@ class Traffic:
         degree = random.randint(2, 4) if self._chance(0.3) else 50
         skew: RangeSkew = random.choice(get_args(RangeSkew)) if self._chance(0.12) else ""
         return Scan(namespace, start, end, limit, degree, self._lag(), skew)
+
+    def _move_focus(self) -> None:
+        """Most often to a new key, since an old one may have come by a policy that nobody meets."""
+        key = self._key(self.random.choice(["kv", "vault", "vault"]))
+        name = key.name if self._chance(0.3) else b"k%d" % self.random.randrange(10_000)
+        self._focus = key._replace(name=name)
+
+    def _on_focus(self) -> Draft:
+        """For a few blocks many do one thing to the same key, so that every short story of a key comes up."""
+        random, key = self.random, self._focus
+        skew: Skew = random.choice(["last", "last", "absent", "own-block"]) if self._chance(0.3) else ""
+        get, put, delete = Get(key, self._lag(), skew), self._write(key), self._write(key, deletes=True)
+        start, end = random.choice([(b"k", key.name), (key.name, b"l"), (key.name, key.name + b"\0"), (b"k", b"")])
+        stories: list[list[Step]] = [[get], [get], [get], [put], [put], [get, put], [delete]]
+        if self._chance(0.25):
+            stories = [[self._metadata(key), *steps] for steps in ([], [], [], [put], [get], [delete])]
+        elif not key.collection and self._chance(0.4):
+            stories = [[self._scan(key.namespace, start, end)]]
+        endorsers = random.sample(self._peers(), random.randint(1, 2)) if self._chance(0.25) else self._peers()
+        return self._draft(key.namespace, random.choice(stories), endorsers)
+
+    def _on_gates(self) -> Draft:
+        random = self.random
+        if self._chance(0.15):
+            return self._definition(_GATED)
+        teams = random.choices(self.channel.teams, [4, 4, 4, 1], k=random.randint(0, 6))
+        roles = ["peer"] * 5 + ["second"] * 3 + list(self.channel.teams[0].members)
+        return self._plain(_GATED, [team.members[random.choice(roles)] for team in teams])
 
     def _on_table(self) -> Draft:
         """Rows have even numbers at first, so there is room between any two."""
@@ -306,29 +340,31 @@ class Traffic:
     def _definition(self, contract: str) -> Draft:
         self._marks.add("definitions")
         self._sequences[contract] += 1
-        is_first = self._sequences[contract] == 1
         if text := _FIXED.get(contract):
             policy = application_policy(text if text.startswith("/") else signature_policy_from(text))
+        elif contract == _GATED:
+            is_reference = self._chance(0.25)
+            policy = application_policy(self.random.choice(_REFERENCES) if is_reference else self.channel.policy())
         else:
             policy = self._contract_policy()
-        rows = definition_rows(contract, self._sequences[contract], self._spelt(policy, 0 if is_first else 0.15))
+        rows = definition_rows(
+            contract, self._sequences[contract], self._spelt(policy, 0.2 * (contract == _GATED))
+        )
         if contract == "vault":
-            self._collections += self._chance(0.5) and not is_first
+            self._collections += self._chance(0.5) and self._sequences[contract] > 1
             package = db_pb2.StateData(Bytes=self._collection_package().SerializeToString())
             rows[definition_field(contract, "Collections")] = package.SerializeToString()
         steps = [Get(definition_field(contract, "Sequence")), *(Put(*row) for row in rows.items())]
         return self._draft(LIFECYCLE, steps, self._peers())
 
     def _contract_policy(self) -> Any:
-        """Four times in five, it is one that the three peers are likely to meet."""
+        """Most are met by the three peers, so that the checks after the policy have their turn."""
         random = self.random
-        if self._chance(0.3):
+        if self._chance(0.25):
             return application_policy(random.choice(_REFERENCES))
-        if self._chance(0.5):
-            return application_policy(self.channel.policy())
-        return application_policy(
-            signature_policy_from(f"OutOf({random.randint(1, 3)}, 'Org1.peer', 'Org2.member', 'Org3.peer')")
-        )
+        needed = random.choice([1, 1, 2, 2, 3])
+        text = f"OutOf({needed}, 'Org1.peer', 'Org2.member', 'Org3.peer')"
+        return application_policy(self.channel.policy() if self._chance(0.1) else signature_policy_from(text))
 
     def _collection_package(self) -> Any:
         package = collection_pb2.CollectionConfigPackage()
