@@ -204,19 +204,19 @@ class Channel:
     # Signature policies
 
     def policy(self) -> Any:
-        """A SignaturePolicyEnvelope. A peer of each of the first three organisations meets most of them."""
+        """A SignaturePolicyEnvelope."""
         random, envelope = self.random, policies_pb2.SignaturePolicyEnvelope()
 
+        # With few principals, two leaves often want the same signer.
+        envelope.identities.extend(self._principal() for _ in range(random.randint(2, 5)))
+
         def fill(rule: Any, depth: int) -> None:
-            if depth > 2 or random.random() < (0.7 if depth else 0.15):
-                rule.signed_by = len(envelope.identities)
-                envelope.identities.append(self._principal())
+            if depth > 2 or random.random() < (0.1, 0.5, 0.85)[depth]:
+                rule.signed_by = random.randrange(len(envelope.identities))
                 return
-            size = random.choice([1, 2, 2, 2, 3, 3, 4])
-            odd = random.random() < 0.05
-            rule.n_out_of.n = (
-                random.choice([-1, 0, size + 1]) if odd else min(size, random.choice([1, 1, 2, 2, 3]))
-            )
+            size = random.choice([1, 2, 2, 2, 2, 3, 4])
+            usual = min(size, random.choice([1, 1, 2] if depth else [1, 2, 2, 2, 3]))
+            rule.n_out_of.n = random.choice([-1, 0, 0, size + 1]) if random.random() < 0.1 else usual
             for _ in range(size):
                 fill(rule.n_out_of.rules.add(), depth + 1)
 

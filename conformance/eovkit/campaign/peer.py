@@ -78,12 +78,6 @@ class Program(NamedTuple):
         return ""
 
 
-def answers(binary: str, blocks: Sequence[RawBlock]) -> list[RawBlock]:
-    """The blocks as a fresh peer commits them. Their configuration must have `home_org` and ORDERER_ADDRESS."""
-    with Peer(Program(binary)) as peer:
-        return list(peer.commit(blocks))
-
-
 class Peer(ExitStack):
     """One process with an empty ledger. Leaving it kills the process, and removes its files."""
 

@@ -63,7 +63,7 @@ _FIXED = {
 }
 """On the first four, a single signer decides the code. The last holds long ranges."""
 _REFERENCES = (
-    *(f"{_APPLICATION}/Endorsement",) * 6,
+    *(f"{_APPLICATION}/Endorsement",) * 3,
     *("Application/Endorsement", f"{_APPLICATION}/Org2/Endorsement", f"{_APPLICATION}/Org4/Endorsement"),
     *(f"{_APPLICATION}/Nothing", "/Channel/Readers", "/Application/Endorsement", "/Channel_Application/Readers"),
 )
@@ -99,6 +99,7 @@ class Traffic:
         self._has_large_block, self._rows = number % 4 == 2, 2_700 if number % 4 == 3 else 130
         self._sequences, self._collections = Counter[str](), 3
         self._recent: deque[Draft] = deque(maxlen=200)
+        self._copies: list[Draft] = []
         self._marks: set[str] = set()
         self._focus = Key("kv", "", b"k")
 
@@ -107,15 +108,18 @@ class Traffic:
         yield [channel.configuration()]
         yield [self._definition(contract) for contract in (*_CHANGING, _GATED, *_FIXED)]
         rows = [Put(row_key(number), b"row") for number in range(0, 2 * self._rows, 2)]
+        rows += [Put(Key("table", "", name.encode()), b"row") for name in _ODD_KEYS]
         yield [self._draft("table", rows, self._peers())]
-        since_change = 0
+        since_change, stories = 0, self._policy_stories()
         while True:
             size = random.randint(1, random.choice(self._sizes))
             if self._has_large_block and random.random() < 0.05:
                 size, self._has_large_block = random.randint(260, 300), False
             if random.random() < size / 30:
                 self._move_focus()
-            yield [draft for _ in range(size) for draft in self._next()]
+            drafts = [draft for _ in range(size) for draft in self._next()]
+            place, self._marks = random.randint(0, len(drafts)), set()
+            yield [*drafts[:place], *(next(stories) if size > 2 else ()), *drafts[place:]]
             since_change += size
             if since_change > (25 if channel.is_old else 70):
                 since_change = 0
@@ -125,11 +129,12 @@ class Traffic:
         self._marks = set()
         kinds = {
             self._ordinary: 28,
-            self._on_focus: 24,
+            self._on_focus: 20,
             self._on_gates: 8,
             self._on_table: 4,
+            self._stale_in_many_ways: 1.5,
             self._any_definition: 1.5,
-            self._repeated: 2,
+            self._repeated: 2.5,
             self._flawed: 8,
             self._by_one_signer: 4,
             self._by_odd_signer: 6,
@@ -138,8 +143,10 @@ class Traffic:
         }
         draft = self.random.choices(list(kinds), list(kinds.values()))[0]()
         self._recent.append(draft)
-        # A sound copy after a flawed one tries which of them holds the id.
-        return [draft, replace(draft, edits=())] if draft.edits and self._chance(0.05) else [draft]
+        # A sound copy after a flawed one, in its block or a later one, tries which of them holds the id.
+        if draft.edits and self._chance(0.5 if "ids" in draft.traits else 0.08):
+            self._copies.append(replace(draft, edits=(), marks=draft.marks | {"repeated-ids"}))
+        return [draft, self._copies.pop()] if self._copies and self._chance(0.15) else [draft]
 
     def _chance(self, share: float, trait: str = "") -> bool:
         if (happens := self.random.random() < share) and trait:
@@ -285,13 +292,58 @@ class Traffic:
         endorsers = random.sample(self._peers(), random.randint(1, 2)) if self._chance(0.25) else self._peers()
         return self._draft(key.namespace, random.choice(stories), endorsers)
 
+    def _policy_stories(self) -> Iterator[list[Draft]]:
+        """One block's part at a time. No hash covers a key's policy, so each ends by trying who may write."""
+        random = self.random
+        while True:
+            name = b"s%d" % random.getrandbits(32)
+            key = random.choice([Key("anyone", "", name), Key("vault", random.choice(["lasting", "brief"]), name)])
+            put, delete = Put(key, sha256(name).digest()), Put(key, b"", is_delete=True)
+            own, other, none = (
+                SetMetadata(key, ((_KEY_POLICY, policy),))
+                for policy in (
+                    all_of("Org1.peer").SerializeToString(),
+                    all_of("Org2.peer").SerializeToString(),
+                    b"",
+                )
+            )
+            changes: list[list[Step]] = [
+                [put],
+                [put],
+                [delete],
+                [delete],
+                [other],
+                [none],
+                [put, other],
+                [delete, other],
+            ]
+            yield [self._draft(key.namespace, [put, own], self._peers())]
+            yield [
+                self._draft(key.namespace, steps, self._peers())
+                for steps in random.choices(changes, k=random.randint(1, 3))
+            ]
+            peers = self._peers()
+            yield [
+                self._draft(key.namespace, [put], peers[:left_out] + peers[left_out + 1 :]) for left_out in (0, 1)
+            ]
+
     def _on_gates(self) -> Draft:
         random = self.random
-        if self._chance(0.15):
+        if self._chance(0.2):
             return self._definition(_GATED)
-        teams = random.choices(self.channel.teams, [4, 4, 4, 1], k=random.randint(0, 6))
+        if self._chance(0.5):
+            return self._plain(_GATED, random.sample(self._peers(), random.choice([0, 1, 2, 2, 3, 3])))
+        teams = random.choices(self.channel.teams, [4, 4, 4, 1], k=random.randint(1, 6))
         roles = ["peer"] * 5 + ["second"] * 3 + list(self.channel.teams[0].members)
         return self._plain(_GATED, [team.members[random.choice(roles)] for team in teams])
+
+    def _stale_in_many_ways(self) -> Draft:
+        """The first read to fail gives the code."""
+        reads: list[Step] = []
+        for namespace in ("anyone", "kv", "vault"):
+            keys = (Key(namespace, collection, b"k") for collection in ("", f"{IMPLICIT_COLLECTION}Org1"))
+            reads += [*(Get(key, skew="next-block") for key in keys), Scan(namespace, b"k", b"l", skew="more")]
+        return self._draft("anyone", self.random.sample(reads, self.random.randint(2, 3)), self._peers()[:1])
 
     def _on_table(self) -> Draft:
         """Rows have even numbers at first, so there is room between any two."""
@@ -299,6 +351,9 @@ class Traffic:
         if self._chance(0.55):
             number = random.choice([random.randrange(260), random.randrange(rows)])
             return self._draft("table", [self._write(row_key(number))], self._peers()[:1])
+        if self._chance(0.25, "odd-keys"):
+            start, end = (bound.encode() for bound in sorted(random.choices([*_ODD_KEYS, "s"], k=2)))
+            return self._draft("table", [self._scan("table", start, end * self._chance(0.7))], self._peers()[:1])
         first = random.randrange(40)
         last = first + 2 * random.choice([5, 49, 50, 51, 52, 101, 102, 103] + [2_551, 2_601] * self._chance(0.3))
         scan = self._scan("table", row_key(first).name, row_key(last).name)
@@ -361,7 +416,7 @@ class Traffic:
         """Most are met by the three peers, so that the checks after the policy have their turn."""
         random = self.random
         if self._chance(0.25):
-            return application_policy(random.choice(_REFERENCES))
+            return application_policy(_REFERENCES[0])
         needed = random.choice([1, 1, 2, 2, 3])
         text = f"OutOf({needed}, 'Org1.peer', 'Org2.member', 'Org3.peer')"
         return application_policy(self.channel.policy() if self._chance(0.1) else signature_policy_from(text))
