@@ -10,6 +10,7 @@ from typing import Any
 from fabric_protos.common import common_pb2, policies_pb2
 from fabric_protos.peer import proposal_pb2, proposal_response_pb2, transaction_pb2
 from google.protobuf.message import DecodeError
+from msgspec.structs import replace
 
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.codes import Code
@@ -67,13 +68,14 @@ def slots_out_of_scope(
 
     deleted, at_end = set[Key](), False
     for slot, (transaction, verdict) in enumerate(zip(outcome.block.transactions, outcome.verdicts, strict=True)):
-        listed = as_listed(envelopes[slot]) if transaction.defect else transaction
+        listed = as_listed(envelopes[slot], transaction)
         is_last = goes_last(envelopes[slot], transaction)
         if (
             verdict.alternative
             or (at_end and not is_last)
             or not (
-                has_plain_ranges(listed, verdict)
+                listed
+                and has_plain_ranges(listed, verdict)
                 and has_plain_policies(listed, verdict, deleted)
                 and all(is_defined(key) for key in listed.written if key.collection)
             )
@@ -100,12 +102,15 @@ def goes_last(envelope: bytes, transaction: Transaction) -> bool:
     return bool(transaction.defect) and results_in(envelope) is None
 
 
-def as_listed(envelope: bytes) -> Transaction:
-    """The writes that a malformed transaction lists all the same."""
+def as_listed(envelope: bytes, transaction: Transaction) -> Transaction | None:
+    """With the writes that a malformed one lists all the same. None, if it has a collection without a name."""
+    if not (transaction.defect or transaction.odd_writes):
+        return transaction
     try:
-        return Transaction("", **decode_rwset(results_in(envelope) or b"").net_writes()._asdict())
+        rwset = decode_rwset(results_in(envelope) or b"")
     except DecodeError:
-        return Transaction("")
+        return transaction
+    return None if rwset.has_unnamed_collection else replace(transaction, **rwset.net_writes()._asdict())
 
 
 def has_plain_ranges(transaction: Transaction, verdict: Verdict) -> bool:
