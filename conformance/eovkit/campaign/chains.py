@@ -93,9 +93,10 @@ class Chain:
             block = Block(number, tuple(one.transaction for one in entrants))
             outcome = self._validator.validate_block(block, credentials)
             envelopes = [one.envelope for one in entrants]
-            if not (
-                open_slots := set(slots_out_of_scope(envelopes, outcome, self._store.get, self._validator.codec))
-            ):
+            open_slots = set(slots_out_of_scope(envelopes, outcome, self._store.get, self._validator.codec))
+            # A block's first transaction says which channel the block is of.
+            open_slots |= {0} if entrants and not entrants[0].transaction.creator else set()
+            if not open_slots:
                 break
             entrants = [one for slot, one in enumerate(entrants) if slot not in open_slots]
             credentials = [one for slot, one in enumerate(credentials) if slot not in open_slots]

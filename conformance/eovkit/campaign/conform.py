@@ -40,7 +40,7 @@ MAX_FAILURES = 10
 PROFILE = "campaign"
 
 _NEWEST_TRAITS = ("capability-v3", *(trait for trait in ODD_TRAITS if "ed25519" in trait))
-_LINES_SHOWN, _KEYS_SHOWN = 20, 3
+_LINES_SHOWN, _KEYS_SHOWN, _KEY_LENGTH = 20, 3, 30
 _LISTING = definition_listing("")[0].name
 
 
@@ -269,5 +269,5 @@ def deeds_of(transaction: Transaction) -> Iterator[str]:
             "sets the policy of": [key_text(key) for key in transaction.policies],
         }
         for verb, keys in deeds.items():
-            if keys:
-                yield f"{verb} {', '.join(keys) if len(keys) <= _KEYS_SHOWN else plural(len(keys), 'key')}"
+            if shown := ", ".join(key[:_KEY_LENGTH] for key in keys[:_KEYS_SHOWN]):
+                yield f"{verb} {shown}" + f" and {len(keys) - _KEYS_SHOWN:,} more" * (len(keys) > _KEYS_SHOWN)

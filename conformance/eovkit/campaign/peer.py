@@ -186,7 +186,7 @@ class Peer(ExitStack):
 
     def _breakdown(self, kind: str, what: str, name: str = "node") -> Breakdown:
         """A Go program that panics says why before its stack traces."""
-        lines = [line for line in self.log(name).splitlines() if line.strip()]
+        lines = [line.strip() for line in self.log(name).splitlines() if line.strip()]
         panic = next((index for index, line in enumerate(lines) if line.lower().startswith("panic")), None)
         shown = lines[-_LINES_SHOWN:] if panic is None else lines[panic : panic + _LINES_SHOWN]
         return Breakdown(kind, "\n  ".join([what, *(line[:_LINE_LENGTH] for line in shown)]))

@@ -438,7 +438,7 @@ class Traffic:
         self, contract: str = "anyone", endorsers: list[Any] | None = None, creator: Signer | None = None
     ) -> Draft:
         """It meets no other transaction, but for a few."""
-        key = Key(contract, "", b"%d" % self.random.randrange(500))
+        key = Key(contract, "", b"p%d" % self.random.randrange(500))
         hashed = Key(contract, f"{IMPLICIT_COLLECTION}Org1", sha256(key.name).digest())
         steps = [Get(key), Put(key, b"1")]
         if endorsers is None and self._chance(0.5):

@@ -20,8 +20,8 @@ Item = TypeVar("Item")
 
 BREAKDOWNS = ("start", "crash", "hang", "rubbish")
 MAX_TRIES = 200
-_HANG_COST = 25
-"""In tries. A hang takes the whole timeout."""
+_HANG_COST, _HASTY_TIMEOUT = 6, 2.0
+"""What a hang costs, in tries, and how many seconds make one while a chain is shrunk."""
 
 
 class Disagreement(NamedTuple):
@@ -108,19 +108,32 @@ class ChainShrinker:
         ]
 
     def shrink(self) -> Trial:
-        if self.found.kind != "start":
-            self._fails(self._related(self.drafts, blind=True)) or self._fails(
-                self._related(self.drafts, blind=False)
-            )
-            self._remove_runs()
-            self._simplify_each()
-            self._remove_runs()
-        return self.trial
+        whole, patient = self.trial, self.program
+        if self.found.kind == "hang":
+            self.program = patient._replace(timeout=min(patient.timeout, _HASTY_TIMEOUT))
+        # A peer that dies may have been some blocks ahead of what was read back.
+        for last in sorted({one.block for one in self.drafts if one.block >= self.found.block})[:-1]:
+            if self._fails([one for one in self.drafts if one.block <= last]):
+                break
+        if not self._fails(self._related(blind=True)):
+            self._fails(self._related(blind=False))
+        self._remove_runs()
+        self._simplify_each()
+        self._remove_runs()
+        if self.program == patient:
+            return self.trial
+        confirmed = trial_of(patient, self.trial.blocks)
+        return confirmed if confirmed.disagreement else whole
 
-    def _related(self, drafts: list[Placed], blind: bool) -> list[Placed]:
-        """A first guess: the suspects, the definitions and configurations, and the writers of what they touch."""
-        found = self.found
-        suspects = [one for one in drafts if one.is_culprit or (found.slot is None and one.block >= found.block)]
+    def _related(self, blind: bool) -> list[Placed]:
+        """A first guess: the suspects, the definitions and configurations, and the writers of what they touch.
+
+        If `blind`, those writers keep only their writes, and so need nothing that came before them.
+        """
+        found, drafts = self.found, self.drafts
+        suspects = [
+            one for one in drafts if one.is_culprit or (found.slot is None and one.block == drafts[-1].block)
+        ]
         steps = [step for one in suspects if isinstance(one.draft, Draft) for step in one.draft.steps]
         keys = {step.key for step in steps if not isinstance(step, Scan)}
         spans = {step.namespace for step in steps if isinstance(step, Scan)} | {LIFECYCLE}
@@ -138,7 +151,7 @@ class ChainShrinker:
                 step for step in draft.steps if isinstance(step, Put | SetMetadata) and bears(step.key)
             ]:
                 verdict = self._verdict_of(one)
-                if not blind or (verdict.admitted and not verdict.updates and one.block == found.block):
+                if not blind or (verdict.admitted and not verdict.updates and one.block == drafts[-1].block):
                     kept.append(one)
                 elif verdict.updates:
                     kept.append(one._replace(draft=replace(draft, steps=tuple(writes))))
