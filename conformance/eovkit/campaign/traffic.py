@@ -101,6 +101,7 @@ class Traffic:
         self._recent: deque[Draft] = deque(maxlen=200)
         self._copies: list[Draft] = []
         self._marks: set[str] = set()
+        """The traits that the next draft has come by."""
         self._focus = Key("kv", "", b"k")
 
     def blocks(self) -> Iterator[list[AnyDraft]]:
@@ -118,7 +119,7 @@ class Traffic:
             if random.random() < size / 30:
                 self._move_focus()
             drafts = [draft for _ in range(size) for draft in self._next()]
-            place, self._marks = random.randint(0, len(drafts)), set()
+            place = random.randint(0, len(drafts))
             yield [*drafts[:place], *(next(stories) if size > 2 else ()), *drafts[place:]]
             since_change += size
             if since_change > (25 if channel.is_old else 70):
@@ -126,7 +127,6 @@ class Traffic:
                 yield [channel.change()]
 
     def _next(self) -> list[Draft]:
-        self._marks = set()
         kinds = {
             self._ordinary: 28,
             self._on_focus: 20,
@@ -158,7 +158,7 @@ class Traffic:
     ) -> Draft:
         random = self.random
         creator = creator or random.choice(self.channel.present).members["client"]
-        marks, in_order = frozenset(self._marks), random.random() < 0.9
+        marks, self._marks, in_order = frozenset(self._marks), set(), random.random() < 0.9
         return Draft(
             random.getrandbits(64), contract, tuple(steps), creator, tuple(endorsers), (), marks, in_order
         )
