@@ -103,7 +103,7 @@ def real_blocks(path):
 REAL = [LEDGER, *sorted(Path(__file__).with_name("ledgers").glob("*.xz"))]
 EXPIRING = "block-to-live"
 IRREGULAR = ("odd-names", "odd-writes", "semantics")
-BEYOND_THE_SPECS = (EXPIRING, "odd-definitions", *IRREGULAR)
+BEYOND_THE_SPECS = (EXPIRING, "campaign", "odd-definitions", *IRREGULAR)
 
 
 def test_a_pipeline_is_accepted_on_the_start_of_the_shipped_ledger(tmp_path):

@@ -79,7 +79,9 @@ def files_in(path: Path) -> list[Path]:
     if not files:
         raise InputError(f"{path}: holds no vector file (*.json)")
     # The first failure is the one that is shown, and a case written for one rule says most.
-    return sorted(files, key=lambda file: (file.stem != "rules", file.stem in ("random", "walks")))
+    return sorted(
+        files, key=lambda file: (file.stem != "rules", file.stem.startswith(("random", "walks", "campaign")))
+    )
 
 
 def read_vectors(path: Path) -> list[Vector]:

@@ -81,6 +81,9 @@ def envelope_vectors() -> Iterator[Vector]:
         yield vector_of("scripted", piece)
     for ledger, first, last, name, rule in _MORE_PIECES:
         yield vector_of(ledger, piece_of(_MORE_LEDGERS / f"{ledger}.xz", name, rule, first, last))
+    for trait, number in msgspec.json.decode((_MORE_LEDGERS / "campaign.json").read_bytes()).items():
+        rule = f"Odd bytes are read as Go and Fabric read them. These have the campaign's trait {trait}."
+        yield vector_of("campaign", piece_of(_MORE_LEDGERS / "campaign.xz", trait, rule, number, number))
 
 
 def hashes_of(step: RecordedBlock) -> Hashes:

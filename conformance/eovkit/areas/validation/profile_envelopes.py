@@ -135,13 +135,14 @@ def commit(
     return Committed(code_names(outcomes), tuple(hashes[1:]), stored_keys(store.entries())), outcomes
 
 
-def is_in_scope(given: Commit) -> bool:
-    outcomes, state = commit(given)[1], defaultdict(lambda: ABSENT, (row.as_entry() for row in given.state))
-    for data, outcome in zip(given.blocks, outcomes, strict=True):
-        if list(slots_out_of_scope(data, outcome, state.__getitem__, shared_codec(id(REFERENCE)))):
-            return False
+def out_of_scope(given: Commit) -> set[bytes]:
+    """The envelopes that no generator may put where they are."""
+    state, found = defaultdict(lambda: ABSENT, (row.as_entry() for row in given.state)), set[bytes]()
+    for data, outcome in zip(given.blocks, commit(given)[1], strict=True):
+        slots = slots_out_of_scope(data, outcome, state.__getitem__, shared_codec(id(REFERENCE)))
+        found.update(data if is_open([outcome]) else (data[slot] for slot in slots))
         state.update(outcome.updates)
-    return not is_open(outcomes)
+    return found
 
 
 def after_first_block(given: Commit) -> Commit:
@@ -238,7 +239,7 @@ class Envelopes(Profile[Commit, Committed]):
             cuts = [0, *(place for place in range(1, len(drawn)) if random.random() < 0.3), len(drawn)]
             blocks = (*source.blocks[:kept], *(tuple(drawn[start:end]) for start, end in pairwise(cuts)))
             given = replace(source, blocks=blocks, seed=random.randrange(2**16))
-            if is_in_scope(given):
+            if not out_of_scope(given):
                 return given
 
     def smaller(self, given: Commit) -> Iterator[Commit]:
@@ -248,7 +249,9 @@ class Envelopes(Profile[Commit, Committed]):
             candidates += [
                 replace(given, blocks=replaced(given.blocks, index, rest)) for rest in shortened(block) if rest
             ]
-        return (candidate for candidate in candidates if is_in_scope(candidate))
+        # Real Fabric answered a recorded case, even where a generator would not make it.
+        recorded = out_of_scope(given)
+        return (candidate for candidate in candidates if out_of_scope(candidate) <= recorded)
 
     def size(self, given: Commit) -> int:
         return sum(map(len, given.blocks))
