@@ -48,7 +48,8 @@ BLOCKS_AHEAD = 16
 
 _LOOPBACK = "127.0.0.1"
 _START_PATIENCE = 3
-_LOG_BYTES, _LINES_SHOWN, _LINE_LENGTH = 2**16, 3, 300
+_LOG_BYTES, _LINES_SHOWN, _LINE_LENGTH = 2**20, 3, 300
+_PANIC = re.compile("panic|fatal", re.IGNORECASE)
 _BLOCK = 2
 """The field of a DeliverResponse."""
 _CLIENT_OPTIONS = {
@@ -187,7 +188,7 @@ class Peer(ExitStack):
     def _breakdown(self, kind: str, what: str, name: str = "node") -> Breakdown:
         """A Go program that panics says why before its stack traces."""
         lines = [line.strip() for line in self.log(name).splitlines() if line.strip()]
-        panic = next((index for index, line in enumerate(lines) if line.lower().startswith("panic")), None)
+        panic = next((index for index, line in enumerate(lines) if _PANIC.match(line)), None)
         shown = lines[-_LINES_SHOWN:] if panic is None else lines[panic : panic + _LINES_SHOWN]
         return Breakdown(kind, "\n  ".join([what, *(line[:_LINE_LENGTH] for line in shown)]))
 
