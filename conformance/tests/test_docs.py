@@ -17,6 +17,7 @@ from typer.main import get_command
 
 from eovkit import api
 from eovkit.areas.table import SEEDED_FAULTS
+from eovkit.campaign.traffic import TRAITS
 from eovkit.cli.main import app
 from eovkit.contracts.stub import Stub
 from eovkit.node.settings import NodeSettings, Section
@@ -219,3 +220,8 @@ def test_the_pytest_example_passes_the_documented_adapter(tmp_path):
     run = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
     assert f"{len(api.load_vectors(profiles=['mvcc', 'ranges'])) + 1} passed" in run.stdout
+
+
+def test_the_traits_of_a_campaign_are_those_that_its_page_lists():
+    table = PAGES["campaigns"].partition("| Group | Traits |")[2].partition("\n\n")[0]
+    assert set(re.findall(r"`([\w-]+)`", table)) == TRAITS
