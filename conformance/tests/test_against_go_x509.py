@@ -14,8 +14,8 @@ from fabric_protos.msp.identities_pb2 import SerializedIdentity
 from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig
 
 from eovkit.campaign import credentials
+from eovkit.campaign.certificates import elements_in, new_key, pem_of, rsa_key, with_one_changed
 from eovkit.campaign.credentials import ODD_ORGS, ODD_SIGNERS, Founding, reshaped, revocation_list
-from eovkit.campaign.drafts import elements_in, new_key, pem_of, rsa_key, with_one_changed
 from eovkit.wire.der import SEQUENCE, FieldReader, Reader, der
 from eovkit.wire.identity import chains, names, pem
 from eovkit.wire.identity.certificates import Certificate

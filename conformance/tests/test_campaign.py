@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,10 +15,12 @@ from msgspec.structs import replace
 
 from eovkit.campaign.chains import judged
 from eovkit.campaign.conform import CHAIN_LENGTH, DEFAULT_TRANSACTIONS, totals_of
-from eovkit.campaign.peer import Program
+from eovkit.campaign.peer import Program, home_org
 from eovkit.campaign.traffic import TRAITS, generated_chain
 from eovkit.campaign.trials import disagreement_on, trial_of
 from eovkit.checking.files import LEDGER
+from eovkit.suite.forge import Forge
+from eovkit.wire.blocks import record_of
 from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.ordering import metadata_slot
 
@@ -191,7 +194,12 @@ def test_a_known_trait_excuses_a_chain_only_if_it_passes_without_it(eovkit, tmp_
     assert (excused.status, excused.json["known"]) == (0, {"ours": 1})
     assert "ranges" not in excused.json["traits"]
     assert "but for its known differences" in excused.err
-    assert eovkit(*command, "--jobs", 1, *known_file(trait="collections")).status == 1
+    assert f"Not compared: {excused.json['sent'] - excused.json['transactions']} transactions" in excused.err
+    assert eovkit(*command, "--jobs", 1, *known_file(trait="ranges", vectors=["campaign/seed-0/0"])).status == 0
+    # A failure that cannot be saved is still reported.
+    Path("nowhere").symlink_to("gone/away")
+    other = eovkit(*command, "--jobs", 1, "--out", "nowhere", *known_file(trait="redefinitions"))
+    assert (other.status, "It could not be saved in nowhere" in other.out) == (1, True)
 
 
 @pytest.mark.live
@@ -244,6 +252,16 @@ def test_a_campaign_stops_after_ten_failures_and_says_how_many_chains_are_left(e
 
 
 @pytest.mark.live
+@pytest.mark.parametrize(("first_run", "left_out"), [("node", False), ("channel", True)])
+def test_only_a_refusal_to_join_spares_a_peer_the_newest_capability(eovkit, tmp_path, first_run, left_out):
+    peer, flag = our_peer(tmp_path, "serial"), shlex.quote(str(tmp_path / "failed-once"))
+    faults = f'test "$1" = version && exit 1; test "$1" = {first_run} && mkdir {flag} && exit 1; exec'
+    peer.write_text(peer.read_text().replace("exec", faults))
+    run = eovkit("conform", "--fabric-peer", peer, "--transactions", 20, "--jobs", 1, "--json")
+    assert (run.status, "capability-v3" in run.json["left_out"]) == (0, left_out)
+
+
+@pytest.mark.live
 @pytest.mark.parametrize(("behaviour", "kind"), [("dies", "crash"), ("stalls", "hang")])
 def test_after_a_breakdown_the_campaign_goes_on_and_nothing_excuses_it(
     eovkit, tmp_path, short_chains, behaviour, kind
@@ -266,7 +284,10 @@ def test_after_a_breakdown_the_campaign_goes_on_and_nothing_excuses_it(
         (["--fabric-peer", "./nothing"], "./nothing: is no program that can be run"),
         (["--fabric-peer", "."], ".: is no program that can be run"),
         (["--fabric-peer", "./peer", LEDGER], "was not saved by a campaign"),
-        (["--fabric-peer", "./peer", "."], "holds no chain that a campaign saved"),
+        (["--fabric-peer", "./peer", "empty"], "holds no chain that a campaign saved"),
+        (["--fabric-peer", "./peer", "damaged"], "A.BLOCKS: block 1 "),
+        (["--fabric-peer", "./peer", "elsewhere"], "or call other nodes"),
+        (["--fabric-peer", "./peer", "--known", "stray.toml"], "there is no chain mvcc/rules"),
         (["--fabric-peer", "./peer", "peer"], "peer: at byte 0"),
         (["--fabric-peer", "./peer", "--out", "peer"], "peer: is a file"),
         (["--fabric-peer", "./peer", "--known", "known.toml"], "has the trait 'empty-value'. There are actions"),
@@ -277,6 +298,17 @@ def test_after_a_breakdown_the_campaign_goes_on_and_nothing_excuses_it(
 )
 def test_unusable_input_is_refused_before_the_peer_runs(eovkit, tmp_path, arguments, cause):
     script(tmp_path, f"touch {shlex.quote(str(tmp_path / 'ran'))}")
+    Path(known_file(vectors=["mvcc/rules"])[1]).rename("stray.toml")
     known_file(trait="empty-value")
+    Path("empty").mkdir()
+    Path("damaged").mkdir()
+    genesis, first = islice(read_blocks(RECORDED), 2)
+    Path("damaged/A.BLOCKS").write_bytes(
+        record_of(genesis) + record_of(replace(first, envelopes=first.envelopes[1:]))
+    )
+    forge = Forge([home_org()])
+    Path("elsewhere").write_bytes(
+        record_of(forge.block(forge.config())) + record_of(forge.block(forge.invoke("kv")))
+    )
     run = eovkit("conform", *arguments)
     assert (run.status, cause in run.err, Path("ran").exists()) == (2, True, False)

@@ -1,5 +1,6 @@
 """Runs a campaign: its chains side by side, each on a fresh peer, and what comes of them as one report."""
 
+import math
 import shlex
 import shutil
 import time
@@ -9,13 +10,14 @@ from functools import partial
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from fabric_protos.common import configuration_pb2
 from msgspec import Struct, field
 
 from eovkit.campaign.chains import Chain, JudgedBlock, judged
 from eovkit.campaign.channel import NEWEST_CAPABILITY, Channel
-from eovkit.campaign.peer import Program, home_org
+from eovkit.campaign.peer import ORDERER_ADDRESS, Program, home_org
 from eovkit.campaign.traffic import ODD_TRAITS, TRAITS, generated_chain
 from eovkit.campaign.trials import BREAKDOWNS, ChainShrinker, Trial, trial_of
 from eovkit.forensics.text import key_text, name_text, one_line, plural, range_text
@@ -23,6 +25,7 @@ from eovkit.ledger.channel import Stranger
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.ledger.transaction import Read, Transaction
+from eovkit.sparse.filters import EVERYTHING
 from eovkit.suite.adapter import DEFAULT_TIMEOUT
 from eovkit.suite.cases import Known, Result, load_known
 from eovkit.suite.conform import Failure, Smallest, file_stem, require_folder
@@ -30,8 +33,10 @@ from eovkit.suite.executors import workers_for
 from eovkit.wire.blocks import record_of
 from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.codec import definition_listing
-from eovkit.wire.config import decode_config
-from eovkit.wire.verifier import genesis_config
+from eovkit.wire.config import capabilities_of
+from eovkit.wire.config.loading import channel_group_of
+from eovkit.wire.config.updates import elements_of
+from eovkit.wire.verifier import BlockVerifier
 
 DEFAULT_TRANSACTIONS = 10_000
 CHAIN_LENGTH = 2_500
@@ -40,7 +45,7 @@ MAX_FAILURES = 10
 PROFILE = "campaign"
 
 _NEWEST_TRAITS = ("capability-v3", *(trait for trait in ODD_TRAITS if "ed25519" in trait))
-_LINES_SHOWN, _KEYS_SHOWN, _KEY_LENGTH = 20, 3, 30
+_LINES_SHOWN, _KEYS_SHOWN, _KEY_LENGTH = 20, 3, 40
 _LISTING = definition_listing("")[0].name
 
 
@@ -68,6 +73,7 @@ class CampaignReport(Struct):
     results: list[Result] = field(default_factory=list)
     """One for each chain."""
     failed: list[Failure] = field(default_factory=list)
+    known: Counter[str] = field(default_factory=Counter)
     stopped: str | None = None
 
     @property
@@ -75,16 +81,12 @@ class CampaignReport(Struct):
         return self.totals.codes.total()
 
     @property
-    def known(self) -> dict[str, int]:
-        return dict(Counter(result.difference for result in self.results if result.difference))
-
-    @property
     def conforms(self) -> bool:
         return bool(self.transactions) and not self.failed
 
 
-class Setting(NamedTuple):
-    """What is the same for every chain."""
+class Subject(NamedTuple):
+    """The peer under test, and all else that is the same for every chain."""
 
     program: Program
     typed: str
@@ -94,11 +96,13 @@ class Setting(NamedTuple):
     out: Path | None
 
 
-class Finished(NamedTuple):
+class ChainReport(NamedTuple):
     result: Result
     sent: int
     totals: Totals
-    failure: Failure | None = None
+    excuses: Sequence[str]
+    """The known differences that it showed."""
+    failure: Failure | None
 
 
 def conform_peer(
@@ -117,27 +121,33 @@ def conform_peer(
     if not (found := shutil.which(binary)):
         raise InputError(f"{binary}: is no program that can be run. Give the path of Fabric's `peer`")
     differences = load_known(known, TRAITS) if known else Known()
+    for name, difference in differences.differences.items():
+        if stray := [one for one in difference.vectors if not one.lower().startswith(f"{PROFILE}/")]:
+            raise InputError(
+                f"{known}: {name}: there is no chain {stray[0]}. They are named like campaign/seed-0/1"
+            )
     require_folder(out)
-    files = [file for path in saved for file in saved_files(path)]
+    files = {file: capabilities_in(file) for path in saved for file in saved_files(path)}
     with TemporaryDirectory(prefix="eovkit-", ignore_cleanup_errors=True) as scratch, workers_for(jobs) as workers:
         program = Program(str(Path(found).absolute()), timeout, Path(scratch))
         version = program.version()
-        left_out = [] if files or has_newest_capability(program, version) else sorted(_NEWEST_TRAITS)
-        setting = Setting(program, binary, differences, left_out, out)
-        report = CampaignReport(f"{binary} {version}".strip(), left_out)
-        starts = range(0, transactions, CHAIN_LENGTH)
-        sizes = [(number, min(CHAIN_LENGTH, transactions - start)) for number, start in enumerate(starts)]
-        chains = (
-            workers.map(partial(run_saved, setting), files)
-            if files
-            else workers.map(partial(run_generated, setting, seed), sizes)
-        )
-        for result, sent, totals, failure in chains:
+        left_out = [] if has_newest_capability(program, version) else sorted(_NEWEST_TRAITS)
+        if too_new := [file for file in files if left_out and NEWEST_CAPABILITY in files[file]]:
+            raise InputError(f"{too_new[0]}: has the capability {NEWEST_CAPABILITY}, which {binary} lacks")
+        subject = Subject(program, binary, differences, left_out, out)
+        report = CampaignReport(f"{binary} {version}".strip(), [] if files else left_out)
+        if files:
+            count, chains = len(files), workers.map(partial(run_saved, subject), files)
+        else:
+            count = math.ceil(transactions / CHAIN_LENGTH)
+            chains = workers.map(partial(run_generated, subject, seed, transactions), range(count))
+        for result, sent, totals, excuses, failure in chains:
             report.results.append(result)
             report.sent += sent
             report.totals.add(totals)
+            report.known.update(excuses)
             report.failed += [failure] if failure else []
-            on_progress(len(report.results), count := len(files or sizes))
+            on_progress(len(report.results), count)
             if len(report.failed) == MAX_FAILURES and len(report.results) < count:
                 report.stopped = (
                     f"{MAX_FAILURES} chains have failed, so {count - len(report.results):,} were not run"
@@ -154,74 +164,108 @@ def has_newest_capability(program: Program, version: str) -> bool:
     channel.capability = NEWEST_CAPABILITY
     chain = Chain("newest", channel.orderer)
     chain.add([channel.configuration()])
-    return not trial_of(program, chain.blocks).disagreement
+    found = trial_of(program, chain.blocks).disagreement
+    return not (found and found.kind == "join")
 
 
 def saved_files(path: Path) -> list[Path]:
-    """Any other chain could send the peer to orderers that are not ours."""
-    files = sorted(path.glob("*.blocks")) if path.is_dir() else [path]
+    files = sorted(one for one in path.iterdir() if one.suffix.lower() != ".log") if path.is_dir() else [path]
     if not files:
-        raise InputError(f"{path}: holds no chain that a campaign saved (*.blocks)")
-    for file in files:
-        blocks = list(read_blocks(file))
-        if len(blocks) < 2 or [block.number for block in blocks] != list(range(len(blocks))):
-            raise InputError(f"{file}: is not a chain from its genesis block on, as a campaign saves one")
-        if isinstance(
-            decode_config(genesis_config(blocks[0])).identify(home_org().enrol("client").serialized), Stranger
-        ):
-            raise InputError(f"{file}: was not saved by a campaign, so the peer would be no member of its channel")
+        raise InputError(f"{path}: holds no chain that a campaign saved")
     return files
 
 
-def run_saved(setting: Setting, file: Path) -> Finished:
-    started, trial = time.monotonic(), trial_of(setting.program, list(judged(list(read_blocks(file)))))
-    finished = finish(setting, f"{PROFILE}/{file.stem}", started, trial)
-    if finished.failure:
-        finished.failure.smallest = smallest_of(setting, trial, file)
-    return finished
+def capabilities_in(file: Path) -> set[str]:
+    """Those that a saved chain's channel ever has. Refuses a damaged chain, or one that names other nodes."""
+    blocks = list(read_blocks(file))
+    if len(blocks) < 2 or blocks[0].number:
+        raise InputError(f"{file}: is not a chain from its genesis block on, as a campaign saves one")
+    try:
+        verifier = BlockVerifier.from_genesis(blocks[0], EVERYTHING)
+        is_ours = not isinstance(verifier.config.identify(home_org().enrol("client").serialized), Stranger)
+        configs = {verifier.config.envelope}
+        for block in blocks[1:] if is_ours else ():
+            verifier.accept_whole(block)
+            configs.add(verifier.config.envelope)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    channels = [*map(channel_group_of, configs)]
+    if not is_ours or any(map(names_other_nodes, channels)):
+        raise InputError(
+            f"{file}: was not saved by a campaign, so the peer would be no member, or call other nodes"
+        )
+    return {name for channel in channels for name in capabilities_of(channel)}
 
 
-def run_generated(setting: Setting, seed: int, size: tuple[int, int]) -> Finished:
-    started, name = time.monotonic(), f"{PROFILE}/seed-{seed}/{size[0]}"
-    chain = generated_chain(seed, *size, setting.left_out)
-    trial = first = trial_of(setting.program, chain.blocks)
-    excuse = ""
-    # A disagreement is put down to a trait only if the chain passes without it.
-    for difference, listed in setting.known.differences.items():
-        drafts = [block.drafts for block in chain.blocks]
-        rest = [[draft for draft in block if listed.trait not in draft.traits] for block in drafts]
-        if trial.disagreement and trial.disagreement.kind not in BREAKDOWNS and rest != drafts:
-            chain, excuse = chain.like(rest), difference
-            trial = trial_of(setting.program, chain.blocks)
-    finished = finish(setting, name, started, trial)
-    if finished.result.status == "passed" and first.disagreement:
-        result = finished.result
-        result.status, result.difference, result.message = "known", excuse, first.disagreement.message
-    if finished.failure and trial.disagreement and trial.disagreement.kind != "start":
-        trial, file = ChainShrinker(setting.program, chain, trial).shrink(), None
-        if setting.out:
-            setting.out.mkdir(parents=True, exist_ok=True)
-            (file := setting.out / f"{file_stem(name)}.blocks").write_bytes(
-                b"".join(map(record_of, trial.ledger()))
-            )
-            file.with_suffix(".log").write_text(trial.log, encoding="utf-8")
-        finished.failure.smallest = smallest_of(setting, trial, file)
-    return finished
+def names_other_nodes(channel: Any) -> bool:
+    ours = configuration_pb2.OrdererAddresses(addresses=[ORDERER_ADDRESS]).SerializeToString()
+    addresses = ("/Endpoints", "/OrdererAddresses", "/AnchorPeers", "/Orderers")
+    values = ((place.path, element) for place, element in elements_of(channel).items() if place.kind == "value")
+    return any(path.endswith(addresses) and element.value != ours for path, element in values)
 
 
-def finish(setting: Setting, name: str, started: float, trial: Trial) -> Finished:
-    found, listed = trial.disagreement, setting.known.of_vector(name)
-    result = Result(name, PROFILE, "passed", time.monotonic() - started)
-    if found:
-        excused = listed and found.kind not in BREAKDOWNS
-        result.status, result.difference = ("known", listed) if excused else ("failed", "")
+def run_saved(subject: Subject, file: Path) -> ChainReport:
+    started, trial = time.monotonic(), trial_of(subject.program, list(judged(list(read_blocks(file)))))
+    report = report_of(subject, f"{PROFILE}/{file.stem}", started, trial, trial, [])
+    if report.failure:
+        report.failure.smallest = smallest_of(subject, trial, file)
+    return report
+
+
+def run_generated(subject: Subject, seed: int, transactions: int, number: int) -> ChainReport:
+    """A disagreement is put down to a trait if its smallest case has that, and the chain passes without it."""
+    started, name = time.monotonic(), f"{PROFILE}/seed-{seed}/{number}"
+    chain = generated_chain(
+        seed, number, min(CHAIN_LENGTH, transactions - number * CHAIN_LENGTH), subject.left_out
+    )
+    first = trial = smallest = trial_of(subject.program, chain.blocks)
+    excuses: list[str] = []
+    while (found := trial.disagreement) and found.block:
+        smallest = ChainShrinker(subject.program, chain, trial).shrink()
+        traits = {trait for block in smallest.blocks for one in block.traits for trait in one}
+        fitting = [(key, one.trait) for key, one in subject.known.differences.items() if one.trait in traits]
+        if found.kind in BREAKDOWNS or not fitting:
+            break
+        excuse, trait = fitting[0]
+        excuses.append(excuse)
+        chain = chain.like(
+            [draft for draft in block.drafts if trait not in draft.traits] for block in chain.blocks
+        )
+        trial = trial_of(subject.program, chain.blocks)
+    report = report_of(subject, name, started, first, trial, excuses)
+    if report.failure and found and found.block:
+        file, remark = None, ""
+        try:
+            file = save(smallest, subject.out, name) if subject.out else None
+        except OSError as error:
+            remark = f"\nIt could not be saved in {subject.out}: {error.strerror}"
+        report.failure.smallest = smallest_of(subject, smallest, file, remark)
+    return report
+
+
+def save(trial: Trial, folder: Path, name: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    (file := folder / f"{file_stem(name)}.blocks").write_bytes(b"".join(map(record_of, trial.ledger())))
+    file.with_suffix(".log").write_text(trial.log, encoding="utf-8")
+    return file
+
+
+def report_of(
+    subject: Subject, name: str, started: float, first: Trial, last: Trial, excuses: list[str]
+) -> ChainReport:
+    """`last` is the `first` trial again, without the traits of the `excuses`."""
+    result, listed = Result(name, PROFILE, "passed", time.monotonic() - started), subject.known.of_vector(name)
+    if found := last.disagreement or first.disagreement:
         result.kind, result.message = found.kind, found.message
+        is_excused = not last.disagreement or (listed and found.kind not in BREAKDOWNS)
+        excuses = list(dict.fromkeys(filter(None, [*excuses, listed]))) if is_excused else []
+        result.status, result.difference = "known" if is_excused else "failed", ", ".join(excuses)
     elif listed:
         result.status, result.kind = "failed", "stale"
         result.message = f"it passes, though the known difference {listed} lists it"
     failure = Failure(name, PROFILE, result.kind, result.message, "") if result.status == "failed" else None
-    sent = sum(len(block.raw.envelopes) for block in trial.blocks[1:])
-    return Finished(result, sent, totals_of(trial.agreed), failure)
+    sent = sum(len(block.raw.envelopes) for block in first.blocks[1:])
+    return ChainReport(result, sent, totals_of(last.agreed), excuses, failure)
 
 
 def totals_of(blocks: Sequence[JudgedBlock]) -> Totals:
@@ -231,15 +275,15 @@ def totals_of(blocks: Sequence[JudgedBlock]) -> Totals:
     return Totals(len(blocks), codes, traits, odd)
 
 
-def smallest_of(setting: Setting, trial: Trial, file: Path | None) -> Smallest | None:
-    if not (found := trial.disagreement) or found.kind == "start":
+def smallest_of(subject: Subject, trial: Trial, file: Path | None, remark: str = "") -> Smallest | None:
+    if not (found := trial.disagreement) or not found.block:
         return None
-    lines, timeout = list(described(trial.blocks[1 : len(trial.ledger())])), setting.program.timeout
+    lines, timeout = list(described(trial.blocks[1 : len(trial.ledger())])), subject.program.timeout
     shown = lines if len(lines) <= _LINES_SHOWN else ["...", *lines[-_LINES_SHOWN:]]
     patience = ["--timeout", f"{timeout:g}"] if timeout != DEFAULT_TIMEOUT else []
-    repeat = shlex.join(["eovkit", "conform", "--fabric-peer", setting.typed, *patience, str(file)])
+    repeat = shlex.join(["eovkit", "conform", "--fabric-peer", subject.typed, *patience, str(file)])
     return Smallest(
-        found.message, len(lines), "transaction", shown, *((str(file), repeat) if file else (None, None))
+        found.message + remark, len(lines), "transaction", shown, *((str(file), repeat) if file else (None, None))
     )
 
 
@@ -250,10 +294,10 @@ def described(blocks: Sequence[JudgedBlock]) -> Iterator[str]:
             zip(block.outcome.block.transactions, block.outcome.codes, strict=True)
         ):
             traits = f" [{', '.join(sorted(block.traits[slot]))}]" if block.traits and block.traits[slot] else ""
-            yield f"{block.raw.number}:{slot} {one_line('; '.join(deeds_of(transaction)))}{traits}: {code.name}"
+            yield f"{block.raw.number}:{slot} {one_line('; '.join(phrases_for(transaction)))}{traits}: {code.name}"
 
 
-def deeds_of(transaction: Transaction) -> Iterator[str]:
+def phrases_for(transaction: Transaction) -> Iterator[str]:
     rows = [key.name for key in transaction.writes if key.namespace == LIFECYCLE]
     if transaction.defect or transaction.is_config:
         yield transaction.defect.reason if transaction.defect else "changes the configuration"
@@ -261,13 +305,15 @@ def deeds_of(transaction: Transaction) -> Iterator[str]:
         yield f"defines {name_text(defined[0])}"
     else:
         yield f"calls {transaction.contract} with {plural(len(transaction.endorsements), 'endorsement')}"
-        deeds = {
+        named = {
             "gets": [key_text(read.key) for read in transaction.reads if isinstance(read, Read)],
             "scans": [range_text(read) for read in transaction.reads if not isinstance(read, Read)],
             "puts": [key_text(key) for key, value in transaction.writes.items() if value],
             "deletes": [key_text(key) for key, value in transaction.writes.items() if not value],
             "sets the policy of": [key_text(key) for key in transaction.policies],
         }
-        for verb, keys in deeds.items():
-            if shown := ", ".join(key[:_KEY_LENGTH] for key in keys[:_KEYS_SHOWN]):
+        for verb, keys in named.items():
+            if shown := ", ".join(
+                key[:_KEY_LENGTH] + "..." * (len(key) > _KEY_LENGTH) for key in keys[:_KEYS_SHOWN]
+            ):
                 yield f"{verb} {shown}" + f" and {len(keys) - _KEYS_SHOWN:,} more" * (len(keys) > _KEYS_SHOWN)

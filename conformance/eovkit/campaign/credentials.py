@@ -18,13 +18,13 @@ from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from fabric_protos.msp import identities_pb2, msp_config_pb2
 
-from eovkit.campaign.drafts import (
+from eovkit.campaign.certificates import (
     COMMON_NAME,
     END,
     START,
     TRUE,
     UNIT,
-    Draft,
+    CertificateDraft,
     Issuer,
     PrivateKey,
     algorithm_of,
@@ -262,24 +262,24 @@ BASES = {
 OTHER_NAMES = [der(CONSTRUCTED + 4, name_of()), der(IMPLICIT + 8, b"\x2a\x03"), der(CONSTRUCTED + 2, NULL)]
 
 
-def key_usage(draft: Draft, random: Random) -> None:
+def key_usage(draft: CertificateDraft, random: Random) -> None:
     sound = [b"\x07\x80", b"\x05\x20", b"\x01\x06", b"\x00", b"\x00\x00", b"\x07\x00\x80", b"\x00\xff\xff\xff"]
     value = der(BIT_STRING, random.choice([*sound, b"", b"\x07\x81", b"\x08\x00", b"\x01"]))
     draft.extensions.append(extension(15, random.choice([value, value, value + NULL, NULL]), either(random)))
 
 
-def extended_key_usage(draft: Draft, random: Random) -> None:
+def extended_key_usage(draft: CertificateDraft, random: Random) -> None:
     usages = [SERVER, CLIENT, ANY_USAGE, "1.2.3.4", "1.3.6.1.4.1.311.10.3.3", f"1.2.{2**31 - 1}", f"1.2.{2**31}"]
     draft.extensions.append(extension(37, sequence(*map(oid, some(random, usages, 0, 3))), either(random)))
 
 
-def basic_constraints(draft: Draft, random: Random) -> None:
+def basic_constraints(draft: CertificateDraft, random: Random) -> None:
     flag = random.choice([b"", b"", der(BOOLEAN, b"\0"), der(BOOLEAN, b"\0"), TRUE, der(BOOLEAN, b"\1")])
     limit = random.choice([b"", b"", NULL, *map(der_integer, (0, 5, -1, 2**63 - 1, 2**63))])
     draft.extensions.append(extension(19, sequence(flag, limit), either(random)))
 
 
-def other_extensions(draft: Draft, random: Random) -> None:
+def other_extensions(draft: CertificateDraft, random: Random) -> None:
     place = der(URI, b"http://a.example")
     values: dict[int | str, list[bytes]] = {
         14: [der(OCTET_STRING, b"id"), der(OCTET_STRING, b""), der(OCTET_STRING, b"id") + b"\xff"],
@@ -301,7 +301,7 @@ def other_extensions(draft: Draft, random: Random) -> None:
         draft.extensions.append(sequence(identifier, flag, content, random.choice([b"", b"", NULL])))
 
 
-def alternative_names(draft: Draft, random: Random, kinds: Sequence[int] = tuple(NAMES)) -> None:
+def alternative_names(draft: CertificateDraft, random: Random, kinds: Sequence[int] = tuple(NAMES)) -> None:
     names = [
         der(kind, random.choice(NAMES[kind])) for kind in random.choices(kinds, k=random.choice([0, 1, 1, 2]))
     ]
@@ -312,7 +312,7 @@ def subtrees(side: int, bases: Sequence[bytes]) -> bytes:
     return der(CONSTRUCTED + side, b"".join(map(sequence, bases))) if bases else b""
 
 
-def name_constraints(draft: Draft, random: Random) -> None:
+def name_constraints(draft: CertificateDraft, random: Random) -> None:
     """They bind nobody here, but must parse."""
     sound = [der(kind, base) for kind in BASES for base in BASES[kind]]
     odd = [
@@ -332,14 +332,14 @@ def policy_limits(random: Random, counts: Sequence[int]) -> list[bytes]:
     return [limits, *[extension(54, der_integer(random.choice(counts)), either(random))] * either(random)]
 
 
-def policies(draft: Draft, random: Random) -> None:
+def policies(draft: CertificateDraft, random: Random) -> None:
     listed = random.choices([*POLICIES, f"1.2.{2**70}"], k=random.randint(0, 2))
     mapping = sequence(*map(oid, some(random, POLICIES, 1)), random.choice([b"", der(OBJECT_ID, b"")]))
     draft.extensions += [listed_policies(listed)] * either(random) + policy_limits(random, (0, 0, 1, 2, -1, 2**63))
     draft.extensions += [extension(33, sequence(mapping), either(random))] * (random.random() < 0.3)
 
 
-def odd_names(draft: Draft, random: Random) -> None:
+def odd_names(draft: CertificateDraft, random: Random) -> None:
     tag = random.choice([UTF8, UTF8, PRINTABLE, TELETEX, IA5, NUMERIC, BMP, 0x1A, 0x1C, INTEGER])
     texts = [b"", b"12 3", b"name", b"a*&b", b"a@_b", b"\0a\0\0", "é名".encode(), b"\xff\xfe", b"\xed\xa0\x80"]
     kind = random.choice([COMMON_NAME, COMMON_NAME, UNIT, "2.5.4.6", "1.2.840.113549.1.9.1", "2.999.1"])
@@ -348,7 +348,7 @@ def odd_names(draft: Draft, random: Random) -> None:
     draft.subject = sequence(Reader(draft.subject).content(SEQUENCE), der(SET, group))
 
 
-def odd_units(draft: Draft, random: Random) -> None:
+def odd_units(draft: CertificateDraft, random: Random) -> None:
     groups = elements_in(Reader(draft.subject).content(SEQUENCE))
     unit = Reader(groups[0]).inside(SET).inside()
     unit.whole()
@@ -362,14 +362,14 @@ def odd_units(draft: Draft, random: Random) -> None:
     )
 
 
-def curves(draft: Draft, random: Random) -> None:
+def curves(draft: CertificateDraft, random: Random) -> None:
     known = [ec.SECP224R1(), ec.SECP384R1(), ec.SECP521R1()]
     draft.key = new_key(
         random, random.choice([*known, *known, ec.SECP256K1(), ec.SECP192R1(), ec.BrainpoolP256R1()])
     )
 
 
-def key_forms(draft: Draft, random: Random) -> None:
+def key_forms(draft: CertificateDraft, random: Random) -> None:
     key = new_key(random)
     point = key.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
     kind, curve, odd = oid("1.2.840.10045.2.1"), oid("1.2.840.10045.3.1.7"), point[-1] & 1
@@ -393,7 +393,7 @@ def key_forms(draft: Draft, random: Random) -> None:
     )
 
 
-def ed25519_keys(draft: Draft, random: Random) -> None:
+def ed25519_keys(draft: CertificateDraft, random: Random) -> None:
     draft.key = key = ed25519.Ed25519PrivateKey.from_private_bytes(random.randbytes(32))
     kind, point = oid("1.3.101.112"), key.public_key().public_bytes_raw()
     forms = [(kind, point)] * 5 + [(kind + NULL, point), (kind, point + b"\0"), (oid("1.3.101.110"), point)]
@@ -401,7 +401,7 @@ def ed25519_keys(draft: Draft, random: Random) -> None:
     draft.public_key = sequence(sequence(algorithm), bit_string(point))
 
 
-def rsa_keys(draft: Draft, random: Random) -> None:
+def rsa_keys(draft: CertificateDraft, random: Random) -> None:
     draft.key = rsa_key()
 
 
@@ -412,7 +412,7 @@ def odd_time(random: Random, years: Sequence[bytes]) -> bytes:
     return der(UTC_TIME, year[2:] + moment + zone) if short else der(GENERALIZED_TIME, year + moment + zone)
 
 
-def validity(draft: Draft, random: Random) -> None:
+def validity(draft: CertificateDraft, random: Random) -> None:
     start = odd_time(random, [b"2019", b"2020", b"2021", b"2024", b"2049", b"2050", b"2130", b"0000"])
     end = odd_time(random, [b"2020", b"2024", b"2049", b"2050", b"9999"])
     one_second = START + der(UTC_TIME, b"200101000001Z")
@@ -421,12 +421,12 @@ def validity(draft: Draft, random: Random) -> None:
     )
 
 
-def serials(draft: Draft, random: Random) -> None:
+def serials(draft: CertificateDraft, random: Random) -> None:
     numbers = [0, 1, 128, -1, -(2**100), 2**160, 2**4000]
     draft.serial = random.choice([*map(der_integer, numbers), der(INTEGER, b""), der(INTEGER, b"\0\1")])
 
 
-def versions(draft: Draft, random: Random) -> None:
+def versions(draft: CertificateDraft, random: Random) -> None:
     numbers = [der(CONSTRUCTED, der_integer(number)) for number in (0, 1, 1, 2, 2, 2, 2, 3, -1)]
     draft.version = random.choice([*numbers, b"", b"", der(CONSTRUCTED, der_integer(2) + NULL)])
     first, second = (der(IMPLICIT + side, random.choice([b"\0id", b"\0id", b"\x09", b""])) for side in (1, 2))
@@ -437,7 +437,7 @@ def versions(draft: Draft, random: Random) -> None:
     )
 
 
-def algorithms(draft: Draft, random: Random) -> None:
+def algorithms(draft: CertificateDraft, random: Random) -> None:
     draft.digest = random.choice(["sha1", "sha224", "sha256", "sha256", "sha384", "sha512"])
     parameters = random.choice([b"", b"", b"", NULL, oid("1.2.3"), NULL + NULL, b"\x05"])
     draft.algorithm = algorithm_of(draft.issuer.key, random.choice([draft.digest] * 7 + ["sha384"]), parameters)
@@ -452,21 +452,25 @@ def reshaped(random: Random, tag: int, content: bytes) -> bytes:
     )
 
 
-def member_draft(issuer: Issuer, units: Sequence[str], random: Random, name: bytes = b"odd member") -> Draft:
+def member_draft(
+    issuer: Issuer, units: Sequence[str], random: Random, name: bytes = b"odd member"
+) -> CertificateDraft:
     subject = name_of(*(attribute(UNIT, unit.encode()) for unit in units), attribute(COMMON_NAME, name))
-    return Draft(issuer, subject, new_key(random), der_integer(random.getrandbits(120)))
+    return CertificateDraft(issuer, subject, new_key(random), der_integer(random.getrandbits(120)))
 
 
 def issuer_of(authority: Authority) -> Issuer:
     return Issuer(authority.name.public_bytes(), authority.key)
 
 
-def draft_like(org: Org, member: SigningIdentity, random: Random) -> Draft:
+def draft_like(org: Org, member: SigningIdentity, random: Random) -> CertificateDraft:
     units = member.certificate.subject.get_attributes_for_oid(x509.NameOID.ORGANIZATIONAL_UNIT_NAME)
     return member_draft(issuer_of([org.root, *org.intermediates][-1]), [str(unit.value) for unit in units], random)
 
 
-def issued(change: Callable[[Draft, Random], None], org: Org, member: SigningIdentity, random: Random) -> Signer:
+def issued(
+    change: Callable[[CertificateDraft, Random], None], org: Org, member: SigningIdentity, random: Random
+) -> Signer:
     draft = draft_like(org, member, random)
     change(draft, random)
     return signer_of(org.msp_id, draft.pem(), draft.key)
@@ -522,11 +526,11 @@ class Founding:
 
     def authority(
         self,
-        parent: Draft | None = None,
+        parent: CertificateDraft | None = None,
         extensions: Sequence[bytes] = (),
         key: PrivateKey | None = None,
         path_limit: bytes = b"",
-    ) -> Draft:
+    ) -> CertificateDraft:
         """Another root, or an intermediate CA. The MSP knows nothing of it until it is `listed`."""
         name, key = (
             name_of(attribute(COMMON_NAME, b"ca %d" % self.random.getrandbits(32))),
@@ -534,19 +538,19 @@ class Founding:
         )
         marks = [extension(19, sequence(TRUE, path_limit), True), extension(14, der(OCTET_STRING, name[-8:]))]
         issuer = parent.as_issuer() if parent else Issuer(name, key)
-        return Draft(
+        return CertificateDraft(
             issuer, name, key, der_integer(self.random.getrandbits(120)), extensions=[*marks, *extensions]
         )
 
-    def listed(self, authority: Draft) -> Draft:
+    def listed(self, authority: CertificateDraft) -> CertificateDraft:
         is_root = authority.issuer.name == authority.subject
         (self.settings.root_certs if is_root else self.settings.intermediate_certs).append(authority.pem())
         return authority
 
-    def draft(self, authority: Draft, *units: str, name: bytes = b"odd member") -> Draft:
+    def draft(self, authority: CertificateDraft, *units: str, name: bytes = b"odd member") -> CertificateDraft:
         return member_draft(authority.as_issuer(), units or [self.random.choice(ROLES[:3])], self.random, name)
 
-    def admit(self, draft: Draft, digest: hashes.HashAlgorithm | None = None) -> Draft:
+    def admit(self, draft: CertificateDraft, digest: hashes.HashAlgorithm | None = None) -> CertificateDraft:
         assert isinstance(draft.key, ec.EllipticCurvePrivateKey)
         certificate = x509.load_der_x509_certificate(draft.encoded())
         self.members.append(SigningIdentity(self.org.msp_id, certificate, draft.key, self.random, digest))
@@ -629,7 +633,9 @@ def several_roots(new: Founding, random: Random) -> None:
         new.admit(draft)
 
 
-def revocation_list(authority: Draft, revoked: Sequence[Draft], random: Random, key_id: bytes | None) -> bytes:
+def revocation_list(
+    authority: CertificateDraft, revoked: Sequence[CertificateDraft], random: Random, key_id: bytes | None
+) -> bytes:
     digest = random.choice(["sha1", "sha256", "sha384", "sha512"])
     algorithm = algorithm_of(authority.key, digest)
     times = [START, der(UTC_TIME, b"4901010000+0100"), der(GENERALIZED_TIME, b"20200101000000.5Z"), END]
@@ -695,7 +701,7 @@ def hash_families(new: Founding, random: Random) -> None:
         new.admit(new.draft(authority), digest)
 
 
-def two_branches(new: Founding, random: Random) -> list[Draft]:
+def two_branches(new: Founding, random: Random) -> list[CertificateDraft]:
     root = new.listed(new.authority())
     return [new.listed(new.authority(root)), new.listed(new.authority(random.choice([root, None])))]
 

@@ -19,15 +19,14 @@ from pathlib import Path
 from queue import Empty, Queue
 from random import Random
 from tempfile import TemporaryDirectory
-from threading import Condition, Thread
+from threading import Condition, Event, Thread
 from typing import Any, NamedTuple
 
 import grpc
 from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from fabric_protos.orderer import ab_pb2
 
-from eovkit.network.layout import free_addresses, general_name
+from eovkit.network.layout import free_addresses, general_name, pem_pair
 from eovkit.network.supervisor import Supervisor, tethered
 from eovkit.node import rpc
 from eovkit.node.rpc import Refusal
@@ -49,6 +48,7 @@ BLOCKS_AHEAD = 16
 _LOOPBACK = "127.0.0.1"
 _START_PATIENCE = 3
 _LOG_BYTES, _LINES_SHOWN, _LINE_LENGTH = 2**20, 3, 300
+_MAX_LOG_BYTES = 64 * 2**20
 _PANIC = re.compile("panic|fatal", re.IGNORECASE)
 _BLOCK = 2
 """The field of a DeliverResponse."""
@@ -88,6 +88,8 @@ class Peer(ExitStack):
         scratch = TemporaryDirectory(prefix="eovkit-peer-", dir=program.scratch, ignore_cleanup_errors=True)
         self.folder = Path(self.enter_context(scratch))
         self.children = self.enter_context(closing(Supervisor()))
+        self.callback((closed := Event()).set)
+        Thread(target=self._bound_logs, args=(closed,), daemon=True).start()
 
     def commit(self, blocks: Sequence[RawBlock]) -> Iterator[RawBlock]:
         """Each block as the peer stored it, from the genesis block on. Raises Breakdown."""
@@ -103,7 +105,11 @@ class Peer(ExitStack):
             (self.folder / name).write_bytes(content)
 
         self._start(address)
-        self.command("channel", "join", "--blockpath", "genesis.block")
+        try:
+            self.command("channel", "join", "--blockpath", "genesis.block")
+        except Breakdown:
+            self._require_running(1, "as it joins")
+            raise
         request = seek(home_org().enrol("client"), channel_of(blocks[0]), 0, len(blocks) - 1)
         replies = self._follow(address, tls, request, len(blocks))
         for number in range(len(blocks)):
@@ -119,7 +125,7 @@ class Peer(ExitStack):
         except subprocess.TimeoutExpired:
             raise self._breakdown("start", f"`peer {name}` does not end", name) from None
         if status:
-            raise self._breakdown("start", f"`peer {name}` ends with status {status}", name)
+            raise self._breakdown("join", f"`peer {name}` ends with status {status}", name)
         return self.log(name)
 
     def log(self, name: str = "node") -> str:
@@ -178,12 +184,23 @@ class Peer(ExitStack):
             pass
         except (Refusal, ValueError) as error:
             problem = str(error)
-        with suppress(subprocess.TimeoutExpired):
-            status = self.children.processes["node"].wait(1 if problem else 0)
-            raise self._breakdown("crash", f"the peer ends with status {status} before it gives block {number}")
+        self._require_running(1 if problem else 0, f"before it gives block {number}")
         if problem:
             raise self._breakdown("rubbish", f"the peer does not give block {number}: {problem}")
         raise self._breakdown("hang", f"the peer does not commit block {number} within {patience:g} s")
+
+    def _require_running(self, grace: float, when: str) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            status = self.children.processes["node"].wait(grace)
+            raise self._breakdown("crash", f"the peer ends with status {status} {when}")
+
+    def _bound_logs(self, closed: Event) -> None:
+        """A peer that prints without end must not fill the disk."""
+        while not closed.wait(0.1):
+            with suppress(OSError):
+                for log in self.folder.glob("*.log"):
+                    if log.stat().st_size > _MAX_LOG_BYTES:
+                        os.truncate(log, 0)
 
     def _breakdown(self, kind: str, what: str, name: str = "node") -> Breakdown:
         """A Go program that panics says why before its stack traces."""
@@ -232,11 +249,6 @@ class OrderingService:
                     continue
             yield bytes_field(_BLOCK, message_of(self.blocks[number]))
             number += 1
-
-
-def pem_pair(identity: SigningIdentity) -> tuple[bytes, bytes]:
-    key = identity.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return identity.certificate.public_bytes(Encoding.PEM), key
 
 
 def files_of(tls: Authority, server: SigningIdentity) -> dict[str, bytes]:

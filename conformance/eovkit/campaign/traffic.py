@@ -46,7 +46,7 @@ TRAITS = ODD_TRAITS.union(
     CONFIG_TRAITS,
     (flaw.trait for flaw in FLAWS),
     STEP_TRAITS,
-    ("definitions", "partial-definitions", "repeated-ids", "outsiders"),
+    ("redefinitions", "partial-definitions", "repeated-ids", "outsiders"),
 )
 
 _APPLICATION = "/Channel/Application"
@@ -393,7 +393,8 @@ class Traffic:
         return replace(self._definition(self.random.choice(_CHANGING)), endorsers=tuple(self._endorsers()))
 
     def _definition(self, contract: str) -> Draft:
-        self._marks.add("definitions")
+        if self._sequences[contract]:
+            self._marks.add("redefinitions")
         self._sequences[contract] += 1
         if text := _FIXED.get(contract):
             policy = application_policy(text if text.startswith("/") else signature_policy_from(text))

@@ -18,7 +18,7 @@ from eovkit.wire.blocks import RawBlock
 
 Item = TypeVar("Item")
 
-BREAKDOWNS = ("start", "crash", "hang", "rubbish")
+BREAKDOWNS = ("start", "join", "crash", "hang", "rubbish")
 MAX_TRIES = 200
 _HANG_COST, _HASTY_TIMEOUT = 6, 2.0
 """What a hang costs, in tries, and how many seconds make one while a chain is shrunk."""

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from eovkit.suite.conform import ConformReport, Failure, ProfileReport, Score
 
 _OTHERS_SHOWN = 10
+_TOO_OLD = "the peer joins no channel of Fabric v3"
 
 
 def conform(
@@ -227,6 +228,7 @@ def show_campaign(report: CampaignReport, junit: Path | None, json: bool) -> int
         cases = result_cases(report.results, report.failed)
         if not report.failed and not report.conforms:
             cases.append(Case("campaign", "campaign", 0, "failure", "nothing was checked"))
+        cases += [Case("campaign", trait, 0, "skipped", _TOO_OLD) for trait in report.left_out]
         write_junit(junit, report.implementation, cases)
     if json:
         fields = ("implementation", "conforms", "transactions", "sent", "failed", "known", "left_out", "stopped")
@@ -236,21 +238,23 @@ def show_campaign(report: CampaignReport, junit: Path | None, json: bool) -> int
     lines = [report.implementation[:200]]
     if report.transactions:
         lines += ["", *(f"  {count:>9,} {code}" for code, count in totals.codes.most_common())]
-        lines += [
-            "",
-            f"Left out, as the peer joins no channel of Fabric v3: {', '.join(report.left_out)}.",
-        ] * bool(report.left_out)
+    if report.transactions and report.left_out:
+        lines += ["", f"Left out, as {_TOO_OLD}: {', '.join(report.left_out)}."]
     lines += known_lines(report.known, "chain")
-    lines += findings([failure for failure in report.failed if failure.kind != "start"])
-    if unstarted := [failure for failure in report.failed if failure.kind == "start"]:
-        lines += ["", f"FAIL {', '.join(one.name for one in unstarted)}", indent(unstarted[0].message, "  ")]
+    lines += findings([failure for failure in report.failed if failure.smallest])
+    unshrunk = [failure for failure in report.failed if not failure.smallest]
+    for message in dict.fromkeys(failure.message for failure in unshrunk):
+        names = (failure.name for failure in unshrunk if failure.message == message)
+        lines += ["", f"FAIL {', '.join(names)}", indent(message, "  ")]
+    if rest := report.sent - report.transactions:
+        why = "a chain ends where it fails" if report.failed else "they are known to differ, or follow such a one"
+        lines += ["", f"Not compared: {plural(rest, 'transaction')}, as {why}."]
     agreed = (
         f"{plural(report.transactions, 'transaction')} ({totals.odd:,} with odd bytes)"
         f" and the commit hashes of {plural(totals.blocks, 'block')}"
     )
     if report.failed:
-        rest = f"{report.sent - report.transactions:,} were not compared, since a chain ends where it fails"
-        last = f"{len(report.failed):,} of {chains} failed. It agreed on {agreed}; {rest}."
+        last = f"{len(report.failed):,} of {chains} failed. It agreed on {agreed}."
         last += f" Stopped: {report.stopped}." * bool(report.stopped)
     elif report.conforms:
         last = f"It conforms on {agreed}, in {chains}{', but for its known differences' * bool(report.known)}."

@@ -91,8 +91,8 @@ class Layout:
             path.write_bytes(content)
 
     def add_pair(self, stem: str, identity: SigningIdentity) -> bytes:
-        self.files[f"{stem}.key"] = identity.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        self.files[f"{stem}.pem"] = certificate = identity.certificate.public_bytes(Encoding.PEM)
+        certificate, key = pem_pair(identity)
+        self.files |= {f"{stem}.key": key, f"{stem}.pem": certificate}
         return certificate
 
     def add_node(self, name: str, msp_id: str, role: str, own: dict[str, Any]) -> bytes:
@@ -157,6 +157,11 @@ class Layout:
             self.files[f"{msp_id}/{file}"] = json.dumps(fields, indent=2).encode() + b"\n"
         root = self.orgs[msp_id].root
         self.add_pair(f"{msp_id}/ca", SigningIdentity(msp_id, root.certificate, root.key))
+
+
+def pem_pair(identity: SigningIdentity) -> tuple[bytes, bytes]:
+    key = identity.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    return identity.certificate.public_bytes(Encoding.PEM), key
 
 
 def general_name(host: str) -> x509.GeneralName:

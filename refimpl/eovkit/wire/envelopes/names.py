@@ -1,7 +1,7 @@
 """Which keys Fabric's LevelDB finds under a read's names.
 
 It stores a key as its namespace, a NUL and its name, and a private key's hash in the namespace
-CONTRACT$$hCOLLECTION. Nothing checks the names that a transaction reads, so one key has several spellings:
+CONTRACT$$hCOLLECTION. So one key has several spellings:
 `b` in the namespace `cc<NUL>a` is `a<NUL>b` of `cc`. A read that uses another than the plain one is *aliased*.
 
 CONTRACT$$pCOLLECTION holds private data itself. eovkit has none, like a peer outside the collection.

@@ -147,7 +147,7 @@ class Issuer(NamedTuple):
 
 
 @dataclass
-class Draft:
+class CertificateDraft:
     """A certificate to be. Its fields of bytes are DER, and left alone they make a plain one."""
 
     issuer: Issuer
