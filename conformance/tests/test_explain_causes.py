@@ -11,7 +11,7 @@ from functools import cache
 import pytest
 
 from eovkit.checking.files import LEDGER
-from eovkit.cli.ledgers import told
+from eovkit.cli.ledgers.explain import told
 from eovkit.forensics.audit import judged_in_order
 from eovkit.forensics.explain import explain
 from eovkit.forensics.explain.history import LedgerHistory

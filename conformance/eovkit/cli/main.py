@@ -16,7 +16,10 @@ import typer
 from typer import Option
 
 from eovkit.cli.experiments import bench, reproduce
-from eovkit.cli.ledgers import advise, audit, diff, explain
+from eovkit.cli.ledgers.advise import advise
+from eovkit.cli.ledgers.audit import audit
+from eovkit.cli.ledgers.diff import diff
+from eovkit.cli.ledgers.explain import explain
 from eovkit.cli.network import call, filters, merge, orderer, peer, split, up
 from eovkit.cli.output import exiting
 from eovkit.cli.specs import check, check_log, doctor, models, replay, specs, traces, verify

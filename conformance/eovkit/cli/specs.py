@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from eovkit.cli.junit import Case, Junit, require_place, write_junit
-from eovkit.cli.ledgers import audit_fields
+from eovkit.cli.ledgers.audit import audit_fields
 from eovkit.cli.output import (
     AS_EXPECTED,
     FINDING,

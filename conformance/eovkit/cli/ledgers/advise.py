@@ -1,0 +1,105 @@
+"""The command `advise`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from textwrap import shorten
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from eovkit.cli.ledgers import Channel, ledger_status, unread_lines
+from eovkit.cli.output import (
+    Json,
+    print_json,
+    progress,
+    say,
+)
+from eovkit.forensics.text import one_line, plural
+
+if TYPE_CHECKING:
+    from eovkit.forensics.advise import Advice, Parallelism, Period
+    from eovkit.forensics.advise.contention import HotSpot
+    from eovkit.forensics.advise.placement import Split
+
+_BAR = 30
+
+
+def advise(
+    ledger: Path,
+    peers: Annotated[int, Option(help="How many sparse peers to split the contracts over.")] = 3,
+    top: Annotated[int, Option(min=1, max=10_000, help="How many hot keys and ranges to list.")] = 10,
+    channel: Channel = None,
+    json: Json = False,
+) -> int:
+    """Find a ledger's hot keys, its goodput, and what pipelining and sparse peers could gain."""
+    from eovkit.forensics.advise import advise
+
+    with progress("Validating") as on_progress:
+        advice = advise(ledger, peers=peers, top=top, channel=channel, on_progress=on_progress)
+    if json:
+        print_json(advice)
+    else:
+        hot = [hot_spots("keys", advice.hot_keys), hot_spots("ranges", advice.hot_ranges)]
+        sections = [advice_overview(advice), *hot, over_time(advice.periods), side_by_side(advice.parallelism)]
+        sections += [sharing(advice.split), unread_lines(advice.unread)]
+        say("\n\n".join("\n".join(lines) for lines in sections if lines))
+    return ledger_status(finding=advice.damage, unchecked=advice.unread)
+
+
+def advice_overview(advice: Advice) -> list[str]:
+    valid = "with no recorded codes" if advice.goodput is None else f"{advice.goodput:.1%} valid"
+    lines = [f"Channel {one_line(advice.channel)}: {plural(advice.transactions, 'transaction')}, {valid}"]
+    if advice.unjudged:
+        lines.append(
+            f"From some block on, recorded codes are taken on trust, because {one_line(advice.unjudged)}."
+        )
+    return [*lines, f"Damaged: {advice.damage}"] if advice.damage else lines
+
+
+def hot_spots(what: str, spots: list[HotSpot]) -> list[str]:
+    lines = [f"Hottest {what}", f"  {'Conflicts':>9} {'Reads':>8} {'Writes' if what == 'keys' else '':>8}"]
+    for spot in spots:
+        writes = "" if spot.writes is None else f"{spot.writes:,}"
+        lines.append(
+            f"  {spot.conflicts:>9,} {spot.reads:>8,} {writes:>8}   {one_line(spot.contract)} {spot.text}"
+        )
+        for one in spot.collisions:
+            lines.append(
+                f"{'':>34}{one.loser} {f'lost to {one.winner}' if one.winner else 'failed'}: {one.count:,}"
+            )
+    return lines if spots else []
+
+
+def over_time(periods: list[Period]) -> list[str]:
+    lines = ["Goodput over time", f"  {'Blocks':<19} {'From':<20} {'Transactions':>12} {'Valid':>7}"]
+    for period in periods:
+        share = "" if period.goodput is None else f"{period.goodput:>7.1%} {'█' * round(period.goodput * _BAR)}"
+        blocks = f"{period.first_block} to {period.last_block}"
+        lines.append(f"  {blocks:<19} {period.time or '':<20} {period.transactions:>12,} {share}".rstrip())
+    return lines
+
+
+def side_by_side(found: Parallelism) -> list[str]:
+    from eovkit.validation.pipeline import DEFAULT_WINDOW
+
+    return [
+        "Parallelism, if each transaction takes one step and workers are plenty",
+        f"  The critical path goes from {found.first} to {found.last}, and is {found.critical_path:,} long.",
+        *(f"    {plural(edges, 'edge')} on {key}" for key, edges in found.keys.items()),
+        f"  {found.per_block:>8,.1f} transactions a step, one block at a time",
+        f"  {found.pipelined:>8,.1f} pipelined across blocks, with a window of {DEFAULT_WINDOW}",
+        f"  {found.unlimited:>8,.1f} with no window",
+    ]
+
+
+def sharing(split: Split) -> list[str]:
+    lines = [
+        f"A split over {plural(len(split.peers), 'sparse peer')}",
+        f"  {'Peer':<8} {'Transactions':>12} {'Of all':>7}",
+    ]
+    for peer in split.peers:
+        held = shorten(", ".join(map(one_line, peer.contracts)), 200) or "no contract"
+        lines.append(f"  {peer.name:<8} {peer.transactions:>12,} {peer.share:>7.1%}   {held}")
+    crossing = f"{split.cross_peer_share:.1%} of the transactions need several peers' votes."
+    return [*lines, f"  The balance is {split.balance:.2f}, where 1 is even. {crossing}"]

@@ -1,0 +1,85 @@
+"""The command `diff`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from eovkit.cli.ledgers import Channel, columns, ledger_status, unread_lines
+from eovkit.cli.output import (
+    Json,
+    print_json,
+    progress,
+    say,
+)
+from eovkit.forensics.text import one_line, plural
+
+if TYPE_CHECKING:
+    from eovkit.forensics.diff import Comparison, Fork
+
+_DIFFERENCES = {
+    "transaction": "They hold different transactions.",
+    "header": "The blocks hold the same transactions, under different headers.",
+    "code": "They give one transaction different codes.",
+    "commit-hash": "They have different commit hashes.",
+}
+_JUDGEMENTS = {
+    "A": "A follows the rules, and B does not.",
+    "B": "B follows the rules, and A does not.",
+    "both": "Each follows the rules.",
+    "neither": "Neither follows the rules.",
+    None: "Which follows the rules cannot be told.",
+}
+
+
+def diff(a: Path, b: Path, channel: Channel = None, json: Json = False) -> int:
+    """Find where two ledgers part, and which of them follows the rules."""
+    from eovkit.forensics.diff import SIDES, diff
+
+    with progress("Comparing") as on_progress:
+        comparison = diff(a, b, channel=channel, on_progress=on_progress)
+    extents = (comparison.a, comparison.b)
+    unread = [*comparison.a.unread, *comparison.b.unread]
+    if json:
+        print_json(comparison)
+    else:
+        for side, path, extent in zip(SIDES, (a, b), extents, strict=True):
+            say(f"{side}: {path}, blocks {extent.first_block} to {extent.last_block}")
+            if extent.damage:
+                say(f"   Damaged: {extent.damage}")
+        verdict = fork_lines(comparison.fork) if comparison.fork else agreement(comparison)
+        say("\n".join(["", *verdict, *unread_lines(unread)]))
+    return ledger_status(finding=comparison.fork or any(extent.damage for extent in extents), unchecked=unread)
+
+
+def agreement(comparison: Comparison) -> list[str]:
+    count = plural(comparison.compared_blocks, "block")
+    if comparison.a.damage or comparison.b.damage:
+        return [f"No fork shows in the {count} that could be compared, but the damage may hide one."]
+    if comparison.a.unread or comparison.b.unread:
+        return [f"No fork shows in the {count} that could be compared, but what was not read may hide one."]
+    lines = [f"They agree on the {count} that both hold."]
+    if comparison.behind:
+        lag = plural(abs(comparison.a.last_block - comparison.b.last_block), "block")
+        lines.append(f"{comparison.behind} is {lag} behind, and not forked.")
+    return (
+        lines
+        if comparison.compared_codes
+        else [*lines, "No codes were compared, since they do not both record them."]
+    )
+
+
+def fork_lines(fork: Fork) -> list[str]:
+    from eovkit.forensics.explain.explanation import Line, details_of
+
+    lines = [Line("A has", fork.a), Line("B has", fork.b)]
+    if fork.key_text:
+        lines.append(Line("Parts at", f"{one_line(fork.contract or '')} {fork.key_text}".strip()))
+    place = f"block {fork.block}" + (f", at transaction {fork.tx}" if fork.tx else "")
+    told = [f"They fork in {place}. {_DIFFERENCES[fork.kind]}", *columns(lines), ""]
+    if fork.may_be_earlier:
+        told.insert(1, "They may have parted earlier: only one of them holds the block before.")
+    told.append(f"{_JUDGEMENTS[fork.follows_rules]} {fork.why}")
+    if reason := fork.explanation and fork.explanation.cause:
+        told += columns([Line("Cause", reason.summary), *details_of(reason)])
+    return told
