@@ -107,6 +107,28 @@ def test_a_tampered_header(pair):
     assert (fork.kind, fork.block, fork.follows_rules) == ("header", 5, "B")
 
 
+@pytest.mark.parametrize(
+    "change", [{"data_hash": bytes(32)}, {"previous_hash": bytes(32)}, {"envelopes": BLOCKS[0].envelopes * 2}]
+)
+def test_a_damaged_genesis_block_leaves_the_other_side_sound(pair, change):
+    damaged = changed(0, replace(BLOCKS[0], **change))[:3]
+    assert diff(*pair(damaged, BLOCKS[:3])).fork.follows_rules == "A"
+    assert diff(*pair(BLOCKS[:3], damaged)).fork.follows_rules == "B"
+
+
+def test_sound_genesis_blocks_that_differ_are_of_different_networks(eovkit, pair):
+    ours, theirs = founded("cc")[1], founded("cc")[1]
+    run = eovkit("diff", *pair(ours, theirs))
+    assert (run.status, "different networks" in run.out, "follows the rules" in run.out) == (1, True, False)
+    fork = diff(*pair([theirs[0], ours[1]], ours)).fork
+    assert (fork.kind, fork.follows_rules) == ("transaction", "A")
+
+
+def test_a_fetched_block_with_a_wrong_data_hash_is_the_unsound_side(pair):
+    swapped = replace(BLOCKS[10], envelopes=BLOCKS[10].envelopes[::-1])
+    assert diff(*pair([swapped], [BLOCKS[10]])).fork.follows_rules == "A"
+
+
 def test_orderers_that_sign_two_blocks_of_one_number(pair):
     forge, start = founded("cc")
     sides = []

@@ -1,7 +1,7 @@
 """Walks two ledgers of a channel side by side to where they part, and says which side follows the rules."""
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -40,7 +40,7 @@ class Extent(Struct):
 class Fork(Struct, frozen=True):
     """`a` and `b` are what each side has there. `follows_rules` is None where that cannot be told."""
 
-    kind: Literal["transaction", "header", "code", "commit-hash"]
+    kind: Literal["network", "transaction", "header", "code", "commit-hash"]
     block: int
     a: str
     b: str
@@ -154,7 +154,7 @@ def at_key(fork: Fork, keys: Sequence[Key]) -> Fork:
 
 def with_ruling(fork: Fork, records: tuple[Record, Record], sources: tuple[Source, Source]) -> Fork:
     if fork.kind in ("transaction", "header"):
-        return by_the_chain(fork, records)
+        return by_the_chain(fork, records) if fork.block else by_the_genesis(fork, records, sources)
     # Up to here the two hold the same transactions, so either will do that starts from genesis.
     attempts = (by_the_rules(fork, records, source) for source in sources)
     first = next(attempts)
@@ -168,8 +168,23 @@ def by_the_chain(fork: Fork, records: tuple[Record, Record]) -> Fork:
     why = " ".join(f"In {side}, {flaw}." for side, flaw in zip(SIDES, flaws, strict=True) if flaw)
     if not config:
         unchecked = "No config block comes before it, so the orderers' signatures cannot be checked."
-        return replace(fork, follows_rules="neither" if all(flaws) else None, why=f"{why} {unchecked}".strip())
+        follows = sound_side([not flaw for flaw in flaws]) if any(flaws) else None
+        return replace(fork, follows_rules=follows, why=f"{why} {unchecked}".strip())
     why = why or "The orderers signed both blocks, so ordering itself forked."
+    return replace(fork, follows_rules=sound_side([not flaw for flaw in flaws]), why=why)
+
+
+def by_the_genesis(fork: Fork, records: tuple[Record, Record], sources: tuple[Source, Source]) -> Fork:
+    """No orderer signs a genesis block. Only its own data hash, and the link from block 1, vouch for it."""
+    hashes, flaws = [one.raw.header_hash() for one in records], []
+    for record, digest, source in zip(records, hashes, sources, strict=True):
+        links = [raw.previous_hash for raw in islice(source.blocks(), 2) if raw.number == 1]
+        unlinked = "block 1 follows another genesis block" if links and links[0] != digest else ""
+        flaws.append(next(iter(record.problems), unlinked))
+    if not any(flaws):
+        why = "Two networks may each have a channel of this name, and a channel that is made again starts anew."
+        return Fork("network", 0, hashes[0].hex(), hashes[1].hex(), why=why)
+    why = " ".join(f"In {side}, {flaw}." for side, flaw in zip(SIDES, flaws, strict=True) if flaw)
     return replace(fork, follows_rules=sound_side([not flaw for flaw in flaws]), why=why)
 
 

@@ -73,6 +73,8 @@ def fork_lines(fork: Fork) -> list[str]:
     from eovkit.forensics.explain.explanation import Line, details_of
 
     lines = [Line("A has", fork.a), Line("B has", fork.b)]
+    if fork.kind == "network":
+        return ["They belong to different networks: their genesis blocks differ.", *columns(lines), "", fork.why]
     if fork.key_text:
         lines.append(Line("Parts at", f"{one_line(fork.contract or '')} {fork.key_text}".strip()))
     place = f"block {fork.block}" + (f", at transaction {fork.tx}" if fork.tx else "")
