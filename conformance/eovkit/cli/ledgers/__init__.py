@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from pathlib import Path
 from textwrap import wrap
 from typing import TYPE_CHECKING, Annotated
@@ -15,24 +14,39 @@ from eovkit.cli.output import (
     FINDING,
     UNUSABLE_INPUT,
 )
+from eovkit.ledger.errors import InputError
 
 if TYPE_CHECKING:
     from eovkit.forensics.explain.explanation import Line
+    from eovkit.forensics.reading.peers import Peer
     from eovkit.forensics.reading.search import Unread
 
 Channel = Annotated[str | None, Option(help="Which channel, where the directory holds several.")]
+PeerAddress = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Read a running peer instead, through Deliver.")
+]
+Connection = Annotated[Path, Option(metavar="FILE", help="For --peer: the channel, identity and TLS authority.")]
+SnapshotFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="Start from this Fabric snapshot, and not from genesis.")
+]
+IndexFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="Keep the state and an index here, and validate only new blocks.")
+]
+
+CONNECTION = Path("connection.json")
 
 _UNREAD_SHOWN, _WIDTH = 20, 100
 
 
-def download(peer: str | None, connection: Path, channel: str | None, folder: Path) -> Path:
-    from eovkit.node.rpc.client import Client, load_connection
-    from eovkit.wire.blocks import record_of
+def ledger_named(path: Path | str | None, peer: str | None, connection: Path) -> Path | Peer:
+    """What the flags name, for `opened_chain` and for all that is built on it."""
+    from eovkit.forensics.reading.peers import Peer
 
-    settings, path = load_connection(connection, endpoint=peer, channel=channel), folder / "blockfile_000000"
-    with closing(Client(settings)) as client, path.open("wb") as file:
-        file.writelines(map(record_of, client.blocks()))
-    return path
+    if path is not None and peer is None:
+        return Path(path)
+    if path is None and peer is not None:
+        return Peer(peer, connection)
+    raise InputError("give either a LEDGER or --peer ADDRESS")
 
 
 def columns(lines: Iterable[Line]) -> list[str]:

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec.structs import asdict, replace
 from typer import Argument, Option
 
-from eovkit.cli.ledgers import Channel, download, ledger_status, unread_lines
+from eovkit.cli.ledgers import (
+    CONNECTION,
+    Channel,
+    Connection,
+    PeerAddress,
+    ledger_named,
+    ledger_status,
+    unread_lines,
+)
 from eovkit.cli.output import (
     Json,
     JsonStream,
@@ -32,12 +39,8 @@ def audit(
         Path | None,
         Argument(help="A block file or a fetched block, or a folder or archive that holds any."),
     ] = None,
-    peer: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Read a running peer instead, through Deliver.")
-    ] = None,
-    connection: Annotated[
-        Path, Option(metavar="FILE", help="For --peer: the channel, identity and TLS authority.")
-    ] = Path("connection.json"),
+    peer: PeerAddress = None,
+    connection: Connection = CONNECTION,
     engine: Annotated[
         Literal["serial", "pipelined", "sparse"] | None,
         Option(case_sensitive=False, help="The validator: serial, unless there are peers or a seed."),
@@ -52,18 +55,17 @@ def audit(
     """Validate a real ledger again from genesis, and compare with what it records."""
     from eovkit.forensics.audit import audit_ledger
     from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS
+    from eovkit.forensics.reading.peers import on_disk
 
     engine = engine or ("sparse" if peers is not None else "serial" if seed is None else "pipelined")
     if peers is not None and engine != "sparse":
         raise InputError(f"--peers is for the sparse engine, not the {engine} one")
-    if (ledger is None) == (peer is None):
-        raise InputError("give either a LEDGER or --peer ADDRESS")
+    named = ledger_named(ledger, peer, connection)
     stream = JsonStream("blocks")
-    with progress("Auditing") as on_progress, TemporaryDirectory(prefix="eovkit-") as scratch:
-        ledger = ledger or download(peer, connection, channel, Path(scratch))
+    with progress("Auditing") as on_progress, on_disk(named, channel) as path:
         on_block = stream.add if json else lambda block: None
         report = audit_ledger(
-            ledger,
+            path,
             channel=channel,
             engine=engine,
             seed=seed,

@@ -4,6 +4,7 @@ The rules give none for blocks without the state before them, and name no key be
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from eovkit.forensics.explain.explanation import Reason
 from eovkit.forensics.explain.history import ENDORSED, Change, LedgerHistory, Moment
@@ -44,14 +45,14 @@ def suspicions(moment: Moment, past: LedgerHistory) -> Iterator[tuple[str, Cause
             seen = {result.key: result.version for result in read.results}
             if change := first_difference(index, read, seen, past):
                 yield "PHANTOM_READ_CONFLICT", Phantom(index, read, change)
-        elif moment.recorded and any(past.changes.within(read.keys)):
+        elif moment.recorded and any(past.last_changes_within(read.keys)):
             yield "PHANTOM_READ_CONFLICT", Phantom(index, read, None)
 
 
 def first_use_of(moment: Moment, past: LedgerHistory) -> Position | None:
     """In its own block, a copy counts only if it got as far as its reads."""
     here = moment.actor.position
-    earlier = (use for use in past.uses.get(moment.actor.tx_id, ()) if use.position < here)
+    earlier = (use for use in past.uses(moment.actor.tx_id) if use.position < here)
     return next((use.position for use in earlier if use.position.block < here.block or use.code in ENDORSED), None)
 
 
@@ -62,8 +63,8 @@ def outdates(change: Change, seen: Position | None) -> bool:
 def first_difference(
     index: int, scan: RangeRead, seen: dict[Key, Position | None], past: LedgerHistory
 ) -> StaleRead | None:
-    for key, changes in past.changes.within(scan.keys):
-        if outdates(last := changes[-1], seen.get(key)):
+    for key, last in past.last_changes_within(scan.keys):
+        if outdates(last, seen.get(key)):
             return StaleRead(index, key, seen.get(key), last.version, last.by.position)
     return None
 
@@ -71,9 +72,9 @@ def first_difference(
 def change_behind_summary(index: int, scan: RangeRead, past: LedgerHistory) -> StaleRead | None:
     """Go back block by block to the state that has this summary, which is the one that the endorser saw."""
     assert isinstance(scan.results, RangeSummary)
-    keys = [key for key, _ in past.changes.within(scan.keys)]
+    keys = [key for key, _ in past.last_changes_within(scan.keys)]
     heights = sorted(
-        {change.by.position.block for key in keys for change in past.changes[key][-MAX_HEIGHTS_TRIED:]}
+        {change.by.position.block for key in keys for change in islice(past.changes(key), MAX_HEIGHTS_TRIED)}
     )
     for height in reversed(heights[-MAX_HEIGHTS_TRIED:]):
         seen = {key: then.version for key in keys if (then := past.last_change(key, height)) and then.exists}
@@ -132,7 +133,7 @@ def unknowns_of_failure(
 
 
 def doubt_on(read: Read | RangeRead, past: LedgerHistory) -> str:
-    if isinstance(read, Read) and (setter := past.doubtful.get(read.key)):
+    if isinstance(read, Read) and (setter := past.doubtful(read.key)):
         return f". {setter.position} set its policy, which is a write only if it existed"
     return ". Private data may also expire" if isinstance(read, Read) and read.key.collection else ""
 

@@ -85,7 +85,7 @@ def reason_for(cause: Cause, moment: Moment, past: LedgerHistory) -> Reason:
             summary = "It writes a key whose policy was set earlier in the block, which no endorsement allows."
             return won_by(about(Reason("policy-just-changed", summary), key), past.barred[key])
         case Duplicate(first_use):
-            first = next(use for use in past.uses[moment.actor.tx_id] if use.position == first_use)
+            first = next(use for use in past.uses(moment.actor.tx_id) if use.position == first_use)
             return won_by(Reason("duplicate", "Its id had been used already.", contract), first)
         case UndefinedContract():
             return Reason(
@@ -131,9 +131,7 @@ def unmet_policy(
     tree, block = PolicyTree(past.config, moment.transaction.endorsements), moment.actor.position.block
     reason, root = Reason("unmet-policy", _UNMET, contract), tree.root_of(policy)
     if key and source == "key":
-        setter = next(
-            (one for one in reversed(past.policy_changes.get(key, [])) if one.position.block < block), None
-        )
+        setter = change.by if (change := past.last_policy_change(key, block)) else None
     else:
         of_channel = contract == LIFECYCLE or (key and key.collection.startswith(IMPLICIT_COLLECTION))
         holder = (
@@ -155,7 +153,7 @@ def unmet_policy(
 def presumed_policy(moment: Moment, past: LedgerHistory) -> Reason:
     """Without the state, the contract's policy is shown if these blocks hold it, and unless it is met."""
     contract = moment.transaction.contract
-    values = tuple(past.settled.get(key, b"") for key in past.codec.definition_keys(contract))
+    values = tuple(past.settled(key) for key in past.codec.definition_keys(contract))
     if definition := past.codec.definition(values):
         reason = unmet_policy(contract, None, "contract", definition.policy, moment, past)
         if reason.policy and not reason.policy.met:
@@ -166,7 +164,7 @@ def presumed_policy(moment: Moment, past: LedgerHistory) -> Reason:
 
 def retry_for(moment: Moment, reason: Reason, past: LedgerHistory) -> Retry | None:
     """There is no advice where these blocks do not show enough to give it."""
-    code, uses = moment.actor.code, past.uses.get(moment.actor.tx_id, [])
+    code, uses = moment.actor.code, past.uses(moment.actor.tx_id)
     if valid := next((use for use in uses if use.code == "VALID"), None):
         return Retry(False, f"Transaction {valid.position} has its id and is valid, so the call has taken effect.")
     if reason.kind == "policy-just-changed":
