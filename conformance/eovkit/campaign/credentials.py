@@ -196,6 +196,7 @@ def respelt(spell: Callable[[bytes, Random], bytes], org: Org, member: SigningId
 
 
 def signature_forms(org: Org, member: SigningIdentity, random: Random) -> Signer:
+    assert isinstance(member.key, ec.EllipticCurvePrivateKey)
     order, seed = member.key.curve.group_order, random.getrandbits(64)
 
     def sign(message: bytes) -> bytes:

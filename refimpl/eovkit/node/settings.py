@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import msgspec
 from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from msgspec import Meta, Struct, field
 
@@ -167,6 +167,8 @@ def load_identity(msp_id: str, certificate_path: Path, key_path: Path) -> Signin
         key = load_pem_private_key(read_pem(key_path), password=None)
     except (ValueError, TypeError):
         raise InputError(f"{key_path}: holds no unencrypted private key in PEM") from None
-    if not isinstance(key, ec.EllipticCurvePrivateKey) or key.public_key() != certificate.public_key():
-        raise InputError(f"{key_path}: is not the ECDSA key of {certificate_path}")
+    if not isinstance(key, ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey):
+        raise InputError(f"{key_path}: is neither an ECDSA nor an Ed25519 key")
+    if key.public_key() != certificate.public_key():
+        raise InputError(f"{key_path}: is not the key of {certificate_path}")
     return SigningIdentity(msp_id, certificate, key)

@@ -1,12 +1,17 @@
 """The calling side of gRPC: an application's client, and a node's links to other nodes."""
 
 import json
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import re
+import ssl
+import sys
+from bisect import bisect_left
+from collections.abc import AsyncGenerator, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import grpc
+from cryptography.hazmat.primitives.hashes import SHA256
 from fabric_protos.gateway import gateway_pb2
 from fabric_protos.orderer import ab_pb2
 from msgspec import Struct, msgpack
@@ -18,7 +23,8 @@ from eovkit.node import rpc
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.access import signed_request
 from eovkit.node.rpc.server import TlsFiles
-from eovkit.node.settings import Address, convert_fields, load_identity, read_certificates
+from eovkit.node.rpc.tunnel import Tunnel
+from eovkit.node.settings import Address, convert_fields, load_identity, read_certificates, read_pem
 from eovkit.storage.text import read_text
 from eovkit.wire.blocks import RawBlock, block_from_message
 from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
@@ -40,6 +46,13 @@ CHANNEL_OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
 )
 _UNREACHABLE = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+_NEEDS_ED25519 = re.compile("NO_COMMON_SIGNATURE_ALGORITHMS|ALERT_HANDSHAKE_FAILURE")
+_TURNED_DOWN = re.compile("failed to connect.*(Socket closed|reset by peer|Broken pipe|Unwrap failed|ALERT)")
+_DELIVER_HINTS = {
+    "NOT_FOUND": "It has not joined that channel, or does not hold those blocks.",
+    "FORBIDDEN": "The identity is no reader of the channel, or its certificate has expired.",
+    "BAD_REQUEST": "Its log says why. One cause is a clock that is more than 15 minutes from the peer's.",
+}
 
 
 class Connection(Struct, frozen=True):
@@ -53,6 +66,13 @@ class Connection(Struct, frozen=True):
     private_key: Path
     server_name: str | None = None
     """The name in the peer's TLS certificate, if that is not the endpoint's."""
+    tls_certificate: Path | None = None
+    tls_private_key: Path | None = None
+    """The client's own, for a peer that demands mutual TLS."""
+
+    def __post_init__(self) -> None:
+        if (self.tls_certificate is None) != (self.tls_private_key is None):
+            raise ValueError("`tls_certificate` and `tls_private_key` must be given together")
 
 
 def load_connection(path: Path, **changes: str | None) -> Connection:
@@ -93,18 +113,40 @@ class Client:
         self.address, self.channel, self.seconds = connection.endpoint, connection.channel, seconds
         self.identity = load_identity(connection.msp_id, connection.certificate, connection.private_key)
         name = [("grpc.ssl_target_name_override", connection.server_name)] if connection.server_name else []
-        credentials = grpc.ssl_channel_credentials(read_certificates(connection.tls_ca))
+        self._tls_hash, own = b"", []
+        if (certificate := connection.tls_certificate) and (key := connection.tls_private_key):
+            self._tls_hash = load_identity("", certificate, key).certificate.fingerprint(SHA256())
+            own = [read_pem(key), read_certificates(certificate)]
+        credentials = grpc.ssl_channel_credentials(read_certificates(connection.tls_ca), *own)
         self.link = grpc.secure_channel(f"dns:///{self.address}", credentials, [*CHANNEL_OPTIONS, *name])
+        self._connection = connection
+        self._tunnel: Tunnel | None = None
 
     def close(self) -> None:
         self.link.close()
+        if self._tunnel:
+            self._tunnel.close()
+            self._tunnel = None
+
+    def _use_tunnel(self) -> None:
+        connection, context = self._connection, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.set_alpn_protocols(["h2"])
+        context.load_verify_locations(connection.tls_ca)
+        if connection.tls_certificate:
+            context.load_cert_chain(connection.tls_certificate, connection.tls_private_key)
+        self.close()
+        self._tunnel = Tunnel(self.address, connection.server_name, context)
+        self.link = grpc.insecure_channel(f"unix:{self._tunnel.path}", CHANNEL_OPTIONS)
 
     @contextmanager
     def _refusals(self) -> Iterator[None]:
         try:
             yield
         except grpc.RpcError as error:
-            raise refusal_from(error, self.address) from None
+            refusal = refusal_from(error, self.address)
+            failure = self._tunnel and self._tunnel.failure
+            details = f"{self.address}: failed to connect: {failure}" if failure else str(refusal)
+            raise Refusal(refusal.status, details + tls_hint(details, bool(self._tls_hash))) from None
 
     def call(self, method: str, request: Any, seconds: float | None = None) -> bytes:
         data = request if isinstance(request, bytes) else request.SerializeToString()
@@ -174,10 +216,38 @@ class Client:
                 raise InDoubt(endorsed.tx_id, refusal) from None
             raise
 
-    def blocks(self, first: int = 0, last: int | None = None) -> Iterator[RawBlock]:
-        """By default, up to the newest block now."""
+    def blocks(self, first: int | None = None, last: int | None = None) -> Iterator[RawBlock]:
+        """By default, from the first block that the peer holds up to the newest now."""
+        try:
+            yield from self._deliver(self._first_block() if first is None else first, last)
+        except Refusal as refusal:
+            if self._tunnel or not _NEEDS_ED25519.search(str(refusal)):
+                raise
+            self._use_tunnel()
+            yield from self.blocks(first, last)
+
+    def _first_block(self) -> int:
+        """A peer that joined from a snapshot holds no block up to it, and Deliver does not say where that was."""
+        if self._held(0) is not None:
+            return 0
+        if (newest := self._held(None)) is None:
+            why = "It has not joined that channel, or has joined from a snapshot and committed no block since."
+            raise Refusal("NOT_FOUND", f"{self.address}: answers NOT_FOUND for any block of {self.channel}. {why}")
+        return bisect_left(range(min(newest, sys.maxsize)), True, key=lambda at: self._held(at) is not None)
+
+    def _held(self, number: int | None) -> int | None:
+        """The number of that block, or of the newest, if the peer serves it."""
+        try:
+            with closing(self._deliver(number, number)) as blocks:
+                return next((block.number for block in blocks), None)
+        except Refusal as refusal:
+            if refusal.status != "NOT_FOUND":
+                raise
+            return None
+
+    def _deliver(self, first: int | None, last: int | None) -> Generator[RawBlock, None, None]:
         with self._refusals():
-            request = seek(self.identity, self.channel, first, last)
+            request = seek(self.identity, self.channel, first, last, self._tls_hash)
             for reply in self.link.unary_stream(rpc.DELIVER)(request):
                 response = ab_pb2.DeliverResponse.FromString(reply)
                 if response.HasField("block"):
@@ -185,9 +255,8 @@ class Client:
                 elif (status := status_name(response.status)) == "SUCCESS":
                     return
                 else:
-                    raise Refusal(
-                        status, f"{self.address}: answers {status} to a request for blocks of {self.channel}"
-                    )
+                    answer = f"{self.address}: answers {status} to a request for blocks of {self.channel}"
+                    raise Refusal(status, f"{answer}. {_DELIVER_HINTS.get(status, '')}".strip())
         raise Refusal("UNAVAILABLE", f"{self.address}: broke off its blocks of {self.channel}, with no status")
 
     def ask(self, method: str, body: object, kind: Any, seconds: float | None = None) -> Any:
@@ -195,6 +264,15 @@ class Client:
         return msgpack.decode(
             self.call(method, signed_request(self.identity, method, self.channel, body), seconds), type=kind
         )
+
+
+def tls_hint(details: str, is_mutual: bool) -> str:
+    """A peer that turns a client's certificate down just hangs up, and gRPC then says little."""
+    if not _TURNED_DOWN.search(details):
+        return ""
+    if is_mutual:
+        return ". The peer may not trust the authority that issued `tls_certificate`."
+    return ". If the peer demands mutual TLS, add `tls_certificate` and `tls_private_key` to the connection file."
 
 
 def refusal_from(error: Any, address: str) -> Refusal:

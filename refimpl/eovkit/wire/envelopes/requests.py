@@ -45,10 +45,10 @@ class Proposal(Struct, frozen=True):
     """As it goes into the transaction: without the transient data."""
 
 
-def new_header(signer: SigningIdentity, kind: int, channel: str, extension: bytes = b"") -> tuple[Any, str]:
-    """A Header with a fresh nonce and the time now, and its transaction id."""
+def new_header(signer: SigningIdentity, kind: int, channel: str, **fields: bytes) -> tuple[Any, str]:
+    """A Header with a fresh nonce, the time now and any further fields, and its transaction id."""
     signature_header, tx_id = signer.new_header()
-    header = common_pb2.ChannelHeader(type=kind, channel_id=channel, tx_id=tx_id, extension=extension)
+    header = common_pb2.ChannelHeader(type=kind, channel_id=channel, tx_id=tx_id, **fields)
     header.timestamp.FromNanoseconds(time.time_ns())
     return common_pb2.Header(channel_header=header.SerializeToString(), signature_header=signature_header), tx_id
 
@@ -61,7 +61,7 @@ def signed_proposal(
     transient: Mapping[str, bytes],
 ) -> tuple[Any, str]:
     extension = proposal_pb2.ChaincodeHeaderExtension(chaincode_id={"name": contract})
-    header, tx_id = new_header(signer, ENDORSER_TRANSACTION, channel, extension.SerializeToString())
+    header, tx_id = new_header(signer, ENDORSER_TRANSACTION, channel, extension=extension.SerializeToString())
     call = chaincode_pb2.ChaincodeInvocationSpec(
         chaincode_spec={"chaincode_id": {"name": contract}, "input": {"args": arguments}}
     )
@@ -163,16 +163,23 @@ def opened_envelope(message: bytes) -> OpenedEnvelope:
     return OpenedEnvelope(Signature(creator, envelope.payload, envelope.signature), header, payload.data)
 
 
-def signed_envelope(signer: SigningIdentity, kind: int, channel: str, data: bytes) -> bytes:
-    payload = common_pb2.Payload(header=new_header(signer, kind, channel)[0], data=data).SerializeToString()
+def signed_envelope(signer: SigningIdentity, kind: int, channel: str, data: bytes, **fields: bytes) -> bytes:
+    header, _ = new_header(signer, kind, channel, **fields)
+    payload = common_pb2.Payload(header=header, data=data).SerializeToString()
     return bytes(common_pb2.Envelope(payload=payload, signature=signer.sign(payload)).SerializeToString())
 
 
-def seek(signer: SigningIdentity, channel: str, first: int, last: int | None = MAX_BLOCK) -> bytes:
-    """A `last` of None is the newest block at the time."""
-    stop: dict[str, Any] = {"newest": {}} if last is None else {"specified": {"number": last}}
-    info = ab_pb2.SeekInfo(start={"specified": {"number": first}}, stop=stop)
-    return signed_envelope(signer, DELIVER_SEEK_INFO, channel, info.SerializeToString())
+def seek(
+    signer: SigningIdentity, channel: str, first: int | None, last: int | None = MAX_BLOCK, tls_hash: bytes = b""
+) -> bytes:
+    """None is the newest block at the time, and a request that ends there waits for none.
+
+    Under mutual TLS, Fabric demands the hash of the caller's TLS certificate, so that nobody can replay it.
+    """
+    newest: dict[str, Any] = {"newest": {}}
+    start, stop = (newest if at is None else {"specified": {"number": at}} for at in (first, last))
+    info = ab_pb2.SeekInfo(start=start, stop=stop, behavior="FAIL_IF_NOT_READY" if last is None else None)
+    return signed_envelope(signer, DELIVER_SEEK_INFO, channel, info.SerializeToString(), tls_cert_hash=tls_hash)
 
 
 def status_name(status: int) -> str:

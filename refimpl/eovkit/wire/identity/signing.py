@@ -6,7 +6,7 @@ from random import Random
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 from cryptography.hazmat.primitives.serialization import Encoding
 from fabric_protos.common import common_pb2
@@ -22,7 +22,7 @@ class SigningIdentity:
         self,
         msp_id: str,
         certificate: x509.Certificate,
-        key: ec.EllipticCurvePrivateKey,
+        key: ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey,
         random: Random | None = None,
         digest: hashes.HashAlgorithm | None = None,
     ) -> None:
@@ -36,6 +36,8 @@ class SigningIdentity:
         self.serialized: bytes = identity.SerializeToString()
 
     def sign(self, message: bytes) -> bytes:
+        if isinstance(self.key, ed25519.Ed25519PrivateKey):
+            return self.key.sign(message)
         r, s = decode_dss_signature(self.key.sign(message, self._algorithm))
         return encode_dss_signature(r, min(s, self.key.curve.group_order - s))
 
