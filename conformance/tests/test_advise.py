@@ -1,7 +1,8 @@
 """`eovkit advise`, on ledgers whose answers can be worked out by hand, and against searches of everything."""
 
 from collections import Counter
-from itertools import product
+from contextlib import closing
+from itertools import pairwise, product
 from random import Random
 
 import pytest
@@ -9,12 +10,15 @@ import pytest
 from eovkit.api import Key, Position, advise, load_vectors
 from eovkit.areas.validation.chains import placed, to_transaction
 from eovkit.checking.files import LEDGER
+from eovkit.forensics.advise import parallelism
 from eovkit.forensics.advise.parallelism import CriticalPath
 from eovkit.forensics.advise.placement import best_split
+from eovkit.forensics.advise.traffic import Rates, Spread, Tally, Traffic
+from eovkit.forensics.explain.history import scratch_database
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.validation.dependencies import footprint_of
-from ledger_files import founded, save
+from ledger_files import founded, records_in, save
 
 
 @pytest.fixture(scope="module")
@@ -71,17 +75,20 @@ def test_the_split_keeps_together_what_is_called_together(shop):
     assert (split.balance, split.cross_peer_share) == (1, 0)
 
 
-def test_the_critical_path_is_the_longest_in_the_specs_own_graph():
+@pytest.mark.parametrize("cached_keys", [0, parallelism.CACHED_KEYS])
+def test_the_critical_path_is_the_longest_in_the_specs_own_graph(monkeypatch, cached_keys):
+    monkeypatch.setattr(parallelism, "CACHED_KEYS", cached_keys)
     for vector in load_vectors(profiles=["scheduling", "full-scheduling"]):
-        path, lengths = CriticalPath(), {}
+        path, lengths = CriticalPath(scratch := scratch_database()), {}
         edges = {(edge.later, edge.earlier) for edge in vector.expected.dependencies}
         for position, tx in placed(vector.given.blocks):
             path.add(Position(*position), footprint_of(to_transaction(tx), SymbolicCodec()))
             lengths[position] = 1 + max(
                 (lengths[earlier] for later, earlier in edges if later == position), default=0
             )
-        assert len(links := path.links()) == max(lengths.values()), vector.name
-        assert all((link.position, link.before.position) in edges for link in links[1:])
+        assert len(links := list(path.positions())) == path.longest.length == max(lengths.values()), vector.name
+        assert set(pairwise(links)) <= edges
+        scratch.close()
 
 
 def test_the_split_is_near_the_best_of_all():
@@ -111,6 +118,29 @@ def test_the_real_ledger_adds_up():
     assert sum(period.valid for period in advice.periods) == 330
     assert sum(spot.conflicts for spot in advice.hot_ranges) == advice.counts["PHANTOM_READ_CONFLICT"]
     assert advice.parallelism.per_block < advice.parallelism.pipelined <= advice.parallelism.unlimited
+    # Every transaction that a real peer endorses reads its contract's row in lscc.
+    placed = {name for peer in advice.split.peers for name in peer.contracts}
+    assert {"ccor", "ccand"} <= placed and "lscc" not in placed
+
+
+def test_block_sizes_leave_out_the_config(eovkit, shop):
+    sizes = advise(shop).block_sizes
+    assert (sizes.blocks, sizes.transactions) == (3, Spread(3, 4, 13 / 3, 6))
+    assert sizes.bytes.most == max(sum(map(len, record.raw.envelopes)) for record in records_in(shop)[1:])
+    assert "Sizes of 3 blocks" in eovkit("advise", shop).out
+
+
+def test_rates_count_from_the_first_block_that_a_client_has_timed():
+    with closing(scratch_database()) as scratch:
+        traffic = Traffic(scratch)
+        traffic.add(Tally(0, 5, 9000, 1, 1, 0, True))
+        traffic.add(Tally(1, 0, 100, 1, 1, 0, False))
+        traffic.add(Tally(2, 1000, 100, 7, 7, 0, False))
+        assert traffic.rates() is None
+        traffic.add(Tally(3, 1004, 300, 10, 5, 0, False))
+        traffic.add(Tally(4, 1010, 500, 30, 15, 0, False))
+        assert traffic.rates() == Rates(10, 0.2, 4, 2, 80)
+        assert [period.transactions_per_second for period in traffic.periods()] == [None, None, None, 2.5, 5]
 
 
 def test_one_fetched_block_and_a_wrong_number_of_peers(eovkit):

@@ -6,9 +6,19 @@ from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from eovkit.cli.ledgers import Channel, ledger_status, unread_lines
+from eovkit.cli.ledgers import (
+    CONNECTION,
+    Channel,
+    Connection,
+    IndexFolder,
+    PeerAddress,
+    SnapshotFolder,
+    ledger_named,
+    ledger_status,
+    unread_lines,
+)
 from eovkit.cli.output import (
     Json,
     print_json,
@@ -18,31 +28,44 @@ from eovkit.cli.output import (
 from eovkit.forensics.text import one_line, plural
 
 if TYPE_CHECKING:
-    from eovkit.forensics.advise import Advice, Parallelism, Period
+    from eovkit.forensics.advise import Advice, Parallelism
     from eovkit.forensics.advise.contention import HotSpot
     from eovkit.forensics.advise.placement import Split
+    from eovkit.forensics.advise.traffic import Period
 
 _BAR = 30
 
 
 def advise(
-    ledger: Path,
+    ledger: Annotated[Path | None, Argument(help="A ledger, as for `audit`.")] = None,
     peers: Annotated[int, Option(help="How many sparse peers to split the contracts over.")] = 3,
     top: Annotated[int, Option(min=1, max=10_000, help="How many hot keys and ranges to list.")] = 10,
+    peer: PeerAddress = None,
+    connection: Connection = CONNECTION,
+    snapshot: SnapshotFolder = None,
+    index: IndexFolder = None,
     channel: Channel = None,
     json: Json = False,
 ) -> int:
-    """Find a ledger's hot keys, its goodput, and what pipelining and sparse peers could gain."""
+    """Find a ledger's hot keys, its goodput and rates, and what pipelining and sparse peers could gain."""
     from eovkit.forensics.advise import advise
 
     with progress("Validating") as on_progress:
-        advice = advise(ledger, peers=peers, top=top, channel=channel, on_progress=on_progress)
+        advice = advise(
+            ledger_named(ledger, peer, connection),
+            peers=peers,
+            top=top,
+            channel=channel,
+            snapshot=snapshot,
+            index=index,
+            on_progress=on_progress,
+        )
     if json:
         print_json(advice)
     else:
         hot = [hot_spots("keys", advice.hot_keys), hot_spots("ranges", advice.hot_ranges)]
-        sections = [advice_overview(advice), *hot, over_time(advice.periods), side_by_side(advice.parallelism)]
-        sections += [sharing(advice.split), unread_lines(advice.unread)]
+        sections = [advice_overview(advice), *hot, sizes_and_rates(advice), over_time(advice.periods)]
+        sections += [side_by_side(advice.parallelism), sharing(advice.split), unread_lines(advice.unread)]
         say("\n\n".join("\n".join(lines) for lines in sections if lines))
     return ledger_status(finding=advice.damage, unchecked=advice.unread)
 
@@ -71,12 +94,38 @@ def hot_spots(what: str, spots: list[HotSpot]) -> list[str]:
     return lines if spots else []
 
 
+def sizes_and_rates(advice: Advice) -> list[str]:
+    if not (sizes := advice.block_sizes):
+        return []
+    lines = [f"Sizes of {plural(sizes.blocks, 'block')}, configs aside"]
+    lines.append(f"  {'':<12} {'Least':>11} {'Median':>11} {'Mean':>13} {'Most':>11}")
+    for name, one in (("Transactions", sizes.transactions), ("Bytes", sizes.bytes)):
+        lines.append(f"  {name:<12} {one.least:>11,} {one.median:>11,} {one.mean:>13,.1f} {one.most:>11,}")
+    if not (rates := advice.rates):
+        return [*lines, "  There are no rates: the times that the clients claim do not span a second."]
+    each = {"blocks": rates.blocks_per_second, "transactions": rates.transactions_per_second}
+    lines += ["", f"Rates over {plural(rates.seconds, 'second')}, by the times that the clients claim"]
+    for name, rate in (each | {"valid ones": rates.valid_per_second, "bytes": rates.bytes_per_second}).items():
+        lines += [] if rate is None else [f"  {rate_text(rate):>12} {name} a second"]
+    return lines
+
+
+def rate_text(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+
+
 def over_time(periods: list[Period]) -> list[str]:
-    lines = ["Goodput over time", f"  {'Blocks':<19} {'From':<20} {'Transactions':>12} {'Valid':>7}"]
+    lines = [
+        "Goodput over time",
+        f"  {'Blocks':<19} {'From':<20} {'Transactions':>12} {'A second':>9} {'Valid':>7}",
+    ]
     for period in periods:
         share = "" if period.goodput is None else f"{period.goodput:>7.1%} {'█' * round(period.goodput * _BAR)}"
         blocks = f"{period.first_block} to {period.last_block}"
-        lines.append(f"  {blocks:<19} {period.time or '':<20} {period.transactions:>12,} {share}".rstrip())
+        rate = "" if period.transactions_per_second is None else rate_text(period.transactions_per_second)
+        lines.append(
+            f"  {blocks:<19} {period.time or '':<20} {period.transactions:>12,} {rate:>9} {share}".rstrip()
+        )
     return lines
 
 

@@ -1,7 +1,6 @@
 """Counts, for each key and range, who uses it and who loses on it."""
 
-from collections import Counter, defaultdict
-from heapq import nsmallest
+from sqlite3 import Connection
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -12,9 +11,12 @@ from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Read, Transaction
 
 _PAIRS_SHOWN = 3
+_SUBJECT = "namespace, collection, name"
+_NO_WINNER = 0
+"""Not NULL, which SQLite takes to differ from itself."""
 
-Subject: TypeAlias = Key | tuple[str, str]
-"""A key, or a contract and the text of a range."""
+Subject: TypeAlias = tuple[str, str, bytes | str]
+"""A key, or a contract, no collection and the text of a range."""
 
 
 class Collision(Struct, frozen=True):
@@ -38,45 +40,52 @@ class HotSpot(Struct, frozen=True):
 
 
 class Contention:
-    def __init__(self) -> None:
-        self.reads: Counter[Subject] = Counter()
-        self.writes: Counter[Subject] = Counter()
-        self.collisions: dict[Subject, Counter[tuple[str, str | None]]] = defaultdict(Counter)
+    """The counts are in SQLite, since a ledger may have more keys than memory has room for."""
+
+    def __init__(self, scratch: Connection) -> None:
+        self._scratch, self._ask = scratch, scratch.execute
+        self._ask(
+            f"CREATE TABLE uses ({_SUBJECT}, conflicts, reads, writes, PRIMARY KEY ({_SUBJECT})) WITHOUT ROWID"
+        )
+        self._ask(
+            f"CREATE TABLE collisions ({_SUBJECT}, loser, winner, count, UNIQUE ({_SUBJECT}, loser, winner))"
+        )
 
     def add(self, transaction: Transaction, caller: Party, reason: Reason | None) -> None:
-        reads = transaction.reads
-        self.reads.update({r.key if isinstance(r, Read) else (r.namespace, range_text(r)) for r in reads})
-        self.writes.update(transaction.written.keys())
-        if reason and (subject := subject_of(reason)):
-            self.collisions[subject][
-                function_of(caller), function_of(reason.winning) if reason.winning else None
-            ] += 1
+        reads = {r.key if isinstance(r, Read) else (r.namespace, "", range_text(r)) for r in transaction.reads}
+        written, lost = transaction.written, subject_of(reason) if reason else None
+        self._scratch.executemany(
+            f"""INSERT INTO uses VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT ({_SUBJECT})
+            DO UPDATE SET conflicts = conflicts + ?4, reads = reads + ?5, writes = writes + ?6""",
+            [(*one, one == lost, one in reads, one in written) for one in {*reads, *written, lost} if one],
+        )
+        if reason and lost:
+            self._ask(
+                f"""INSERT INTO collisions VALUES (?, ?, ?, ?, ?, 1) ON CONFLICT ({_SUBJECT}, loser, winner)
+                DO UPDATE SET count = count + 1""",
+                (*lost, function_of(caller), function_of(reason.winning) if reason.winning else _NO_WINNER),
+            )
 
     def hottest(self, count: int, ranges: bool) -> list[HotSpot]:
         """By conflicts, and then by use. A key that is only read, or used once, cannot be hot."""
-        used = [key for key, writes in self.writes.items() if writes > 1 or self.reads[key] > 1]
-        subjects = {one for one in [*self.collisions, *used] if isinstance(one, Key) != ranges}
+        query = f"""SELECT * FROM uses WHERE typeof(name) = ? AND (conflicts OR writes > 1 OR writes AND reads > 1)
+            ORDER BY conflicts DESC, writes DESC, reads DESC, {_SUBJECT} LIMIT ?"""
+        return [self._spot(row[:3], *row[3:]) for row in self._ask(query, ("text" if ranges else "blob", count))]
 
-        def conflicts(subject: Subject) -> int:
-            return self.collisions[subject].total() if subject in self.collisions else 0
-
-        def heat(subject: Subject) -> tuple[int, int, int, Subject]:
-            return -conflicts(subject), -self.writes[subject], -self.reads[subject], subject
-
-        return [self.spot(subject, conflicts(subject)) for subject in nsmallest(count, subjects, key=heat)]
-
-    def spot(self, subject: Subject, conflicts: int) -> HotSpot:
-        pairs = self.collisions.get(subject, Counter()).most_common(_PAIRS_SHOWN)
-        collisions = [Collision(loser, winner, count) for (loser, winner), count in pairs]
-        if isinstance(subject, Key):
-            named = subject.namespace, exact_name(subject), key_text(subject)
-            return HotSpot(*named, conflicts, self.reads[subject], self.writes[subject], collisions)
-        return HotSpot(subject[0], None, subject[1], conflicts, self.reads[subject], None, collisions)
+    def _spot(self, subject: Subject, conflicts: int, reads: int, writes: int) -> HotSpot:
+        query = f"SELECT loser, winner, count FROM collisions WHERE ({_SUBJECT}) = (?, ?, ?)"
+        pairs = self._ask(f"{query} ORDER BY count DESC, rowid LIMIT {_PAIRS_SHOWN}", subject)
+        collisions = [Collision(loser, None if won == _NO_WINNER else won, count) for loser, won, count in pairs]
+        contract, collection, name = subject
+        if isinstance(name, str):
+            return HotSpot(contract, None, name, conflicts, reads, None, collisions)
+        key = Key(contract, collection, name)
+        return HotSpot(contract, exact_name(key), key_text(key), conflicts, reads, writes, collisions)
 
 
 def subject_of(reason: Reason) -> Subject | None:
     if reason.range:
-        return reason.contract or "", reason.range.text
+        return reason.contract or "", "", reason.range.text
     if reason.key is None or reason.kind not in ("stale-read", "policy-just-changed"):
         return None
     name = bytes.fromhex(reason.key) if reason.collection else reason.key.encode()
