@@ -164,7 +164,7 @@ def test_under_an_unknown_hash_family_a_valid_member_can_sign_nothing(org):
     peer = org.enrol("peer")
     identity, signature = identify(org, peer), peer.sign(b"m")
     assert identity.problem == ""
-    assert (identity.verifies(b"m", signature), identity.as_check(b"m", signature)) == (False, None)
+    assert not identity.verifies(b"m", signature)
 
 
 def test_an_unknown_hash_for_identifiers_makes_a_config_unreadable(org):

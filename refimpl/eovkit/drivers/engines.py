@@ -22,6 +22,7 @@ from eovkit.ledger.verdict import BlockOutcome
 from eovkit.validation.pipeline import DEFAULT_WINDOW, Pipeline
 from eovkit.validation.rules import Credentials, check_signatures
 from eovkit.validation.serial import SerialValidator
+from eovkit.wire.identity.keys import Verified
 
 Engine: TypeAlias = Literal["serial", "pipelined"]
 
@@ -116,6 +117,10 @@ def run_serial_on_threads(
     with ThreadPoolExecutor(threads) as pool:
         for block in blocks:
             validator.deliver(block)
+            if is_prechecked(block):  # threads would only queue for the interpreter's lock
+                yield from commit_down_to(0)
+                yield validator.commit()
+                continue
             stored = validator.store.get(CONFIG_KEY).value
             config = validator.codec.config(stored) if stored else None
             transactions, size = block.transactions, _SIGNATURE_BATCH
@@ -124,6 +129,11 @@ def run_serial_on_threads(
             reconfigures = any(transaction.is_config for transaction in transactions)
             yield from commit_down_to(0 if reconfigures else lookahead - 1)
         yield from commit_down_to(0)
+
+
+def is_prechecked(block: Block) -> bool:
+    """Whether it has been through `workers`."""
+    return any(one.creator and isinstance(one.creator.signature, Verified) for one in block.transactions)
 
 
 def check_batch(transactions: Sequence[Transaction], config: ChannelConfig | None) -> list[Credentials]:

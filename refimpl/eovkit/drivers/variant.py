@@ -79,6 +79,11 @@ class Variant:
             yield called
 
 
+def any_in_force() -> bool:
+    """Whether some function is replaced now. Another process would not know of it."""
+    return bool(_IN_FORCE)
+
+
 def right_rule(rule: Any) -> Any:
     """For code that keeps a rule. While a variant is in force, the rule's name may mean a stand-in."""
     return _displaced.get(id(rule), rule)

@@ -1,6 +1,6 @@
 """Follows a channel's chain for one peer, from sparse blocks or full ones, and trusts no sender."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY
@@ -56,13 +56,13 @@ class BlockVerifier:
         """Check a whole block, on a channel with or without sparse blocks, and filter it here."""
         return excerpt_of(self.accept_whole(raw), self.wanted)
 
-    def accept_whole(self, raw: RawBlock) -> Block:
-        """The same for a full peer, which needs no labels."""
+    def accept_whole(self, raw: RawBlock, decoded: Callable[[], Block] | None = None) -> Block:
+        """The same for a full peer, which needs no labels, and may have had the block `decoded` already."""
         self._require_config()
         blocks.check_place(header_of(raw), self.tip)
         if problem := signature_problem(raw, self.config):
             raise RejectedBlock(raw.number, "signature", problem)
-        block, sparse = decode_block(raw, self.channel), self.config.sparse_blocks
+        block, sparse = decoded() if decoded else decode_block(raw, self.channel), self.config.sparse_blocks
         root, labelled = as_labelled(raw, block.transactions, self.channel) if sparse else (None, ())
         if root != raw.data_hash and (problem := data_hash_problem(raw, sparse, block.transactions)):
             raise RejectedBlock(raw.number, "root", problem)

@@ -3,12 +3,11 @@
 Each block takes one path, as a stream:
 
 1. It is read and decoded, and its hashes and orderers' signatures are checked (`reading`). That makes a `Record`.
-2. Other processes check its transactions' signatures, a few blocks ahead (`signatures`). This only saves time.
-3. The engine validates it (`judged`). That makes a `JudgedBlock`.
-4. Its codes and commit hash are compared with the recorded ones (`Auditor`). That makes its `BlockReport`.
+2. The engine validates it (`judged`). That makes a `JudgedBlock`.
+3. Its codes and commit hash are compared with the recorded ones (`Auditor`). That makes its `BlockReport`.
 
 A damaged ledger raises no error. What is wrong with a block travels with it, and what is wrong with a file is
-in the reader's `Account` at the end. `explain`, `diff` and `advise` share the first three steps.
+in the reader's `Account` at the end. `explain`, `diff` and `advise` share the first two steps.
 """
 
 import re
@@ -25,7 +24,6 @@ from msgspec.structs import asdict, replace
 from eovkit.drivers.engines import LOOKAHEAD, Engine, validate
 from eovkit.drivers.sparse import SparsePeers
 from eovkit.forensics.audit.report import AuditReport, BlockReport, Finding, TransactionReport
-from eovkit.forensics.audit.signatures import prechecked
 from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, sparse_peers, with_shares
 from eovkit.forensics.reading import Account, LedgerReader, Progress, Record, no_progress, opened_ledger
 from eovkit.forensics.text import CODE_NAMES, describe_cause
@@ -88,12 +86,9 @@ def judged(
 ) -> Generator[JudgedBlock, None, None]:
     """Every block in order, with its outcome for as long as the rules can give one."""
     with ExitStack() as stack:
-        # Sparse peers have their own disks, and each checks its own share of the signatures.
-        if not isinstance(engine, SparsePeers):
-            records = stack.enter_context(closing(prechecked(records)))
-            if store is None:
-                scratch = Path(stack.enter_context(TemporaryDirectory(prefix="eovkit-")))
-                store = stack.enter_context(LevelDbStore(scratch / "state"))
+        if store is None and not isinstance(engine, SparsePeers):  # which have their own disks
+            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="eovkit-")))
+            store = stack.enter_context(LevelDbStore(scratch / "state"))
         rest, in_engine = iter(records), deque[Record]()
 
         def blocks() -> Iterator[Block]:

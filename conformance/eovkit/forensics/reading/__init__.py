@@ -2,16 +2,18 @@
 
 `search` finds the files, by what `formats` makes of their first bytes. `copies` reads them side by side, and
 `chain` checks each block's hashes and signatures. What is wrong with a block, in any copy, is in its `Record`.
+Workers decode the blocks of a long ledger, and check their transactions' signatures, some way ahead.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeAlias
 
+from eovkit.drivers.workers import Decoding, Workers
 from eovkit.forensics.reading.chain import ChainChecker, Checked
 from eovkit.forensics.reading.copies import Copies, Copy, CopyReport, Damage
 from eovkit.forensics.reading.search import Found, Unread, find_ledger
@@ -33,12 +35,13 @@ def no_progress(done: int, total: int) -> None:
 
 @contextmanager
 def opened_ledger(ledger: Path | str, channel: str | None = None) -> Iterator["Source"]:
-    with TemporaryDirectory(prefix="eovkit-") as scratch:
-        yield Source(find_ledger(Path(ledger), channel, Path(scratch)))
+    with TemporaryDirectory(prefix="eovkit-") as scratch, closing(Workers()) as workers:
+        yield Source(find_ledger(Path(ledger), channel, Path(scratch)), workers)
 
 
 class Source(NamedTuple):
     found: Found
+    workers: Workers
 
     def blocks(self) -> Iterator[RawBlock]:
         """Undecoded and unchecked, for a quick first look. Damage is left for a reader to report."""
@@ -53,7 +56,7 @@ class Source(NamedTuple):
             done += size
             on_progress(done, total)
 
-        return LedgerReader(Copies(self.found, advance), self.found.channel)
+        return LedgerReader(Copies(self.found, advance), self.found.channel, self.workers)
 
 
 class Record(NamedTuple):
@@ -86,11 +89,11 @@ class Account(NamedTuple):
 class LedgerReader:
     """Loop over it for the records, and then call `finish` for what belongs to no one block."""
 
-    def __init__(self, copies: Copies, channel: str) -> None:
+    def __init__(self, copies: Copies, channel: str, workers: Workers) -> None:
         self.channel, self.codec = channel, FabricCodec()
         self._copies, self._chain = copies, ChainChecker(self.codec)
         self._first_problem, self._has_rivals = "", False
-        self._records = self._read()
+        self._records = self._read(workers)
 
     def __iter__(self) -> Iterator[Record]:
         """It goes on from where the last loop over it stopped."""
@@ -105,19 +108,23 @@ class LedgerReader:
     def _first_flaw(self) -> str | None:
         return self._first_problem or next((damage.message for damage in self._copies.damage), None)
 
-    def _read(self) -> Iterator[Record]:
-        yield from map(self._record, self._copies)
+    def _read(self, workers: Workers) -> Iterator[Record]:
+        read = ((copies, len(self._copies.extents) > 1) for copies in self._copies)
+        for (copies, has_many), first in workers.ahead(
+            read, self.channel, lambda one: [copy.raw for copy in one[0]]
+        ):
+            yield self._record(copies, first, has_many)
         if self._chain.last_number is None:
             unread = (f"{one.file}: {one.reason}" for one in self._copies.unread)
             no_block = f"{self._copies.found.files[0].name}: holds no block"
             raise InputError(self._first_flaw() or next(unread, no_block))
 
-    def _record(self, copies: list[Copy]) -> Record:
+    def _record(self, copies: list[Copy], first: Decoding, has_many_stretches: bool) -> Record:
         """Of copies that differ in what was ordered, it goes on with the soundest."""
         is_uniform = all(ordered(copy.raw) == ordered(copies[0].raw) for copy in copies[1:])
         chosen = copies[0] if is_uniform else min(copies, key=lambda copy: len(self._flaws_of(copy.raw)))
         raw, last = chosen.raw, self._chain.last_number
-        block, obstacle = decode_block(raw, self.channel), ""
+        block, obstacle = first.block() if raw is first.raw else decode_block(raw, self.channel), ""
         if last is None and raw.number:
             obstacle = f"the ledger starts at block {raw.number}, after genesis, so the state before it is unknown"
         elif last is not None and chosen.starts_file and raw.number > last + 1:
@@ -132,7 +139,7 @@ class LedgerReader:
         of_others = [problem for one in copies if one is not chosen for problem in self._compare(one, chosen)]
         of_records = [*self._chain.record_problems(raw, chosen.before)]
         problems = [*place_problems(chosen), *self._chain.check(raw, block), *of_records]
-        origin = f" ({chosen.file})" if len(self._copies.extents) > 1 else ""
+        origin = f" ({chosen.file})" if has_many_stretches else ""
         problems = [*(problem + origin for problem in problems), *of_others]
         if problems and not self._first_problem:
             self._first_problem = f"in block {raw.number}, {problems[0]}"

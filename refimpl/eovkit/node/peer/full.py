@@ -6,7 +6,9 @@ can only be behind, and the blocks that it lacks are validated again.
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from contextlib import aclosing
 from functools import partial
 from queue import Queue
 
@@ -14,6 +16,7 @@ from msgspec.structs import replace
 
 from eovkit.drivers.engines import LOOKAHEAD, run, validator_for
 from eovkit.drivers.variant import Variant
+from eovkit.drivers.workers import WINDOW, Decoding, Workers
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Position, StateReader, StateStore
@@ -21,8 +24,8 @@ from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.node.events.peers import logged_pipeline
 from eovkit.node.peer.isolation import IsolatedStore
-from eovkit.node.peer.ledger import Ledger
-from eovkit.node.process import Node
+from eovkit.node.peer.ledger import Arrival, Ledger
+from eovkit.node.process import ChangeSignal, Node
 from eovkit.node.settings import PeerSettings
 from eovkit.sparse.blocks import Tip
 from eovkit.sparse.filters import EVERYTHING
@@ -41,8 +44,9 @@ from eovkit.wire.verifier import BlockVerifier
 class FullLedger(Ledger):
     store: IsolatedStore
 
-    def __init__(self, node: Node, settings: PeerSettings, name: str) -> None:
+    def __init__(self, node: Node, settings: PeerSettings, name: str, workers: Workers) -> None:
         super().__init__(node, settings, name)
+        self.workers = workers
         self.blocks = BlockStore(self.folder, DurableFiles(), lambda block: None)
         self._state = self._open_state()
         self.store = IsolatedStore(self._state, node.storage, partial(self.timing, "state_write"))
@@ -96,11 +100,35 @@ class FullLedger(Ledger):
     def wants(self) -> tuple[int, None]:
         return self.verifier.tip.height, None
 
-    def accept(self, message: bytes) -> None:
+    async def arrivals(self, messages: AsyncGenerator[bytes, None]) -> AsyncGenerator[Arrival, None]:
+        """It reads a `WINDOW` ahead, so that the workers have the next blocks while this one is committed."""
+        waiting, changes = deque[Decoding](), ChangeSignal()
+
+        async def read_ahead() -> None:
+            async with aclosing(messages):
+                async for message in messages:
+                    raw = await asyncio.to_thread(block_from_message, message)
+                    waiting.append(self.workers.submit(raw, self.name))
+                    changes.notify()
+                    await changes.until(lambda: sum(one.weight for one in waiting) < WINDOW)
+
+        reading = asyncio.create_task(read_ahead())
+        reading.add_done_callback(lambda _: changes.notify())
+        try:
+            while await changes.until(lambda: waiting or reading.done()) and waiting:
+                changes.notify()
+                yield partial(self._accept, waiting.popleft())
+            reading.result()
+        finally:
+            reading.cancel()
+            for decoding in waiting:
+                decoding.abandon()
+            await asyncio.gather(reading, return_exceptions=True)
+
+    def _accept(self, decoding: Decoding) -> None:
         with self.timing("verify"):
-            raw = block_from_message(message)
-            block = self.verifier.accept_whole(raw)
-        self._queue.put((raw, block))
+            block = self.verifier.accept_whole(decoding.raw, decoding.block)
+        self._queue.put((decoding.raw, block))
 
     def _commit_for_ever(self) -> None:
         def burst() -> Iterator[tuple[RawBlock, Block]]:

@@ -7,7 +7,7 @@ from collections import Counter, OrderedDict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from google.protobuf.message import DecodeError
 
@@ -31,6 +31,9 @@ from eovkit.wire.ordering import settings_in
 from eovkit.wire.protobuf import first_release_parsing
 
 _SILENCE_SECONDS, _PAUSE_SECONDS = 1.0, 0.1
+
+Arrival: TypeAlias = Callable[[], None]
+"""Verifies the next block and queues it, waiting if the queue is full. A bad one raises InputError."""
 
 
 class Ledger(ABC):
@@ -94,8 +97,8 @@ class Ledger(ABC):
         """The next block to fetch, if any, and a sparse peer's filter."""
 
     @abstractmethod
-    def accept(self, message: bytes) -> None:
-        """Verify the next block and queue it, waiting if the queue is full. A bad one raises InputError."""
+    def arrivals(self, messages: AsyncGenerator[bytes, None]) -> AsyncGenerator[Arrival, None]:
+        """One for each of an orderer's messages, in order. To close this is to close `messages`."""
 
     @abstractmethod
     def holds(self, contract: str) -> bool: ...
@@ -171,7 +174,7 @@ class Fetcher:
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger, self.node = ledger, ledger.node
-        self._listening: dict[str, tuple[AsyncGenerator[bytes, None], asyncio.Future[bytes | None]]] = {}
+        self._listening: dict[str, tuple[AsyncGenerator[Arrival, None], asyncio.Future[Arrival | None]]] = {}
         self._failing: set[str] = set()
         # It waits there for room, and must not keep votes from the threads that all channels share.
         self._thread = ThreadPoolExecutor(1)
@@ -181,7 +184,8 @@ class Fetcher:
             await self.ledger.changes.until(self.ledger.wants)
             if address not in self._listening:
                 first, wanted = self.ledger.wants() or (0, None)
-                self._listen(address, blocks_from(self.node, address, self.ledger.name, first, wanted))
+                messages = blocks_from(self.node, address, self.ledger.name, first, wanted)
+                self._listen(address, self.ledger.arrivals(messages))
             while await self._take_next():
                 pass
 
@@ -189,7 +193,7 @@ class Fetcher:
         while True:
             yield from random.sample(orderers := self.ledger.orderers, len(orderers))
 
-    def _listen(self, address: str, stream: AsyncGenerator[bytes, None]) -> None:
+    def _listen(self, address: str, stream: AsyncGenerator[Arrival, None]) -> None:
         self._listening[address] = stream, asyncio.ensure_future(anext(stream, None))
 
     async def _take_next(self) -> bool:
@@ -201,8 +205,8 @@ class Fetcher:
         address = waiting[future := done.pop()]
         stream, _ = self._listening.pop(address)
         try:
-            if message := future.result():
-                await self.node.loop.run_in_executor(self._thread, self.ledger.accept, message)
+            if accept := future.result():
+                await self.node.loop.run_in_executor(self._thread, accept)
                 await self._hang_up_on_the_rest()
                 self._failing.discard(address)
                 self._listen(address, stream)

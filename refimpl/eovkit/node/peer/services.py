@@ -6,6 +6,7 @@ from contextlib import aclosing
 from fabric_protos.gateway import gateway_pb2
 from fabric_protos.peer import events_pb2
 
+from eovkit.drivers.workers import Workers
 from eovkit.ledger.state import MAX_BLOCK
 from eovkit.ledger.transaction import Signature
 from eovkit.node import rpc
@@ -31,12 +32,12 @@ _BLOCK, _BLOCK_AND_PRIVATE_DATA = 2, 4
 async def start_peer(settings: PeerSettings) -> Node:
     node = Node(settings, "sparse peer" if settings.sparse else "couchdb peer" if settings.couchdb else "peer")
     ledgers: dict[str, Ledger] = {}
-    endorser = Endorser(node, settings, ledgers)
+    endorser, workers = Endorser(node, settings, ledgers), Workers()
     for name in node.genesis_blocks:
         if settings.sparse:
             ledgers[name] = SparseLedger(node, settings, name, settings.sparse)
         else:
-            ledgers[name] = FullLedger(node, settings, name)
+            ledgers[name] = FullLedger(node, settings, name, workers)
         node.spawn(Fetcher(ledgers[name]).run())
 
     collector = EndorsementCollector(endorser)

@@ -3,22 +3,21 @@
 import hashlib
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_der_private_key
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import load_der_private_key
 from fabric_protos.msp import msp_config_pb2
 from google.protobuf.message import DecodeError
 
 from eovkit.ledger.channel import Identity, Stranger
 from eovkit.ledger.policy import Anyone, Combined, Individual, Principal, Role, Unit
 from eovkit.wire.der import Reader
-from eovkit.wire.identity.algorithms import low_s_signature, read_public_key
+from eovkit.wire.identity.algorithms import read_public_key
 from eovkit.wire.identity.certificates import Certificate
 from eovkit.wire.identity.chains import Authorities, Chain
-from eovkit.wire.identity.ecdsa import Check
+from eovkit.wire.identity.keys import WITH_SHA2, WITH_SHA3, SignerKey
 from eovkit.wire.identity.pem import content_of
 from eovkit.wire.identity.revocations import RevocationList
 from eovkit.wire.protobuf import fields_in, unmarshal
@@ -26,18 +25,8 @@ from eovkit.wire.protobuf import fields_in, unmarshal
 X509_MSP, IDEMIX_MSP = 0, 1
 
 
-class SignatureHash(NamedTuple):
-    algorithm: ec.ECDSA
-    digest: Callable[[bytes], Any]
-
-
 _IDENTIFIER_HASHES = ("", "SHA256", "SHA384", "SHA3_256", "SHA3_384")
-_SHA2 = SignatureHash(ec.ECDSA(hashes.SHA256()), hashlib.sha256)
-_SIGNATURE_HASHES = {
-    "": _SHA2,
-    "SHA2": _SHA2,
-    "SHA3": SignatureHash(ec.ECDSA(hashes.SHA3_256()), hashlib.sha3_256),
-}
+_SIGNATURE_HASHES = {"": WITH_SHA2, "SHA2": WITH_SHA2, "SHA3": WITH_SHA3}
 _IDEMIX_ATTRIBUTES = [b"OU", b"Role", b"EnrollmentID", b"RevocationHandle"]
 
 
@@ -97,31 +86,13 @@ class Organization:
             return Stranger(f"has no usable certificate of {self.msp_id}: {error}")
 
 
-class Verified(bytes):
-    """A signature that was found good. That counts only for the same member, and so under the same config."""
-
-    signer: "Member"
-
-    @staticmethod
-    def by(signer: "Member", signature: bytes) -> "Verified":
-        verified = Verified(signature)
-        verified.signer = signer
-        return verified
-
-
 class Member:
     """A certificate that chains to an organisation's root. It is valid unless it has a `problem`."""
 
     def __init__(self, org: Organization, chain: Chain, lookup: Callable[[bytes], Identity | Stranger]) -> None:
         certificate = chain[0]
         self._org, self._lookup = org, lookup
-        key = certificate.public_key
-        self._ecdsa = key if isinstance(key, ec.EllipticCurvePublicKey) else None
-        self._eddsa = key if isinstance(key, ed25519.Ed25519PublicKey) else None
-        self._half_order = self._ecdsa.curve.group_order // 2 if self._ecdsa else 0
-        self._encoded_key = (
-            self._ecdsa.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo) if self._ecdsa else b""
-        )
+        self._key = SignerKey(certificate, org.signature_hash)
         certifiers = org.certifiers(chain[1:])
         self._units = [Unit(org.msp_id, unit, certifiers) for unit in certificate.units]
         self.name = f"{org.msp_id}:{certificate.common_name or f'{certificate.serial:x}'}"
@@ -137,7 +108,7 @@ class Member:
 
     def _find_problem(self, chain: Chain) -> str:
         org = self._org
-        if not self._ecdsa and not (self._eddsa and org.allows_ed25519):
+        if not self._key.ecdsa and not (self._key.eddsa and org.allows_ed25519):
             return "has a kind of key that the channel does not allow"
         if chain[0].is_ca:
             return "is a CA"
@@ -160,28 +131,7 @@ class Member:
         return ""
 
     def verifies(self, message: bytes, signature: bytes) -> bool:
-        if isinstance(signature, Verified) and signature.signer is self:
-            return True
-        try:
-            if self._ecdsa and (hashing := self._org.signature_hash):
-                self._ecdsa.verify(low_s_signature(signature, self._half_order), message, hashing.algorithm)
-            elif self._eddsa and message:
-                self._eddsa.verify(signature, message)
-            else:
-                return False
-        except (InvalidSignature, ValueError):
-            return False
-        return True
-
-    def as_check(self, message: bytes, signature: bytes) -> Check | None:
-        """The arithmetic of `verifies`, for another process. None, if there is no such arithmetic to do."""
-        if not self._ecdsa or not (hashing := self._org.signature_hash):
-            return None
-        try:
-            plain = low_s_signature(signature, self._half_order)
-        except ValueError:
-            return None
-        return self._encoded_key, plain, hashing.digest(message).digest()
+        return self._key.verifies(message, signature)
 
     def satisfies(self, principal: Principal) -> bool:
         if isinstance(principal, Role):

@@ -1,8 +1,8 @@
 """A sparse peer's channel. What it lacks of a block, it gets from the other peers of its organisation."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager
 from functools import partial
 
 from eovkit.ledger.codes import Code
@@ -11,7 +11,7 @@ from eovkit.ledger.state import CONFIG_KEY, Position, StateReader
 from eovkit.node import rpc
 from eovkit.node.events.peers import logged_sparse_peer
 from eovkit.node.peer.isolation import StableReader
-from eovkit.node.peer.ledger import Ledger
+from eovkit.node.peer.ledger import Arrival, Ledger
 from eovkit.node.peer.sparse.colleagues import Colleagues
 from eovkit.node.peer.sparse.committer import SparseCommitter
 from eovkit.node.process import Node
@@ -94,6 +94,11 @@ class SparseLedger(Ledger):
 
     def wants(self) -> tuple[int, Filter] | None:
         return self._intake and (self._intake[1].tip.height, self._intake[1].wanted)
+
+    async def arrivals(self, messages: AsyncGenerator[bytes, None]) -> AsyncGenerator[Arrival, None]:
+        async with aclosing(messages):
+            async for message in messages:
+                yield partial(self.accept, message)
 
     def accept(self, message: bytes) -> None:
         assert self._intake

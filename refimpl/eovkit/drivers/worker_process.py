@@ -1,0 +1,101 @@
+"""What a worker does, and how it is asked. It imports little, so that it is quick to start.
+
+A worker knows no configuration. It decodes envelopes, and tries each signature with the key in its signer's
+certificate. Whether that signer is a member, and signs with that hash, is left to the rules.
+"""
+
+import gc
+import socket
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import TypeAlias
+
+from fabric_protos.msp import identities_pb2
+from google.protobuf.message import DecodeError
+from msgspec import msgpack
+from msgspec.structs import force_setattr
+
+from eovkit.ledger.transaction import Signature, Transaction
+from eovkit.wire.envelopes import decode_transaction
+from eovkit.wire.identity.certificates import Certificate
+from eovkit.wire.identity.keys import WITH_SHA2, SignerKey, Verified
+from eovkit.wire.protobuf import unmarshal
+
+Question: TypeAlias = tuple[str, Sequence[bytes]]
+"""A channel, and some envelopes of a block after its genesis."""
+Answer: TypeAlias = tuple[list[Transaction], list[bytes]]
+"""Their transactions, and for each signature in turn the key under which it is good, or nothing."""
+
+_LENGTH_BYTES = 8
+_decode_question, _decode_answer = msgpack.Decoder(Question).decode, msgpack.Decoder(Answer).decode
+
+
+def serve(descriptor: int) -> None:
+    """Answer until the parent's end of the socket closes, as it does however the parent ends."""
+    link = Link(socket.socket(fileno=descriptor))
+    gc.freeze()
+    while True:
+        channel, envelopes = _decode_question(link.receive())
+        transactions = [decode_transaction(envelope, channel) for envelope in envelopes]
+        link.send((transactions, [*map(key_that_signed, signatures_in(transactions))]))
+
+
+def ask(link: "Link", question: Question) -> list[Transaction]:
+    """In the parent. The signatures that were found good come back marked as `Verified`."""
+    link.send(question)
+    transactions, keys = _decode_answer(link.receive())
+    for signed, key in zip(signatures_in(transactions), keys, strict=True):
+        if key:
+            verified = Verified(signed.signature)
+            verified.key, verified.message = key, signed.message
+            force_setattr(signed, "signature", verified)  # nobody else has seen it yet
+    return transactions
+
+
+def signatures_in(transactions: Sequence[Transaction]) -> Iterator[Signature]:
+    for transaction in transactions:
+        if transaction.creator:
+            yield transaction.creator
+            yield from transaction.endorsements
+
+
+def key_that_signed(signed: Signature) -> bytes:
+    key = key_of(signed.signer)
+    return key.encoded if key and key.verifies(signed.message, signed.signature) else b""
+
+
+@lru_cache(maxsize=4096)
+def key_of(signer: bytes) -> SignerKey | None:
+    try:
+        pem = unmarshal(identities_pb2.SerializedIdentity, signer).id_bytes
+        return SignerKey(Certificate.from_pem(pem), WITH_SHA2)
+    except (DecodeError, ValueError):
+        return None
+
+
+class Link:
+    """Messages over a socket, in few system calls: after each, a thread queues for the interpreter's lock."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection, self._encoder = connection, msgpack.Encoder()
+        self._outgoing, self._incoming = bytearray(), bytearray()
+        connection.setblocking(True)
+
+    def send(self, message: Question | Answer) -> None:
+        self._encoder.encode_into(message, self._outgoing, _LENGTH_BYTES)
+        self._outgoing[:_LENGTH_BYTES] = (len(self._outgoing) - _LENGTH_BYTES).to_bytes(_LENGTH_BYTES)
+        self._connection.sendall(self._outgoing)
+
+    def receive(self) -> memoryview:
+        """It holds until the next call. Raises EOFError if the other end has gone."""
+        return self._read(int.from_bytes(self._read(_LENGTH_BYTES)))
+
+    def _read(self, size: int) -> memoryview:
+        if size > len(self._incoming):
+            self._incoming = bytearray(size)
+        whole = rest = memoryview(self._incoming)[:size]
+        while rest:
+            if not (count := self._connection.recv_into(rest, 0, socket.MSG_WAITALL)):
+                raise EOFError("it has ended")
+            rest = rest[count:]
+        return whole
