@@ -17,7 +17,10 @@ from eovkit.cli import view as cli
 from eovkit.cli.output import exiting
 from eovkit.viewer.graph import MOST_NODES, Graph, graph_figures
 from eovkit.viewer.inputs import view
+from eovkit.viewer.traces import summarise
 from viewed import FOREIGN, FORK, HOSTILE, SHIPPED, drawn, edited, hostile_trace, shipped
+
+MISHAPS = {"Omit", "Mislabel", "LoseVote"}
 
 
 @pytest.fixture
@@ -31,7 +34,8 @@ def command(capsys):
 
 
 def sayings(shapes, pattern):
-    return {found.groups() for shape in shapes if (found := re.fullmatch(pattern, shape.says.strip()))}
+    present = (shape for shape in shapes if shape.mark != "gone")
+    return {found.groups() for shape in present if (found := re.fullmatch(pattern, shape.says.strip()))}
 
 
 def name_of(at):
@@ -53,6 +57,19 @@ def test_every_shipped_trace_is_drawn_as_it_is(path):
         for variable, check in CHECKS.items():
             if variable in state:
                 check(state, drawn(page, step))
+    if trace.origin.violates:
+        assert alarms(drawn(page, last))
+    else:
+        assert not any(alarms(drawn(page, step)) for step in range(last + 1))
+    for step, (before, state) in enumerate(pairwise(trace.states), start=1):
+        if any(before[name] != state[name] for name in state.keys() - {"action", "cue", "budget"}):
+            assert any(part.mark for parts in drawn(page, step).values() for part in parts), step
+
+
+def alarms(panels):
+    parts = [part for parts in panels.values() for part in parts if part.mark != "gone"]
+    chips = [chip for part in parts for cell in getattr(part, "cells", ()) for chip in cell]
+    return [part for part in parts + chips if getattr(part, "tone", "") == "alarm"]
 
 
 def check_graph(state, panels):
@@ -161,7 +178,61 @@ def test_a_counterexample_says_what_it_breaks_and_how(models):
     text = repr(view(result))
     assert "Breaks SameValidity" in text
     assert "transaction 1:0 is PHANTOM_READ_CONFLICT, but VALID on a serial peer" in text
-    assert re.search(r"1:0 .* PHANTOM_READ_CONFLICT +≠ VALID", text)
+    assert re.search(r"1:0 .* ✗ PHANTOM_READ_CONFLICT +VALID", text)
+
+
+@pytest.mark.parametrize(
+    ("name", "patterns"),
+    [
+        (
+            "h3b-insert-overtakes-range",
+            [
+                "1:1 should wait for 1:0, but lacks pw",
+                "pw: the later one writes in a range that the earlier scans",
+                "saw a = v @1:1, not none",
+                "departs first at step 2, Extract 1:1",
+            ],
+        ),
+        ("h1a-fate-kills-fresh-get", ["not judged: it got this code at step 7, when 1:0 left the graph"]),
+        ("h2b-upgrade-rejects-earlier-call", ["Fabric 1.4 gives", "1:0 .* ✗ VALID CHAINCODE_VERSION_CONFLICT"]),
+        ("h2c-stale-upgrade-rejects-call", ["Fabric 1.4 gives", "2:1 .* ✗ VALID CHAINCODE_VERSION_CONFLICT"]),
+        ("h5a-clean-up-by-key", ["saw a = v @1:0, not v @2:0", "16 CleanUp <- departs"]),
+        ("leaked-tombstones", ["✗ deleted @1:0, left by the clean-up"]),
+        ("window-holds-results", ["1:1 .* ✗ stuck outside the window of 1"]),
+        ("lost-update", ["a ✗ v @0:0, should be v @1:0"]),
+        ("early-cut", [r"n2\[5\] t2 block 2: e3, parent 1: e2", r"✗ n2\[4\] a second block 1"]),
+        ("block-stored-twice", ["✗ n3 store #2 a second block 1"]),
+        ("commit-by-counting", [r"✗ n3\[1\] n1 has committed another entry here"]),
+        ("forgotten-vote", ["✗ n2 it has forgotten that it voted for n1 in term 1"]),
+        ("h6a-hidden-match", ["bodies 0: hidden, though it matches the filter ✗", "✗ slot 0: hidden"]),
+        ("h6b-unbound-ids", [r"✗ 1\(b\), should be 2\(b\)"]),
+        ("h6b-false-id-forks", ["the sender gives 1:0 a false id", "✗ the peer takes the block"]),
+        ("h8b-early-vote-dropped", ["✗ the vote comes before its block, and is dropped"]),
+        ("h8d-first-invalid-wins", ["✗ dd: no vote, yet decided"]),
+        ("h8e-uncovered-contract", ["✗ ee: no vote, and no peer holds it"]),
+        ("h9b-deferred-skipped", ["a ✗ none, should be v @1:0"]),
+    ],
+)
+def test_a_counterexample_opens_with_its_cause_in_sight(name, patterns):
+    text = re.sub(" +", " ", view(shipped(name)).text())
+    assert [pattern for pattern in patterns if not re.search(pattern, text)] == []
+
+
+def test_a_summary_holds_codes_against_the_fabric_that_the_model_names():
+    lines = summarise(read_trace(shipped("h2b-upgrade-rejects-earlier-call")))
+    assert "VALID, where Fabric 1.4 gives CHAINCODE_VERSION_CONFLICT" in lines[0]
+
+
+def test_a_lie_or_a_loss_is_marked_even_where_it_changes_no_peer():
+    seen = set()
+    for trace in map(read_trace, map(shipped, ["system-0000", "system-workers-0000", "commit-walks-0000"])):
+        steps = {state["action"]["name"]: step for step, state in enumerate(trace.states)}
+        page = view(replace(trace, states=trace.states[: max(steps.get(name, 1) for name in MISHAPS) + 1]))
+        for name in MISHAPS & steps.keys():
+            (new,) = (row for row in drawn(page, steps[name])["Mishaps so far"] if row.mark == "new")
+            assert name in new.cells[1][0].text
+            seen.add(name)
+    assert seen == MISHAPS
 
 
 def test_a_failed_replay_opens_at_its_mismatch():
@@ -185,7 +256,7 @@ def test_a_variant_that_only_its_owner_has_is_not_loaded():
 def test_a_foreign_trace_shows_its_variables(tmp_path):
     (path := tmp_path / "boat.itf.json").write_text(json.dumps(FOREIGN))
     text = view(path, step=1).text()
-    assert re.search(r'^~ bank\["W"\] .*"goat"', text, re.MULTILINE)
+    assert re.search(r'^~ bank\["E"\] +\{\}\n~ bank\["W"\] +\{"goat"\}$', text, re.MULTILINE)
     assert re.search(r"^  size +1", text, re.MULTILINE)
 
 

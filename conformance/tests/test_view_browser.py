@@ -41,6 +41,8 @@ def test_keys_buttons_and_clicks_move_through_the_steps(browser):
         page.locator("nav li", has_text="Apply 1:1").click()
         page.get_by_label("Next step").click()
         assert page.locator("#step strong").inner_text() == "ReadDirty 1:0"
+        page.get_by_text("Go to step 2").click()
+        assert (step_of(page), page.locator("#step .flag").inner_text()) == (2, "departs")
         page.get_by_text("Go to step 13").click()
         assert step_of(page) == 13
 
@@ -129,6 +131,19 @@ def test_every_step_fits_a_narrow_window(browser, name):
     source = shipped(f"{name}-0000") if name else decode_trace("foreign", json.dumps(FOREIGN).encode())
     with opened(browser, view(source), width=800) as page:
         assert page.evaluate(UNTIDY_STEPS) == []
+
+
+def test_a_narrow_window_keeps_text_legible_codes_in_sight_and_the_scroll_in_place(browser):
+    with opened(browser, view(shipped("h8d-first-invalid-wins")), width=420) as page:
+        right_edges = "(chips) => chips.map((chip) => chip.getBoundingClientRect().right)"
+        assert max(page.locator(".chip").evaluate_all(right_edges)) < 420
+        assert "dd: no vote, yet decided" in texts(page, "Votes", ".alarm")
+        figure = page.locator('section[aria-label^="Peers"] .scroller')
+        assert figure.locator("svg").evaluate("(svg) => 11 * svg.getScreenCTM().a") >= 10
+        figure.evaluate("(node) => { node.scrollLeft = 77; }")
+        for key in ("ArrowLeft", "Home", "End"):
+            page.keyboard.press(key)
+            assert figure.evaluate("(node) => node.scrollLeft") == 77
 
 
 def test_hostile_text_shows_as_text(browser):

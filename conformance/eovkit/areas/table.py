@@ -103,7 +103,8 @@ class Area:
     describe_action: Callable[[Value], str]
     summarise: Callable[[Trace], list[str]]
     """A whole trace in a few lines."""
-    panels: Callable[[Trace], TracePanels]
+    panels: Callable[[Trace, Variant], TracePanels]
+    """Made from a trace, and the variant that it is replayed on."""
     variants: Mapping[str, Variant] = field(default_factory=dict)
     """The wrong variants, by the names that models.toml gives them."""
     logs: LogRules | None = None

@@ -13,7 +13,7 @@ from msgspec.structs import force_setattr
 from eovkit.forensics.text import one_line
 
 Tone: TypeAlias = Literal["", "faint", "plain", "busy", "good", "bad", "alarm", "ghost"]
-"""The first two are bare text in a table. A ghost is something that is not there."""
+"""The first two are bare text in a table. A ghost is not there, and an alarm is what is wrong."""
 
 Mark: TypeAlias = Literal["", "new", "changed", "gone"]
 
@@ -93,6 +93,8 @@ class Figure(Part, frozen=True):
     parts: tuple[Shape, ...]
     note: str = ""
     wide: bool = False
+    terms: tuple[str, ...] = ()
+    """What its labels mean. These are eovkit's own words, and never the input's."""
 
 
 Panel: TypeAlias = Table | Figure

@@ -18,6 +18,19 @@ Edge: TypeAlias = tuple[At, At, str]
 # A larger graph cannot be read.
 MOST_NODES, _MOST_IN_A_LAYOUT = 10, 14
 
+_MEANINGS = {
+    "rw": "the later one reads a key that the earlier writes",
+    "wr": "the later one writes a key that the earlier reads",
+    "ww": "both write one key",
+    "pr": "the later one scans a range that the earlier writes in",
+    "pw": "the later one writes in a range that the earlier scans",
+    "ep-rw": "the later one needs a contract's definition that the earlier writes",
+    "ep-wr": "the later one writes a contract's definition that the earlier needs",
+    "ep-ww": "both write one contract's definition",
+    "id": "both have one id, in one block",
+    "config": "one of them changes the channel's configuration",
+}
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -71,6 +84,8 @@ def figures_in_one_layout(graphs: Sequence[Graph], nodes: Sequence[At]) -> Itera
         for pair, text in (lacking | present).items():
             letters[pair] = max(letters[pair], min(len(text), 40))
     pairs = sorted(letters)
+    kinds = {kind for graph in graphs for *_, kind in (*graph.edges, *graph.lacking)}
+    terms = tuple(f"{kind}: {meaning}." for kind, meaning in _MEANINGS.items() if kind in kinds)
     layout = lay_out(len(nodes), tuple((nodes.index(a), nodes.index(b), letters[a, b]) for a, b in pairs))
     for graph, (present, lacking) in zip(graphs, labels, strict=True):
         shapes: list[Shape] = []
@@ -84,15 +99,16 @@ def figures_in_one_layout(graphs: Sequence[Graph], nodes: Sequence[At]) -> Itera
             later, earlier = map(name_of, pair)
             if text := present.get(pair, ""):
                 says = f"{later} waits for {earlier}: {text}"
-                shapes.append(Line(path, True, text, x, y, key=f"{later}>{earlier}", says=says))
+                tone = "" if pair[0] > pair[1] else "alarm"
+                shapes.append(Line(path, True, text, x, y, key=f"{later}>{earlier}", says=says, tone=tone))
             elif text := lacking.get(pair, ""):
                 says = f"{later} should wait for {earlier}, but {text}"
                 shapes.append(Line(path, True, text, x, y, key=f"{later}>{earlier}", says=says, tone="bad"))
         note = "An arrow points to what must go first. A dashed box is not in the graph now."
-        note = "The reference has an edge that this graph lacks." if lacking else note
+        note += " A dashed arrow is one that the reference draws, and this run did not." if lacking else ""
         note += f" {graph.left_out:,} more are waiting, and are not drawn." if graph.left_out else ""
         wide = layout.width > 520
-        yield Figure("Dependency graph", layout.width, layout.height, tuple(shapes), note, wide)
+        yield Figure("Dependency graph", layout.width, layout.height, tuple(shapes), note, wide, terms)
 
 
 def name_of(at: At) -> str:

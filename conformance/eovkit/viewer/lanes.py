@@ -2,9 +2,12 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
+from eovkit.checking.values import State, Value, format_value
 from eovkit.logs import reading
 from eovkit.viewer.display import Box, Figure, Line, Shape, Tone
 from eovkit.viewer.graph import name_of
@@ -47,6 +50,20 @@ class Lanes:
         # The text keeps clear of any lane that the arrow crosses.
         middle = start + (self.pitch if end > start else -self.pitch) / 2
         return Line(f"M{start} {y}H{end}", True, text, middle, y - 10, key=says, says=says, tone=tone)
+
+
+def departed(arrow: Line, lost: bool) -> Line:
+    """A message, at the step that takes it off the network."""
+    text, says = (f"{words} ({'lost' if lost else 'received'})" for words in (arrow.text, arrow.says))
+    return replace(
+        arrow, key="", text=text if lost else arrow.text, says=says, tone="bad" if lost else "faint", mark="gone"
+    )
+
+
+def message_places(states: Sequence[State]) -> list[dict[Value, int]]:
+    """For each state, the messages in flight and those that have just left."""
+    networks: list[Value] = [frozenset(), *(state["network"] for state in states)]
+    return steady_places(sorted(before | now, key=format_value) for before, now in pairwise(networks))
 
 
 def steady_places(groups: Iterable[Iterable[Item]]) -> list[dict[Item, int]]:

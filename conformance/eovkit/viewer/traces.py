@@ -7,6 +7,7 @@ from pathlib import Path
 from eovkit.areas.table import VARIANTS, area_of, load_variant
 from eovkit.checking.itf import Trace
 from eovkit.checking.values import Record, State, Value, format_value
+from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.forensics.text import plural
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.replay.player import ReplayReport, play, require_in_force, variant_named_in
@@ -14,7 +15,7 @@ from eovkit.viewer.display import Chip, Frame, Row, Table, row, table
 from eovkit.viewer.walkthrough import Verdict, Walkthrough
 
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError, StepError)
-_DEEPEST, _SHORT = 3, 60
+_DEEPEST, _SHORT, _LONGEST_QUOTED = 3, 60, 160
 _ACTION_VARIABLES = ("mbt::actionTaken", "action_taken", "action")
 
 
@@ -46,7 +47,7 @@ def trace_walkthrough(trace: Trace, variant: str | None, about: str = "", generi
         Path(trace.name).name.removesuffix(".itf.json"),
         " · ".join(filter(None, source)),
         Verdict("plain", "Not replayed: it is no trace of eovkit's specs"),
-        generic_frames(trace) if generic else protocol_frames(trace),
+        generic_frames(trace) if generic else protocol_frames(trace, REFERENCE),
         loop=trace.loop,
     )
     if origin and origin.violates:
@@ -64,8 +65,10 @@ def with_replay(run: Walkthrough, trace: Trace, variant: str | None) -> Walkthro
     if not variant and name not in ("reference", *VARIANTS):
         fact = ("replay", f"none: give {player} with --variant")
         headline = run.verdict.headline if trace.origin.violates else "Not replayed"
-        return replace(run, verdict=Verdict(run.verdict.tone, headline, [fact]))
+        run = replace(run, verdict=Verdict(run.verdict.tone, headline, [fact]))
+        return with_departure(run, trace) if trace.origin.violates else run
     chosen = load_variant(variant) if variant else variant_named_in(trace)
+    run = replace(run, frames=protocol_frames(trace, chosen))
     report.not_in_force = chosen.parts if variant else set()
     try:
         mismatch = play(trace, chosen, report)
@@ -80,8 +83,29 @@ def with_replay(run: Walkthrough, trace: Trace, variant: str | None) -> Walkthro
     require_in_force(report)
     if report.forks:
         facts = [("how", report.forks[0].symptom), ("replay", f"{player} goes wrong in the same way")]
-        return replace(run, verdict=Verdict("bad", run.verdict.headline, facts))
+        return with_departure(replace(run, verdict=Verdict("bad", run.verdict.headline, facts)), trace)
     return replace(run, verdict=Verdict("good", f"Replay on {player} matches the spec at every step"))
+
+
+def with_departure(run: Walkthrough, trace: Trace) -> Walkthrough:
+    """Adds the first step at which the wrong rule shows, which may be long before the harm that it does."""
+    assert trace.origin
+    try:
+        parting = play(trace, REFERENCE, ReplayReport())
+    except InputError as error:
+        raise UnknownShape(str(error)) from None
+    if not parting or parting.field == trace.origin.violates:
+        return run
+    if parting.field == "action":
+        how = f"the reference would have {parting.actual}"
+    elif len(parting.expected) + len(parting.actual) <= _LONGEST_QUOTED:
+        how = f"{parting.field} is {parting.expected}, where the reference has {parting.actual}"
+    else:
+        how = f"{parting.field} is not what the reference has"
+    facts = [*run.verdict.facts]
+    facts.insert(-1, ("departs", f"first at step {parting.step}, {parting.action}: {how}"))
+    verdict, flags = Verdict("bad", run.verdict.headline, facts), {parting.step: "departs"} | run.flags
+    return replace(run, verdict=verdict, flags=flags, departure=parting.step)
 
 
 def with_lasso(run: Walkthrough, last: int) -> Walkthrough:
@@ -103,9 +127,9 @@ def generic_frames(trace: Trace) -> Iterator[Frame]:
             raise InputError(f"{trace.name}: state {step} has a value too large or deep to print") from None
 
 
-def protocol_frames(trace: Trace) -> Iterator[Frame]:
+def protocol_frames(trace: Trace, variant: Variant) -> Iterator[Frame]:
     try:
-        yield from frames_of(trace)
+        yield from frames_of(trace, variant)
     except _MISSHAPEN as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise UnknownShape(
@@ -113,9 +137,9 @@ def protocol_frames(trace: Trace) -> Iterator[Frame]:
         ) from error
 
 
-def frames_of(trace: Trace) -> Iterator[Frame]:
+def frames_of(trace: Trace, variant: Variant) -> Iterator[Frame]:
     area = area_of(trace)
-    drawing = area.panels(trace)
+    drawing = area.panels(trace, variant)
     for step, state in enumerate(trace.states):
         yield Frame(area.describe_action(state["action"]), tuple(drawing.panels(step, state)))
 
@@ -125,7 +149,7 @@ def misshapen_part(trace: Trace) -> str:
 
     def can_draw(state: State) -> bool:
         try:
-            return bool(list(frames_of(replace(trace, states=[state]))))
+            return bool(list(frames_of(replace(trace, states=[state]), REFERENCE)))
         except _MISSHAPEN:
             return False
 
@@ -147,7 +171,7 @@ def variables_table(state: State) -> Table:
 
 def rows_of(path: str, value: Value, depth: int) -> Iterator[Row]:
     text = format_value(value)
-    if isinstance(value, frozenset):
+    if isinstance(value, frozenset) and value:
         members = (Chip(member, "plain") for member in sorted(map(format_value, value)))
         yield row(path, [Chip("{", "faint"), *members, Chip("}", "faint")])
     elif isinstance(value, dict) and value and depth < (_DEEPEST if len(text) > _SHORT else 1):

@@ -37,6 +37,8 @@ class Walkthrough:
     failing_step: int | None = None
     loop: int | None = None
     opens_at: int = 0
+    departure: int | None = None
+    """Where a counterexample first departs from the reference."""
 
 
 class PartPool:
@@ -74,13 +76,14 @@ def view_of(run: Walkthrough, step: int | None) -> View:
         "steps": titles,
         "flags": run.flags,
         "failing": run.failing_step,
+        "departure": run.departure,
         "loop": run.loop,
         "opening": step,
         "frames": panels,
         "pool": list(pool.places),
     }
     lines = [title, subtitle, "", *verdict_lines(verdict), "", *step_lines(titles, run.flags, step)]
-    lines += ["", f"After step {step}, {shown.title}   (+ new, ~ changed, - gone)"]
+    lines += ["", f"After step {step}, {shown.title}   (+ new, ~ changed, - gone, ✗ wrong)"]
     lines += [line for panel in shown.panels for line in panel_lines(panel)]
     return View(
         title, data, ["steps.css", "panels.css", "panels.js", "steps.js"], lines, run.kind, len(titles) - 1, step
@@ -114,10 +117,13 @@ def panel_lines(panel: Panel) -> Iterator[str]:
     if isinstance(panel, Table):
         lines = list(table_lines(panel)) if panel.parts else []
     else:
-        lines = [f"{_MARKS[shape.mark]} {shape.says}" for shape in panel.parts if shape.says]
+        said = (shape for shape in panel.parts if shape.says)
+        lines = [f"{_MARKS[shape.mark]} {shape.says}{' ✗' * (shape.tone == 'alarm')}" for shape in said]
     yield from ("", panel.title, *(lines or ["  nothing"]))
     if panel.note:
         yield f"  {panel.note}"
+    if isinstance(panel, Figure) and lines:
+        yield from (f"  {term}" for term in panel.terms)
 
 
 def table_lines(table: Table) -> Iterator[str]:
@@ -133,13 +139,23 @@ def table_lines(table: Table) -> Iterator[str]:
 def cell_lines(chips: Cell) -> list[str]:
     """A long cell breaks between its chips. A ghost stands in brackets, having no dashes here."""
     lines: list[str] = []
-    for chip in chips:
-        text = f"({chip.text})" if chip.tone == "ghost" else chip.text
+    for text in chip_texts(chips):
         if lines and len(lines[-1]) + len(text) + 2 <= _WIDEST_COLUMN:
             lines[-1] += f", {text}"
         else:
             lines.append(text)
     return lines or [""]
+
+
+def chip_texts(chips: Cell) -> list[str]:
+    """The braces of a set hold on to its first and last member."""
+    forms = {"ghost": "({})", "alarm": "✗ {}"}
+    texts = [forms.get(chip.tone, "{}").format(chip.text) for chip in chips]
+    if len(chips) > 2 and (chips[0].text, chips[-1].text) == ("{", "}"):
+        texts = texts[1:-1]
+        texts[0] = "{" + texts[0]
+        texts[-1] += "}"
+    return texts
 
 
 # What a step changed, found by comparing its panels with those of the step before

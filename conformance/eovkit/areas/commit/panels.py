@@ -6,22 +6,34 @@ The specs of the areas snapshot and system extend this one's, so their traces ar
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 
-from eovkit.areas.pipeline.panels import WORKER_COLUMNS, Backlog, OpenTransaction, backlog_panels, worker_row
+from eovkit.areas.pipeline.panels import (
+    WORKER_COLUMNS,
+    Backlog,
+    OpenTransaction,
+    backlog_panels,
+    stalls_at,
+    worker_row,
+)
 from eovkit.areas.validation.panels import (
-    ChainTable,
+    ChainTables,
     describe_chain,
     describe_genesis,
     describe_key,
     describe_state,
     entry_chips,
     entry_text,
-    is_genesis_setting,
+    keys_shown,
+    stored_cell,
 )
 from eovkit.areas.validation.panels import describe_action as describe_chain_action
-from eovkit.areas.validation.replay import NO_VERSION, to_transaction
+from eovkit.areas.validation.replay import NO_VERSION, PRIVATE, to_transaction
 from eovkit.checking.itf import Trace
-from eovkit.checking.values import State, Value, format_value
+from eovkit.checking.values import State, Value
+from eovkit.drivers.variant import Variant
+from eovkit.ledger.state import LIFECYCLE
+from eovkit.ledger.symbolic import CONFIG
 from eovkit.logs.reading import NodeLine, Stream
 from eovkit.node.events import peer_events as events
 from eovkit.node.events.log import Event
@@ -41,19 +53,35 @@ from eovkit.viewer.display import (
     table,
 )
 from eovkit.viewer.graph import At, name_of
-from eovkit.viewer.lanes import HEAD, ROW, ChartEvent, Lanes, charts, event_text, places_needed, steady_places
+from eovkit.viewer.lanes import (
+    HEAD,
+    ROW,
+    ChartEvent,
+    Lanes,
+    charts,
+    departed,
+    event_text,
+    message_places,
+    places_needed,
+)
 
 _JOB_STEPS = ["ReadDirty", "ReadStore", "Report"]
 _BOTH_ENDORSERS = frozenset({"Org1", "Org2"})
 _UNKNOWN_VOTER = "another peer"
+_MISHAPS_SHOWN = 8
 
 
 class CommitPanels:
-    def __init__(self, trace: Trace) -> None:
-        self.chain = ChainTable(_BOTH_ENDORSERS)
+    def __init__(self, trace: Trace, variant: Variant) -> None:
+        self.trace, self.chain = trace, ChainTables(_BOTH_ENDORSERS)
+        self.mishaps = [
+            (step, row(str(step), describe_action(after["action"]), mishap))
+            for step, (before, after) in enumerate(pairwise(trace.states), start=1)
+            if (mishap := mishap_between(before, after))
+        ]
         names = sorted({name for state in trace.states for name in state["peers"]})
         self.lanes = Lanes(names, pitch=320 if len(names) < 3 else 280)
-        self.places = steady_places(sorted(state["network"], key=format_value) for state in trace.states)
+        self.places = message_places(trace.states)
         self.height = HEAD + ROW * max(places_needed(self.places), 1) + 6
         self.senders: dict[Value, str] = {}
 
@@ -65,26 +93,68 @@ class CommitPanels:
             return [cell(describe_contracts(contracts)), *(progress_of(at, peers.get(name)) for name in names)]
 
         yield self.mail(step, state)
-        yield self.chain.table(state, ["contracts", *names], progress)
-        if "jobs" in state:
-            served = ", ".join(
-                f"{name} serves up to block {last}" for name, last in sorted(state["served"].items())
+        yield from self.chain.tables(state, ["contracts", *names], progress, partial(self.grounds, state))
+        if self.mishaps:
+            mishaps = [one for when, one in self.mishaps if when <= step]
+            yield table(
+                "Mishaps so far", ["step", "action", "what came of it"], mishaps[-_MISHAPS_SHOWN:], wide=True
             )
-            yield table("Workers", WORKER_COLUMNS, worker_rows(state), f"Of the orderers, {served}.", wide=True)
+        if "jobs" in state:
+            yield table("Workers", WORKER_COLUMNS, worker_rows(state), wide=True)
+            yield table("Blocks on their way", ["node", "has come as far as"], reach_rows(state), wide=True)
         if "transfer" in state:
             yield transfer_table(state)
-        tallies = [dict(tally_of(peers[name])) if name in peers else {} for name in names]
+        stalled = stalls_at(step, self.trace)
+        tallies = [dict(tally_of(peers[name], peers, stalled)) if name in peers else {} for name in names]
         yield table(
             "Votes that each peer holds", ["tx", *names], side_by_side(tallies, name_of), wide=len(names) > 2
         )
-        entries = [dict(entries_of(peers[name], state)) if name in peers else {} for name in names]
+        entries = [dict(self.entries_of(peers[name], step, state)) if name in peers else {} for name in names]
         yield table("State, dirty over committed", ["key", *names], side_by_side(entries, describe_key))
+        if self.trace.states[-1]["codes"]:
+            blocks = (row(str(n), map(code_chip, codes)) for n, codes in enumerate(state["codes"], start=1))
+            yield table("Blocks assembled from the peers' shares", ["block", "codes"], blocks, wide=True)
+
+    def grounds(self, state: State, at: At, name: str) -> Iterator[str]:
+        """What a peer had before it when it last voted on a transaction, and when it decided."""
+        grounds: list[str] = []
+        for step, (before, after) in enumerate(pairwise(self.trace.states), start=1):
+            if not (old := before["peers"].get(name)):
+                continue
+            new, actor = after["peers"][name], after["action"]["at"]
+            if any(vote["at"] == at for vote in new["cast"] - old["cast"]):
+                job = before["jobs"][name].get(at) if "jobs" in before else None
+                seen = {**job["stored"], **job["dirty"]} if job else {**old["state"], **old["dirty"]}
+                grounds = [*self.chain.serial(state).misread(at, seen, partial(holds, old))]
+                if actor != at:
+                    grounds = [f"not judged: it got its vote at step {step}, when {name_of(actor)} was decided"]
+            if at in new["results"] and at not in old["results"]:
+                yield from (f"decided at step {step}", *grounds)
+                yield from (f"had no vote on {describe_contracts([one])}" for one in unheard(old, at))
+                return
+
+    def entries_of(self, peer: Value, step: int, state: State) -> Iterator[tuple[Value, Cell]]:
+        """A state with deferred transactions is no serial peer's. Only what a query sees of it must be."""
+        dirty, stored, trace = peer["dirty"], peer["state"], self.trace
+        decided = min([*peer["blocks"], peer["height"] + 1]) - 1
+        queried = step == len(trace.states) - 1 and trace.origin and trace.origin.violates == "QueriesSeeAPrefix"
+        right = stored
+        if queried or decided == peer["height"]:
+            serial = self.chain.serial(state).state_after(decided)
+            # A sparse peer keeps what has expired, and hides it as it is read.
+            right = {key: entry for key, entry in stored.items() if PRIVATE in key[1]}
+            right |= {key: entry for key, entry in serial.items() if holds(peer, key)}
+        for key in dirty.keys() | keys_shown(state, stored, right):
+            above = [Chip(f"dirty {entry_text(dirty[key])}", "busy")] if key in dirty else []
+            demand = "a query should see" if queried else "should be"
+            yield key, (*above, *stored_cell(stored.get(key), right.get(key), demand))
 
     def mail(self, step: int, state: State) -> Figure:
         lanes, peers, action = self.lanes, state["peers"], state["action"]
         # A vote does not name its sender. That is the actor of the step that sent it, or the peer that this asked.
         actor = action["other"] or action["peer"]
-        self.senders = {message: self.senders.get(message, actor) for message in state["network"]}
+        senders = {message: self.senders.get(message, actor) for message in self.places[step]}
+        self.senders = {message: senders[message] for message in state["network"]}
         shapes: list[Shape] = [*lanes.lifelines(self.height)]
         for name in lanes.names:
             if peer := peers.get(name):
@@ -95,9 +165,48 @@ class CommitPanels:
             else:
                 shapes.append(lanes.heading(name, name, "has not joined", "ghost"))
         for message, place in self.places[step].items():
-            sender, vote = self.senders[message] or message["to"], message["vote"]
-            shapes.append(lanes.message(sender, message["to"], place, f"{name_of(vote['at'])} {vote_text(vote)}"))
+            sender, vote = senders[message] or message["to"], message["vote"]
+            arrow = lanes.message(sender, message["to"], place, f"{name_of(vote['at'])} {vote_text(vote)}")
+            shapes.append(arrow if message in state["network"] else departed(arrow, action["name"] == "LoseVote"))
         return Figure("Peers and votes in flight", lanes.width, self.height, tuple(shapes), wide=True)
+
+
+def holds(peer: Value, key: Value) -> bool:
+    return bool(key == CONFIG or key[0] == LIFECYCLE or key[0] in peer["filter"])
+
+
+def mishap_between(before: State, after: State) -> list[Chip]:
+    """What a step lost or falsified. A right protocol survives all of it."""
+    action = after["action"]
+    if not (old := before["peers"].get(action["peer"])):
+        return []
+    new, at = after["peers"][action["peer"]], action["at"]
+    match action["name"]:
+        case "LoseVote":
+            return [Chip("the vote never arrives")]
+        case "Hear" | "HearTwice" if at[0] > old["received"] and not any(v["at"] == at for v in new["heard"]):
+            return [Chip("the vote comes before its block, and is dropped", "alarm")]
+        case "HearTwice":
+            return [Chip("the vote arrives, and will again")]
+        case "Recover":
+            lost = sorted(f"{name_of(vote['at'])} {vote_text(vote)}" for vote in old["heard"] - new["heard"])
+            return [Chip("it restarts" + ", and forgets" * bool(lost)), *(Chip(one, "ghost") for one in lost)]
+        case "Omit" | "Mislabel" as kind:
+            lie = f"hides {name_of(at)}" if kind == "Omit" else f"gives {name_of(at)} a false id"
+            taken = new["received"] > old["received"]
+            fate = (
+                Chip("the peer takes the block", "alarm") if taken else Chip("the peer refuses the block", "good")
+            )
+            return [Chip(f"the sender {lie}"), fate]
+    return []
+
+
+def reach_rows(state: State) -> Iterator[Row]:
+    yield from (row(name, f"serves block {last}") for name, last in sorted(state["served"].items()))
+    for name, peer in sorted(state["peers"].items()):
+        extracted = state["extracted"][name]
+        steps = [f"received block {peer['received']}", *[f"extracted {name_of(extracted)}"] * (extracted[0] > 0)]
+        yield row(name, map(Chip, steps))
 
 
 def deferred_by(peer: Value) -> list[At]:
@@ -136,29 +245,33 @@ def side_by_side(columns: Sequence[Mapping[Value, Cell]], name: Callable[[Value]
         yield row(name(subject), *(column.get(subject, ()) for column in columns))
 
 
-def entries_of(peer: Value, state: State) -> Iterator[tuple[Value, Cell]]:
-    dirty, stored = peer["dirty"], peer["state"]
-    for key in dirty.keys() | {key for key, entry in stored.items() if not is_genesis_setting(key, entry, state)}:
-        above = [Chip(f"dirty {entry_text(dirty[key])}", "busy")] if key in dirty else []
-        yield key, (*above, Chip(entry_text(stored[key]), "plain") if key in stored else Chip("none", "faint"))
+def unheard(peer: Value, at: At) -> list[str]:
+    """The contracts of a transaction on which a peer has no vote."""
+    contracts = peer["blocks"][at[0]]["labels"][at[1]]["contracts"]
+    return sorted(contracts.difference(*(vote["contracts"] for vote in peer["heard"] if vote["at"] == at)))
 
 
-def tally_of(peer: Value) -> Iterator[tuple[At, Cell]]:
+def tally_of(peer: Value, peers: Value, stalled: bool) -> Iterator[tuple[At, Cell]]:
     """The votes on each transaction, with a gap for each contract that it has no vote on."""
-    undecided = {
-        (number, slot): block["labels"][slot]["contracts"]
-        for number, block in peer["blocks"].items()
-        for slot in block["txs"]
-        if (number, slot) not in peer["results"]
-    }
-    for at in sorted({*undecided, *(vote["at"] for vote in peer["heard"])}):
-        votes = [vote for vote in peer["heard"] if vote["at"] == at]
-        lacking = set(undecided.get(at, ())).difference(*(vote["contracts"] for vote in votes))
-        chips = [
-            Chip(text, "good" if text.endswith("passes") else "bad") for text in sorted(map(vote_text, votes))
-        ]
-        gaps = (Chip(f"{describe_contracts([name])}: no vote", "ghost") for name in sorted(lacking))
-        yield at, (*chips, *gaps)
+
+    def gap(at: At, contract: str) -> Chip:
+        text = f"{describe_contracts([contract])}: no vote"
+        if at in peer["results"]:
+            return Chip(f"{text}, yet decided", "alarm")
+        if not stalled:
+            return Chip(text, "ghost")
+        held = any(contract in one["filter"] for one in peers.values())
+        return Chip(f"{text}, and {'it is stuck without' if held else 'no peer holds it'}", "alarm")
+
+    unstored = {(number, slot) for number, block in peer["blocks"].items() for slot in block["txs"]}
+    for at in sorted({*unstored, *(vote["at"] for vote in peer["heard"])}):
+        texts = sorted(vote_text(vote) for vote in peer["heard"] if vote["at"] == at)
+        chips = [Chip(text, "good" if text.endswith("passes") else "bad") for text in texts]
+        if at in unstored:
+            chips += [gap(at, contract) for contract in unheard(peer, at)]
+        elif at[0] <= peer["height"] and at[0] not in peer["blocks"]:
+            chips.append(Chip("kept after its block is stored", "alarm"))
+        yield at, tuple(chips)
 
 
 def worker_rows(state: State) -> Iterator[Row]:

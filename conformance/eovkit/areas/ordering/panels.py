@@ -1,10 +1,14 @@
 """Shows orderers: their Raft logs side by side, and the messages between them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
+from eovkit.areas.ordering.faults import Memory, stalled_leaders, stored_place
 from eovkit.checking.itf import Trace
-from eovkit.checking.values import State, Value, format_value
+from eovkit.checking.values import State, Value
+from eovkit.drivers.variant import Variant
 from eovkit.logs.reading import NodeLine, Stream
 from eovkit.node.events import ordering_events as events
 from eovkit.viewer.display import (
@@ -27,12 +31,13 @@ from eovkit.viewer.lanes import (
     ChartEvent,
     Lanes,
     charts,
+    departed,
     event_text,
+    message_places,
     places_needed,
-    steady_places,
 )
 
-_ENTRY_WIDTH, _ENTRY_HEIGHT, _ENTRY_PITCH = 146, 24, 30
+_ENTRY_WIDTH, _ENTRY_HEIGHT, _ENTRY_PITCH = 160, 38, 44
 
 
 _ROUTINE = ("RequestVote", "Receive", "Replicate", "Campaign", "StartCutting", "WriteBlock")
@@ -40,26 +45,37 @@ _LOGGED_COLUMNS = ["node", "role", "term", "vote", "snapshot", "last entry", "co
 
 
 class OrderingPanels:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, variant: Variant) -> None:
+        self.trace = trace
         names = sorted(trace.states[0]["nodes"])
-        self.lanes = Lanes(names, pitch=250 if len(names) < 4 else 210, left=30)
-        self.places = steady_places(sorted(state["network"], key=format_value) for state in trace.states)
+        self.lanes = Lanes(names, pitch=250 if len(names) < 4 else 224, left=30)
+        self.places = message_places(trace.states)
         self.top = HEAD + ROW * max(places_needed(self.places), 1) + 14
+        self.memory = Memory()
         self.longest = max(last_index(node) for state in trace.states for node in state["nodes"].values())
 
     def panels(self, step: int, state: State) -> Iterator[Panel]:
         nodes, lanes = state["nodes"], self.lanes
+        faults = dict(self.memory.faults_in(nodes))
+        if self.trace.loop is not None and step == len(self.trace.states) - 1:
+            faults |= stalled_leaders(nodes)
         shapes: list[Shape] = [*lanes.lifelines(self.top)]
         indexes = sorted({index for node in nodes.values() for index in indexes_in(node)})
         shapes += [Label(24, self.y(index), str(index), "end", tone="faint") for index in indexes]
         for name in lanes.names:
             node = nodes[name]
             detail = f"term {node['term']}" + (f", voted for {node['vote']}" if node["vote"] else "")
-            shapes.append(lanes.heading(name, f"{name} {node['role']}", detail, role_tone(node["role"])))
-            shapes += self.log_of(name, node)
+            tone: Tone = "alarm" if name in faults else role_tone(node["role"])
+            shapes.append(lanes.heading(name, f"{name} {node['role']}", detail, tone))
+            shapes += self.log_of(name, node, faults)
         for message, place in self.places[step].items():
-            shapes.append(lanes.message(message["sender"], message["receiver"], place, message_text(message)))
-        note = "An entry shows its term and its block. Those above a node's commit mark are committed."
+            arrow = lanes.message(message["sender"], message["receiver"], place, message_text(message))
+            if message not in state["network"]:
+                arrow = departed(arrow, lost=state["action"]["name"] == "Lose")
+            elif message in state["action"]["message"]:
+                arrow = replace(arrow, text=f"{arrow.text} (a copy arrives)", mark="changed")
+            shapes.append(arrow)
+        note = "An entry shows its term, its block and that block's parent. Above a commit mark, it is committed."
         yield Figure(
             "Raft logs and messages in flight",
             lanes.width + 20,
@@ -68,13 +84,20 @@ class OrderingPanels:
             note,
             True,
         )
-        columns = ["node", "block store", "applied", "uncut batch", "votes won", "followers' match"]
-        yield table("Orderers", columns, (node_row(name, nodes[name]) for name in lanes.names), wide=True)
+        if faults:
+            rows = (row(Chip(place, "alarm"), fault) for place, fault in faults.items())
+            yield table("What is wrong", ["where", "what"], rows, wide=True)
+        columns = ["node", "block store", "applied", "cuts after", "uncut batch", "votes won", "followers' match"]
+        yield table("Orderers", columns, (node_row(name, nodes[name], faults) for name in lanes.names), wide=True)
+        submitted = (
+            Chip(envelope_text(one), "plain") for one in sorted(state["submitted"], key=lambda e: e["id"])
+        )
+        yield table("Clients", ["envelopes", ""], [row("submitted", submitted)], wide=True)
 
     def y(self, index: int) -> float:
         return self.top + _ENTRY_PITCH * (index - 0.5)
 
-    def log_of(self, name: str, node: Value) -> Iterator[Shape]:
+    def log_of(self, name: str, node: Value, faults: Container[str]) -> Iterator[Shape]:
         x, snapshot = self.lanes.x(name), node["snapshot"]
         if last := snapshot["index"]:
             y, height = (self.y(1) + self.y(last)) / 2, _ENTRY_HEIGHT + _ENTRY_PITCH * (last - 1)
@@ -83,10 +106,10 @@ class OrderingPanels:
             yield Box(x, y, _ENTRY_WIDTH, height, text, key=f"{name} snapshot", says=says, tone="faint")
         for index, entry in enumerate(node["log"], start=last + 1):
             text, key = f"t{entry['term']} {block_text(entry['block'])}", f"{name}[{index}]"
-            tone: Tone = "good" if index <= node["commit"] else "plain"
-            yield Box(
-                x, self.y(index), _ENTRY_WIDTH, _ENTRY_HEIGHT, text, key=key, says=f"  {key} {text}", tone=tone
-            )
+            tone: Tone = "alarm" if key in faults else "good" if index <= node["commit"] else "plain"
+            parent = parent_text(entry["block"])
+            says = f"  {key} {text}{parent and f', {parent}'}"
+            yield Box(x, self.y(index), _ENTRY_WIDTH, _ENTRY_HEIGHT, text, parent, key=key, says=says, tone=tone)
         y, edge = self.y(node["commit"]) + _ENTRY_PITCH / 2, x + _ENTRY_WIDTH / 2
         path, says = f"M{edge - _ENTRY_WIDTH - 6} {y}H{edge + 48}", f"  {name} commit {node['commit']}"
         yield Line(path, False, "commit", edge + 27, y - 9, key=f"{name} commit", says=says, tone="good")
@@ -111,7 +134,17 @@ def envelope_text(envelope: Value) -> str:
 def block_text(block: Value) -> str:
     if block["number"] < 0:
         return "no block"
-    return f"block {block['number']}: {' '.join(map(envelope_text, block['data']))}"
+    return f"block {block['number']}: {' '.join(map(envelope_text, block['data'])) or 'empty'}"
+
+
+def parent_text(block: Value) -> str:
+    """A symbolic hash lists the ids in each block so far."""
+    if block["number"] <= 0:
+        return ""
+    *earlier, ids = block["previous"]
+    return (
+        f"parent {len(earlier)}: {' '.join(f'e{one}' for one in ids) or 'empty'}" if earlier else "parent genesis"
+    )
 
 
 def message_text(message: Value) -> str:
@@ -133,14 +166,18 @@ def append_text(after: int, entries: int, commit: int) -> str:
     return f"{span}, commit {commit}"
 
 
-def node_row(name: str, node: Value) -> Row:
-    blocks = [Chip(block_text(block), "plain") for block in node["blocks"]]
+def node_row(name: str, node: Value, faults: Container[str]) -> Row:
+    blocks = [
+        Chip(block_text(block), "alarm" if stored_place(name, place) in faults else "plain")
+        for place, block in enumerate(node["blocks"], start=1)
+    ]
     if node["wanted"]:
         blocks.append(Chip(f"must fetch up to block {node['wanted']}", "ghost"))
     return row(
         name,
         blocks or Chip("empty", "faint"),
         str(node["applied"]),
+        {-1: "", 0: "genesis"}.get(node["tip"]["number"], block_text(node["tip"])),
         (Chip(envelope_text(envelope), "plain") for envelope in node["pending"]),
         " ".join(sorted(node["votes"])),
         (Chip(f"{peer}: {known['match']}", "plain") for peer, known in sorted(node["progress"].items())),

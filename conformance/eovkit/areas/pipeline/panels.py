@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import ClassVar
 
 from eovkit.areas.pipeline.replay import JOB_STEPS
 from eovkit.areas.validation.logs import logged_footprint
-from eovkit.areas.validation.panels import ChainTable, committed_code, entry_chips, state_rows
+from eovkit.areas.validation.panels import ChainTables, committed_code, entry_chips, entry_text, state_rows
 from eovkit.areas.validation.replay import to_transaction
 from eovkit.checking.itf import Trace
 from eovkit.checking.values import State, Value
+from eovkit.drivers.variant import Variant
 from eovkit.forensics.text import key_text, name_text
 from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.ledger.symbolic import SymbolicCodec
@@ -20,38 +21,80 @@ from eovkit.node.events import peer_events as events
 from eovkit.node.events.log import Event
 from eovkit.validation.dependencies import Footprint, footprint_of
 from eovkit.viewer.display import Cell, Chip, Figure, Panel, Row, Table, Tone, code_chip, row, table
-from eovkit.viewer.graph import MOST_NODES, At, Graph, Pair, graph_figures, name_of, reference_edges
+from eovkit.viewer.graph import MOST_NODES, At, Edge, Graph, Pair, graph_figures, name_of, reference_edges
 from eovkit.viewer.lanes import ChartEvent, charts, event_text, places_needed, steady_places
 
+STALLS = ("NeverStuck", "EveryBlockCommits", "EveryTransactionIsDecided", "NeverBlocked")
+"""The properties that break when something waits in vain."""
 WORKER_COLUMNS = ["worker", "tx", "steps done", "copied from dirty", "found in the store"]
 
 
 _TRANSACTIONS_DRAWN, _OPERATIONS_DRAWN = 6, 6
 _PIPELINE_LANES = {"start": 0, "deliver": 0, "extract": 0, "commit": 2, "clean_up": 2}
+_ABSENT: tuple[str, Tone] = "", "ghost"
 _PIPELINE = ["extractor", "workers", "committer"]
 
 
 class PipelinePanels:
-    def __init__(self, trace: Trace) -> None:
-        self.chain = ChainTable()
-        self.figures = list(graph_figures([graph_in(state) for state in trace.states]))
+    def __init__(self, trace: Trace, variant: Variant) -> None:
+        self.trace, self.chain = trace, ChainTables(validator=variant.serial)
+        self.figures = list(graph_figures(list(graphs_in(trace.states))))
         # The spec's workers have no names, so a job takes the first that is free.
         self.workers = steady_places(sorted(state["jobs"]) for state in trace.states)
         self.worker_count = max(places_needed(self.workers), 1)
 
     def panels(self, step: int, state: State) -> Iterator[Panel]:
-        yield self.chain.table(state, ["stage", "code"], lambda at: progress_of(at, state))
-        yield self.figures[step]
-        note = "A worker looks in the dirty state first."
-        yield table(
-            "State", ["key", "dirty", "committed"], state_rows(state, state["dirty"], state["state"]), note
+        stalled = stalls_at(step, self.trace)
+        yield from self.chain.tables(
+            state,
+            ["stage", "code"],
+            lambda at: self.stall_of(at, state) if stalled and is_held_up(at, state) else progress_of(at, state),
+            lambda at, _: self.grounds(at, state),
         )
+        yield self.figures[step]
+        keys = state_rows(state, self.chain.serial(state), state["dirty"], lambda key: dirty_chip(key, state))
+        yield table("State", ["key", "dirty", "committed"], keys, "A worker looks in the dirty state first.")
         jobs = {place: at for at, place in self.workers[step].items()}
         rows = (
             worker_row(str(place + 1), jobs.get(place), state["jobs"], list(JOB_STEPS), state)
             for place in range(self.worker_count)
         )
         yield table("Workers", WORKER_COLUMNS, rows, wide=True)
+
+    def grounds(self, at: At, state: State) -> Iterator[str]:
+        """How a transaction came by its code."""
+        for step, (before, after) in enumerate(pairwise(self.trace.states), start=1):
+            if at in after["results"]:
+                if (actor := after["action"]["at"]) != at:
+                    yield f"not judged: it got this code at step {step}, when {name_of(actor)} left the graph"
+                elif job := before["jobs"].get(at):
+                    yield f"decided at step {step}"
+                    yield from self.chain.serial(state).misread(at, {**job["stored"], **job["dirty"]})
+                return
+
+    def stall_of(self, at: At, state: State) -> list[Cell]:
+        window = self.trace.origin and self.trace.origin.constants.get("Window")
+        if at == state["cursor"] and window and len(state["waiting"]) + len(state["results"]) >= int(window):
+            stage = f"stuck outside the window of {window}"
+        else:
+            stage = f"stuck: {progress_of(at, state)[0][0].text}"
+        return [(Chip(stage, "alarm"),), ()]
+
+
+def stalls_at(step: int, trace: Trace) -> bool:
+    return bool(step == len(trace.states) - 1 and trace.origin and trace.origin.violates in STALLS)
+
+
+def is_held_up(at: At, state: State) -> bool:
+    return at[0] == len(state["codes"]) + 1 and at not in state["results"]
+
+
+def dirty_chip(key: Value, state: State) -> Chip:
+    if not (entry := state["dirty"].get(key)):
+        return Chip("none", "faint")
+    if entry["version"][0] <= len(state["codes"]) and entry["version"][0] not in state["notes"]:
+        return Chip(f"{entry_text(entry)}, left by the clean-up", "alarm")
+    return Chip(entry_text(entry), "plain")
 
 
 def worker_row(name: str, at: At | None, jobs: Value, steps: Sequence[str], state: State) -> Row:
@@ -69,7 +112,10 @@ def worker_row(name: str, at: At | None, jobs: Value, steps: Sequence[str], stat
 
 def progress_of(at: At, state: State) -> list[Cell]:
     if code := committed_code(state, at):
-        return [(Chip("committed"),), (code_chip(code),)]
+        return [
+            (Chip("committed" if at in state["results"] else "cleaned up"),),
+            (code_chip(code),),
+        ]
     if at in state["results"]:
         return [(Chip("decided"),), (code_chip(state["results"][at]["code"]),)]
     if at in state["waiting"]:
@@ -81,6 +127,18 @@ def activity_of(at: At, state: State) -> tuple[str, Tone]:
     if at in state["jobs"]:
         return "claimed", "busy"
     return "waiting" if any(edge["later"] == at for edge in state["edges"]) else "ready", "plain"
+
+
+def graphs_in(states: Iterable[State]) -> Iterator[Graph]:
+    """A lacking edge stays while there is room for it, since its harm shows only after both ends have left."""
+    lacked: list[Edge] = []
+    for graph in map(graph_in, states):
+        nodes, past, lacked = dict(graph.nodes), lacked, [*graph.lacking]
+        for edge in past:
+            if not graph.nodes.keys() >= set(edge[:2]) and len(nodes.keys() | edge[:2]) <= MOST_NODES:
+                nodes = dict.fromkeys(edge[:2], _ABSENT) | nodes
+                lacked.append(edge)
+        yield Graph(nodes, graph.edges, lacked, graph.left_out)
 
 
 def graph_in(state: State) -> Graph:

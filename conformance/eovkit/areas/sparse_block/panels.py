@@ -1,11 +1,20 @@
 """Shows sparse blocks: what was ordered, the message with its proof, and what the peer made of it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise, zip_longest
 
-from eovkit.areas.sparse_block.replay import READER, show_label, to_sparse_block
+from eovkit.areas.sparse_block.replay import (
+    OURS,
+    READER,
+    genesis_header,
+    header_hash,
+    show_label,
+    to_header,
+    to_sparse_block,
+)
 from eovkit.checking.itf import Trace
 from eovkit.checking.values import State, Value
+from eovkit.drivers.variant import Variant
 from eovkit.sparse.blocks import SparseBlock, encode_label
 from eovkit.sparse.filters import label_of
 from eovkit.sparse.merkle import EMPTY_ROOT, halves, hidden_subtrees, leaf_hash, node_hash
@@ -16,61 +25,113 @@ _TITLE = "Merkle trees"
 
 
 class SparseBlockPanels:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, variant: Variant) -> None:
+        self.trace = trace
         self.message: Value = None
+        self.awaiting = trace.states[0]
+        """The last state in which the message was in flight."""
 
     def panels(self, step: int, state: State) -> Iterator[Panel]:
         # The step that inspects a message also drops it, and is when one most wants to see it.
-        message = self.message = next((sent["message"] for sent in state["inFlight"]), self.message)
+        for sent in state["inFlight"]:
+            self.message, self.awaiting = sent["message"], state
+        message, peer = self.message, self.awaiting
+        taken = len(state["accepted"]) > len(peer["accepted"])
+        flaw: Tone = "alarm" if taken else "bad"
         note = "" if state["inFlight"] else "The peer has inspected it, and nothing is in flight."
-        yield merkle_figure(message and to_sparse_block(message))
-        yield table("Message", ["part", "holds"], message_rows(message) if message else (), note)
-        yield table("Peer", ["part", "holds"], peer_rows(state))
+        yield merkle_figure(message and to_sparse_block(message), withheld(message, peer) if message else (), flaw)
+        yield table("Message", ["part", "holds"], message_rows(message, peer, flaw) if message else (), note)
+        violated = self.trace.origin.violates if self.trace.origin and step == len(self.trace.states) - 1 else ""
+        yield table("Peer", ["part", "holds"], peer_rows(state, violated == "HonestBlockVerifies"))
         ordered = (
-            row(f"{number} of {channel}", map(body_chip, batch))
+            row(f"{number} of {channel}", (Chip(body_text(body), "plain") for body in batch))
             for channel, batches in sorted(state["ordered"].items(), reverse=True)
             for number, batch in enumerate(batches, start=1)
         )
         yield table("Ordered", ["block", "transactions"], ordered)
         accepted = (
-            row(str(number), describe_contracts(taken["filter"]), label_chips(taken), body_chips(taken))
-            for number, taken in enumerate(state["accepted"], start=1)
+            row(
+                str(number),
+                describe_contracts(block["filter"]),
+                label_chips(block, true_batch(state, number), "alarm"),
+                body_chips(block, true_batch(state, number), block["filter"], "alarm"),
+            )
+            for number, block in enumerate(state["accepted"], start=1)
         )
         yield table("Accepted", ["block", "filter", "labels", "bodies"], accepted)
 
 
-def body_chip(body: Value, place: str = "") -> Chip:
-    return Chip(f"{place}{describe_label(body)} = {body['value']}", "plain")
+def body_text(body: Value) -> str:
+    return f"{describe_label(body)} = {body['value']}"
 
 
-def label_chips(block: Value) -> list[Chip]:
-    return [Chip(describe_label(label), "plain") for label in block["labels"]]
+def true_batch(state: State, number: int) -> Sequence[Value]:
+    """What the peer's own orderers put in a block."""
+    batches = state["ordered"][OURS]
+    return batches[number - 1] if number <= len(batches) else ()
 
 
-def body_chips(block: Value) -> list[Chip]:
-    chips = [body_chip(body, f"slot {slot}: ") for slot, body in sorted(block["bodies"].items())]
+def checked(text: str, right: str, flaw: Tone) -> Chip:
+    return Chip(text, "plain") if text == right else Chip(f"{text}, should be {right}", flaw)
+
+
+def label_chips(block: Value, batch: Sequence[Value], flaw: Tone) -> list[Chip]:
+    pairs = zip_longest(map(describe_label, block["labels"]), map(describe_label, batch), fillvalue="none")
+    return [checked(label, right, flaw) for label, right in pairs]
+
+
+def body_chips(block: Value, batch: Sequence[Value], wanted: Value, flaw: Tone) -> list[Chip]:
+    due = {slot: body for slot, body in enumerate(batch) if body["contracts"] & wanted}
+    chips = []
+    for slot in sorted({*block["bodies"], *due}):
+        if slot not in block["bodies"]:
+            chips.append(Chip(f"slot {slot}: hidden, though {describe_label(due[slot])} matches the filter", flaw))
+        else:
+            right = f"slot {slot}: {body_text(due[slot])}" if slot in due else "hidden"
+            chips.append(checked(f"slot {slot}: {body_text(block['bodies'][slot])}", right, flaw))
     return chips or [Chip("none", "faint")]
 
 
-def message_rows(message: Value) -> Iterator[Row]:
-    block = to_sparse_block(message)
-    header = block.header
-    parts = (
-        f"block {header.number}",
-        f"previous {short_hash(header.previous_hash)}",
-        f"data {short_hash(header.data_hash)}",
-    )
-    yield row("header", (Chip(part, "plain") for part in parts))
-    yield row("signed", "yes" if message["header"] in message["signed"] else Chip("not this header", "bad"))
-    yield row("filter", describe_contracts(message["filter"]))
-    yield row("labels", label_chips(message))
-    yield row("bodies", body_chips(message))
+def withheld(message: Value, state: State) -> set[int]:
+    """The slots that a message's own labels promise to the peer, and that it does not hold."""
+    labels = enumerate(message["labels"])
+    return {slot for slot, label in labels if label["contracts"] & state["wanted"]}.difference(message["bodies"])
+
+
+def parent_hash(state: State) -> bytes:
+    return header_hash(to_header(state["accepted"][-1]["header"]) if state["accepted"] else genesis_header(OURS))
+
+
+def message_rows(message: Value, state: State, flaw: Tone) -> Iterator[Row]:
+    """Each part, held against the block that the peer in this state should get."""
+    block, number = to_sparse_block(message), len(state["accepted"]) + 1
+    header, batch = block.header, true_batch(state, number)
+    parts = [
+        checked(f"block {header.number}", f"block {number}", flaw),
+        checked(
+            f"previous {short_hash(header.previous_hash)}", f"previous {short_hash(parent_hash(state))}", flaw
+        ),
+        Chip(f"data {short_hash(header.data_hash)}", "plain"),
+    ]
+    yield row("header", parts)
+    yield row("signed", "yes" if message["header"] in message["signed"] else Chip("not this header", flaw))
+    # The filter that a message names is only a hint, so a wrong one is no fault in itself.
+    yield row("filter", checked(describe_contracts(message["filter"]), describe_contracts(state["wanted"]), "bad"))
+    yield row("labels", label_chips(message, batch, flaw))
+    yield row("bodies", body_chips(message, batch, state["wanted"], flaw))
     yield row("proof", [Chip(short_hash(digest), "busy") for digest in block.proof] or Chip("none", "faint"))
 
 
-def peer_rows(state: State) -> Iterator[Row]:
+def peer_rows(state: State, refuses_next: bool) -> Iterator[Row]:
+    number = len(state["accepted"]) + 1
     yield row("filter", describe_contracts(state["wanted"]))
-    yield row("expects", f"block {len(state['accepted']) + 1}")
+    expected = [Chip(f"block {number}"), Chip(f"previous {short_hash(parent_hash(state))}", "faint")]
+    if refuses_next:
+        due = (describe_label(body) for body in true_batch(state, number) if body["contracts"] & state["wanted"])
+        expected.append(
+            Chip(f"would refuse the honest one, from which it needs {' '.join(due) or 'no body'}", "alarm")
+        )
+    yield row("expects", expected)
     if objection := state["objection"]:
         yield row("verdict", Chip(f"fails on {objection}", "bad"))
     else:
@@ -94,6 +155,8 @@ class MerkleTree:
         self.name, self.count, self.left, self.depth = name, count, left, depth
         self.leaves: Mapping[int, tuple[str, bytes]] = {}
         self.proof: Mapping[range, tuple[int, bytes | None]] = {}
+        self.withheld: Mapping[int, Tone] = {}
+        """The slots that are hidden, and should not be."""
         self.shapes: list[Shape] = []
 
     def centre(self, slots: range) -> tuple[float, float]:
@@ -110,6 +173,9 @@ class MerkleTree:
         span = f"{slots.start}..{slots.stop - 1}" if children else str(slots.start)
         key, detail = f"{self.name} {span}", "" if hidden else short_hash(digest)
         says = "" if hidden else f"{key}: {text} {detail}"
+        if not children and slots.start in self.withheld:
+            tone, says = self.withheld[slots.start], f"{says or f'{key}: hidden'}, though it matches the filter"
+            text, detail = ("hidden", "but matches") if hidden else (text, "hides a match")
         self.shapes.append(Box(*self.centre(slots), _WIDTH, _HEIGHT, text, detail, key=key, says=says, tone=tone))
         return digest
 
@@ -132,7 +198,7 @@ def branch(parent: tuple[float, float], child: tuple[float, float], hidden: bool
     )
 
 
-def merkle_figure(block: SparseBlock | None) -> Figure:
+def merkle_figure(block: SparseBlock | None, withheld: Collection[int], flaw: Tone) -> Figure:
     if block is None:
         return Figure(_TITLE, 0, 0, (), wide=True)
     count = len(block.labels)
@@ -145,6 +211,7 @@ def merkle_figure(block: SparseBlock | None) -> Figure:
     bodies.leaves = {
         slot: (f"tx {show_label(label_of(READER.transaction(body)))}", body) for slot, body in sent.items()
     }
+    bodies.withheld = dict.fromkeys(withheld, flaw)
     hashes = iter(block.proof)
     bodies.proof = {
         slots: (n, next(hashes, None)) for n, slots in enumerate(hidden_subtrees(count, sent), start=1)

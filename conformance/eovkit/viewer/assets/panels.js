@@ -31,7 +31,8 @@ function drawTable({ title, columns }, rows) {
   const body = rows.map(({ cells, mark }) =>
     el("tr", { class: mark },
       el("td", { class: "mark", title: mark }, MARKS[mark]),
-      cells.map((chips) => el("td", {}, el("div", { class: "chips" }, chips.map(drawChip))))));
+      cells.map((chips, column) =>
+        el("td", { "data-column": columns[column]?.text }, el("div", { class: "chips" }, chips.map(drawChip))))));
   return el("table", {}, el("thead", {}, head), el("tbody", {}, body));
 }
 
@@ -76,7 +77,7 @@ function drawFigure({ title, width, height }, shapes) {
       svg("g", { class: classes(shape.is, shape.tone, shape.mark) },
         shape.says && svg("title", {}, shape.says.trim()), SHAPES[shape.is](shape))));
   // It may shrink to fit, but only while its text can be read. After that it scrolls.
-  Object.assign(figure.style, { maxWidth: `${width}px`, minWidth: `${width * 0.62}px` });
+  Object.assign(figure.style, { maxWidth: `${width}px`, minWidth: `${width * 0.92}px` });
   return figure;
 }
 
@@ -86,5 +87,23 @@ function drawPanel(panel) {
   return el("section", { class: classes("panel", panel.wide && "wide"), "aria-label": panel.title },
     el("h2", {}, panel.title),
     el("div", { class: "scroller" }, parts.length ? draw(panel, parts) : el("span", { class: "faint" }, "Nothing.")),
-    parts.length > 0 && panel.note && el("p", { class: "note" }, panel.note));
+    parts.length > 0 && [panel.note, ...(panel.terms ?? [])].map((note) => note && el("p", { class: "note" }, note)));
+}
+
+// How far each figure is scrolled, by its title. It starts at what is wrong or has changed, and then stays.
+const scrolled = new Map();
+
+function fitPanel(section) {
+  const scroller = section.querySelector(".scroller"), table = scroller.querySelector("table");
+  if (scroller.scrollWidth <= scroller.clientWidth) return;
+  if (table) return table.classList.add("stacked");
+  const focus = scroller.querySelector(".alarm") ?? scroller.querySelector(".bad, .new, .changed, .gone");
+  const centreOf = (node) => (({ left, right }) => (left + right) / 2)(node.getBoundingClientRect());
+  if (scrolled.has(section.ariaLabel)) scroller.scrollLeft = scrolled.get(section.ariaLabel);
+  else if (focus) scroller.scrollLeft += centreOf(focus) - centreOf(scroller);
+  scroller.after(el("p", { class: "note more" }, "Scroll sideways for the rest."));
+}
+
+function noteScroll(section) {
+  if (section.querySelector(".more")) scrolled.set(section.ariaLabel, section.querySelector(".scroller").scrollLeft);
 }

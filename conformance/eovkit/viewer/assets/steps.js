@@ -20,7 +20,8 @@ function drawVerdict({ tone, headline, facts }) {
   return el("div", { id: "verdict", class: tone },
     el("div", { class: "headline" },
       el("strong", {}, headline),
-      DATA.failing !== null && el("button", { onclick: () => show(DATA.failing) }, `Go to step ${DATA.failing}`)),
+      el("span", {}, [...new Set([DATA.departure, DATA.failing])].map((step) =>
+        step !== null && el("button", { onclick: () => show(step) }, `Go to step ${step}`)))),
     facts.length > 0 && el("dl", {}, facts.map(([name, text]) => [el("dt", {}, name), el("dd", {}, text)])));
 }
 
@@ -34,7 +35,9 @@ function show(wanted) {
   forward.disabled = step === last;
   heading.replaceChildren(
     el("span", { class: "faint" }, `Step ${step} of ${last}`), el("strong", {}, DATA.steps[step]), flagOf(step) || "");
+  [...panels.children].forEach(noteScroll);
   panels.replaceChildren(...DATA.frames[step].map((place) => drawPanel(DATA.pool[place])));
+  [...panels.children].forEach(fitPanel);
   place.set({ step });
 }
 
@@ -54,7 +57,7 @@ document.body.append(
     el("nav", { class: "panel", "aria-label": "Steps" }, el("h2", {}, "Steps"), list),
     el("main", {},
       el("div", { id: "bar" }, back, forward, heading,
-        el("span", { id: "legend" }, Object.entries(MARKS).map(([name, sign]) => [el("b", {}, sign), name]))),
+        el("span", { id: "legend" }, Object.entries({ ...MARKS, wrong: "✗" }).map(([name, sign]) => [el("b", {}, sign), name]))),
       panels)));
 
 const by = (steps) => () => show(current + steps);
@@ -63,4 +66,5 @@ onKeys({
   Home: () => show(0), End: () => show(last),
 });
 addEventListener("hashchange", followAddress);
+addEventListener("resize", () => show(current));
 followAddress();
