@@ -1,17 +1,20 @@
 """`eovkit explain`, on what operators have and with what they type."""
 
+import tarfile
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from eovkit.api import Code, Key, explain
+from eovkit.api import Code, Key, Position, explain
 from eovkit.checking.files import LEDGER
 from eovkit.forensics.explain.glossary import GLOSSARY
 from eovkit.forensics.text import key_text, range_text
-from eovkit.ledger.transaction import RangeRead
+from eovkit.ledger.transaction import RangeRead, Read
+from eovkit.suite.forge import Forge, all_of
+from eovkit.suite.pki import Org
 from eovkit.wire.blocks.files import read_blocks
-from ledger_files import HOSTILE, hostile_ledger, save, save_fetched, with_slot
+from ledger_files import HOSTILE, founded, hostile_ledger, save, save_fetched, with_slot
 
 BLOCKS = list(read_blocks(LEDGER))
 LOSER = "ca7af64be987d715b60a391f512daffa0094bab016e5705ced12544f78366b70"
@@ -103,6 +106,88 @@ def test_nobody_wins_against_expiry_or_a_version_that_never_was():
     assert (expired.change, expired.read, expired.winner) == ("expired", "3:0", None)
     unwritten = explain(Path(__file__).with_name("ledgers") / "ranges.xz", "5:16")[0].cause
     assert (unwritten.change, unwritten.winner) == ("unwritten", None)
+
+
+def at(block):
+    return Position(block, 0)
+
+
+A, B = (Key("cc", "", name) for name in (b"a", b"b"))
+
+
+@pytest.mark.parametrize(
+    ("reads", "is_impossible"),
+    [
+        ([Read(A, None), Read(B, at(3))], True),
+        ([Read(A, at(2)), Read(B, at(5))], True),
+        ([RangeRead("cc", b"a", b"c", True, (Read(B, at(3)),))], True),
+        ([Read(A, at(2)), Read(B, at(3))], False),
+        ([Read(A, None), Read(B, at(5))], False),
+        ([Read(A, None)], False),
+    ],
+    ids=[
+        "absent-too-late",
+        "old-with-new",
+        "gap-in-range",
+        "merely-stale",
+        "deleted-meanwhile",
+        "absent-at-first",
+    ],
+)
+def test_reads_that_no_state_gives_name_the_endorser(tmp_path, reads, is_impossible):
+    forge, blocks = founded("cc")
+    writes = [{A: b"2"}, {B: b"3"}, {A: b"4"}, {B: b"5"}, {A: b""}, {A: b"7"}]
+    blocks += [forge.block(forge.invoke("cc", writes=one)) for one in writes]
+    (told,) = explain(save(tmp_path / "blocks", [*blocks, forge.block(forge.invoke("cc", reads))]), "8:0")
+    assert (bool(told.cause.impossible), told.retry.helps) == (is_impossible, not is_impossible)
+    assert [signer.name for signer in told.cause.signers] == ["Org1:peer"] * is_impossible
+
+
+@pytest.mark.parametrize(("read", "endorsers", "helps"), [(2, 1, True), (3, 1, False), (2, 0, False)])
+def test_a_retry_helps_if_it_was_endorsed_well_before_its_policy_was_tightened(tmp_path, read, endorsers, helps):
+    forge = Forge([Org("Org1"), Org("Org2")])
+    blocks = [forge.block(forge.config()), forge.block(forge.define("cc", all_of("Org1.peer")))]
+    blocks.append(forge.block(forge.invoke("cc", writes={A: b"2"})))
+    tighter = forge.define("cc", all_of("Org1.peer", "Org2.peer"))
+    blocks.append(forge.block(forge.invoke("cc", writes={A: b"3"}), tighter))
+    blocks.append(forge.block(forge.invoke("cc", [Read(A, at(read))], endorsers=forge.peers[:endorsers])))
+    (told,) = explain(save(tmp_path / "blocks", blocks), "4:0")
+    assert (told.cause.policy_set_by.position, told.retry.helps) == ("3:1", helps)
+
+
+def test_a_failed_definition_shows_its_policy_given_the_config_block(tmp_path):
+    forge = Forge([Org("Org1"), Org("Org2")])
+    save_fetched(tmp_path / "0.block", forge.block(forge.config()))
+    forge.block(forge.invoke("cc"))
+    forge.peers.pop()
+    failed = forge.block(forge.define("cc", all_of("Org1.peer")), codes=[Code.ENDORSEMENT_POLICY_FAILURE])
+    (alone,) = explain(save_fetched(tmp_path / "2.block", failed), "2:0")
+    (told,) = explain(tmp_path, "2:0")
+    assert (told.cause.missing, told.retry.helps) == (("Org2.member",), False)
+    assert (alone.cause.policy, alone.retry) == (None, None)
+
+
+def test_an_unknown_cause_gets_no_advice():
+    (told,) = explain(Path(__file__).with_name("ledgers") / "v142.xz", "1:0")
+    assert (told.code, told.cause.kind, told.retry) == ("INVALID_OTHER_REASON", "unknown", None)
+
+
+@pytest.mark.parametrize(
+    ("ledger", "tx", "says"),
+    [
+        ("snapshot-1", "106:0", "Retry Yes."),
+        ("snapshot-1", "84:0", "Retry No."),
+        ("snapshot-1", "60:0", "which was purged"),
+        ("bft-ed25519", "16:0", "Policy the contract's, from the config in block 15"),
+        ("bad-endorser-1", "8:0", "Endorser Org2MSP:peer0.org2.test"),
+    ],
+)
+def test_causes_on_real_networks(eovkit, more_ledgers, tmp_path, ledger, tx, says):
+    with tarfile.open(more_ledgers / "operations" / f"{ledger}.tar.xz") as archive:
+        (blocks := tmp_path / "blocks").write_bytes(
+            archive.extractfile(f"{ledger}/p0o1/blocks/blockfile_000000").read()
+        )
+    assert says in " ".join(eovkit("explain", blocks, tx).out.split())
 
 
 def test_hostile_text_stays_text(eovkit, tmp_path):

@@ -65,7 +65,7 @@ class Reason(Struct, frozen=True):
     key_text: str | None = None
     read: str | None = None
     found: str | None = None
-    change: Literal["came", "went", "changed", "rewritten", "expired", "unwritten"] | None = None
+    change: Literal["came", "went", "purged", "changed", "rewritten", "expired", "unwritten"] | None = None
     range: Scanned | None = None
     winning: Party | None = None
     policy: PolicyNode | None = None
@@ -73,6 +73,8 @@ class Reason(Struct, frozen=True):
     policy_set_by: Party | None = None
     signers: tuple[Signer, ...] = ()
     missing: tuple[str, ...] = ()
+    impossible: tuple[str, ...] = ()
+    """Two of its reads that no state of the chain gives together. `signers` then has its endorsers."""
 
 
 class Retry(Struct, frozen=True):
@@ -109,6 +111,7 @@ _MARKS = {True: "✓ ", False: "✗ ", None: ""}
 _CHANGES = {
     "came": "was created",
     "went": "was deleted",
+    "purged": "was purged",
     "changed": "was updated",
     "rewritten": "was written",
     "expired": "has expired",
@@ -172,6 +175,9 @@ def details_of(reason: Reason) -> Iterator[Line]:
         yield Line(label, f"{winner.position}{code}, {call_text(winner)}", winner.position)
         if reason.kind != "duplicate":
             yield Line("", one_line(winner.tx_id))
+    if reason.impossible:
+        yield from labelled("Clash", reason.impossible)
+        yield from labelled("Endorser", [signer.name for signer in reason.signers if not signer.dropped])
     if reason.kind == "unmet-policy":
         yield from policy_lines(reason)
 

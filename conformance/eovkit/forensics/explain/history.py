@@ -20,7 +20,7 @@ from eovkit.ledger.transaction import Read, Transaction
 from eovkit.ledger.verdict import Verdict
 from eovkit.wire.codec import FabricCodec
 from eovkit.wire.config import FabricConfig
-from eovkit.wire.envelopes import Call, call_in
+from eovkit.wire.envelopes import Call, call_in, purged_keys
 
 # The codes that Fabric gives only to a transaction that has passed the policy stage.
 ENDORSED = {"VALID", "MVCC_READ_CONFLICT", "PHANTOM_READ_CONFLICT", None}
@@ -28,13 +28,13 @@ ENDORSED = {"VALID", "MVCC_READ_CONFLICT", "PHANTOM_READ_CONFLICT", None}
 _TABLES = (
     "transactions (place BLOB PRIMARY KEY, tx_id, code, contract, function, creator, time) WITHOUT ROWID",
     # `present` is NULL for a policy update of a key that may not have existed, and so may not have been written.
-    "writes (namespace, collection, name, place, present, sets_policy, value,"
+    "writes (namespace, collection, name, place, present, value, policy, purges,"
     " PRIMARY KEY (namespace, collection, name, place)) WITHOUT ROWID",
     "ids (folded, place, PRIMARY KEY (folded, place)) WITHOUT ROWID",
     "stretches (start BLOB PRIMARY KEY) WITHOUT ROWID",
 )
 _ACTOR = "place, tx_id, code, contract, function, creator, time"
-_WRITES = f"""SELECT present, value, sets_policy, {_ACTOR} FROM writes LEFT JOIN transactions USING (place)
+_WRITES = f"""SELECT present, value, policy, purges, {_ACTOR} FROM writes LEFT JOIN transactions USING (place)
     WHERE namespace = ? AND collection = ? AND name = ? AND place < ?"""
 _PLACE = Layout(">QQ")
 """A position as bytes that sort as it does. SQLite's integers are too short for a block's number."""
@@ -55,7 +55,10 @@ class Change(NamedTuple):
     exists: bool
     value: bytes
     """A private key's is a hash. Empty after a delete, and where only a policy was set on an unknown value."""
-    sets_policy: bool
+    policy: bytes | None
+    """The key's new policy, if it sets one. Empty if it clears it."""
+    purges: bool
+    """A delete of a private key, which also erases its earlier values from the peers."""
 
     @property
     def version(self) -> Position | None:
@@ -130,7 +133,7 @@ class LedgerHistory:
         return map(change_in, self._ask(query, (*key, self._now, after)))
 
     def last_policy_change(self, key: Key, before_block: int) -> Change | None:
-        query = f"{_WRITES} AND sets_policy AND present NOTNULL ORDER BY place DESC LIMIT 1"
+        query = f"{_WRITES} AND policy NOTNULL AND present NOTNULL ORDER BY place DESC LIMIT 1"
         return next(map(change_in, self._ask(query, (*key, place_of(before_block, 0)))), None)
 
     def last_changes_within(self, keys: KeyRange) -> Iterator[tuple[Key, Change]]:
@@ -145,7 +148,11 @@ class LedgerHistory:
     def doubtful(self, key: Key) -> Actor | None:
         """Who last set the key's policy, if the blocks do not show that it existed, and so was written."""
         row = self._ask(f"{_WRITES} ORDER BY place DESC LIMIT 1", (*key, self._now)).fetchone()
-        return actor_in(*row[3:]) if row and row[0] is None else None
+        return actor_in(*row[4:]) if row and row[0] is None else None
+
+    def actor_at(self, position: Position) -> Actor | None:
+        row = self._ask(f"SELECT {_ACTOR} FROM transactions WHERE place = ?", [place_of(*position)]).fetchone()
+        return actor_in(*row) if row else None
 
     def uses(self, tx_id: str) -> list[Actor]:
         """Up to the end of the current block. No copy in a later one can be valid."""
@@ -167,7 +174,7 @@ class LedgerHistory:
         """Take in a snapshot's state. It shows where each key was last written, and not by whom."""
         for key, entry in entries:
             if entry.version and (is_shared(key) or self.matters(key)):
-                self._add_write(key, place_of(*entry.version), True, bool(entry.policy), entry.value)
+                self._add_write(key, place_of(*entry.version), True, entry.value, entry.policy or None)
 
     def moments(self, block: JudgedBlock) -> Iterator[Moment]:
         """Each transaction of the next block, or of one that it has been given before."""
@@ -185,8 +192,8 @@ class LedgerHistory:
             if number > self._height or not number:
                 self._ask("REPLACE INTO stretches VALUES (?)", [self._block_start])
             self._height = number + 1
-            for moment in moments:
-                self._remember(moment)
+            for moment, envelope in zip(moments, record.raw.envelopes, strict=True):
+                self._remember(moment, envelope)
         for moment in moments:
             self._now = place_of(*moment.actor.position)
             yield moment
@@ -195,27 +202,33 @@ class LedgerHistory:
                     self.barred.setdefault(key, moment.actor)
         self._now = self._block_end
 
-    def _remember(self, moment: Moment) -> None:
+    def _remember(self, moment: Moment, envelope: bytes) -> None:
         """With neither a verdict nor a recorded code, a transaction is taken to be valid."""
         actor, transaction, verdict = moment.actor, moment.transaction, moment.verdict
         self._now = place = place_of(*actor.position)
         if is_kept := self.matters(actor.tx_id):
             self._ask("INSERT INTO ids VALUES (?, ?)", (actor.tx_id.lower(), place))
         written = verdict.updates if verdict else transaction.written
+        deletes_private = any(key.collection and not value for key, value in transaction.writes.items())
+        purged = purged_keys(envelope) if deletes_private else ()
         for key in written if actor.code in (Code.VALID.name, None) else ():
             if is_shared(key) or self.matters(key):
                 value = verdict.updates[key].value if verdict else transaction.writes.get(key, b"")
                 exists = bool(value) if verdict else self._leaves(transaction, key)
                 if exists is not False or key in transaction.writes:
-                    self._add_write(key, place, exists, key in transaction.policies, value)
+                    self._add_write(key, place, exists, value, transaction.policies.get(key), key in purged)
                     is_kept = True
         if is_kept:
             call = actor.call
             row = place, actor.tx_id, actor.code, call.contract, call.function, call.creator, call.time
             self._ask("INSERT INTO transactions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
-    def _add_write(self, key: Key, place: bytes, exists: bool | None, sets_policy: bool, value: bytes) -> None:
-        self._ask("REPLACE INTO writes VALUES (?, ?, ?, ?, ?, ?, ?)", (*key, place, exists, sets_policy, value))
+    def _add_write(
+        self, key: Key, place: bytes, exists: bool | None, value: bytes, policy: bytes | None, purges: bool = False
+    ) -> None:
+        self._ask(
+            "REPLACE INTO writes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*key, place, exists, value, policy, purges)
+        )
 
     def _leaves(self, transaction: Transaction, key: Key) -> bool | None:
         """Whether a key that a valid transaction writes exists after it, if the blocks show that."""
@@ -249,8 +262,8 @@ def actor_in(place: bytes, tx_id: str | None, code: str | None, *call: Any) -> A
 
 
 def change_in(row: tuple[Any, ...]) -> Change:
-    exists, value, sets_policy, *actor = row
-    return Change(actor_in(*actor), bool(exists), value, bool(sets_policy))
+    exists, value, policy, purges, *actor = row
+    return Change(actor_in(*actor), bool(exists), value, policy, bool(purges))
 
 
 def is_shared(key: Key) -> bool:

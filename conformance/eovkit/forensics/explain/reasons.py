@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from eovkit.forensics.explain.explanation import Explanation, Party, PolicyNode, Reason, Retry, Scanned, Signer
 from eovkit.forensics.explain.glossary import GLOSSARY
 from eovkit.forensics.explain.history import Actor, LedgerHistory, Moment
-from eovkit.forensics.explain.inference import change_behind_summary, inferred_cause, unknowns_of
+from eovkit.forensics.explain.inference import change_behind_summary, inferred_cause, read_text, unknowns_of
+from eovkit.forensics.explain.simulation import clash_in, config_that_set, may_predate, policy_failures
 from eovkit.forensics.text import exact_name, key_text, name_text, one_line, principal_text, range_text
 from eovkit.ledger.channel import ChannelConfig, Stranger
 from eovkit.ledger.policy import (
@@ -20,8 +21,8 @@ from eovkit.ledger.policy import (
     SignedBy,
     Unusable,
 )
-from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key
-from eovkit.ledger.transaction import RangeSummary, Signature
+from eovkit.ledger.state import LIFECYCLE, Key, Position
+from eovkit.ledger.transaction import RangeSummary, Read, Signature
 from eovkit.ledger.verdict import (
     Cause,
     Duplicate,
@@ -38,6 +39,8 @@ from eovkit.wire.envelopes import signer_name
 
 MAX_NODES = 200
 _POLICY_FAILURE = "ENDORSEMENT_POLICY_FAILURE"
+_TOLD_BY_CODE = ("MVCC_READ_CONFLICT", "PHANTOM_READ_CONFLICT", "DUPLICATE_TXID")
+"""The codes whose advice is the same whatever the cause."""
 _UNMET = "Its endorsements do not meet a policy that applies."
 
 
@@ -45,7 +48,10 @@ def explanation_of(moment: Moment, past: LedgerHistory) -> Explanation:
     actor, verdict = party_of(moment.actor), moment.verdict
     cause = verdict.cause if verdict else inferred_cause(moment, past)
     reason = reason_for(cause, moment, past) if cause else None
-    if not reason and actor.code == _POLICY_FAILURE:
+    stale = cause.change if isinstance(cause, Phantom) else cause
+    if reason and isinstance(stale, StaleRead):
+        reason = with_clash(reason, Read(stale.key, stale.read), moment, past)
+    elif not reason and actor.code == _POLICY_FAILURE:
         reason = presumed_policy(moment, past)
     elif not reason and actor.code not in ("VALID", None):
         reason = Reason("unknown", "These blocks do not show the cause.", actor.contract or None)
@@ -119,9 +125,23 @@ def with_change(reason: Reason, stale: StaleRead, past: LedgerHistory) -> Reason
     if not last or (stale.read and last.by.position < stale.read):
         return replace(reason, change="unwritten", summary="It read a version that this ledger never had.")
     reason = won_by(reason, last.by)
+    if last.purges and not found:
+        return replace(reason, change="purged")
     return replace(
         reason,
         change="rewritten" if read == found else "changed" if read and found else "came" if found else "went",
+    )
+
+
+def with_clash(reason: Reason, failed: Read, moment: Moment, past: LedgerHistory) -> Reason:
+    """A conflict is ordinary only if the reads were all true at some time."""
+    if not (clash := clash_in(moment, failed, past)):
+        return reason
+    return replace(
+        reason,
+        summary="No state of this chain gives its reads, so its endorser's state is wrong, or they are made up.",
+        impossible=(read_text(clash.read), read_text(clash.newest)),
+        signers=PolicyTree(past.config, moment.transaction.endorsements).signers(),
     )
 
 
@@ -134,12 +154,9 @@ def unmet_policy(
         setter = change.by if (change := past.last_policy_change(key, block)) else None
     else:
         of_channel = contract == LIFECYCLE or (key and key.collection.startswith(IMPLICIT_COLLECTION))
-        holder = (
-            CONFIG_KEY
-            if of_channel
-            else definition_field(contract, "Collections" if source == "collection" else "ValidationInfo")
-        )
-        setter = change.by if (change := past.last_change(holder, block)) else None
+        holder = definition_field(contract, "Collections" if source == "collection" else "ValidationInfo")
+        setter = change.by if not of_channel and (change := past.last_change(holder, block)) else None
+        setter = config_that_set(policy, setter, block, past) or setter
     return replace(
         about(reason, key) if key else reason,
         policy=root,
@@ -151,13 +168,14 @@ def unmet_policy(
 
 
 def presumed_policy(moment: Moment, past: LedgerHistory) -> Reason:
-    """Without the state, the contract's policy is shown if these blocks hold it, and unless it is met."""
+    """Without the state, a policy is shown if these blocks hold it, and unless it is met."""
     contract = moment.transaction.contract
+    for cause in policy_failures(moment, moment.actor.position.block, past) or ():
+        if isinstance(cause, UnmetPolicy):
+            return reason_for(cause, moment, past)
     values = tuple(past.settled(key) for key in past.codec.definition_keys(contract))
-    if definition := past.codec.definition(values):
-        reason = unmet_policy(contract, None, "contract", definition.policy, moment, past)
-        if reason.policy and not reason.policy.met:
-            return reason
+    if not past.config and (definition := past.codec.definition(values)):
+        return unmet_policy(contract, None, "contract", definition.policy, moment, past)
     signers = PolicyTree(past.config, moment.transaction.endorsements).signers()
     return Reason("unmet-policy", _UNMET, contract, signers=signers)
 
@@ -172,7 +190,29 @@ def retry_for(moment: Moment, reason: Reason, past: LedgerHistory) -> Retry | No
         return Retry(True, advice) if moment.verdict else None
     if reason.kind == "duplicate" and moment.verdict:
         return Retry(True, "Run it again as a new transaction, with a new id. No use of this one had any effect.")
+    if reason.impossible:
+        return Retry(False, "Not on the same endorser. Check that peer's state with `eovkit audit --state`.")
+    if reason.kind == "unmet-policy":
+        return retry_for_policy(moment, reason, past)
+    if reason.kind == "unknown" and code not in _TOLD_BY_CODE:
+        return None
     return GLOSSARY[code].retry if code in GLOSSARY else None
+
+
+def retry_for_policy(moment: Moment, reason: Reason, past: LedgerHistory) -> Retry | None:
+    """A client picks endorsers by the policy of its day, so it is not at fault if that has changed since."""
+    if not reason.policy or reason.policy.met is None:
+        return None
+    change = reason.policy_set_by and past.actor_at(Position(*map(int, reason.policy_set_by.position.split(":"))))
+    if change and change.position.block and may_predate(moment, change, past):
+        before = policy_failures(moment, change.position.block, past)
+        if before == []:
+            met = f"Its endorsements met the policy until block {change.position.block} changed that"
+            again = "Run it again as a new transaction, endorsed as the policy now asks."
+            return Retry(True, f"{met}, and may be older than the change. {again}")
+        if not moment.verdict and not any(isinstance(cause, UnmetPolicy) for cause in before or ()):
+            return None
+    return GLOSSARY[_POLICY_FAILURE].retry
 
 
 class PolicyTree:

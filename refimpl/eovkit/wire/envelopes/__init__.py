@@ -23,10 +23,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from eovkit.ledger.codes import Code
-from eovkit.ledger.state import CONFIG_KEY
+from eovkit.ledger.state import CONFIG_KEY, Key
 from eovkit.ledger.transaction import Block, Defect, Layer, Signature, Transaction
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.envelopes.rwsets import ReadWriteSet, decode_rwset
+from eovkit.wire.envelopes.rwsets import ReadWriteSet, decode_rwset, purges_in
 from eovkit.wire.identity.certificates import Certificate
 from eovkit.wire.protobuf import first_release_parsing, unmarshal
 
@@ -235,6 +235,12 @@ def call_in(envelope: bytes) -> Call:
             spec = unmarshal(chaincode_pb2.ChaincodeInvocationSpec, invocation).chaincode_spec
             call.function = spec.input.args[0]
     return call
+
+
+def purged_keys(envelope: bytes) -> set[Key]:
+    """The private keys that a sound envelope purges. To the rules, each is only deleted."""
+    _, response = open_action(open_envelope(envelope)[1])
+    return purges_in(unmarshal(proposal_pb2.ChaincodeAction, response.extension).results)
 
 
 @lru_cache(maxsize=4096)

@@ -131,6 +131,16 @@ def add_private(rwset: ReadWriteSet, namespace: str, collection: str, hashed: An
         rwset.metadata.append((Key(namespace, collection, write.key_hash), policy_in(write.entries)))
 
 
+def purges_in(data: bytes) -> set[Key]:
+    return {
+        Key(part.namespace, private.collection_name, write.key_hash)
+        for part in unmarshal(rwset_pb2.TxReadWriteSet, data).ns_rwset
+        for private in part.collection_hashed_rwset
+        for write in unmarshal(kv_rwset_pb2.HashedRWSet, private.hashed_rwset).hashed_writes
+        if write.is_purge
+    }
+
+
 def public_reads(namespace: str, reads: Iterable[Any]) -> list[Read]:
     return [Read(Key(namespace, "", read.key.encode()), version_of(read)) for read in reads]
 
