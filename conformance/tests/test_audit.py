@@ -176,28 +176,29 @@ def test_a_ledger_that_starts_after_genesis(eovkit, tmp_path, blocks):
     run = eovkit("audit", save(tmp_path / "ledger", blocks[5:]), "--json")
     assert run.status == 2
     assert "starts at block 5" in run.err
-    assert [(tx["code"], tx["recorded"]) for tx in run.json["blocks"][1]["txs"]] == [(None, "VALID")]
+    assert [(tx["code"], tx["recorded"]) for tx in run.json["blocks"][1]["txs"]] == [("VALID", "VALID")]
     blocks[9] = tampered_envelope(blocks[9])
     assert eovkit("audit", save(tmp_path / "ledger", blocks[5:])).status == 1
 
 
 @ENGINES
 @pytest.mark.parametrize(
-    ("capability", "plugin", "code", "judged", "reason"),
+    ("capability", "plugin", "reason", "count"),
     [
-        ("V1_4_2", "vscc", Code.VALID, 1, "Fabric 1.x's rules (application capability V1_4_2)"),
-        ("V2_0", "mine", Code.VALID, 2, "contract cc uses the custom validation plugin 'mine'"),
-        ("V2_5", "vscc", Code.INVALID_WRITESET, 2, "which only CouchDB gives"),
+        ("V1_4_2", "vscc", "the channel has Fabric 1.x's rules (application capability V1_4_2)", 10),
+        ("V2_0", "mine", "contract cc uses the custom validation plugin 'mine'", 10),
     ],
 )
-def test_rules_that_it_lacks_are_named(eovkit, tmp_path, engine, capability, plugin, code, judged, reason):
+def test_rules_that_it_lacks_are_named(eovkit, tmp_path, engine, capability, plugin, reason, count):
     forge = Forge([Org("Org1")], capability=capability)
-    ledger = [forge.block(forge.config()), forge.block(forge.define("cc", all_of("Org1.peer"), plugin))]
-    ledger += [forge.block(forge.invoke("cc", writes=RESERVED), codes=[code]) for _ in range(10)]
+    definition = forge.define("cc", all_of("Org1.peer"), plugin)
+    ledger = [forge.block(forge.config()), *([forge.block(definition)] if plugin != "vscc" else [])]
+    ledger += [forge.block(forge.invoke("cc"), codes=[Code.VALID]) for _ in range(count)]
     run = eovkit("audit", save(tmp_path / "ledger", ledger), "--json", "--engine", engine)
-    assert reason in run.json["unjudged"]
-    assert (run.status, run.json["judged_blocks"], run.json["signed_blocks"]) == (2, judged, 11)
-    assert [block["number"] for block in run.json["blocks"]] == list(range(12))
+    assert (run.status, run.json["taken_as_recorded"]) == (2, {reason: count})
+    assert (run.json["judged_blocks"], run.json["signed_blocks"]) == (len(ledger), len(ledger) - 1)
+    assert run.json["blocks"][-1]["txs"][0]["code"] == "VALID"
+    assert reason in run.err
 
 
 @pytest.mark.parametrize(
@@ -226,7 +227,7 @@ def test_invalid_writeset_is_wrong_where_the_commit_hash_shows_the_writes(more_l
         for node in ("p0o1", "p1o1"):
             (tmp_path / node).write_bytes(archive.extractfile(f"writeset-1/{node}/blocks/blockfile_000000").read())
     couchdb = audit_ledger(tmp_path / "p0o1")
-    assert (couchdb.findings, "only CouchDB gives" in couchdb.unjudged) == ([], True)
+    assert (couchdb.agrees, couchdb.database.kind) == (True, "CouchDB")
     leveldb = list(read_blocks(tmp_path / "p1o1"))
     leveldb[8] = with_slot(leveldb[8], 2, bytes([Code.INVALID_WRITESET]))
     assert [finding.block for finding in audit_ledger(save(tmp_path / "altered", leveldb)).findings] == [8]
@@ -303,7 +304,9 @@ def test_odd_writes_that_the_first_release_left_unjudged_are_no_finding(tmp_path
     ledger.append(forge.block(forge.invoke("cc"), codes=[Code.NOT_VALIDATED]))
     report = audit_ledger(save(tmp_path / "ledger", ledger))
     assert report.findings == []
-    assert "an earlier eovkit left unjudged" in report.unjudged
+    assert report.taken_as_recorded == {
+        "it has odd writes, which the release of eovkit that stored it did not judge": 1
+    }
 
 
 @pytest.mark.parametrize("size", [0, 500])

@@ -97,7 +97,8 @@ def test_small_ledgers_of_rarer_features(path, options):
     report = audit_ledger(path, **options)
     assert (report.findings, report.signed_blocks) == ([], report.block_count - 1)
     if path.stem == "v142":
-        assert "Fabric 1.x's rules" in report.unjudged
+        assert ["Fabric 1.x's rules" in reason for reason in report.taken_as_recorded] == [True]
+        assert (report.judged_blocks, report.compared_hashes) == (report.block_count, report.block_count - 1)
     else:
         assert (report.compared_codes, report.compared_hashes) == (
             report.transaction_count,

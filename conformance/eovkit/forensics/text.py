@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.policy import Anyone, Combined, Individual, Principal, Role, Unit, Unusable
-from eovkit.ledger.state import CONFIG_KEY, Key, Position
-from eovkit.ledger.transaction import RangeRead
+from eovkit.ledger.state import BEFORE_SNAPSHOT, CONFIG_KEY, Key, Position
+from eovkit.ledger.transaction import RangeRead, RefusedWrite
 from eovkit.ledger.verdict import (
     Cause,
     Duplicate,
@@ -100,6 +100,13 @@ def describe_cause(cause: Cause) -> str:
     match cause:
         case Malformed(reason) | Unsupported(reason):
             return reason
+        case RefusedWrite(key, field) if field:
+            return f"CouchDB refuses the value of {key}, since it reserves the JSON field {one_line(field)}"
+        case RefusedWrite(key):
+            why = "starts with an underscore" if key.name else "is empty"
+            return f"CouchDB refuses the key {key}, since it {why}"
+        case Duplicate(first_use) if first_use == BEFORE_SNAPSHOT:
+            return "a transaction before the snapshot used its id first"
         case Duplicate(first_use):
             return f"transaction {first_use} used its id first"
         case UndefinedContract(contract):

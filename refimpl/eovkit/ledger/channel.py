@@ -46,6 +46,8 @@ class ChannelConfig(Struct, frozen=True):
     """The name of each application organisation, by MSP id."""
     unsupported: str = ""
     """Why this channel's transactions follow other rules than ours, if they do."""
+    allows_repeats: bool = False
+    """Under Fabric 1.0's rules, an id may be valid twice in one block."""
 
 
 class Collection(Struct, frozen=True):

@@ -32,3 +32,11 @@ class Code(IntEnum):
     INVALID_CHAINCODE = 25
     NOT_VALIDATED = 254
     INVALID_OTHER_REASON = 255
+
+
+_BY_NUMBER: dict[int | None, Code] = {code.value: code for code in Code}
+
+
+def recorded_code(byte: int | None) -> Code | None:
+    """None for a byte that is no code of Fabric's, or for none."""
+    return _BY_NUMBER.get(byte)

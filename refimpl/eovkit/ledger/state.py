@@ -16,6 +16,10 @@ class Position(NamedTuple):
         return f"{self.block}:{self.slot}"
 
 
+BEFORE_SNAPSHOT = Position(0, -1)
+"""Where an id was used, if a snapshot lists it. A snapshot keeps no positions for ids."""
+
+
 class Key(NamedTuple):
     """A public key has no collection. A private key goes by the hash of its name."""
 

@@ -90,6 +90,13 @@ class Defect(Struct, frozen=True):
     reason: str
 
 
+class RefusedWrite(Struct, frozen=True, tag=True):
+    """A write that CouchDB cannot hold: for a `field` of its JSON value or, without one, for its key's name."""
+
+    key: Key
+    field: str = ""
+
+
 class Transaction(Struct, frozen=True):
     """One envelope of a block.
 
@@ -112,6 +119,12 @@ class Transaction(Struct, frozen=True):
     """It listed a key twice, or a collection without a name. `writes` and `policies` are what that comes to."""
     named_policies: tuple[Key, ...] | None = None
     """The keys for which it lists a policy, if odd writes make those differ from the keys of `policies`."""
+    refused_write: RefusedWrite | None = None
+    """The first of its writes that a peer with CouchDB would refuse."""
+    on_couchdb: bool = False
+    """Whether it is judged as by such a peer."""
+    recorded: Code | None = None
+    """The code that a peer gave it. It stands in only for a check that the rules cannot make."""
 
     @property
     def is_config(self) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from eovkit.ledger.codes import Code
 from eovkit.ledger.policy import Policy, Principal
 from eovkit.ledger.state import Entry, Key, Position
-from eovkit.ledger.transaction import Block, RangeRead
+from eovkit.ledger.transaction import Block, RangeRead, RefusedWrite
 
 
 class Malformed(Struct, frozen=True, tag=True):
@@ -71,13 +71,21 @@ class Phantom(Struct, frozen=True, tag=True):
 
 
 class Unsupported(Struct, frozen=True, tag=True):
-    """The transaction falls under rules that eovkit does not have. Its code is NOT_VALIDATED."""
+    """The transaction falls under rules that eovkit does not have. Its code is as recorded, or NOT_VALIDATED."""
 
     reason: str
 
 
 Cause: TypeAlias = (
-    Malformed | Duplicate | UndefinedContract | UnmetPolicy | PolicyJustChanged | StaleRead | Phantom | Unsupported
+    Malformed
+    | Duplicate
+    | UndefinedContract
+    | UnmetPolicy
+    | PolicyJustChanged
+    | StaleRead
+    | RefusedWrite
+    | Phantom
+    | Unsupported
 )
 
 
@@ -91,6 +99,8 @@ class Verdict(Struct, frozen=True):
     """The keys that it bars later transactions of the block from writing, valid or not."""
     alternative: Code | None = None
     """Another code that Fabric may give, since it visits namespaces in no fixed order."""
+    taken: str = ""
+    """Why the outcome of one check was taken from the recorded code, if it was."""
 
 
 class BlockOutcome(Struct, frozen=True):

@@ -25,8 +25,11 @@ from eovkit.validation.rules import (
     check_form,
     check_policies,
     check_reads,
+    check_writes,
     checked_namespaces,
+    policies_as_recorded,
     policy_verdict,
+    why_taken,
 )
 
 MAX_POLICY_SIZE = 2**15
@@ -45,7 +48,9 @@ class Vote(Struct, frozen=True, omit_defaults=True):
     policies: Mapping[str, Failure] = field(default_factory=dict)
     """The namespaces whose policy is not met."""
     read: Failure | None = None
-    """The first of its reads there that fails."""
+    """The first of its reads there that fails, unless CouchDB refuses one of its writes before that."""
+    taken: str = ""
+    """As in a verdict."""
 
     @property
     def admits(self) -> bool:
@@ -66,12 +71,17 @@ def vote_on(transaction: Transaction, blank: Vote, own: Filter, credentials: Cre
     """VoteOn: fill in a vote, by the checks of `rules.judge` on the keys that this peer holds."""
     config = view.config()
     if failure := check_form(transaction, credentials, config, view):
-        return replace(blank, form=failure)
+        return replace(blank, form=failure, taken=why_taken(transaction, credentials, [failure]))
 
     held = {name: written for name, written in checked_namespaces(transaction).items() if own.holds(name)}
-    if unmet := check_policies(held, credentials, config, view):
+    unmet = check_policies(held, credentials, config, view)
+    if taken := why_taken(transaction, credentials, unmet.values()):
+        blank, unmet = replace(blank, taken=taken), policies_as_recorded(transaction, unmet, config)
+    if unmet:
         return replace(blank, policies={namespace: abridged(failure) for namespace, failure in unmet.items()})
 
+    if failure := check_writes(transaction):
+        return replace(blank, read=failure)
     places = [place for place, read in enumerate(transaction.reads) if own.holds(read.namespace)]
     if failure := check_reads(share_of(transaction, own), view):
         assert isinstance(failure.cause, StaleRead | Phantom)
@@ -103,8 +113,7 @@ def placed(cause: StaleRead | Phantom, index: int) -> StaleRead | Phantom:
 
 
 def place_of(failure: Failure) -> int:
-    assert isinstance(failure.cause, StaleRead | Phantom)
-    return failure.cause.index
+    return failure.cause.index if isinstance(failure.cause, StaleRead | Phantom) else -1
 
 
 def verdict_from(votes: Collection[Vote], ballot: Ballot, first_use: Position | None) -> Verdict:
@@ -112,15 +121,16 @@ def verdict_from(votes: Collection[Vote], ballot: Ballot, first_use: Position | 
 
     `first_use` is an earlier copy of its id in the block that passed the policy stage.
     """
+    taken = min((vote.taken for vote in votes if vote.taken), default="")
     if ballot.vote.form:
-        return Verdict(*ballot.vote.form)
+        return Verdict(*ballot.vote.form, taken=taken)
     if unmet := {namespace: failure for vote in votes for namespace, failure in vote.policies.items()}:
-        return policy_verdict(unmet, ballot.repolicied)
+        return replace(policy_verdict(unmet, ballot.repolicied), taken=taken)
     duplicate = first_use and Failure(Code.DUPLICATE_TXID, Duplicate(first_use))
     stale = min((vote.read for vote in votes if vote.read), key=place_of, default=None)
     if failure := duplicate or stale:
-        return Verdict(*failure, admitted=True, repolicied=ballot.repolicied)
-    return Verdict(Code.VALID, None, ballot.updates, True, ballot.repolicied)
+        return Verdict(*failure, admitted=True, repolicied=ballot.repolicied, taken=taken)
+    return Verdict(Code.VALID, None, ballot.updates, True, ballot.repolicied, taken=taken)
 
 
 class Tally:

@@ -13,10 +13,12 @@ The serial peer and the pipeline both call `judge`, and differ only in how they 
 A sparse peer holds only some of the keys, so it makes the same checks in parts: see sparse/votes.py.
 
 The spec leaves out bytes and signatures, so it has no twin of `check_signatures` or `View.before_block`.
-NOT_VALIDATED here means that the transaction uses something that eovkit cannot judge.
+Nor has it one of `check_writes`, which only a peer with CouchDB makes, or of the last section. That is for a
+check that eovkit cannot make, such as a custom plugin's: it takes the code that a peer recorded, or else gives
+NOT_VALIDATED.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -106,6 +108,8 @@ class Credentials(Struct, frozen=True):
     objection: Malformed | Unsupported | None = None
     endorsers: tuple[Identity, ...] = ()
     dropped: tuple[DroppedEndorsement, ...] = ()
+    unknown_endorser: str = ""
+    """Why an endorser cannot be checked, if one cannot."""
 
 
 def check_signatures(transaction: Transaction, config: ChannelConfig | None) -> Credentials:
@@ -117,9 +121,12 @@ def check_signatures(transaction: Transaction, config: ChannelConfig | None) -> 
         # The genesis block is trusted: nothing comes before it that could vouch for it.
         return Credentials(None if transaction.is_config else Unsupported("no configuration comes before it"))
     objection = check_creator(transaction.creator, config)
-    if objection or transaction.defect:
+    if isinstance(objection, Malformed) or transaction.defect:
         return Credentials(objection)
-    return accept_signers(transaction.endorsements, config)
+    signers = accept_signers(transaction.endorsements, config)
+    if signers.objection:
+        return Credentials(objection, unknown_endorser=signers.objection.reason)
+    return replace(signers, objection=objection) if objection else signers
 
 
 def check_creator(signed: Signature | None, config: ChannelConfig) -> Malformed | Unsupported | None:
@@ -180,21 +187,21 @@ def check_form(
     The envelope is checked before its id, and its body after. So a transaction with a used id and a
     broken body is a duplicate. An id is used once any earlier block holds it, whatever its code there.
     """
-    defect = transaction.defect
-    if config and config.unsupported and not transaction.is_config:
-        return Failure(Code.NOT_VALIDATED, Unsupported(config.unsupported))
+    defect, objection = transaction.defect, credentials.objection
     if defect and defect.layer is Layer.HEADER:
         return failure_of(defect)
-    if isinstance(credentials.objection, Unsupported):
-        return Failure(Code.NOT_VALIDATED, credentials.objection)
-    if credentials.objection:
-        return Failure(Code.BAD_CREATOR_SIGNATURE, credentials.objection)
+    if isinstance(objection, Malformed):
+        return Failure(Code.BAD_CREATOR_SIGNATURE, objection)
+    if objection and (failure := as_recorded(transaction, objection, {Code.BAD_CREATOR_SIGNATURE})):
+        return failure
     if defect and defect.layer is Layer.PROPOSAL:
         return failure_of(defect)
     if transaction.is_config:
         return None
     if first_use := view.used(transaction.tx_id):
         return Failure(Code.DUPLICATE_TXID, Duplicate(first_use))
+    if defect and config and config.unsupported:
+        return as_recorded(transaction, Unsupported(config.unsupported), OLD_POLICY_CODES) or failure_of(defect)
     return failure_of(defect) if defect else None
 
 
@@ -223,12 +230,16 @@ def check_namespace(
     earlier transaction of this block has set a key's policy, Fabric cannot know yet which policy will
     hold, and refuses every later write to that key.
     """
+    if config.unsupported:
+        return Failure(Code.NOT_VALIDATED, Unsupported(config.unsupported))
     definition = definition_of(namespace, config, view)
     if definition is None:
         return Failure(Code.INVALID_CHAINCODE, UndefinedContract(namespace))
     if definition.unsupported or is_reserved(namespace):
         reason = definition.unsupported or "has a name that Fabric's database uses for other keys"
         return Failure(Code.NOT_VALIDATED, Unsupported(f"contract {namespace} {reason}"))
+    if credentials.unknown_endorser:
+        return Failure(Code.NOT_VALIDATED, Unsupported(credentials.unknown_endorser))
 
     subjects: Sequence[Key | None] = [*written] or [None]
     last_met = None
@@ -297,6 +308,12 @@ def collection_policy(collection: str, definition: Definition, config: ChannelCo
 
 
 # The read stage
+
+
+def check_writes(transaction: Transaction) -> Failure | None:
+    """CouchDB cannot hold every key and value. A peer that uses it refuses those, just before it checks reads."""
+    refused = transaction.on_couchdb and transaction.refused_write
+    return Failure(Code.INVALID_WRITESET, refused) if refused else None
 
 
 def check_reads(transaction: Transaction, view: View) -> Failure | None:
@@ -373,20 +390,22 @@ def judge(transaction: Transaction, position: Position, credentials: Credentials
     """
     config = view.config()
     if failure := check_form(transaction, credentials, config, view):
-        return Verdict(*failure)
+        return Verdict(*failure, taken=why_taken(transaction, credentials, [failure]))
 
     failures = check_policies(checked_namespaces(transaction), credentials, config, view)
+    taken = why_taken(transaction, credentials, failures.values())
+    failures = policies_as_recorded(transaction, failures, config) if taken else failures
     repolicied = tuple([key for key in transaction.repolicied if key.namespace not in failures])
     if failures:
-        return policy_verdict(failures, repolicied)
+        return replace(policy_verdict(failures, repolicied), taken=taken)
 
-    if first_use := view.admitted.get(transaction.tx_id):
+    if (first_use := view.admitted.get(transaction.tx_id)) and not (config and config.allows_repeats):
         failure = Failure(Code.DUPLICATE_TXID, Duplicate(first_use))
     else:
-        failure = check_reads(transaction, view)
+        failure = check_writes(transaction) or check_reads(transaction, view)
     if failure:
-        return Verdict(*failure, admitted=True, repolicied=repolicied)
-    return Verdict(Code.VALID, None, updates_of(transaction, position, view), True, repolicied)
+        return Verdict(*failure, admitted=True, repolicied=repolicied, taken=taken)
+    return Verdict(Code.VALID, None, updates_of(transaction, position, view), True, repolicied, taken=taken)
 
 
 def policy_verdict(failures: dict[str, Failure], repolicied: tuple[Key, ...]) -> Verdict:
@@ -424,3 +443,51 @@ def expiry_of(key: Key, position: Position, view: View) -> int | None:
     if not collection or not collection.blocks_to_live or key.collection.startswith(IMPLICIT_COLLECTION):
         return None
     return min(position.block + collection.blocks_to_live + 1, MAX_BLOCK)
+
+
+# The checks that eovkit cannot make
+
+POLICY_CODES = frozenset({Code.ENDORSEMENT_POLICY_FAILURE, Code.INVALID_CHAINCODE, Code.INVALID_OTHER_REASON})
+"""What the check of one namespace can give."""
+
+OLD_POLICY_CODES = POLICY_CODES | {
+    Code.EXPIRED_CHAINCODE,
+    Code.CHAINCODE_VERSION_CONFLICT,
+    Code.BAD_HEADER_EXTENSION,
+    Code.BAD_CHANNEL_HEADER,
+    Code.BAD_RESPONSE_PAYLOAD,
+    Code.BAD_RWSET,
+    Code.ILLEGAL_WRITESET,
+}
+"""Fabric 1.x checks the envelope, the id and the reads as later ones do. In between, it can give these."""
+
+
+def as_recorded(transaction: Transaction, cause: Cause, codes: Container[Code]) -> Failure | None:
+    """A check that could give one of `codes` has failed if a peer recorded one of them. Otherwise it has passed.
+
+    So the record decides this one check, and the rules all others. Our own peers record NOT_VALIDATED for it.
+    """
+    code = Code.NOT_VALIDATED if transaction.recorded is None else transaction.recorded
+    return Failure(code, cause) if code is Code.NOT_VALIDATED or code in codes else None
+
+
+def policies_as_recorded(
+    transaction: Transaction, failures: Mapping[str, Failure], config: ChannelConfig | None
+) -> dict[str, Failure]:
+    """The namespaces that still fail, once the record has decided for those that could not be checked."""
+    codes = OLD_POLICY_CODES if config and config.unsupported else POLICY_CODES
+    decided = {
+        namespace: as_recorded(transaction, failure.cause, codes)
+        if failure.code is Code.NOT_VALIDATED
+        else failure
+        for namespace, failure in failures.items()
+    }
+    return {namespace: failure for namespace, failure in decided.items() if failure}
+
+
+def why_taken(transaction: Transaction, credentials: Credentials, failures: Collection[Failure]) -> str:
+    """Why the record decides a check, if it does. Of several reasons, every engine gives the same."""
+    if transaction.recorded is None or not (failures or credentials.objection):
+        return ""
+    causes = [credentials.objection, *(failure.cause for failure in failures)]
+    return min((cause.reason for cause in causes if isinstance(cause, Unsupported)), default="")

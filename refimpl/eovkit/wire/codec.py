@@ -6,6 +6,7 @@ from typing import Any
 from fabric_protos.peer import collection_pb2
 from fabric_protos.peer.lifecycle import chaincode_definition_pb2, db_pb2
 from google.protobuf.message import DecodeError
+from msgspec.structs import replace
 
 from eovkit.ledger.channel import Collection, Definition
 from eovkit.ledger.policy import Policy, Unusable
@@ -46,9 +47,10 @@ def definition_listing(contract: str) -> tuple[Key, bytes]:
 
 
 def definition_keys(contract: str) -> tuple[Key, ...]:
-    """The metadata row, the fields, and the row of Fabric 1.x that Fabric falls back on."""
+    """The metadata row, the fields, and the two rows of Fabric 1.x that Fabric falls back on."""
     fields = [definition_field(contract, name) for name in _FIELDS]
-    return definition_listing(contract)[0], *fields, Key(OLD_LIFECYCLE, "", contract.encode())
+    old_rows = [Key(OLD_LIFECYCLE, "", name.encode()) for name in (contract, f"{contract}~collection")]
+    return definition_listing(contract)[0], *fields, *old_rows
 
 
 def definition_rows(
@@ -70,14 +72,18 @@ def definition_rows(
 
 
 def decode_definition(values: tuple[bytes, ...]) -> Definition | None:
-    listing, *fields, old_row = values
+    listing, *fields, old_row, old_package = values
     try:
-        validation, collections = definition_parts(listing, fields) if listing else (None, {})
+        validation, collections = (
+            definition_parts(listing, fields) if listing else (None, collections_in(old_package))
+        )
     except DecodeError:
         return unsupported_definition("has a definition that does not parse")
     plugin, policy = (validation.validation_plugin, validation.validation_parameter) if validation else ("", b"")
     if old_row and not plugin and not policy:
-        return unsupported_definition("is defined only by Fabric 1.x's lifecycle")
+        return replace(
+            unsupported_definition("is defined only by Fabric 1.x's lifecycle"), collections=collections
+        )
     if not plugin or not policy:
         return None
     unsupported = ""
@@ -93,17 +99,22 @@ def unsupported_definition(reason: str) -> Definition:
 
 
 def definition_parts(listing: bytes, fields: list[bytes]) -> tuple[Any, dict[str, Collection]]:
-    """The ChaincodeValidationInfo, and the first collection of each name. Raises DecodeError."""
+    """The ChaincodeValidationInfo, and the collections. Raises DecodeError."""
     if unmarshal(db_pb2.StateMetadata, listing).datatype != _DATATYPE:
         raise DecodeError("it is of another type")
     _, endorsement, validation, package = map(field_value, fields, ("Int64", "Bytes", "Bytes", "Bytes"))
     unmarshal(chaincode_definition_pb2.ChaincodeEndorsementInfo, endorsement)
+    return unmarshal(chaincode_definition_pb2.ChaincodeValidationInfo, validation), collections_in(package)
+
+
+def collections_in(package: bytes) -> dict[str, Collection]:
+    """The first of each name. Raises DecodeError."""
     collections: dict[str, Collection] = {}
     for entry in unmarshal(collection_pb2.CollectionConfigPackage, package).config:
         if entry.HasField("static_collection_config"):
             config = entry.static_collection_config
             collections.setdefault(config.name, Collection(collection_policy_in(config), config.block_to_live))
-    return unmarshal(chaincode_definition_pb2.ChaincodeValidationInfo, validation), collections
+    return collections
 
 
 def field_value(row: bytes, kind: str) -> Any:

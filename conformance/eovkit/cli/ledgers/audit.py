@@ -25,13 +25,13 @@ from eovkit.cli.output import (
     progress,
     say,
 )
-from eovkit.forensics.text import plural, printable
+from eovkit.forensics.text import one_line, plural, printable
 from eovkit.ledger.errors import InputError
 
 if TYPE_CHECKING:
     from eovkit.forensics.audit.report import AuditReport
 
-_FINDINGS_SHOWN, _COPIES_SHOWN = 5, 20
+_FINDINGS_SHOWN, _COPIES_SHOWN, _REASONS_SHOWN = 5, 20, 10
 
 
 def audit(
@@ -99,15 +99,20 @@ def audit_overview(report: AuditReport) -> list[str]:
     if report.goodput is not None:
         lines += [f"  Goodput: {report.goodput:.1%} of the judged transactions are valid.", ""]
     ends = {report.first_block: report.first_hash, report.last_block: report.last_hash}
-    skipped = report.unchecked_signatures
+    skipped, taken = report.unchecked_signatures, report.taken_as_recorded.total()
+    computed = f"{report.counts.total() - taken:,} computed, {report.compared_codes:,} compared"
+    in_part = f", {taken:,} taken as recorded in some part" if taken else ""
+    unknown = f", {report.unchecked_hashes:,} not" if report.unchecked_hashes else ""
+    database = report.database and f"{report.database.kind}, as the code of {report.database.shown_by} shows"
     unchecked = f", not checked on {skipped:,}" if skipped else ""
     return [
         *lines,
         f"  Hash chain             checked for {plural(report.block_count, 'block')}",
         f"  Orderers' signatures   good on {plural(report.signed_blocks, 'block')}{unchecked}",
         f"  Config updates         {report.checked_updates:,} applied again, and authorised",
-        f"  Codes                  {report.counts.total():,} computed, {report.compared_codes:,} compared",
-        f"  Commit hashes          {report.compared_hashes:,} compared",
+        f"  Codes                  {computed}{in_part}",
+        f"  Commit hashes          {report.compared_hashes:,} compared{unknown}",
+        *([f"  State database         {database}"] if database else []),
         *(f"  {f'Hash of block {number}':<22} {digest}" for number, digest in ends.items()),
     ]
 
@@ -135,6 +140,26 @@ def division_of_work(report: AuditReport) -> list[str]:
     ]
 
 
+def not_judged(report: AuditReport) -> list[str]:
+    lines, reasons = [], report.taken_as_recorded.copy()
+    without_state = reasons.pop(report.unjudged or "", 0)
+    for reason, count in reasons.most_common(_REASONS_SHOWN):
+        lines.append(
+            f"Taken as recorded: one check of {plural(count, 'transaction')}, because {one_line(reason)}."
+        )
+    if len(reasons) > _REASONS_SHOWN:
+        lines.append(f"Taken as recorded in all: one check of {reasons.total():,}, for {len(reasons):,} reasons.")
+    if report.unjudged:
+        skipped = plural(report.block_count - report.judged_blocks, "block")
+        lines.append(f"Not judged: the codes of {skipped}, because {report.unjudged}.")
+    if without_state:
+        transactions = plural(without_state, "transaction")
+        lines.append(f"Taken as recorded: {transactions} there, once checked against what those blocks show.")
+    if count := report.unchecked_hashes:
+        lines.append(f"Not checked: {count:,} of the commit hashes, for want of a value or of the hash before.")
+    return lines
+
+
 def conclusion(report: AuditReport) -> list[str]:
     lines = []
     # After one wrong code the states differ, and so may much that follows.
@@ -150,9 +175,7 @@ def conclusion(report: AuditReport) -> list[str]:
     if report.finding_counts.total() > len(lines):
         counts = ", ".join(f"{count:,} {kind}" for kind, count in report.finding_counts.items())
         lines.append(f"Findings in all: {counts}.")
-    if report.unjudged:
-        skipped = plural(report.block_count - report.judged_blocks, "block")
-        lines.append(f"Not judged: the codes and commit hashes of {skipped}, because {report.unjudged}.")
+    lines += not_judged(report)
     if report.unchecked_signatures:
         blocks = plural(report.unchecked_signatures, "block")
         lines.append(f"Not checked: the signatures on {blocks}, for want of a configuration that asks for one.")

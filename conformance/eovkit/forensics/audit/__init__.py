@@ -1,20 +1,20 @@
-"""Validates a real ledger again from genesis, and compares the result with what it records.
+"""Validates a real ledger again, and compares the result with what it records.
 
 Each block takes one path, as a stream:
 
 1. It is read and decoded, and its hashes and orderers' signatures are checked (`reading`). That makes a `Record`.
-2. The engine validates it (`judged`). That makes a `JudgedBlock`.
-3. Its codes and commit hash are compared with the recorded ones (`Auditor`). That makes its `BlockReport`.
+2. The engine validates it (`judged`), as a peer with the `database` that the codes show. Where the state is
+   unknown, it is checked against the blocks of its `stretch` instead. That makes a `JudgedBlock`.
+3. What is wrong with it, and what was not checked, is added up (`Auditor`). That makes its `BlockReport`.
 
 A damaged ledger raises no error. What is wrong with a block travels with it, and what is wrong with a file is
 in the reader's `Account` at the end. `explain`, `diff` and `advise` share the first two steps.
 """
 
-import re
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from itertools import chain
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from itertools import chain, groupby, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple, TypeAlias
@@ -23,14 +23,17 @@ from msgspec.structs import asdict, replace
 
 from eovkit.drivers.engines import LOOKAHEAD, Engine, validate
 from eovkit.drivers.sparse import SparsePeers
+from eovkit.forensics.audit.database import Database, DatabaseInference
 from eovkit.forensics.audit.report import AuditReport, BlockReport, Finding, TransactionReport
 from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, sparse_peers, with_shares
+from eovkit.forensics.audit.stretch import Stretch
 from eovkit.forensics.reading import Account, LedgerReader, Progress, Record, no_progress, opened_ledger
+from eovkit.forensics.reading.chain import Start
 from eovkit.forensics.text import CODE_NAMES, describe_cause
 from eovkit.ledger.channel import Codec
-from eovkit.ledger.codes import Code
+from eovkit.ledger.codes import Code, recorded_code
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import Key, StateStore
+from eovkit.ledger.state import StateStore
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome, Unsupported
 from eovkit.storage.state import LevelDbStore
@@ -73,8 +76,22 @@ def audit_ledger(
 class JudgedBlock(NamedTuple):
     record: Record
     outcome: BlockOutcome | None
-    unjudged: str = ""
+    """None where the state is unknown."""
+    unjudged: str
     """Why there is no outcome, from some block on."""
+    codes: list[Code]
+    """The codes that stand: the verdicts', or the recorded one where Fabric may give either of two.
+
+    With no outcome they are the recorded ones, and so there are none in an orderer's file.
+    """
+    commit_hash: bytes | None
+    """Computed. Empty for block 0, and None where the blocks do not show all that it covers."""
+    taken: dict[int, str]
+    """By slot, why a check of the transaction was taken as recorded."""
+    objections: dict[int, str]
+    """By slot, why the recorded code is wrong."""
+    database: Database | None
+    """The peer's, if a code up to this block shows it."""
 
 
 def judged(
@@ -83,31 +100,108 @@ def judged(
     engine: Engine | SparsePeers = "serial",
     store: StateStore | None = None,
     seed: int | None = None,
+    start: Start | None = None,
+    database: Database | None = None,
 ) -> Generator[JudgedBlock, None, None]:
-    """Every block in order, with its outcome for as long as the rules can give one."""
-    with ExitStack() as stack:
-        if store is None and not isinstance(engine, SparsePeers):  # which have their own disks
-            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="eovkit-")))
-            store = stack.enter_context(LevelDbStore(scratch / "state"))
-        rest, in_engine = iter(records), deque[Record]()
+    """Every block in order, with all that can be said of it.
+
+    With a `start`, the `store` holds the state at that height, and the records come from a reader with the same
+    start. Any blocks before it are judged on their own. `database` is what blocks that are not given have shown.
+    """
+    run, highest = Run(codec, engine, seed, DatabaseInference(database)), -1
+
+    def is_after_start(record: Record) -> bool:
+        nonlocal highest
+        highest = max(highest, record.block.number)
+        return not start or highest >= start.height
+
+    for is_after, part in groupby(records, is_after_start):
+        yield from run.judge(part, *((store, start) if is_after else (None, None)))
+
+
+class Run(NamedTuple):
+    """How blocks are judged: by the engine for as long as the state is known, and as stretches from there."""
+
+    codec: Codec
+    engine: Engine | SparsePeers
+    seed: int | None
+    inference: DatabaseInference
+
+    def judge(
+        self, records: Iterator[Record], store: StateStore | None, start: Start | None
+    ) -> Iterator[JudgedBlock]:
+        in_engine, unjudged = deque[Record](), ""
+        digest = start.commit_hash if start else b""
 
         def blocks() -> Iterator[Block]:
-            for record in rest:
+            for record in records:
                 in_engine.append(record)
+                self.inference.learn(record)
                 if record.obstacle:
                     return
-                yield record.block
+                yield with_record(record, self.inference.is_couchdb(record.block.number))
 
-        # The serial engine takes one block at a time. The others work on several at once, which is their point.
-        lookahead, unjudged, hash_before = 1 if engine == "serial" else LOOKAHEAD, "", b""
-        with closing(validate(blocks(), store, codec, engine, seed=seed, lookahead=lookahead)) as outcomes:
-            for outcome in outcomes:
-                if unjudged := beyond_the_rules(in_engine[0], outcome, hash_before):
+        with ExitStack() as stack:
+            if store is None and not isinstance(self.engine, SparsePeers):
+                store = stack.enter_context(scratch_store())
+            # The serial engine takes one block at a time. The others' point is to work on several at once.
+            lookahead = 1 if self.engine == "serial" else LOOKAHEAD
+            outcomes = validate(blocks(), store, self.codec, self.engine, seed=self.seed, lookahead=lookahead)
+            for outcome in stack.enter_context(closing(outcomes)):
+                if unjudged := beyond_the_rules(outcome):
                     break
-                hash_before = in_engine[0].commit_hash if outcome.block.number else b""
-                yield JudgedBlock(in_engine.popleft(), outcome)
-        for record in chain(in_engine, rest):
-            yield JudgedBlock(record, None, unjudged := unjudged or record.obstacle)
+                block = self.compared(in_engine.popleft(), outcome, digest)
+                digest = (block.record.commit_hash or None) if block.commit_hash is None else block.commit_hash
+                yield block
+        if in_engine:
+            yield from self.without_state(chain(in_engine, records), unjudged or in_engine[0].obstacle)
+
+    def compared(self, record: Record, outcome: BlockOutcome, hash_before: bytes | None) -> JudgedBlock:
+        number, codes, objections = record.block.number, outcome.codes, {}
+        database = self.inference.shown_by(number)
+        for slot, (verdict, recorded) in enumerate(zip(outcome.verdicts, record.codes, strict=False)):
+            if recorded == verdict.alternative:
+                codes[slot] = Code(recorded)
+            elif recorded != verdict.code:
+                why = f": {describe_cause(verdict.cause)}" if verdict.cause else ""
+                if database and Code.INVALID_WRITESET in (recorded, verdict.code):
+                    why += f"; {database}"
+                objections[slot] = f"the rules give {verdict.code.name}{why}"
+        digest = (
+            None if hash_before is None else commit_hash(codes, outcome.updates, hash_before) if number else b""
+        )
+        taken = {slot: verdict.taken for slot, verdict in enumerate(outcome.verdicts) if verdict.taken}
+        return JudgedBlock(record, outcome, "", codes, digest, taken, objections, database)
+
+    def without_state(self, records: Iterable[Record], unjudged: str) -> Iterator[JudgedBlock]:
+        """Each gap starts a new stretch, since the missing blocks may have written anything."""
+        with ExitStack() as stack:
+            stretch = None
+            for record in records:
+                if not stretch or record.obstacle:
+                    stack.close()
+                    stretch = Stretch(record.block.number, stack.enter_context(scratch_store()))
+                self.inference.learn(record)
+                database = self.inference.shown_by(record.block.number)
+                codes, digest, objections = stretch.check(record, database)
+                taken = dict.fromkeys(range(len(codes)), unjudged)
+                yield JudgedBlock(record, None, unjudged, codes, digest, taken, objections, database)
+
+
+@contextmanager
+def scratch_store() -> Iterator[LevelDbStore]:
+    with TemporaryDirectory(prefix="eovkit-") as scratch, LevelDbStore(Path(scratch, "state")) as store:
+        yield store
+
+
+def with_record(record: Record, on_couchdb: bool) -> Block:
+    """The block, with what the rules may need to know of the peer that stored it."""
+    transactions = list(record.block.transactions)
+    for slot, (transaction, code) in enumerate(zip_longest(transactions, record.codes[: len(transactions)])):
+        if code == Code.NOT_VALIDATED:
+            transaction = transaction.as_first_released()
+        transactions[slot] = replace(transaction, recorded=recorded_code(code), on_couchdb=on_couchdb)
+    return Block(record.block.number, tuple(transactions))
 
 
 def judged_in_order(reader: LedgerReader) -> AbstractContextManager[Iterator[JudgedBlock]]:
@@ -123,56 +217,44 @@ def judged_in_order(reader: LedgerReader) -> AbstractContextManager[Iterator[Jud
     return closing(judged(ascending(), reader.codec))
 
 
-def beyond_the_rules(record: Record, outcome: BlockOutcome, hash_before: bytes) -> str:
+def beyond_the_rules(outcome: BlockOutcome) -> str:
     """Why a block cannot be judged, if it cannot. The state after it is then unknown as well."""
     for slot, verdict in enumerate(outcome.verdicts):
-        if isinstance(verdict.cause, Unsupported):
-            return f"at transaction {record.block.number}:{slot}, {verdict.cause.reason}"
-        recorded, transaction = record.codes[slot : slot + 1], record.block.transactions[slot]
-        if transaction.odd_writes and recorded == bytes([Code.NOT_VALIDATED]):
-            return (
-                f"transaction {record.block.number}:{slot} has odd writes, which an earlier eovkit left unjudged"
-            )
-        # Only CouchDB gives this code. Where it cannot have, the code is simply wrong.
-        if (
-            verdict.admitted
-            and recorded == bytes([Code.INVALID_WRITESET])
-            and any(couchdb_may_refuse(*write) for write in transaction.writes.items())
-            and record.commit_hash != commit_hash(outcome.codes, outcome.updates, hash_before)
-        ):
-            return f"transaction {record.block.number}:{slot} is INVALID_WRITESET, which only CouchDB gives"
+        if isinstance(verdict.cause, Unsupported) and not verdict.taken:
+            return f"at transaction {outcome.block.number}:{slot}, {verdict.cause.reason}, and no code is recorded"
     return ""
 
 
-def couchdb_may_refuse(key: Key, value: bytes) -> bool:
-    """It keeps names that start with an underscore for itself, as Fabric does the JSON field ~version.
-
-    A field's name may be spelt with escapes, so any object that has one is given the benefit of the doubt.
-    """
-    has_reserved_field = value.lstrip().startswith(b"{") and re.search(rb'"_|"~version"|\\u00', value)
-    return not key.collection and bool(key.name[:1] in (b"", b"_") or has_reserved_field)
-
-
 class Auditor:
-    """Compares each block with what it records, and adds up the report."""
+    """Adds up the report."""
 
     def __init__(self, channel: str) -> None:
         self.report = AuditReport(channel)
-        self.commit_hash = b""
         self.diverged = False
 
     def add(self, judged_block: JudgedBlock) -> BlockReport:
-        (record, outcome, unjudged), report = judged_block, self.report
-        block, codes = record.block, None
+        record, codes, digest, report = (
+            judged_block.record,
+            judged_block.codes,
+            judged_block.commit_hash,
+            self.report,
+        )
+        block = record.block
         for problem in record.problems:
             report.note(Finding("chain", block.number, problem))
-        if outcome:
-            codes = self.compare_codes(record, outcome)
-            self.compare_commit_hash(record, outcome, codes)
+        for slot, objection in judged_block.objections.items():
+            subject = f"transaction {block.number}:{slot} ({block.transactions[slot].tx_id})"
+            message = f"{subject} is recorded as {CODE_NAMES[record.codes[slot]]}, but {objection}"
+            report.note(Finding("code", block.number, message + record.origin))
+        self.compare_commit_hash(record, digest)
+        if judged_block.outcome:
             report.judged_blocks += 1
-            report.counts.update([CODE_NAMES[code] for code in codes])
+            report.compared_codes += min(len(record.codes), len(codes)) - len(judged_block.taken)
         else:
-            report.unjudged = unjudged
+            report.unjudged = judged_block.unjudged
+        report.counts.update([CODE_NAMES[code] for code in codes])
+        report.taken_as_recorded.update(judged_block.taken.values())
+        report.database = judged_block.database or report.database
         report.last_block, report.last_hash = block.number, record.raw.header_hash().hex()
         if not report.block_count:
             report.first_block, report.first_hash = report.last_block, report.last_hash
@@ -186,37 +268,21 @@ class Auditor:
             )
             for slot, transaction in enumerate(block.transactions)
         ]
-        return BlockReport(block.number, self.commit_hash.hex() if outcome else None, txs)
+        return BlockReport(block.number, None if digest is None else digest.hex(), txs)
 
-    def compare_codes(self, record: Record, outcome: BlockOutcome) -> list[Code]:
-        """Returns the computed codes. Where Fabric may give either of two, the recorded one stands."""
-        number, codes = record.block.number, outcome.codes
-        for slot, (verdict, recorded) in enumerate(zip(outcome.verdicts, record.codes, strict=False)):
-            self.report.compared_codes += 1
-            if recorded == verdict.alternative:
-                codes[slot] = Code(recorded)
-            elif recorded != verdict.code:
-                why = f": {describe_cause(verdict.cause)}" if verdict.cause else ""
-                message = (
-                    f"transaction {number}:{slot} ({record.block.transactions[slot].tx_id}) is recorded as "
-                    f"{CODE_NAMES[recorded]}, but the rules give {verdict.code.name}{why}"
-                )
-                self.report.note(Finding("code", number, message + record.origin))
-        return codes
-
-    def compare_commit_hash(self, record: Record, outcome: BlockOutcome, codes: Sequence[Code]) -> None:
-        if number := record.block.number:
-            self.commit_hash = commit_hash(codes, outcome.updates, self.commit_hash)
-        if record.commit_hash:
-            self.report.compared_hashes += 1
-            differs = record.commit_hash != self.commit_hash
-            # Each hash covers the one before, so only the start of a run of differences is news.
-            if differs and not self.diverged:
-                message = (
-                    f"its commit hash is recorded as {record.commit_hash.hex()}, but is {self.commit_hash.hex()}"
-                )
-                self.report.note(Finding("commit-hash", number, message + record.origin))
-            self.diverged = differs
+    def compare_commit_hash(self, record: Record, digest: bytes | None) -> None:
+        if not record.commit_hash:
+            return
+        if digest is None:
+            self.report.unchecked_hashes += 1
+            return
+        self.report.compared_hashes += 1
+        differs = record.commit_hash != digest
+        # Each hash covers the one before, so only the start of a run of differences is news.
+        if differs and not self.diverged:
+            message = f"its commit hash is recorded as {record.commit_hash.hex()}, but is {digest.hex()}"
+            self.report.note(Finding("commit-hash", record.block.number, message + record.origin))
+        self.diverged = differs
 
     def finish(self, account: Account) -> AuditReport:
         for message, last_good in account.damage:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from eovkit.forensics.audit.database import Database
 from eovkit.forensics.reading.copies import CopyReport
 from eovkit.forensics.reading.search import Unread
 
@@ -14,7 +15,7 @@ MAX_FINDINGS = 100
 class TransactionReport(Struct, frozen=True, gc=False):
     tx_id: str
     code: str | None
-    """Computed. None where it could not be judged."""
+    """Computed, or taken as recorded. None where it is neither."""
     recorded: str | None
     """None in an orderer's file."""
 
@@ -22,7 +23,7 @@ class TransactionReport(Struct, frozen=True, gc=False):
 class BlockReport(Struct, frozen=True):
     number: int
     commit_hash: str | None
-    """Computed, in hex. Empty for block 0, and None where the block could not be judged."""
+    """Computed, in hex. Empty for block 0, and None where it cannot be computed."""
     txs: list[TransactionReport]
 
 
@@ -69,8 +70,14 @@ class AuditReport(Struct):
     judged_blocks: int = 0
     compared_codes: int = 0
     compared_hashes: int = 0
+    unchecked_hashes: int = 0
+    """Commit hashes that cover a value, or a hash, which the blocks do not show."""
     counts: Counter[str] = field(default_factory=Counter)
-    """Transactions for each computed code."""
+    """Transactions for each code."""
+    taken_as_recorded: Counter[str] = field(default_factory=Counter)
+    """Transactions of which some check could not be made, by the reason."""
+    database: Database | None = None
+    """The peer's, if a code shows it."""
     findings: list[Finding] = field(default_factory=list)
     """The first hundred, in block order."""
     finding_counts: Counter[str] = field(default_factory=Counter)
@@ -90,7 +97,7 @@ class AuditReport(Struct):
     def agrees(self) -> bool:
         """Whether every file was read, every block was checked and judged, and nothing was found."""
         unchecked = self.unread or self.unchecked_signatures or self.unchecked_updates or self.unjudged
-        return not self.findings and not unchecked
+        return not (self.findings or unchecked or self.taken_as_recorded or self.unchecked_hashes)
 
     def note(self, finding: Finding) -> None:
         self.finding_counts[finding.kind] += 1

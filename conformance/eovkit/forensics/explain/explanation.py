@@ -55,6 +55,7 @@ class Reason(Struct, frozen=True):
         "duplicate",
         "undefined",
         "malformed",
+        "refused-write",
         "unknown",
     ]
     summary: str

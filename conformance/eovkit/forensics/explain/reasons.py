@@ -9,7 +9,15 @@ from eovkit.forensics.explain.glossary import GLOSSARY
 from eovkit.forensics.explain.history import Actor, LedgerHistory, Moment
 from eovkit.forensics.explain.inference import change_behind_summary, inferred_cause, read_text, unknowns_of
 from eovkit.forensics.explain.simulation import clash_in, config_that_set, may_predate, policy_failures
-from eovkit.forensics.text import exact_name, key_text, name_text, one_line, principal_text, range_text
+from eovkit.forensics.text import (
+    describe_cause,
+    exact_name,
+    key_text,
+    name_text,
+    one_line,
+    principal_text,
+    range_text,
+)
 from eovkit.ledger.channel import ChannelConfig, Stranger
 from eovkit.ledger.policy import (
     DeepPolicy,
@@ -21,8 +29,8 @@ from eovkit.ledger.policy import (
     SignedBy,
     Unusable,
 )
-from eovkit.ledger.state import LIFECYCLE, Key, Position
-from eovkit.ledger.transaction import RangeSummary, Read, Signature
+from eovkit.ledger.state import BEFORE_SNAPSHOT, LIFECYCLE, Key, Position
+from eovkit.ledger.transaction import RangeSummary, Read, RefusedWrite, Signature
 from eovkit.ledger.verdict import (
     Cause,
     Duplicate,
@@ -31,6 +39,7 @@ from eovkit.ledger.verdict import (
     StaleRead,
     UndefinedContract,
     UnmetPolicy,
+    Unsupported,
 )
 from eovkit.validation.policies import Evaluation, is_met
 from eovkit.validation.rules import IMPLICIT_COLLECTION, accept_signers
@@ -90,6 +99,14 @@ def reason_for(cause: Cause, moment: Moment, past: LedgerHistory) -> Reason:
         case PolicyJustChanged(key):
             summary = "It writes a key whose policy was set earlier in the block, which no endorsement allows."
             return won_by(about(Reason("policy-just-changed", summary), key), past.barred[key])
+        case RefusedWrite(key):
+            return about(Reason("refused-write", f"{describe_cause(cause)}. LevelDB would take the write."), key)
+        case Unsupported(reason):
+            return Reason(
+                "unknown", f"The check that it failed cannot be made again, because {one_line(reason)}.", contract
+            )
+        case Duplicate(first_use) if first_use == BEFORE_SNAPSHOT:
+            return Reason("duplicate", "Its id had been used already, before the snapshot.", contract)
         case Duplicate(first_use):
             first = next(use for use in past.uses(moment.actor.tx_id) if use.position == first_use)
             return won_by(Reason("duplicate", "Its id had been used already.", contract), first)

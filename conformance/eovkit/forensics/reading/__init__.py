@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeAlias
 
 from eovkit.drivers.workers import Decoding, Workers
-from eovkit.forensics.reading.chain import ChainChecker, Checked
+from eovkit.forensics.reading.chain import ChainChecker, Checked, Start
 from eovkit.forensics.reading.copies import Copies, Copy, CopyReport, Damage
 from eovkit.forensics.reading.search import Found, Unread, find_ledger
 from eovkit.forensics.text import CODE_NAMES
@@ -47,7 +47,7 @@ class Source(NamedTuple):
         """Undecoded and unchecked, for a quick first look. Damage is left for a reader to report."""
         return (copies[0].raw for copies in Copies(self.found, lambda size: None))
 
-    def reader(self, on_progress: Progress = no_progress) -> "LedgerReader":
+    def reader(self, on_progress: Progress = no_progress, start: Start | None = None) -> "LedgerReader":
         """`on_progress` hears how many bytes have been read, out of how many."""
         done, total = 0, sum(file.path.stat().st_size for file in self.found.files if not file.codes)
 
@@ -56,7 +56,7 @@ class Source(NamedTuple):
             done += size
             on_progress(done, total)
 
-        return LedgerReader(Copies(self.found, advance), self.found.channel, self.workers)
+        return LedgerReader(Copies(self.found, advance), self.found.channel, self.workers, start)
 
 
 class Record(NamedTuple):
@@ -89,9 +89,9 @@ class Account(NamedTuple):
 class LedgerReader:
     """Loop over it for the records, and then call `finish` for what belongs to no one block."""
 
-    def __init__(self, copies: Copies, channel: str, workers: Workers) -> None:
+    def __init__(self, copies: Copies, channel: str, workers: Workers, start: Start | None) -> None:
         self.channel, self.codec = channel, FabricCodec()
-        self._copies, self._chain = copies, ChainChecker(self.codec)
+        self._copies, self._chain = copies, ChainChecker(self.codec, start)
         self._first_problem, self._has_rivals = "", False
         self._records = self._read(workers)
 
@@ -121,6 +121,7 @@ class LedgerReader:
 
     def _record(self, copies: list[Copy], first: Decoding, has_many_stretches: bool) -> Record:
         """Of copies that differ in what was ordered, it goes on with the soundest."""
+        self._chain.arrive(copies[0].raw)
         is_uniform = all(ordered(copy.raw) == ordered(copies[0].raw) for copy in copies[1:])
         chosen = copies[0] if is_uniform else min(copies, key=lambda copy: len(self._flaws_of(copy.raw)))
         raw, last = chosen.raw, self._chain.last_number

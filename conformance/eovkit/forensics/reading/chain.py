@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from typing import NamedTuple
 
 from fabric_protos.common import configtx_pb2
 from google.protobuf.message import DecodeError
@@ -38,14 +39,35 @@ class Checked(Struct):
     unchecked_updates: list[str] = field(default_factory=list)
 
 
+class Start(NamedTuple):
+    """What goes with a state that stands at some height, as a snapshot's does."""
+
+    height: int
+    """The number of the first block after it."""
+    block_hash: bytes
+    commit_hash: bytes | None
+    """These two are of its last block. The commit hash is None if it is unknown."""
+    config: bytes
+    """The ConfigEnvelope in force."""
+
+
 class ChainChecker:
-    def __init__(self, codec: FabricCodec) -> None:
-        self.codec = codec
+    def __init__(self, codec: FabricCodec, start: Start | None = None) -> None:
+        self.codec, self.start = codec, start
         self.config: FabricConfig | None = None
         self.last_number: int | None = None
         self.last_hash = b""
         self.checked = Checked()
         self._calls_seen = self._hashes_due = False
+
+    def arrive(self, raw: RawBlock) -> None:
+        """Hear which block is next. The first after the start is checked by that, where no block can do it."""
+        if not (start := self.start) or raw.number != start.height:
+            return
+        if self.last_number is None or self.last_number < start.height - 1:
+            self.last_number, self.last_hash, self.config = start.height - 1, start.block_hash, None
+            self._hashes_due = bool(start.commit_hash)
+        self.config = self.config or self.codec.config(start.config)
 
     def follows(self, raw: RawBlock) -> bool:
         return self.last_number is not None and raw.number == self.last_number + 1
@@ -100,6 +122,11 @@ class ChainChecker:
         sparse_blocks = self.config.sparse_blocks if self.config and not self.config.unreadable else None
         if problem := data_hash_problem(raw, sparse_blocks, block.transactions):
             yield problem
+        if (start := self.start) and raw.number == start.height - 1:
+            if (digest := raw.header_hash()) != start.block_hash:
+                yield f"its header hashes to {digest.hex()}, but the snapshot has {start.block_hash.hex()}"
+            if (recorded := raw.recorded_commit_hash()) and start.commit_hash and recorded != start.commit_hash:
+                yield f"its commit hash is {recorded.hex()}, but the snapshot has {start.commit_hash.hex()}"
         if self.follows(raw) and raw.previous_hash != self.last_hash:
             yield (
                 f"its previous hash is {raw.previous_hash.hex()}, "

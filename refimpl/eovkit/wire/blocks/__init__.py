@@ -12,7 +12,6 @@ from fabric_protos.common import common_pb2
 from google.protobuf.message import DecodeError
 from msgspec import Struct
 
-from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key
 from eovkit.ledger.transaction import Signature
 from eovkit.wire.der import OCTET_STRING, SEQUENCE, big_endian, der, der_integer
@@ -201,7 +200,7 @@ def envelope_of(payload: bytes, signature: bytes, unknown: bytes) -> bytes:
     return bytes_field(1, payload) + bytes_field(2, signature) + unknown
 
 
-def commit_hash(codes: Sequence[Code], updates: Mapping[Key, Entry], previous: bytes) -> bytes:
+def commit_hash(codes: Sequence[int], updates: Mapping[Key, Entry], previous: bytes) -> bytes:
     """The hash that chains each block's codes and net writes, by which peers can compare their state.
 
     It starts at block 1, from an empty previous hash. Key policies and the config are not under it.

@@ -55,6 +55,7 @@ def decode_config(data: bytes, identity_cache_size: int = IDENTITY_CACHE_SIZE) -
             policies,
             names,
             unsupported,
+            not capabilities_of(application),
             consenters_of(orderer),
             sparse_blocks,
             tuple(orderers),

@@ -119,6 +119,7 @@ def decode_transaction(data: bytes, channel: str, genesis: bool = False) -> Tran
         policies,
         odd_writes=odd_writes,
         named_policies=named_policies,
+        refused_write=rwset.refused_write,
     )
 
 

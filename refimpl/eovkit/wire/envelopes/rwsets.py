@@ -14,7 +14,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from eovkit.ledger.state import Key, Position
-from eovkit.ledger.transaction import RangeRead, RangeSummary, Read
+from eovkit.ledger.transaction import RangeRead, RangeSummary, Read, RefusedWrite
+from eovkit.wire.envelopes.couchdb import refusal_of
 from eovkit.wire.envelopes.names import aliased_range, aliased_read, is_plain
 from eovkit.wire.protobuf import bytes_field, unmarshal, varint
 
@@ -43,6 +44,7 @@ class ReadWriteSet(Struct):
     metadata: list[tuple[Key, bytes | None]] = field(default_factory=list)
     """The policy in each metadata write, or None for one without entries."""
     has_unnamed_collection: bool = False
+    refused_write: RefusedWrite | None = None
 
     def net_writes(self) -> NetWrites:
         writes, policies = dict(self.values), {key: policy or b"" for key, policy in self.metadata}
@@ -101,7 +103,9 @@ def add_public(rwset: ReadWriteSet, namespace: str, public: Any) -> None:
         listed = RangeRead(namespace, start, end, scan.itr_exhausted, results)
         rwset.reads += ranges_of(listed) if plain else [aliased_range(listed)]
     for write in public.writes:
-        rwset.values.append((Key(namespace, "", write.key.encode()), b"" if write.is_delete else write.value))
+        key, value = Key(namespace, "", write.key.encode()), write.value
+        rwset.values.append((key, b"" if write.is_delete else value))
+        rwset.refused_write = rwset.refused_write or refusal_of(key, value)
     for write in public.metadata_writes:
         rwset.metadata.append((Key(namespace, "", write.key.encode()), policy_in(write.entries)))
 
