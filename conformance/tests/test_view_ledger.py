@@ -3,7 +3,7 @@
 import pytest
 
 from browser import browser, opened  # noqa: F401
-from eovkit.api import InputError, view
+from eovkit.api import InputError, advise, view
 from eovkit.checking.files import LEDGER
 from ledger_files import contended_blocks, founded, hostile_ledger, save
 
@@ -57,12 +57,47 @@ def test_keys_step_and_the_address_keeps_the_place(browser, scripted):
 @pytest.mark.live
 def test_codes_filter_and_the_timeline_leads_to_a_block(browser, scripted):
     with opened(browser, scripted, "#tx=nonsense") as page:
+        assert heading(page) == "This ledger has no transaction nonsense. It holds blocks 0 to 279."
         page.click("button[data-code=MVCC_READ_CONFLICT]")
         assert page.inner_text(".found") == "33 of 507"
+        page.locator(".timeline .column").nth(6).click()
+        assert (heading(page), page.inner_text(".found")) == ("Transaction 13:0 MVCC_READ_CONFLICT", "33 of 507")
+        page.go_back()
+        page.wait_for_selector("h3:has-text('10:1')")
+        page.locator(".timeline .column").nth(1).click()
+        assert heading(page) == "Blocks 2 to 3: no transaction there matches."
+        page.go_back()
+        page.wait_for_selector("h3:has-text('10:1')")
+        page.click("button[data-code=MVCC_READ_CONFLICT]")
         page.locator(".timeline .column").nth(75).click()
         assert heading(page).split()[1] == "150:0"
         page.fill("input", "150:")
         assert page.inner_text(".found") == "8 of 507"
+
+
+@pytest.mark.live
+def test_a_search_finds_every_invalid_transaction_and_says_when_it_finds_none(browser, scripted):
+    with opened(browser, scripted) as page:
+        for words, found in [("Invalid", "177 of 507"), ("valid", "330 of 507"), ("10:99", "0 of 507")]:
+            page.fill("input", words)
+            assert page.inner_text(".found") == found
+        assert heading(page) == "No transaction matches."
+
+
+@pytest.mark.live
+def test_hot_keys_are_ranked_and_lead_to_their_transactions(browser, tmp_path):
+    forge, _ = founded("cc")
+    ledger = save(tmp_path / "blocks", contended_blocks(forge, 2, 6))
+    hottest = advise(ledger).hot_keys
+    with opened(browser, view(ledger), width=420) as page:
+        page.get_by_role("tab", name="Hot keys").click()
+        assert page.locator(".hot a").all_inner_texts() == [f"cc {spot.text}" for spot in hottest]
+        assert page.evaluate("document.documentElement.scrollWidth") <= 420
+        page.locator(".hot a").first.click()
+        page.wait_for_selector("h3:has-text('MVCC_READ_CONFLICT')")
+        assert page.inner_text(".found").startswith("2 of ")
+        page.go_back()
+        page.wait_for_selector(".hot")
 
 
 @pytest.mark.live

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from eovkit.cli.ledgers import Channel
+from eovkit.cli.ledgers import CONNECTION, Channel, Connection, IndexFolder, PeerAddress, SnapshotFolder
 from eovkit.cli.output import (
     AS_EXPECTED,
     UNUSABLE_INPUT,
@@ -23,22 +23,38 @@ from eovkit.ledger.errors import InputError
 
 def view(
     inputs: Annotated[
-        list[str], Argument(metavar="INPUT...", help="A trace, a model's name, event logs or a ledger.")
-    ],
+        list[str] | None, Argument(metavar="INPUT...", help="A trace, a model's name, event logs or a ledger.")
+    ] = None,
     out: Annotated[Path | None, Option("--out", "-o", metavar="FILE.html", help="Write a page, not text.")] = None,
     step: Annotated[int | None, Option(min=0, help="The step to draw as text.")] = None,
     variant: Annotated[str | None, Option(metavar="NAME", help="Replay a trace on this variant.")] = None,
     spec: Spec = None,
     channel: Channel = None,
+    peer: PeerAddress = None,
+    connection: Connection = CONNECTION,
+    snapshot: SnapshotFolder = None,
+    index: IndexFolder = None,
     json: Json = False,
 ) -> int:
     """Draw a trace, a counterexample, a rejected log or a ledger."""
+    from eovkit.forensics.reading.peers import Peer
     from eovkit.viewer.inputs import view
 
+    if bool(inputs) == (peer is not None):
+        raise InputError("give either an INPUT or --peer ADDRESS")
     if out:
-        require_no_input(out, [*map(Path, inputs), *filter(None, [spec])])
+        require_no_input(out, [*map(Path, inputs or ()), *filter(None, [spec, connection, snapshot, index])])
     with progress("reading") as update:
-        drawn = view(inputs, variant=variant, spec=spec, channel=channel, step=step, on_progress=update)
+        drawn = view(
+            inputs or Peer(str(peer), connection),
+            variant=variant,
+            spec=spec,
+            channel=channel,
+            step=step,
+            snapshot=snapshot,
+            index=index,
+            on_progress=update,
+        )
     if out:
         try:
             out.write_text(drawn.html(), encoding="utf-8", newline="\n")

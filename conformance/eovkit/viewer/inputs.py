@@ -11,6 +11,7 @@ from eovkit.checking.models import HOLDS, Model, load_models, pick
 from eovkit.checking.proofs import Proof, check_proof, load_proofs
 from eovkit.checking.traces import walks_of
 from eovkit.forensics.reading.formats import HEAD_BYTES, content_of, is_text, why_unreadable
+from eovkit.forensics.reading.peers import Peer
 from eovkit.ledger.errors import InputError
 from eovkit.logs.reading import is_log
 from eovkit.viewer.event_logs import log_walkthrough
@@ -19,7 +20,7 @@ from eovkit.viewer.page import View
 from eovkit.viewer.traces import UnknownShape, trace_walkthrough
 from eovkit.viewer.walkthrough import view_of
 
-Viewable: TypeAlias = Trace | CheckResult | Path | str | Sequence[Path | str]
+Viewable: TypeAlias = Trace | CheckResult | Peer | Path | str | Sequence[Path | str]
 
 
 def view(
@@ -29,15 +30,25 @@ def view(
     spec: Path | str | None = None,
     channel: str | None = None,
     step: int | None = None,
+    snapshot: Path | str | None = None,
+    index: Path | str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> View:
     """Draw a trace, a check's result, a model by its name, event logs or a ledger. Only logs may be several."""
 
+    of_a_ledger = {"snapshot": snapshot, "index": index}
+
     def refuse(what: str, **options: object) -> None:
-        for name, value in options.items():
+        for name, value in (options if what == "a ledger" else options | of_a_ledger).items():
             if value is not None:
                 raise InputError(f"--{name} does not apply to {what}")
 
+    def ledger(named: Path | Peer) -> View:
+        refuse("a ledger", variant=variant, spec=spec, step=step)
+        return ledger_view(named, channel=channel, on_progress=on_progress, **of_a_ledger)
+
+    if isinstance(source, Peer):
+        return ledger(source)
     if isinstance(source, Trace):
         refuse("a trace", spec=spec, channel=channel)
         return view_of(trace_walkthrough(source, variant), step)
@@ -63,11 +74,12 @@ def view(
         known_to_hold = model.expected == HOLDS and spec is None
         return model_view(model, None if known_to_hold else check_model(model).counterexample, variant, step)
     if path.is_file() and not may_hold_blocks(path):
-        return view(read_trace(path), variant=variant, spec=spec, channel=channel, step=step)
+        trace = read_trace(path)
+        refuse("a trace", spec=spec, channel=channel)
+        return view_of(trace_walkthrough(trace, variant), step)
     if path.is_dir() and (traces := sorted(path.glob("*.itf.json"))):
         raise InputError(f"{path}: is a folder of traces. Name one, such as {traces[0]}")
-    refuse("a ledger", variant=variant, spec=spec, step=step)
-    return ledger_view(path, channel, on_progress)
+    return ledger(path)
 
 
 def holds_logs(path: Path) -> bool:

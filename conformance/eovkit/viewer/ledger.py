@@ -1,16 +1,21 @@
-"""A ledger's view: its blocks over time, and each invalid transaction with its cause."""
+"""A ledger's view: its blocks over time, each invalid transaction with its cause, its hot keys and its state."""
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate, islice
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from statistics import median_low
 
-from eovkit.forensics.audit import judged_in_order
+from msgspec.structs import asdict
+
+from eovkit.forensics.advise.contention import Contention, HotSpot
 from eovkit.forensics.explain.explanation import Line, lines_of
-from eovkit.forensics.explain.history import LedgerHistory, Moment
+from eovkit.forensics.explain.history import LedgerHistory, Moment, scratch_database
 from eovkit.forensics.explain.reasons import explanation_of, party_of
-from eovkit.forensics.reading import Progress, opened_ledger
+from eovkit.forensics.index.chain import opened_chain
+from eovkit.forensics.reading import Progress
+from eovkit.forensics.reading.peers import Ledger
 from eovkit.forensics.text import function_text, key_text, one_line, plural, printable, range_text, time_text
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Read, Transaction
@@ -18,6 +23,7 @@ from eovkit.viewer.page import View
 
 MAX_TRANSACTIONS, MAX_OPERATIONS = 500_000, 50
 _FAILURES_PRINTED, _PROBLEMS_NOTED, _LEFT_OUT_NOTED = 20, 3, 20
+_HOT_SHOWN, _HOT_PRINTED = 25, 5
 _NO_CODE = "no recorded code"
 
 
@@ -31,7 +37,8 @@ class Texts(dict[str, int]):
 class Table:
     """The page's data. ledger.js reads each row by position."""
 
-    def __init__(self) -> None:
+    def __init__(self, contention: Contention) -> None:
+        self.contention = contention
         self.texts = Texts({"": 0})
         self.blocks: list[tuple[int, int, str | None]] = []
         self.rows: list[tuple[object, ...]] = []
@@ -40,6 +47,7 @@ class Table:
 
     def add(self, moment: Moment, past: LedgerHistory) -> None:
         texts, party, lines, winner = self.texts, party_of(moment.actor), list[Line](), None
+        cause, about = None, ""
         code, call = party.code or _NO_CODE, function_text(party.contract, party.function)
         call = "a config" if moment.transaction.is_config else call
         if moment.recorded not in (None, party.code):
@@ -48,16 +56,18 @@ class Table:
             explanation = explanation_of(moment, past)
             lines += lines_of(explanation)
             winner = explanation.cause and explanation.cause.winner
-            if (cause := explanation.cause) and len(self.failures) < _FAILURES_PRINTED:
+            if cause := explanation.cause:
                 about = f"{one_line(cause.contract or '')} {cause.key_text or ''}".strip()
+            if cause and len(self.failures) < _FAILURES_PRINTED:
                 self.failures.append(
                     f"  {party.position:<9} {code:<28} {about}{f', against {winner}' if winner else ''}"
                 )
         self.counts[code] += 1
+        self.contention.add(moment.transaction, party, cause)
         named = (one_line(party.tx_id), texts[code], texts[call], texts[one_line(party.creator)])
         operations = [texts[text] for operation in operations_of(moment.transaction) for text in operation]
         told = [texts[text or ""] for line in lines for text in line]
-        self.rows.append((*named, operations, told, texts[winner or ""]))
+        self.rows.append((*named, operations, told, texts[winner or ""], texts[about]))
 
 
 def operations_of(transaction: Transaction) -> Iterator[tuple[str, str, str]]:
@@ -80,39 +90,70 @@ def operations_of(transaction: Transaction) -> Iterator[tuple[str, str, str]]:
         yield "", f"and {more:,} more, which search does not see", ""
 
 
-def ledger_view(path: Path, channel: str | None, on_progress: Progress) -> View:
-    table, notes = Table(), list[str]()
-    with opened_ledger(path, channel) as source:
-        if any(size > MAX_TRANSACTIONS for size in accumulate(len(raw.envelopes) for raw in source.blocks())):
+def hot_name(spot: HotSpot) -> str:
+    return f"{one_line(spot.contract)} {spot.text}".strip()
+
+
+def hot_lines(spots: list[HotSpot]) -> list[str]:
+    contended = sorted((spot for spot in spots if spot.conflicts), key=lambda spot: -spot.conflicts)
+    lines = [f"  {plural(spot.conflicts, 'conflict'):>17}  {hot_name(spot)}" for spot in contended[:_HOT_PRINTED]]
+    return ["", "Hot keys and ranges:", *lines] if lines else []
+
+
+def ledger_view(
+    ledger: Ledger,
+    *,
+    channel: str | None,
+    snapshot: Path | str | None,
+    index: Path | str | None,
+    on_progress: Progress,
+) -> View:
+    notes, unjudged = list[str](), ""
+    with (
+        opened_chain(ledger, channel=channel, snapshot=snapshot, index=index, on_progress=on_progress) as chain,
+        closing(scratch_database()) as scratch,
+    ):
+        if chain.holds_more_than(MAX_TRANSACTIONS):
             raise InputError(
-                f"{path}: a page holds at most {MAX_TRANSACTIONS:,} transactions. Name one of its files"
+                f"{ledger}: a page holds at most {MAX_TRANSACTIONS:,} transactions. Name one of its files"
             )
-        with judged_in_order(reader := source.reader(on_progress)) as blocks:
-            past, unjudged = LedgerHistory(reader.codec), ""
-            for block in blocks:
-                number, times = block.record.block.number, []
-                for moment in past.moments(block):
-                    table.add(moment, past)
-                    times.append(moment.actor.call.time)
-                table.blocks.append((number, len(times), time_text(median_low(times or [0]))))
-                notes += [f"In block {number}, {one}." for one in block.record.problems]
-                if block.unjudged and not unjudged:
-                    unjudged = f"From block {number} on, codes are as recorded, because {block.unjudged}."
-        account = reader.finish()
+        table = Table(Contention(scratch))
+        for block in chain.blocks():
+            number, times = block.record.block.number, []
+            for moment in chain.past.moments(block):
+                table.add(moment, chain.past)
+                times.append(moment.actor.call.time)
+            table.blocks.append((number, len(times), time_text(median_low(times or [0]))))
+            notes += [f"In block {number}, {one}." for one in block.record.problems]
+            if block.unjudged and not unjudged:
+                unjudged = f"From block {number} on, codes are as recorded, because {block.unjudged}."
+        account = chain.finish()
+        hot = {kind: table.contention.hottest(_HOT_SHOWN, kind == "ranges") for kind in ("keys", "ranges")}
     if not table.rows:
-        raise InputError(f"{path}: its blocks hold no transaction")
+        raise InputError(f"{ledger}: its blocks hold no transaction")
     left_out = [f"Damaged: {damage.message}." for damage in account.damage]
     left_out += [f"Not read: {one.file}: {one.reason}." for one in account.unread]
     if account.has_rivals:
         left_out.append("Some block is there twice, or out of order, and only one is shown. `audit` says which.")
     notes = [printable(note) for note in [unjudged, *notes[:_PROBLEMS_NOTED], *left_out[:_LEFT_OUT_NOTED]] if note]
 
-    title = f"Channel {one_line(reader.channel)}"
+    title = f"Channel {one_line(chain.channel)}"
     extent = f"Blocks {table.blocks[0][0]} to {table.blocks[-1][0]}, {plural(len(table.rows), 'transaction')}"
     counts = table.counts.most_common()
-    data = {"title": title, "extent": extent, "notes": notes, "counts": counts, "blocks": table.blocks}
+    data: dict[str, object] = {
+        "title": title,
+        "extent": extent,
+        "notes": notes,
+        "counts": counts,
+        "blocks": table.blocks,
+    }
     lines = [f"{title}. {extent}", *notes, "", *(f"  {code:<30} {count:>9,}" for code, count in counts)]
     lines += ["", "The first that fail:", *table.failures] if table.failures else []
+    lines += hot_lines([*hot["keys"], *hot["ranges"]])
+    data["hot"] = {
+        kind: [asdict(spot) | {"key": None, "name": hot_name(spot)} for spot in hot[kind]] for kind in hot
+    }
+    data["state"] = {"label": "State", "tone": "", "summary": ["Only the blocks were checked."], "differences": []}
     return View(
         title,
         data | {"texts": list(table.texts), "rows": table.rows},

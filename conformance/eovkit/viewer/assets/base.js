@@ -18,18 +18,19 @@ const svg = (tag, attributes = {}, ...children) =>
 // The part of the address after #, which keeps the reader's place.
 const place = {
   get: (name) => new URLSearchParams(location.hash.slice(1)).get(name),
-  set(fields) {
+  // With `isVisit`, the Back button returns to the place before.
+  set(fields, isVisit = false) {
     if (location.protocol === "about:") return; // a notebook's frame has no address
     const kept = Object.entries(fields).filter(([, value]) => value !== "" && value !== null);
-    history.replaceState(null, "", `#${new URLSearchParams(kept)}`);
+    history[isVisit ? "pushState" : "replaceState"](null, "", `#${new URLSearchParams(kept)}`);
   },
 };
 
 // Keys that the browser or a text field has a use for are left to them.
-function onKeys(actions) {
+function onKeys(actions, areInUse = () => true) {
   addEventListener("keydown", (event) => {
     const typing = event.target.matches("input[type=search], select");
-    if (typing || event.altKey || event.ctrlKey || event.metaKey || !Object.hasOwn(actions, event.key)) return;
+    if (!areInUse() || typing || event.altKey || event.ctrlKey || event.metaKey || !Object.hasOwn(actions, event.key)) return;
     event.preventDefault();
     actions[event.key]();
   });

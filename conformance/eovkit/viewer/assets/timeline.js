@@ -23,7 +23,7 @@ function timeline(blocks, codeAt, onPick) {
     const { first, last } = column;
     const name = first === last ? `Block ${first.number}` : `Blocks ${first.number} to ${last.number}`;
     const tip = svg("title", {}, `${name}: ${column.invalid} of ${column.size} invalid\n${first.time ?? ""}`);
-    return [bars, svg("rect", { class: "column", x, y: 0, width: 1, height: HEIGHT, onclick: () => onPick(first.start) }, tip)];
+    return [bars, svg("rect", { class: "column", x, y: 0, width: 1, height: HEIGHT, onclick: () => onPick(first.start, last.start + last.size, name) }, tip)];
   }
 
   const marker = svg("rect", { class: "marker", y: 0, width: 1, height: HEIGHT });
@@ -33,6 +33,6 @@ function timeline(blocks, codeAt, onPick) {
   return {
     node: el("section", { class: "panel timeline" }, el("h2", {}, "Blocks over time"), svg("svg", frame, columns.map(drawn), marker),
       el("div", { class: "axis faint" }, label(blocks[0]), el("span", {}, legend), label(blocks.at(-1)))),
-    mark: (blockIndex) => marker.setAttribute("x", Math.floor(blockIndex / width)),
+    mark: (blockIndex) => marker.setAttribute("x", blockIndex === undefined ? -1 : Math.floor(blockIndex / width)),
   };
 }
