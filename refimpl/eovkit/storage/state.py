@@ -1,7 +1,7 @@
 """A full peer's state and used transaction ids, in memory or in LevelDB."""
 
 from binascii import hexlify, unhexlify
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -128,6 +128,18 @@ class LevelDbStore:
         self._config = updates.get(CONFIG_KEY, self._config)
         self.height += 1
         self._definitions = {}
+
+    def start_from(
+        self, entries: Iterable[tuple[Key, Entry]], ids: Iterable[tuple[str, Position]], height: int
+    ) -> None:
+        """Fill an empty store with the state at some height, a row at a time."""
+        for key, entry in entries:
+            self._db.put(_prefix(key.namespace, key.collection) + key.name, msgpack.encode(astuple(entry)))
+        for tx_id, position in ids:
+            self._db.put(b"i" + tx_id.encode(), msgpack.encode(position))
+        self._db.put(b"height", msgpack.encode(height), sync=self._sync)
+        self.height = height
+        self._config = self._load(CONFIG_KEY)
 
     def entries(self) -> Iterator[tuple[Key, Entry]]:
         """Every key that exists."""

@@ -14,6 +14,7 @@ from eovkit.cli.ledgers import (
     Channel,
     Connection,
     PeerAddress,
+    SnapshotFolder,
     ledger_named,
     ledger_status,
     unread_lines,
@@ -49,10 +50,11 @@ def audit(
         int | None, Option(help="Picks a repeatable schedule for the pipeline or the sparse peers.")
     ] = None,
     peers: Annotated[int | None, Option(help="How many sparse peers share the contracts: 3 by default.")] = None,
+    snapshot: SnapshotFolder = None,
     channel: Channel = None,
     json: Json = False,
 ) -> int:
-    """Validate a real ledger again from genesis, and compare with what it records."""
+    """Validate a real ledger again, from genesis or a snapshot, and compare with what it records."""
     from eovkit.forensics.audit import audit_ledger
     from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS
     from eovkit.forensics.reading.peers import on_disk
@@ -67,6 +69,7 @@ def audit(
         report = audit_ledger(
             path,
             channel=channel,
+            snapshot=snapshot,
             engine=engine,
             seed=seed,
             peers=DEFAULT_PEERS if peers is None else peers,
@@ -107,6 +110,7 @@ def audit_overview(report: AuditReport) -> list[str]:
     unchecked = f", not checked on {skipped:,}" if skipped else ""
     return [
         *lines,
+        *started_from(report),
         f"  Hash chain             checked for {plural(report.block_count, 'block')}",
         f"  Orderers' signatures   good on {plural(report.signed_blocks, 'block')}{unchecked}",
         f"  Config updates         {report.checked_updates:,} applied again, and authorised",
@@ -115,6 +119,17 @@ def audit_overview(report: AuditReport) -> list[str]:
         *([f"  State database         {database}"] if database else []),
         *(f"  {f'Hash of block {number}':<22} {digest}" for number, digest in ends.items()),
     ]
+
+
+def started_from(report: AuditReport) -> list[str]:
+    lines = []
+    if snapshot := report.snapshot:
+        lines.append(
+            f"  Snapshot               of block {snapshot.last_block}, whole, with the hash {snapshot.hash}"
+        )
+    if report.checked_links:
+        lines.append("  Link to the snapshot   bootstrappingSnapshot.info fits the peer's first block")
+    return lines
 
 
 def copies_read(report: AuditReport) -> list[str]:
@@ -155,6 +170,8 @@ def not_judged(report: AuditReport) -> list[str]:
     if without_state:
         transactions = plural(without_state, "transaction")
         lines.append(f"Taken as recorded: {transactions} there, once checked against what those blocks show.")
+    if report.unjudged and report.checked_links and not report.snapshot:
+        lines.append("To judge them in full, give the snapshot that the peer joined from with --snapshot.")
     if count := report.unchecked_hashes:
         lines.append(f"Not checked: {count:,} of the commit hashes, for want of a value or of the hash before.")
     return lines

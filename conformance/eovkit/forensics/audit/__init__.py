@@ -13,10 +13,9 @@ in the reader's `Account` at the end. `explain`, `diff` and `advise` share the f
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, groupby, zip_longest
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec.structs import asdict, replace
@@ -25,10 +24,12 @@ from eovkit.drivers.engines import LOOKAHEAD, Engine, validate
 from eovkit.drivers.sparse import SparsePeers
 from eovkit.forensics.audit.database import Database, DatabaseInference
 from eovkit.forensics.audit.report import AuditReport, BlockReport, Finding, TransactionReport
+from eovkit.forensics.audit.snapshots import check_start, scratch_store, start_of
 from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, sparse_peers, with_shares
 from eovkit.forensics.audit.stretch import Stretch
 from eovkit.forensics.reading import Account, LedgerReader, Progress, Record, no_progress, opened_ledger
 from eovkit.forensics.reading.chain import Start
+from eovkit.forensics.state.snapshots import DamagedSnapshot, Snapshot
 from eovkit.forensics.text import CODE_NAMES, describe_cause
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.codes import Code, recorded_code
@@ -36,7 +37,6 @@ from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import StateStore
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome, Unsupported
-from eovkit.storage.state import LevelDbStore
 from eovkit.wire.blocks import commit_hash
 
 AuditEngine: TypeAlias = Literal[Engine, "sparse"]
@@ -46,6 +46,7 @@ def audit_ledger(
     ledger: Path | str,
     *,
     channel: str | None = None,
+    snapshot: Path | str | None = None,
     engine: AuditEngine = "serial",
     seed: int | None = None,
     peers: int = DEFAULT_PEERS,
@@ -55,21 +56,28 @@ def audit_ledger(
 ) -> AuditReport:
     """Audit every copy of a channel's blocks that a file, a folder or an archive holds.
 
+    The blocks after a `snapshot` are judged from its state.
     State goes to `store`, which must be empty, or else to a LevelDB that is deleted afterwards.
     The sparse engine spreads the contracts over that many `peers`, and gives `store` the sum of their states.
     `on_progress` hears how many bytes have been read, out of how many.
     """
     if store is not None and store.height:
         raise InputError(f"the store holds {store.height} blocks already, and an audit starts from genesis")
-    with (
-        opened_ledger(ledger, channel) as source,
-        sparse_peers(source, peers) if engine == "sparse" else nullcontext(engine) as running,
-    ):
-        reader, auditor = source.reader(on_progress), Auditor(source.found.channel)
-        with closing(judged(reader, reader.codec, running, store, seed)) as blocks:
-            for block in blocks:
-                on_block(auditor.add(block))
+    if snapshot is not None and (engine == "sparse" or store is not None):
+        raise InputError("an audit from a snapshot needs the serial or pipelined engine, and keeps its own store")
+    with ExitStack() as stack:
+        source = stack.enter_context(opened_ledger(ledger, channel))
+        running = stack.enter_context(sparse_peers(source, peers)) if engine == "sparse" else engine
+        auditor = Auditor(source.found.channel)
+        base = auditor.sound_snapshot(snapshot)
+        reader = source.reader(on_progress, start_of(base, source.found))
+        store = stack.enter_context(scratch_store(base)) if base else store
+        for block in stack.enter_context(
+            closing(judged(reader, reader.codec, running, store, seed, reader.start))
+        ):
+            on_block(auditor.add(block))
         report = auditor.finish(reader.finish())
+        check_start(report, source.found, base)
         return with_shares(report, running) if isinstance(running, SparsePeers) else report
 
 
@@ -188,12 +196,6 @@ class Run(NamedTuple):
                 yield JudgedBlock(record, None, unjudged, codes, digest, taken, objections, database)
 
 
-@contextmanager
-def scratch_store() -> Iterator[LevelDbStore]:
-    with TemporaryDirectory(prefix="eovkit-") as scratch, LevelDbStore(Path(scratch, "state")) as store:
-        yield store
-
-
 def with_record(record: Record, on_couchdb: bool) -> Block:
     """The block, with what the rules may need to know of the peer that stored it."""
     transactions = list(record.block.transactions)
@@ -204,8 +206,12 @@ def with_record(record: Record, on_couchdb: bool) -> Block:
     return Block(record.block.number, tuple(transactions))
 
 
-def judged_in_order(reader: LedgerReader) -> AbstractContextManager[Iterator[JudgedBlock]]:
-    """For the commands that need one chain. A block that stands after a later one, or twice, is left out."""
+@contextmanager
+def judged_in_order(reader: LedgerReader, snapshot: Snapshot | None = None) -> Iterator[Iterator[JudgedBlock]]:
+    """For the commands that need one chain. A block that stands after a later one, or twice, is left out.
+
+    With a snapshot, the reader must have its start.
+    """
 
     def ascending() -> Iterator[Record]:
         last = -1
@@ -214,7 +220,11 @@ def judged_in_order(reader: LedgerReader) -> AbstractContextManager[Iterator[Jud
                 last = record.block.number
                 yield record
 
-    return closing(judged(ascending(), reader.codec))
+    with (
+        scratch_store(snapshot) as store,
+        closing(judged(ascending(), reader.codec, store=store, start=reader.start)) as blocks,
+    ):
+        yield blocks
 
 
 def beyond_the_rules(outcome: BlockOutcome) -> str:
@@ -231,6 +241,14 @@ class Auditor:
     def __init__(self, channel: str) -> None:
         self.report = AuditReport(channel)
         self.diverged = False
+
+    def sound_snapshot(self, folder: Path | str | None) -> Snapshot | None:
+        """A damaged one is a finding, and the blocks are then checked without it."""
+        try:
+            return None if folder is None else Snapshot(folder)
+        except DamagedSnapshot as error:
+            self.report.note(Finding("damage", 0, f"{error}. The snapshot was not used."))
+            return None
 
     def add(self, judged_block: JudgedBlock) -> BlockReport:
         record, codes, digest, report = (

@@ -48,6 +48,13 @@ class PeerReport(Struct, frozen=True):
     """Those that it deferred, out of its own."""
 
 
+class SnapshotReport(Struct, frozen=True):
+    folder: str
+    last_block: int
+    hash: str
+    """Nobody signs a snapshot, so compare this with the hash of another peer's."""
+
+
 class AuditReport(Struct):
     channel: str = ""
     first_block: int = 0
@@ -57,6 +64,10 @@ class AuditReport(Struct):
     """Of those two blocks' headers, in hex, to compare with another node's."""
     copies: list[CopyReport] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
+    snapshot: SnapshotReport | None = None
+    """The one that it started from."""
+    checked_links: int = 0
+    """Files bootstrappingSnapshot.info that fit the first block beside them."""
     block_count: int = 0
     transaction_count: int = 0
     signed_blocks: int = 0

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from eovkit.drivers.sparse import SparsePeers
 from eovkit.forensics.audit.report import AuditReport, PeerReport
 from eovkit.forensics.reading import Source
+from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import LIFECYCLE, owner_of
+from eovkit.ledger.state import LIFECYCLE, OLD_LIFECYCLE, owner_of
 from eovkit.sparse.filters import SHARED, UNREADABLE, balanced, contracts_of
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import LevelDbTable
@@ -37,13 +38,18 @@ def sparse_peers(source: Source, count: int) -> Iterator[SparsePeers]:
 
 def loads_in(source: Source) -> Counter[str]:
     """How many transactions name each contract. This reads the ledger once more."""
-    blocks = (decode_block(raw, source.found.channel) for raw in source.blocks())
-    named = (
-        {*map(owner_of, contracts_of(tx))} - {LIFECYCLE, UNREADABLE}
-        for block in blocks
-        for tx in block.transactions
-    )
-    return Counter(contract for contracts in named for contract in contracts)
+    loads = Counter[str]()
+    for raw in source.blocks():
+        transactions = decode_block(raw, source.found.channel).transactions
+        for transaction in transactions:
+            loads.update({*map(owner_of, contracts_of(transaction))} - {LIFECYCLE, UNREADABLE})
+        for transaction, code in zip(transactions, raw.recorded_codes(), strict=False):
+            if code == Code.VALID and any(key.namespace == OLD_LIFECYCLE for key in transaction.written):
+                cause = (
+                    f"block {raw.number} defines a contract as Fabric 1.x does, which sparse peers do not share"
+                )
+                raise InputError(f"{cause}. Use --engine serial or pipelined")
+    return loads
 
 
 def with_shares(report: AuditReport, peers: SparsePeers) -> AuditReport:

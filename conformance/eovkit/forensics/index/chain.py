@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Protocol
 
 from eovkit.forensics.audit import JudgedBlock, judged_in_order
+from eovkit.forensics.audit.snapshots import start_of
 from eovkit.forensics.explain.history import LedgerHistory
 from eovkit.forensics.reading import Account, LedgerReader, Progress, Source, no_progress, opened_ledger
 from eovkit.forensics.reading.peers import Ledger, on_disk
+from eovkit.forensics.state.snapshots import Snapshot
 from eovkit.ledger.errors import InputError
 
 
@@ -35,14 +37,17 @@ def opened_chain(
     index: Path | str | None = None,
     on_progress: Progress = no_progress,
 ) -> Iterator[Chain]:
-    if snapshot is not None or index is not None:
-        raise InputError("this command cannot start from a snapshot or an index")
+    if index is not None:
+        raise InputError("this command cannot start from an index")
+    base = None if snapshot is None else Snapshot(snapshot)
     with (
         on_disk(ledger, channel) as path,
         opened_ledger(path, channel) as source,
-        judged_in_order(reader := source.reader(on_progress)) as blocks,
+        judged_in_order(reader := source.reader(on_progress, start_of(base, source.found)), base) as blocks,
     ):
-        yield StreamedChain(source, reader, blocks)
+        opened = StreamedChain(source, reader, blocks)
+        opened.past.start_from(base.entries() if base else ())
+        yield opened
 
 
 class StreamedChain:

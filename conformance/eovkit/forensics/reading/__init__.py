@@ -90,7 +90,7 @@ class LedgerReader:
     """Loop over it for the records, and then call `finish` for what belongs to no one block."""
 
     def __init__(self, copies: Copies, channel: str, workers: Workers, start: Start | None) -> None:
-        self.channel, self.codec = channel, FabricCodec()
+        self.channel, self.codec, self.start = channel, FabricCodec(), start
         self._copies, self._chain = copies, ChainChecker(self.codec, start)
         self._first_problem, self._has_rivals = "", False
         self._records = self._read(workers)

@@ -78,6 +78,8 @@ class Found(NamedTuple):
     damaged: list[str]
     """What is wrong with each file that should hold blocks, and has no good one."""
     unread: list[Unread]
+    links: dict[PurePosixPath, bytes]
+    """Each bootstrappingSnapshot.info, which a peer that joined from a snapshot keeps beside its blocks."""
 
 
 def find_ledger(path: Path, channel: str | None, scratch: Path) -> Found:
@@ -117,7 +119,7 @@ def find_ledger(path: Path, channel: str | None, scratch: Path) -> Found:
     unread = [
         one for one, its in search.unread if (its == chosen if its else not is_left_out(PurePosixPath(one.file)))
     ]
-    return Found(chosen, files, strangers, damaged, unread)
+    return Found(chosen, files, strangers, damaged, unread, search.links)
 
 
 def choose_channel(path: Path, held: Collection[str], wanted: str | None) -> str:
@@ -167,6 +169,7 @@ class Search:
         self.damaged: list[tuple[PurePosixPath, str]] = []
         self.unread: list[tuple[Unread, str]] = []
         """Each with its channel, where that shows."""
+        self.links: dict[PurePosixPath, bytes] = {}
         self.file_count, self.last_seen = 0, ""
         self._scratch, self._spool_names = scratch, count()
         self._sparse: defaultdict[PurePosixPath, dict[Content, tuple[PurePosixPath, Path]]] = defaultdict(dict)
@@ -287,6 +290,8 @@ class Search:
 
     def pass_over(self, name: PurePosixPath, head: bytes | None, why: str = "") -> None:
         """For a file that starts with no block. It may be one of a ledger's all the same, and damaged."""
+        if name.name == "bootstrappingSnapshot.info":
+            self.links[name] = head or b""
         if head and (reason := formats.why_unreadable(head)):
             self.leave_unread(name, reason)
             return
