@@ -12,7 +12,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 
 from eovkit.api import InputError, Variant, audit_ledger
-from eovkit.checking.files import TRACES
+from eovkit.checking.files import LEDGER
 from eovkit.drivers import workers
 from eovkit.drivers.worker_process import signatures_in
 from eovkit.drivers.workers import Workers
@@ -102,7 +102,7 @@ def test_only_good_signatures_are_marked(pool, raw):
 
 
 def test_a_real_ledger_is_decoded_as_without_workers(pool):
-    raws = list(read_blocks(TRACES / "ledger" / "blockfile_000000.xz"))
+    raws = list(read_blocks(LEDGER))
     channel = channel_of(raws[0])
     raws.append(RawBlock(len(raws), b"", b"", tuple(one for raw in raws[:100] for one in raw.envelopes), ()))
     blocks = [decoding.block() for _, decoding in pool.ahead(raws, channel, lambda raw: [raw])]

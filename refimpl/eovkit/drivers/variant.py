@@ -64,11 +64,13 @@ class Variant:
         called: set[str] = set()
         with ExitStack() as stack:
             if self.functions:
-                _IN_FORCE[id(self)] = called
-                stack.callback(_IN_FORCE.pop, id(self))
-            for name, function in self.functions.items():
                 from unittest.mock import patch  # it is slow to load, and the reference replaces nothing
 
+                _IN_FORCE[id(self)] = called
+                stack.callback(_IN_FORCE.pop, id(self))
+                # The short cut would go round a rule of decoding.
+                stack.enter_context(patch("eovkit.wire.envelopes.decode_plain_call", lambda data, channel: None))
+            for name, function in self.functions.items():
                 owner, attribute = place_of(name)
                 stand_in = noting_calls(name, function, called)
                 right = getattr(owner, attribute)

@@ -10,12 +10,15 @@ from collections.abc import Callable, Iterator, Mapping, MutableSequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from enum import Enum, auto
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
 
 VARINT, FIXED64, BYTES, GROUP_START, GROUP_END, FIXED32 = range(6)
 FIXED_SIZES = {FIXED64: 8, FIXED32: 4}
@@ -34,19 +37,47 @@ _parsers = ContextVar[tuple[Callable[[Any, bytes], Any], ...]]("parsers", defaul
 
 def unmarshal(kind: Any, data: bytes) -> Any:
     """The message of this class that the bytes hold. Raises DecodeError exactly if Go's proto.Unmarshal fails."""
-    if _is_shallow(kind):
-        try:  # bytes that come back as they were, with no unknown field, are the plain spelling
-            message = kind.FromString(data)
-            message.DiscardUnknownFields()
-            if message.SerializeToString() == data:
-                return message
-        except (DecodeError, UnicodeDecodeError, RecursionError):
-            pass
+    if _is_shallow(kind) and (message := if_plain(kind, data)) is not None:
+        return message
     *earlier, last = _parsers.get() or (_read_message,)
     for parser in earlier:
         with suppress(DecodeError):
             return parser(kind, data)
     return last(kind, data)
+
+
+def if_plain(kind: Any, data: bytes) -> Any:
+    """Bytes that come back as they were, with no unknown field, are the plain spelling. Others give None."""
+    try:
+        message = kind.FromString(data)
+        message.DiscardUnknownFields()
+        return message if message.SerializeToString() == data else None
+    except (DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+
+
+def nested(outermost: Any, layers: Mapping[str, Any]) -> Any:
+    """A copy of a class, in which some fields of bytes, at any depth, are the messages that they hold.
+
+    `layers` gives their classes, by each field's full name. None may hold itself, or have a map.
+    """
+    file = FileDescriptorProto(name="nested", syntax="proto3")
+
+    @cache
+    def copy_of(descriptor: Any) -> str:
+        descriptor.CopyToProto(copy := file.message_type.add())
+        copy.name = descriptor.full_name.replace(".", "_")
+        for field, copied in zip(descriptor.fields, copy.field, strict=True):
+            if inner := layers[field.full_name].DESCRIPTOR if field.full_name in layers else field.message_type:
+                copied.type, copied.type_name = FieldDescriptorProto.TYPE_MESSAGE, copy_of(inner)
+            elif field.enum_type:
+                copied.type = FieldDescriptorProto.TYPE_INT32
+                copied.ClearField("type_name")
+        return str(copy.name)
+
+    name, pool = copy_of(outermost.DESCRIPTOR), DescriptorPool()
+    pool.Add(file)
+    return GetMessageClass(pool.FindMessageTypeByName(name))
 
 
 @contextmanager
@@ -69,6 +100,7 @@ def first_release_parsing(*, only: bool) -> Iterator[None]:
 # Writing
 
 
+@lru_cache(maxsize=4096)
 def varint(number: int) -> bytes:
     if number < 0x80:
         return bytes((number,))
@@ -81,7 +113,7 @@ def tag(number: int, wire_type: int) -> bytes:
 
 def bytes_field(number: int, value: bytes) -> bytes:
     """A field of bytes, which is left out when empty."""
-    return tag(number, BYTES) + varint(len(value)) + value if value else b""
+    return varint(number << 3 | BYTES) + varint(len(value)) + value if value else b""
 
 
 # Reading fields

@@ -5,6 +5,7 @@ the orderers' signatures, and what each peer adds: its codes and its commit hash
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from hashlib import sha256
 from itertools import chain, islice
 
@@ -15,7 +16,17 @@ from msgspec import Struct
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key
 from eovkit.ledger.transaction import Signature
 from eovkit.wire.der import OCTET_STRING, SEQUENCE, big_endian, der, der_integer
-from eovkit.wire.protobuf import BYTES, Field, bytes_field, fields_of, read_varint, tag, unmarshal, varint
+from eovkit.wire.protobuf import (
+    BYTES,
+    Field,
+    bytes_field,
+    fields_of,
+    if_plain,
+    read_varint,
+    tag,
+    unmarshal,
+    varint,
+)
 
 SIGNATURES_SLOT, CODES_SLOT, COMMIT_HASH_SLOT = 0, 2, 4
 
@@ -173,6 +184,8 @@ def envelope_problem(data: bytes) -> str:
     The data hash covers the envelopes without their lengths. So unless each is exactly one envelope,
     bytes could move from one to the next and leave the hash as it was.
     """
+    if (envelope := if_plain(common_pb2.Envelope, data)) is not None and envelope.signature and envelope.payload:
+        return ""
     try:
         payload, signature, unknown = envelope_parts(data)
     except DecodeError:
@@ -217,8 +230,14 @@ def commit_hash(codes: Sequence[int], updates: Mapping[Key, Entry], previous: by
         if key.collection != collection:
             collection = key.collection
             fields += bytes_field(2, collection.encode())
-        version = b"".join([bytes((len(part),)) + part for part in map(big_endian, entry.version or ())])
+        version = b"".join(map(_sized, entry.version or ()))
         fields += bytes_field(3, key.name) + (bytes_field(5, entry.value) or _IS_DELETE) + bytes_field(6, version)
         digest.update(bytes_field(1, fields))
     digest.update(previous)
     return digest.digest()
+
+
+@lru_cache(maxsize=1024)
+def _sized(number: int) -> bytes:
+    """As Fabric writes each half of a version: a byte of length, and then the number."""
+    return bytes((len(digits := big_endian(number)),)) + digits

@@ -26,6 +26,7 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import CONFIG_KEY, Key
 from eovkit.ledger.transaction import Block, Defect, Layer, Signature, Transaction
 from eovkit.wire.blocks import RawBlock
+from eovkit.wire.envelopes.plain import decode_plain_call
 from eovkit.wire.envelopes.rwsets import ReadWriteSet, decode_rwset, purges_in
 from eovkit.wire.identity.certificates import Certificate
 from eovkit.wire.protobuf import first_release_parsing, unmarshal
@@ -78,6 +79,10 @@ def channel_of(raw: RawBlock) -> str:
 
 
 def decode_transaction(data: bytes, channel: str, genesis: bool = False) -> Transaction:
+    return decode_plain_call(data, channel) or decode_by_layers(data, channel, genesis)
+
+
+def decode_by_layers(data: bytes, channel: str, genesis: bool = False) -> Transaction:
     tx_id, omitted, creator = "", False, None
     try:
         envelope, payload, header = open_envelope(data)
@@ -106,21 +111,7 @@ def decode_transaction(data: bytes, channel: str, genesis: bool = False) -> Tran
     except Defective as found:
         return Transaction(tx_id, creator=creator, defect=found.defect, id_omitted=omitted)
 
-    signed = action.proposal_response_payload
-    endorsements = [Signature(e.endorser, signed + e.endorser, e.signature) for e in action.endorsements]
-    writes, policies, named_policies, odd_writes = rwset.net_writes()
-    return Transaction(
-        tx_id,
-        contract,
-        creator,
-        tuple(endorsements),
-        tuple(rwset.reads),
-        writes,
-        policies,
-        odd_writes=odd_writes,
-        named_policies=named_policies,
-        refused_write=rwset.refused_write,
-    )
+    return rwset.in_call(tx_id, contract, creator, action.proposal_response_payload, action.endorsements)
 
 
 def is_broken_config(transaction: Transaction) -> bool:

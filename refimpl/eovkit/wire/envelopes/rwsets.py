@@ -1,6 +1,7 @@
 """Fabric's read-write set: what a transaction read, wrote and changed of key policies, to and from its bytes.
 
 Private keys are decoded, by their hashes. Only public keys are encoded.
+A repeated field is looped over as a slice, which is quicker: protobuf ends its own loops with an exception.
 """
 
 from collections import Counter, defaultdict
@@ -14,7 +15,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from eovkit.ledger.state import Key, Position
-from eovkit.ledger.transaction import RangeRead, RangeSummary, Read, RefusedWrite
+from eovkit.ledger.transaction import RangeRead, RangeSummary, Read, RefusedWrite, Signature, Transaction
 from eovkit.wire.envelopes.couchdb import refusal_of
 from eovkit.wire.envelopes.names import aliased_range, aliased_read, is_plain
 from eovkit.wire.protobuf import bytes_field, unmarshal, varint
@@ -45,6 +46,25 @@ class ReadWriteSet(Struct):
     """The policy in each metadata write, or None for one without entries."""
     has_unnamed_collection: bool = False
     refused_write: RefusedWrite | None = None
+
+    def in_call(
+        self, tx_id: str, contract: str, creator: Signature | None, response: bytes, endorsements: Sequence[Any]
+    ) -> Transaction:
+        """The sound transaction that has this read-write set in its `response`."""
+        signed = [Signature(signer := one.endorser, response + signer, one.signature) for one in endorsements[:]]
+        writes, policies, named_policies, odd_writes = self.net_writes()
+        return Transaction(
+            tx_id,
+            contract,
+            creator,
+            tuple(signed),
+            tuple(self.reads),
+            writes,
+            policies,
+            odd_writes=odd_writes,
+            named_policies=named_policies,
+            refused_write=self.refused_write,
+        )
 
     def net_writes(self) -> NetWrites:
         writes, policies = dict(self.values), {key: policy or b"" for key, policy in self.metadata}
@@ -90,9 +110,9 @@ def decode_rwset(data: bytes) -> ReadWriteSet:
 
 
 def add_public(rwset: ReadWriteSet, namespace: str, public: Any) -> None:
-    reads, plain = public_reads(namespace, public.reads), is_plain(namespace)
+    reads, plain = public_reads(namespace, public.reads[:]), is_plain(namespace)
     rwset.reads += reads if plain else map(aliased_read, reads)
-    for scan in public.range_queries_info:
+    for scan in public.range_queries_info[:]:
         results: tuple[Read, ...] | RangeSummary
         if scan.HasField("reads_merkle_hashes"):
             summary = scan.reads_merkle_hashes
@@ -102,11 +122,11 @@ def add_public(rwset: ReadWriteSet, namespace: str, public: Any) -> None:
         start, end = scan.start_key.encode(), scan.end_key.encode()
         listed = RangeRead(namespace, start, end, scan.itr_exhausted, results)
         rwset.reads += ranges_of(listed) if plain else [aliased_range(listed)]
-    for write in public.writes:
+    for write in public.writes[:]:
         key, value = Key(namespace, "", write.key.encode()), write.value
         rwset.values.append((key, b"" if write.is_delete else value))
         rwset.refused_write = rwset.refused_write or refusal_of(key, value)
-    for write in public.metadata_writes:
+    for write in public.metadata_writes[:]:
         rwset.metadata.append((Key(namespace, "", write.key.encode()), policy_in(write.entries)))
 
 
