@@ -17,16 +17,17 @@ else:
     import plyvel
 
 LEVELDB_VERSION: str = plyvel.__leveldb_version__
+LEVELDB_ERROR: type[Exception] = plyvel.Error
 
 # LevelDB maps each open table into memory. These are the least that it allows: 64 tables of 1 MiB.
 _SMALL_CACHE = {"max_open_files": 74, "max_file_size": 2**20}
 _PAGE = 64
 
 
-def open_leveldb(directory: Path | str) -> Any:
+def open_leveldb(directory: Path | str, **options: object) -> Any:
     """Open the database in a directory, or make one there."""
     try:
-        return plyvel.DB(str(directory), create_if_missing=True, bloom_filter_bits=10, **_SMALL_CACHE)
+        return plyvel.DB(str(directory), create_if_missing=True, bloom_filter_bits=10, **_SMALL_CACHE, **options)
     except plyvel.Error as error:
         raise InputError(f"{directory}: cannot open the state database: {error}") from None
 

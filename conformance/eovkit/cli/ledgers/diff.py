@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
 
 from eovkit.cli.ledgers import Channel, columns, ledger_status, unread_lines
+from eovkit.cli.ledgers.state import PasswordFile, diff_of_states
 from eovkit.cli.output import (
     Json,
     print_json,
@@ -16,6 +18,8 @@ from eovkit.forensics.text import one_line, plural
 
 if TYPE_CHECKING:
     from eovkit.forensics.diff import Comparison, Fork
+
+LedgerOrState = Annotated[str, Argument(help="A ledger; or a state: a snapshot, a LevelDB, or CouchDB's URL.")]
 
 _DIFFERENCES = {
     "transaction": "They hold different transactions.",
@@ -32,10 +36,21 @@ _JUDGEMENTS = {
 }
 
 
-def diff(a: Path, b: Path, channel: Channel = None, json: Json = False) -> int:
-    """Find where two ledgers part, and which of them follows the rules."""
+def diff(
+    a: LedgerOrState,
+    b: LedgerOrState,
+    channel: Channel = None,
+    couchdb_password_file: PasswordFile = None,
+    json: Json = False,
+) -> int:
+    """Find where two ledgers part, and which of them follows the rules. Or list where two states differ."""
     from eovkit.forensics.diff import SIDES, diff
+    from eovkit.forensics.state.sources import is_state, require_place
 
+    require_place(a)
+    require_place(b)
+    if is_state(a) or is_state(b):
+        return diff_of_states(a, b, channel, couchdb_password_file, json)
     with progress("Comparing") as on_progress:
         comparison = diff(a, b, channel=channel, on_progress=on_progress)
     extents = (comparison.a, comparison.b)

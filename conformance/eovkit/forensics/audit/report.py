@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from eovkit.forensics.audit.database import Database
 from eovkit.forensics.reading.copies import CopyReport
 from eovkit.forensics.reading.search import Unread
+from eovkit.forensics.state.report import StateReport, StoreHeight
 
 MAX_FINDINGS = 100
 
@@ -28,7 +29,7 @@ class BlockReport(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
-    kind: Literal["chain", "code", "commit-hash", "damage"]
+    kind: Literal["chain", "code", "commit-hash", "damage", "state", "store"]
     block: int
     message: str
 
@@ -94,6 +95,9 @@ class AuditReport(Struct):
     finding_counts: Counter[str] = field(default_factory=Counter)
     unjudged: str | None = None
     """Why codes were not computed from some block on, if they were not."""
+    state: StateReport | None = None
+    """None if there was no state to compare with the blocks."""
+    stores: list[StoreHeight] = field(default_factory=list)
     peers: list[PeerReport] = field(default_factory=list)
     """Empty unless the engine is sparse."""
     deferred_share: float | None = None
@@ -108,6 +112,7 @@ class AuditReport(Struct):
     def agrees(self) -> bool:
         """Whether every file was read, every block was checked and judged, and nothing was found."""
         unchecked = self.unread or self.unchecked_signatures or self.unchecked_updates or self.unjudged
+        unchecked = unchecked or (self.state and self.state.unchecked)
         return not (self.findings or unchecked or self.taken_as_recorded or self.unchecked_hashes)
 
     def note(self, finding: Finding) -> None:

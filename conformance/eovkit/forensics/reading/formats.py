@@ -49,6 +49,7 @@ _FOREIGN_PACKING = {
     b"\x5d\x00\x00\x80\x00": "lzma",
     b"\x1f\x9d\x90": "compress",
 }
+_STORES = ("stateLeveldb", "historyLeveldb", "pvtdataStore", "index", "ledgerProvider", "state", "history")
 _PACKED_SUFFIX = r"\.(t?gz|t?bz2?|t?xz|tar|zip)"
 _FABRICS_NAME = re.compile(rf"(blockfile_\d+|[^.].*\.block)({_PACKED_SUFFIX})?", re.IGNORECASE)
 
@@ -99,6 +100,15 @@ def why_unreadable(head: bytes) -> str:
 
 def has_fabrics_name(name: str) -> bool:
     return bool(_FABRICS_NAME.fullmatch(name))
+
+
+def is_leveldb_file(name: str) -> bool:
+    return bool(re.fullmatch(r"CURRENT|MANIFEST-\d+|\d+\.(log|ldb|sst)", name))
+
+
+def is_in_store(name: PurePath) -> bool:
+    """Whether a file is part of one of the LevelDBs that a peer keeps beside its blocks: Fabric's, or ours."""
+    return name.parent.name in _STORES and is_leveldb_file(name.name)
 
 
 def has_packed_name(name: str) -> bool:

@@ -80,6 +80,8 @@ class Found(NamedTuple):
     unread: list[Unread]
     links: dict[PurePosixPath, bytes]
     """Each bootstrappingSnapshot.info, which a peer that joined from a snapshot keeps beside its blocks."""
+    stores: dict[PurePosixPath, Path | dict[str, Path]]
+    """The LevelDBs that nodes keep beside their blocks: each one's folder, or its unpacked files by name."""
 
 
 def find_ledger(path: Path, channel: str | None, scratch: Path) -> Found:
@@ -119,7 +121,7 @@ def find_ledger(path: Path, channel: str | None, scratch: Path) -> Found:
     unread = [
         one for one, its in search.unread if (its == chosen if its else not is_left_out(PurePosixPath(one.file)))
     ]
-    return Found(chosen, files, strangers, damaged, unread, search.links)
+    return Found(chosen, files, strangers, damaged, unread, search.links, search.stores | search.unpacked_stores)
 
 
 def choose_channel(path: Path, held: Collection[str], wanted: str | None) -> str:
@@ -170,6 +172,8 @@ class Search:
         self.unread: list[tuple[Unread, str]] = []
         """Each with its channel, where that shows."""
         self.links: dict[PurePosixPath, bytes] = {}
+        self.stores: dict[PurePosixPath, Path] = {}
+        self.unpacked_stores: dict[PurePosixPath, dict[str, Path]] = {}
         self.file_count, self.last_seen = 0, ""
         self._scratch, self._spool_names = scratch, count()
         self._sparse: defaultdict[PurePosixPath, dict[Content, tuple[PurePosixPath, Path]]] = defaultdict(dict)
@@ -200,6 +204,8 @@ class Search:
         try:
             if path.is_dir():
                 return True
+            if formats.is_in_store(name):
+                self.stores[name.parent] = path.parent
             if path.is_file():
                 self.examine(path, name, Allowance(name, path.stat().st_size))
             else:
@@ -253,7 +259,7 @@ class Search:
         if content is Content.JSON_BLOCK:
             channel = re.search(rb'"channel_?[iI]d": *"([^"]*)"', head + stream.read(_JSON_SEARCHED_BYTES))
             self.leave_unread(name, formats.JSON_ADVICE, channel[1].decode(errors="replace") if channel else "")
-        elif not content and not (head and formats.has_packed_name(name.name)):
+        elif not (content or (head and formats.has_packed_name(name.name)) or formats.is_in_store(name)):
             self.pass_over(name, head)
         elif allowance.nesting == MAX_NESTING:
             raise InputError(f"{name}: lies more than the limit of {MAX_NESTING} archives deep. Unpack it first")
@@ -265,6 +271,8 @@ class Search:
                     spool.write(head)
                     allowance.spend(kept=0 if size else len(head))
                     head = stream.read(2**20)
+            if formats.is_in_store(name):
+                self.unpacked_stores.setdefault(name.parent, {})[name.name] = path
             allowance.nesting += 1
             self.examine(path, name, allowance)
             allowance.nesting -= 1

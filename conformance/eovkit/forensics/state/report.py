@@ -4,6 +4,8 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct, field
 
+MAX_DIFFERENCES = 1000
+
 Kind: TypeAlias = Literal["missing", "extra", "value", "version", "policy", "private-value"]
 """The first that applies. A private value is the data itself, where it does not have the hash in the blocks."""
 

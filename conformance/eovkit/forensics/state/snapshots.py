@@ -5,7 +5,7 @@ Nobody signs either, so the hashes show damage, and only the blocks can show a f
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import file_digest, sha256
 from io import BufferedReader
@@ -63,8 +63,9 @@ def is_snapshot(folder: Path) -> bool:
 class Snapshot:
     """Opening it checks every hash. That and reading it raise DamagedSnapshot."""
 
-    def __init__(self, folder: Path | str) -> None:
-        self.folder = Path(folder)
+    def __init__(self, folder: Path | str, on_wrong_hash: Callable[[str], None] | None = None) -> None:
+        """With `on_wrong_hash`, a wrong hash is told and not raised."""
+        self.folder, self._on_wrong_hash = Path(folder), on_wrong_hash
         if not is_snapshot(self.folder):
             inner = next(self.folder.glob(f"*/{SIGNABLE}"), None)
             advice = f"Name one such as {inner.parent}" if inner else "Name the folder of one, unpacked"
@@ -80,8 +81,9 @@ class Snapshot:
         """Its JSON values then have CouchDB's spacing and order, not those of the blocks."""
         self.hash = sha256(text).hexdigest()
         if self.hash != additional.snapshot_hash:
-            raise self._damage(SIGNABLE, f"it hashes to {self.hash}, not as {ADDITIONAL} says")
+            self._wrong_hash(SIGNABLE, f"it hashes to {self.hash}, not as {ADDITIONAL} says")
         self._files = signable.snapshot_files_raw_hashes
+        self.ids_hash = self._files.get(f"{_IDS}.data")
         self._check_files()
 
     @property
@@ -130,7 +132,7 @@ class Snapshot:
                 raise self._damage(SIGNABLE, f"it lists {one_line(name)}, which is no name of a file beside it")
             with self._open(name) as file:
                 if (digest := file_digest(file, "sha256").hexdigest()) != listed:
-                    raise self._damage(name, f"it hashes to {digest}, but {SIGNABLE} says {one_line(listed)}")
+                    self._wrong_hash(name, f"it hashes to {digest}, but {SIGNABLE} says {one_line(listed)}")
         # A peer that joins loads these whether or not they are listed.
         for part in (_PUBLIC, _HASHES, _IDS, "confighistory"):
             pair = f"{part}.data", f"{part}.metadata"
@@ -167,6 +169,11 @@ class Snapshot:
                     raise ValueError("it goes on after the last record that is counted")
             except (ValueError, EOFError) as error:
                 raise self._damage(name, f"before byte {file.tell()}: {error}") from None
+
+    def _wrong_hash(self, name: str, why: str) -> None:
+        if not self._on_wrong_hash:
+            raise self._damage(name, why)
+        self._on_wrong_hash(str(self._damage(name, why)))
 
     def _damage(self, name: str, why: str) -> DamagedSnapshot:
         return DamagedSnapshot(f"{self.folder / name}: {why}")

@@ -63,11 +63,38 @@ class _Receipt(Struct):
     reason: str = ""
 
 
-class CouchDbClient:
-    """Ids travel in request bodies only. Proxy variables and redirects are ignored, and nothing is retried."""
+class CouchDbConnection:
+    """To one server. Proxy variables and redirects are ignored, and nothing is retried."""
+
+    def __init__(self, url: str, user: str, password: str, timeout: float) -> None:
+        self._url = server_at(url)
+        self.name = f"CouchDB at {self._url}"
+        credentials = b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
+        headers = {"Authorization": f"Basic {credentials}", "Content-Type": "application/json"}
+        self._pool = urllib3.PoolManager(headers=headers, maxsize=_CONNECTIONS, timeout=timeout, retries=False)
+
+    def request(
+        self, method: str, path: str, body: bytes | None = None, tolerated: Sequence[int] = ()
+    ) -> urllib3.BaseHTTPResponse:
+        try:
+            response = self._pool.request(method, self._url + path, body=body, redirect=False)
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ToolError(f"{self.name}: no answer: {error}") from None
+        # 202 is a failure too: a cluster has stored fewer copies than it should.
+        if response.status not in (HTTPStatus.OK, HTTPStatus.CREATED, *tolerated):
+            reason = response.data[:300].decode(errors="replace").strip()
+            raise ToolError(f"{self.name}: answered with status {response.status}: {reason}")
+        return response
+
+    def close(self) -> None:
+        self._pool.clear()
+
+
+class CouchDbClient(CouchDbConnection):
+    """Ids travel in request bodies only."""
 
     def __init__(self, url: str, database: str, user: str, password: str, bulk_size: int, timeout: float) -> None:
-        server = server_at(url)
+        super().__init__(url, user, password, timeout)
         if not _DATABASE_NAME.fullmatch(database):
             raise InputError(
                 f"{database!r} cannot name a CouchDB database: "
@@ -75,18 +102,15 @@ class CouchDbClient:
             )
         if bulk_size < 1:
             raise InputError(f"CouchDB's bulk size must be at least 1, not {bulk_size}")
-        self.name = f"CouchDB at {server}, database {database}"
-        self._url = f"{server}/{quote(database, safe='')}"
+        self.name += f", database {database}"
+        self._url += f"/{quote(database, safe='')}"
         self._bulk_size = bulk_size
-        credentials = b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
-        headers = {"Authorization": f"Basic {credentials}", "Content-Type": "application/json"}
-        self._pool = urllib3.PoolManager(headers=headers, maxsize=_CONNECTIONS, timeout=timeout, retries=False)
 
     def exists(self) -> bool:
-        return self._request("GET", "", tolerated=HTTPStatus.NOT_FOUND).status != HTTPStatus.NOT_FOUND
+        return self.request("GET", "", tolerated=[HTTPStatus.NOT_FOUND]).status != HTTPStatus.NOT_FOUND
 
     def create(self) -> None:
-        self._request("PUT", "")
+        self.request("PUT", "")
 
     def is_empty(self) -> bool:
         return not self._rows({"limit": 1})
@@ -121,9 +145,6 @@ class CouchDbClient:
                 document = documents[receipt.id]
                 document.revision = None if document.content is None else receipt.rev
 
-    def close(self) -> None:
-        self._pool.clear()
-
     def _in_bulks(self, ids: Sequence[str]) -> Iterator[list[str]]:
         return (list(ids[start : start + self._bulk_size]) for start in range(0, len(ids), self._bulk_size))
 
@@ -143,22 +164,9 @@ class CouchDbClient:
 
     def _post(self, path: str, body: object, shape: type[Answer]) -> Answer:
         try:
-            return json.decode(self._request("POST", path, json.encode(body)).data, type=shape)
+            return json.decode(self.request("POST", path, json.encode(body)).data, type=shape)
         except (DecodeError, UnicodeDecodeError) as error:
             raise ToolError(f"{self.name}: its answer to {path} cannot be read: {error}") from None
-
-    def _request(
-        self, method: str, path: str, body: bytes | None = None, tolerated: int | None = None
-    ) -> urllib3.BaseHTTPResponse:
-        try:
-            response = self._pool.request(method, self._url + path, body=body, redirect=False)
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise ToolError(f"{self.name}: no answer: {error}") from None
-        # 202 is a failure too: a cluster has stored fewer copies than it should.
-        if response.status not in (HTTPStatus.OK, HTTPStatus.CREATED, tolerated):
-            reason = response.data[:300].decode(errors="replace").strip()
-            raise ToolError(f"{self.name}: answered with status {response.status}: {reason}")
-        return response
 
 
 def server_at(url: str) -> str:
