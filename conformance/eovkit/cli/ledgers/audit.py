@@ -19,6 +19,7 @@ from eovkit.cli.ledgers import (
     ledger_status,
     unread_lines,
 )
+from eovkit.cli.ledgers.state import PasswordFile, StatePlace, state_findings, state_overview, state_verdict
 from eovkit.cli.output import (
     Json,
     JsonStream,
@@ -40,6 +41,8 @@ def audit(
         Path | None,
         Argument(help="A block file or a fetched block, or a folder or archive that holds any."),
     ] = None,
+    state: StatePlace = None,
+    couchdb_password_file: PasswordFile = None,
     peer: PeerAddress = None,
     connection: Connection = CONNECTION,
     engine: Annotated[
@@ -70,6 +73,8 @@ def audit(
             path,
             channel=channel,
             snapshot=snapshot,
+            state=state,
+            password_file=couchdb_password_file,
             engine=engine,
             seed=seed,
             peers=DEFAULT_PEERS if peers is None else peers,
@@ -118,6 +123,7 @@ def audit_overview(report: AuditReport) -> list[str]:
         f"  Commit hashes          {report.compared_hashes:,} compared{unknown}",
         *([f"  State database         {database}"] if database else []),
         *(f"  {f'Hash of block {number}':<22} {digest}" for number, digest in ends.items()),
+        *state_overview(report),
     ]
 
 
@@ -181,7 +187,8 @@ def conclusion(report: AuditReport) -> list[str]:
     lines = []
     # After one wrong code the states differ, and so may much that follows.
     first_code = next((finding for finding in report.findings if finding.kind == "code"), None)
-    shown = [finding for finding in report.findings if finding.kind != "code" or finding is first_code]
+    of_blocks = [finding for finding in report.findings if finding.kind not in ("state", "store")]
+    shown = [finding for finding in of_blocks if finding.kind != "code" or finding is first_code]
     for index, finding in enumerate(shown):
         if finding.kind == "damage":
             lines.append(f"Damaged: {finding.message}")
@@ -189,7 +196,7 @@ def conclusion(report: AuditReport) -> list[str]:
             lines.append(
                 f"{'Also' if index else 'First disagreement:'} in block {finding.block}, {finding.message}."
             )
-    if report.finding_counts.total() > len(lines):
+    if report.finding_counts.total() > len(lines) + len(report.findings) - len(of_blocks):
         counts = ", ".join(f"{count:,} {kind}" for kind, count in report.finding_counts.items())
         lines.append(f"Findings in all: {counts}.")
     lines += not_judged(report)
@@ -199,7 +206,7 @@ def conclusion(report: AuditReport) -> list[str]:
     if updates := report.unchecked_updates:
         more = f" Nor can {len(updates) - 1:,} more." if updates[1:] else ""
         lines.append(f"Not checked: {updates[0]}.{more}")
-    lines += unread_lines(report.unread)
+    lines += [*unread_lines(report.unread), *state_findings(report)]
     if not report.agrees:
         lines += [] if report.findings else ["All that could be checked is sound."]
     elif not report.last_block:
@@ -208,4 +215,4 @@ def conclusion(report: AuditReport) -> list[str]:
         lines.append("The ledger agrees with the rules.")
     else:
         lines.append("The chain is sound. It records no codes to compare with, as is usual for an orderer's.")
-    return lines
+    return [*lines, state_verdict(report)]

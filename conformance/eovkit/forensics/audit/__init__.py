@@ -29,6 +29,7 @@ from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, sparse_peers, wit
 from eovkit.forensics.audit.stretch import Stretch
 from eovkit.forensics.reading import Account, LedgerReader, Progress, Record, no_progress, opened_ledger
 from eovkit.forensics.reading.chain import Start
+from eovkit.forensics.state.check import state_check
 from eovkit.forensics.state.snapshots import DamagedSnapshot, Snapshot
 from eovkit.forensics.text import CODE_NAMES, describe_cause
 from eovkit.ledger.channel import Codec
@@ -47,6 +48,8 @@ def audit_ledger(
     *,
     channel: str | None = None,
     snapshot: Path | str | None = None,
+    state: Path | str | None = None,
+    password_file: Path | None = None,
     engine: AuditEngine = "serial",
     seed: int | None = None,
     peers: int = DEFAULT_PEERS,
@@ -57,6 +60,8 @@ def audit_ledger(
     """Audit every copy of a channel's blocks that a file, a folder or an archive holds.
 
     The blocks after a `snapshot` are judged from its state.
+    A peer's LevelDB beside them is compared with what they give. So is `state`: the folder of a snapshot or
+    of a LevelDB, or the URL of a CouchDB, whose password is in `password_file` or EOVKIT_COUCHDB_PASSWORD.
     State goes to `store`, which must be empty, or else to a LevelDB that is deleted afterwards.
     The sparse engine spreads the contracts over that many `peers`, and gives `store` the sum of their states.
     `on_progress` hears how many bytes have been read, out of how many.
@@ -70,14 +75,17 @@ def audit_ledger(
         running = stack.enter_context(sparse_peers(source, peers)) if engine == "sparse" else engine
         auditor = Auditor(source.found.channel)
         base = auditor.sound_snapshot(snapshot)
+        states = stack.enter_context(state_check(source, base, state, password_file))
         reader = source.reader(on_progress, start_of(base, source.found))
         store = stack.enter_context(scratch_store(base)) if base else store
         for block in stack.enter_context(
             closing(judged(reader, reader.codec, running, store, seed, reader.start))
         ):
             on_block(auditor.add(block))
+            states.add(block.record, block.codes, block.outcome, block.commit_hash)
         report = auditor.finish(reader.finish())
         check_start(report, source.found, base)
+        states.finish(report)
         return with_shares(report, running) if isinstance(running, SparsePeers) else report
 
 

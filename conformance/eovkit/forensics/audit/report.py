@@ -112,7 +112,8 @@ class AuditReport(Struct):
     def agrees(self) -> bool:
         """Whether every file was read, every block was checked and judged, and nothing was found."""
         unchecked = self.unread or self.unchecked_signatures or self.unchecked_updates or self.unjudged
-        unchecked = unchecked or (self.state and self.state.unchecked)
+        if self.state and self.state.unchecked:
+            return False
         return not (self.findings or unchecked or self.taken_as_recorded or self.unchecked_hashes)
 
     def note(self, finding: Finding) -> None:

@@ -32,7 +32,9 @@ from eovkit.forensics.text import one_line, plural
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import ABSENT, Entry, Key, Position
 from eovkit.ledger.transaction import Block
+from eovkit.ledger.verdict import BlockOutcome
 from eovkit.sparse.filters import EVERYTHING
+from eovkit.wire.envelopes import decode_block
 
 _UNKNOWN = ABSENT
 """In a stretch of blocks, a key whose value they do not show."""
@@ -41,14 +43,16 @@ _decode_suspect = msgpack.Decoder(tuple[Kind, Entry | None, Entry | None]).decod
 
 
 @contextmanager
-def state_check(source: Source, state: Path | str | None, password_file: Path | None) -> Iterator["StateCheck"]:
+def state_check(
+    source: Source, base: Snapshot | None, state: Path | str | None, password_file: Path | None
+) -> Iterator["StateCheck"]:
     """Of the state that is named, and of every node's data directory that the ledger was found in."""
     with opened_scratch() as scratch:
         named = [] if state is None else [read_named(state, source.found.channel, password_file, scratch)]
         (directories := DataDirectories(source.found)).read(scratch)
         names = {Path(one.name).resolve() for one in named}
         beside = [one for one in directories.states if Path(one.name).resolve() not in names]
-        yield StateCheck(source, directories, [*named, *beside], scratch)
+        yield StateCheck(source, base, directories, [*named, *beside], scratch)
 
 
 class Expected:
@@ -180,18 +184,21 @@ class StateCheck:
     """Give it each block in turn, and then let it `finish` the report."""
 
     def __init__(
-        self, source: Source, directories: DataDirectories, states: list[State], scratch: Scratch
+        self,
+        source: Source,
+        base: Snapshot | None,
+        directories: DataDirectories,
+        states: list[State],
+        scratch: Scratch,
     ) -> None:
         self._source, self._directories, self._scratch = source, directories, scratch
-        self._base: Snapshot | None = None
+        self._base = base
+        """It stands for the blocks before it, unless they are all given too."""
         self._comparisons = [Comparison(state, scratch) for state in states]
         self._expected = Expected(scratch, with_ids=any(state.snapshot for state in states))
-        self._has_begun = False
+        self._has_couchdb = any(state.database == "CouchDB" for state in states)
+        self._has_begun, self._stop = False, ""
         self._last_needed = max((max(state.reach, state.height + 1) for state in states), default=0)
-
-    def start_from(self, snapshot: Snapshot) -> None:
-        """It stands for the blocks before it, unless they are all given too."""
-        self._base = snapshot
 
     def _take_base(self) -> None:
         snapshot, self._base, before = self._base, None, self._expected
@@ -204,9 +211,9 @@ class StateCheck:
             self._compare_due()
 
     def add(
-        self, record: Record, codes: Sequence[int], updates: Mapping[Key, Entry] | None, commit_hash: bytes
+        self, record: Record, codes: Sequence[int], outcome: BlockOutcome | None, commit_hash: bytes | None
     ) -> None:
-        """`codes` is empty for a block that was not judged. `updates` is None where the state is unknown."""
+        """`codes` is empty for a block that was not judged. `outcome` is None where the state is unknown."""
         if self._base and record.block.number >= self._base.height:
             self._take_base()
         expected, block = self._expected, record.block
@@ -216,9 +223,18 @@ class StateCheck:
             self._compare_due()
         if block.number != expected.height or block.number >= self._last_needed or not codes:
             return
+        if self._has_couchdb and not record.codes and any(one.refused_write for one in block.transactions):
+            self._stop = (
+                f"block {block.number} has a write that CouchDB refuses, so it takes a peer's codes to go on"
+            )
+            return
         if expected.first:
-            updates = dict(expected.shown_by(block, codes))
-        elif updates is None:
+            # An index may have given only the block's outline.
+            block = decode_block(record.raw, self._source.found.channel)
+            updates: Mapping[Key, Entry] = dict(expected.shown_by(block, codes))
+        elif outcome:
+            updates = outcome.updates
+        else:
             return
         for comparison in self._comparisons:
             if comparison.height is not None:
@@ -228,7 +244,7 @@ class StateCheck:
         if any(one.state.height == expected.height for one in self._comparisons):
             raw = record.raw
             self._check_links(
-                expected.height, raw.header_hash(), raw.previous_hash, record.commit_hash or commit_hash
+                expected.height, raw.header_hash(), raw.previous_hash, record.commit_hash or commit_hash or b""
             )
             if not (expected.first and self._base and self._base.height == expected.height):
                 self._compare_due()
@@ -289,7 +305,7 @@ class StateCheck:
         if state.height > expected.height or (result.unchecked_keys and state.reach > expected.height):
             report.unchecked.append(
                 f"{keys}, and whatever later blocks wrote: it has reached height {state.reach:,}, "
-                f"and the blocks were judged up to height {expected.height:,}"
+                f"and {self._stop or f'the judged blocks end at height {expected.height:,}'}"
             )
         elif expected.first:
             report.unchecked.append(

@@ -97,9 +97,10 @@ class DataDirectories:
         folders = {file.name.parent for file in self.found.files}
         for name, files in sorted(self.found.stores.items()):
             blocks = blocks_folder(name, self.found.channel)
-            is_ours = name.name in ("state", "history")
+            # Other programs' folders have these names too.
+            is_doubtful = name.name in ("state", "history", "index") and blocks not in folders
             if name.name not in _STORES or (
-                is_ours and blocks not in folders and blocks.name != self.found.channel
+                is_doubtful and name.parent.name not in (self.found.channel, "chains")
             ):
                 continue
             try:
