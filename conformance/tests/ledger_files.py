@@ -3,6 +3,7 @@
 import io
 import tarfile
 import zipfile
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -47,6 +48,13 @@ def save(path, blocks):
 def save_fetched(path, block):
     path.write_bytes(message_of(block))
     return path
+
+
+def unpacked_operation(name, folder):
+    """The network's folder, from an archive in ledgers/operations."""
+    with tarfile.open(Path(__file__).with_name("ledgers") / f"operations/{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+        return folder / Path(archive.getnames()[0]).parts[0]
 
 
 def records_in(ledger):

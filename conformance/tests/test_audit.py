@@ -1,6 +1,5 @@
 """`eovkit audit` on what operators really have: other layouts, tampered blocks, and rules that it lacks."""
 
-import tarfile
 from hashlib import sha256
 from itertools import islice
 
@@ -21,7 +20,6 @@ from ledger_files import founded, save, save_fetched, with_slot
 from small_channel import written_twice
 
 ENGINES = pytest.mark.parametrize("engine", ["serial", "pipelined", "sparse"])
-RESERVED = {Key("cc", "", b"_reserved"): b"v"}
 
 
 @pytest.fixture
@@ -219,18 +217,6 @@ def test_invalid_writeset_is_wrong_where_couchdb_would_take_the_writes(eovkit, t
     blocks[8:] = [with_slot(blocks[8], 2, bytes([Code.INVALID_WRITESET])), *blocks[9:]]
     run = eovkit("audit", save(tmp_path / "ledger", blocks), "--engine", engine, "--json")
     assert (run.status, run.json["judged_blocks"], run.json["findings"][0]["block"]) == (1, 20, 8)
-
-
-def test_invalid_writeset_is_wrong_where_the_commit_hash_shows_the_writes(more_ledgers, tmp_path):
-    """Transaction 8:0 writes a key that CouchDB refuses, and p1o1 runs LevelDB."""
-    with tarfile.open(more_ledgers / "operations/writeset-1.tar.xz") as archive:
-        for node in ("p0o1", "p1o1"):
-            (tmp_path / node).write_bytes(archive.extractfile(f"writeset-1/{node}/blocks/blockfile_000000").read())
-    couchdb = audit_ledger(tmp_path / "p0o1")
-    assert (couchdb.agrees, couchdb.database.kind) == (True, "CouchDB")
-    leveldb = list(read_blocks(tmp_path / "p1o1"))
-    leveldb[8] = with_slot(leveldb[8], 2, bytes([Code.INVALID_WRITESET]))
-    assert [finding.block for finding in audit_ledger(save(tmp_path / "altered", leveldb)).findings] == [8]
 
 
 def test_a_ledger_cannot_steer_the_terminal(eovkit, tmp_path):

@@ -112,6 +112,8 @@ def audit_overview(report: AuditReport) -> list[str]:
     in_part = f", {taken:,} taken as recorded in some part" if taken else ""
     unknown = f", {report.unchecked_hashes:,} not" if report.unchecked_hashes else ""
     database = report.database and f"{report.database.kind}, as the code of {report.database.shown_by} shows"
+    if refusable := report.assumed_leveldb:
+        database = f"LevelDB is assumed. CouchDB would refuse {plural(refusable, 'transaction')}"
     unchecked = f", not checked on {skipped:,}" if skipped else ""
     return [
         *lines,

@@ -22,7 +22,7 @@ from msgspec.structs import asdict, replace
 
 from eovkit.drivers.engines import LOOKAHEAD, Engine, validate
 from eovkit.drivers.sparse import SparsePeers
-from eovkit.forensics.audit.database import Database, DatabaseInference
+from eovkit.forensics.audit.database import READ_CODES, Database, DatabaseInference
 from eovkit.forensics.audit.report import AuditReport, BlockReport, Finding, TransactionReport
 from eovkit.forensics.audit.snapshots import check_start, scratch_store, start_of
 from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, sparse_peers, with_shares
@@ -276,6 +276,9 @@ class Auditor:
         if judged_block.outcome:
             report.judged_blocks += 1
             report.compared_codes += min(len(record.codes), len(codes)) - len(judged_block.taken)
+            if not judged_block.database:
+                judgements = zip(block.transactions, codes, strict=True)
+                report.assumed_leveldb += sum(code in READ_CODES for one, code in judgements if one.refused_write)
         else:
             report.unjudged = judged_block.unjudged
         report.counts.update([CODE_NAMES[code] for code in codes])

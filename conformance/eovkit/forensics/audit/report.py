@@ -90,6 +90,8 @@ class AuditReport(Struct):
     """Transactions of which some check could not be made, by the reason."""
     database: Database | None = None
     """The peer's, if a code shows it."""
+    assumed_leveldb: int = 0
+    """Transactions that CouchDB would refuse, judged as on LevelDB since no code shows the database."""
     findings: list[Finding] = field(default_factory=list)
     """The first hundred, in block order."""
     finding_counts: Counter[str] = field(default_factory=Counter)

@@ -68,7 +68,8 @@ class Stretch:
         for slot, (transaction, code) in enumerate(zip(block.transactions, record.codes, strict=True)):
             position = Position(block.number, slot)
             if objection := objection_to(code, self.checks_of(transaction, record.config, database)):
-                objections[slot] = objection
+                is_of_database = database and code == Code.INVALID_WRITESET
+                objections[slot] = f"{objection}; {database}" if is_of_database else objection
             if code in READ_CODES or code == Code.INVALID_WRITESET:
                 self.admitted.setdefault(transaction.tx_id, position)
             if code == Code.VALID:
