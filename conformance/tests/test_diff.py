@@ -184,3 +184,18 @@ def test_what_cannot_be_compared_is_no_agreement(eovkit, pair, tmp_path):
     run = eovkit("diff", LEDGER, save_fetched(tmp_path / "0.block", founded("cc")[1][0]))
     assert run.status == 2
     assert "holds forged" in run.err
+
+
+def test_peers_with_different_databases_both_follow_the_rules(pair):
+    forge, start = founded("cc")
+    blocks = [forge.block(forge.invoke("cc", writes={Key("cc", "", name): b"v"})) for name in (b"_a", b"_b")]
+
+    def peer(*codes):
+        return [*start, *(with_slot(block, 2, bytes([code])) for block, code in zip(blocks, codes, strict=True))]
+
+    couch, level = peer(Code.INVALID_WRITESET, Code.INVALID_WRITESET), peer(Code.VALID, Code.VALID)
+    for a, b, says in ((couch, level, "A has CouchDB"), (level, couch, "B has CouchDB")):
+        fork = diff(*pair(b, a)).fork
+        assert (fork.follows_rules, says in fork.why, fork.explanation.cause.key) == ("both", True, "_a")
+    assert diff(*pair(peer(Code.VALID, Code.INVALID_WRITESET), level)).fork.follows_rules == "A"
+    assert diff(*pair(couch[2:], level)).fork.follows_rules is None

@@ -158,7 +158,27 @@ def with_ruling(fork: Fork, records: tuple[Record, Record], sources: tuple[Sourc
     # Up to here the two hold the same transactions, so either will do that starts from genesis.
     attempts = (by_the_rules(fork, records, source) for source in sources)
     first = next(attempts)
+    if fork.kind == "code" and Code.INVALID_WRITESET.name in (fork.a, fork.b):
+        txs = records[0].block.transactions
+        if any(tx.refused_write and fork.tx == f"{fork.block}:{slot}" for slot, tx in enumerate(txs)):
+            return by_the_databases(first, next(attempts))
     return first if first.follows_rules else next(attempts)
+
+
+def by_the_databases(a: Fork, b: Fork) -> Fork:
+    """Each is the ruling by one side's own ledger, which shows what kind of database that peer has."""
+    if (a.follows_rules, b.follows_rules) == SIDES:
+        couch, level = SIDES if a.a == Code.INVALID_WRITESET.name else SIDES[::-1]
+        why = (
+            f"The databases differ: {couch} has CouchDB and {level} has LevelDB. A channel's peers need one kind."
+        )
+        return replace(a if couch == "A" else b, follows_rules="both", why=why)
+    if not a.follows_rules or not b.follows_rules:
+        unknown = b if a.follows_rules else a
+        return replace(
+            unknown, why=f"The databases may differ, since only CouchDB refuses its write. {unknown.why}"
+        )
+    return replace(a, follows_rules=sound_side([a.follows_rules == "A", b.follows_rules == "B"]))
 
 
 def by_the_chain(fork: Fork, records: tuple[Record, Record]) -> Fork:
