@@ -15,11 +15,12 @@ from eovkit.cli.output import (
     say,
 )
 from eovkit.forensics.text import one_line, plural
+from eovkit.ledger.errors import InputError
 
 if TYPE_CHECKING:
     from eovkit.forensics.diff import Comparison, Fork
 
-LedgerOrState = Annotated[str, Argument(help="A ledger; or a state: a snapshot, a LevelDB, or CouchDB's URL.")]
+_COMPARED = "A ledger; a state: a snapshot, a LevelDB, or CouchDB's URL; or an endorser's response."
 
 _DIFFERENCES = {
     "transaction": "They hold different transactions.",
@@ -37,17 +38,25 @@ _JUDGEMENTS = {
 
 
 def diff(
-    a: LedgerOrState,
-    b: LedgerOrState,
+    a: Annotated[str, Argument(help=_COMPARED)],
+    b: Annotated[
+        str | None, Argument(help="Another of that kind, unless A is an error or log that holds both.")
+    ] = None,
     channel: Channel = None,
     couchdb_password_file: PasswordFile = None,
     json: Json = False,
 ) -> int:
-    """Find where two ledgers part, and which of them follows the rules. Or list where two states differ."""
+    """Find where two ledgers part, and which of them follows the rules. Or compare two states or responses."""
+    from eovkit.cli.ledgers.responses import report_mismatch
     from eovkit.forensics.diff import SIDES, diff
+    from eovkit.forensics.responses import diff_responses
     from eovkit.forensics.state.sources import is_state, require_place
 
+    if mismatch := diff_responses(a, b):
+        return report_mismatch(mismatch, json)
     require_place(a)
+    if b is None:
+        raise InputError("A is no error or log that tells of two responses, so give a second thing to compare")
     require_place(b)
     if is_state(a) or is_state(b):
         return diff_of_states(a, b, channel, couchdb_password_file, json)
