@@ -5,7 +5,7 @@ from itertools import islice
 import pytest
 from fabric_protos.peer import collection_pb2
 
-from eovkit.api import audit_ledger
+from eovkit.api import advise, audit_ledger, diff, explain
 from eovkit.checking.files import LEDGER
 from eovkit.ledger.channel import Stranger
 from eovkit.ledger.codes import Code
@@ -16,7 +16,7 @@ from eovkit.suite.pki import Org
 from eovkit.wire import config
 from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.codec import decode_definition, definition_keys
-from ledger_files import founded, save
+from ledger_files import founded, save, with_slot
 
 ENGINES = pytest.mark.parametrize("engine", ["serial", "pipelined", "sparse"])
 KEY = Key("cc", "", b"k")
@@ -112,6 +112,20 @@ def test_an_upgraded_channel_is_judged_in_full_from_the_upgrade_on(eovkit, tmp_p
     }
     run = eovkit("audit", path, "--engine", "sparse")
     assert (run.status, "Use --engine serial or pipelined" in run.err) == (2, True)
+
+
+def test_the_other_commands_say_what_is_taken_and_blame_no_peer_for_it(tmp_path):
+    forge, ledger = with_plugin()
+    block = forge.block(forge.invoke("cc"))
+    valid, unendorsed, stale = (
+        save(tmp_path / code.name, [*ledger, with_slot(block, 2, bytes([code]))])
+        for code in (VALID, UNENDORSED, STALE)
+    )
+    for path in valid, unendorsed:
+        explanation = explain(path, "2:0")[0]
+        assert (explanation.computed, explanation.retry, "plugin" in explanation.unknown[0]) == (False, None, True)
+    assert "plugin" in advise(valid).unjudged
+    assert [diff(valid, other).fork.follows_rules for other in (unendorsed, stale)] == [None, "A"]
 
 
 def test_private_data_expires_under_fabric_1x_too():

@@ -49,6 +49,14 @@ def test_a_code_that_only_the_snapshot_contradicts_is_found(peer, snapshot):
     assert "a transaction before the snapshot used its id first" in finding.message
 
 
+def test_diff_rules_on_joined_peers_only_with_the_snapshot(eovkit, peer, snapshot, tmp_path):
+    blocks = list(read_blocks(peer / "blockfile_000000"))
+    blocks[0] = with_slot(blocks[0], 4, blocks[1].slot(4))
+    arguments = "diff", save(tmp_path / "altered", blocks), peer, "--json"
+    assert eovkit(*arguments).json["fork"]["follows_rules"] is None
+    assert eovkit(*arguments, "--snapshot", snapshot).json["fork"]["follows_rules"] == "B"
+
+
 def test_without_its_snapshot_a_joined_peer_is_told_to_give_it(eovkit, peer):
     run = eovkit("audit", peer)
     assert (run.status, "--snapshot" in run.out) == (2, True)

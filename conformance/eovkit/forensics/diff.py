@@ -9,17 +9,21 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from eovkit.forensics.audit import judged_in_order
+from eovkit.forensics.audit.snapshots import start_of
 from eovkit.forensics.explain import concerns_any_of
 from eovkit.forensics.explain.explanation import Explanation
 from eovkit.forensics.explain.history import LedgerHistory
 from eovkit.forensics.explain.reasons import explanation_of
 from eovkit.forensics.reading import LedgerReader, Progress, Record, Source, no_progress, opened_ledger
+from eovkit.forensics.reading.chain import Start
 from eovkit.forensics.reading.search import Unread
+from eovkit.forensics.state.snapshots import Snapshot
 from eovkit.forensics.text import CODE_NAMES, exact_name, key_text, one_line
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Key
 from eovkit.ledger.verdict import BlockOutcome
+from eovkit.validation.rules import OLD_POLICY_CODES
 from eovkit.wire.blocks import commit_hash
 from eovkit.wire.blocks.integrity import signature_problem
 
@@ -28,6 +32,9 @@ Side: TypeAlias = Literal["A", "B"]
 SIDES: tuple[Side, Side] = ("A", "B")
 
 MAX_WRITES_SEARCHED = 1000
+
+_TAKEN_CODES = {code.name for code in (*OLD_POLICY_CODES, Code.BAD_CREATOR_SIGNATURE, Code.NOT_VALIDATED)}
+"""Those that a check can give which is taken as recorded."""
 
 
 class Extent(Struct):
@@ -68,11 +75,18 @@ class Comparison(Struct, frozen=True):
 
 
 def diff(
-    a: Path | str, b: Path | str, *, channel: str | None = None, on_progress: Progress = no_progress
+    a: Path | str,
+    b: Path | str,
+    *,
+    channel: str | None = None,
+    snapshot: Path | str | None = None,
+    on_progress: Progress = no_progress,
 ) -> Comparison:
-    """Only the blocks that both hold are compared. They are validated only if they differ."""
+    """Only the blocks that both hold are compared. They are validated only if they differ, from `snapshot` on."""
+    base = None if snapshot is None else Snapshot(snapshot)
     with opened_ledger(a, channel) as first, opened_ledger(b, channel) as second:
-        readers = first.reader(on_progress), second.reader()
+        start = start_of(base, first.found, second.found)
+        readers = first.reader(on_progress, start), second.reader(start=start)
         extents, fork, count, with_codes = (Extent(-1, -1), Extent(-1, -1)), None, 0, False
         if readers[0].channel != readers[1].channel:
             raise InputError(f"{a} holds the channel {readers[0].channel}, and {b} holds {readers[1].channel}")
@@ -83,7 +97,7 @@ def diff(
                 with_codes |= bool(ours.block.number and ours.codes and theirs.codes)
                 if fork := fork_between(ours, theirs):
                     fork = replace(fork, may_be_earlier=fork.block != agreed + 1)
-                    fork = with_ruling(fork, (ours, theirs), (first, second))
+                    fork = with_ruling(fork, (ours, theirs), (first, second), base, start)
                 agreed = ours.block.number
         for extent, reader in zip(extents, readers, strict=True):
             account = reader.finish()
@@ -152,11 +166,17 @@ def at_key(fork: Fork, keys: Sequence[Key]) -> Fork:
     return replace(fork, contract=keys[0].namespace, key=exact_name(keys[0]), key_text=key_text(keys[0]))
 
 
-def with_ruling(fork: Fork, records: tuple[Record, Record], sources: tuple[Source, Source]) -> Fork:
+def with_ruling(
+    fork: Fork,
+    records: tuple[Record, Record],
+    sources: tuple[Source, Source],
+    base: Snapshot | None,
+    start: Start | None,
+) -> Fork:
     if fork.kind in ("transaction", "header"):
         return by_the_chain(fork, records) if fork.block else by_the_genesis(fork, records, sources)
     # Up to here the two hold the same transactions, so either will do that starts from genesis.
-    attempts = (by_the_rules(fork, records, source) for source in sources)
+    attempts = (by_the_rules(fork, records, source.reader(start=start), base) for source in sources)
     first = next(attempts)
     if fork.kind == "code" and Code.INVALID_WRITESET.name in (fork.a, fork.b):
         txs = records[0].block.transactions
@@ -208,17 +228,25 @@ def by_the_genesis(fork: Fork, records: tuple[Record, Record], sources: tuple[So
     return replace(fork, follows_rules=sound_side([not flaw for flaw in flaws]), why=why)
 
 
-def by_the_rules(fork: Fork, records: tuple[Record, Record], source: Source) -> Fork:
-    reader, digest = source.reader(), b""
+def by_the_rules(fork: Fork, records: tuple[Record, Record], reader: LedgerReader, base: Snapshot | None) -> Fork:
+    digest = b""
     past = LedgerHistory(reader.codec, concerns_any_of(records[0].block.transactions))
-    with judged_in_order(reader) as blocks:
+    past.start_from(base.entries() if base else ())
+    with judged_in_order(reader, base) as blocks:
         for block in blocks:
+            if base and block.record.block.number == base.height:
+                digest = base.commit_hash
             if not block.outcome:
+                if base and block.record.block.number < base.height <= fork.block:
+                    continue
                 return replace(fork, why=f"The rules cannot be run, because {one_line(block.unjudged)}.")
             codes = []
             for moment in past.moments(block):
                 codes.append(Code[moment.actor.code or ""])
                 if moment.verdict and str(moment.actor.position) == fork.tx:
+                    if moment.verdict.taken and not _TAKEN_CODES.isdisjoint((fork.a, fork.b)):
+                        why = "They differ in a check that cannot be made again, because"
+                        return replace(fork, why=f"{why} {one_line(moment.verdict.taken)}.")
                     allowed = {
                         code.name for code in (moment.verdict.code, moment.verdict.alternative) if code is not None
                     }

@@ -127,6 +127,9 @@ def ledger_view(
             notes += [f"In block {number}, {one}." for one in block.record.problems]
             if block.unjudged and not unjudged:
                 unjudged = f"From block {number} on, codes are as recorded, because {block.unjudged}."
+            elif block.taken and not unjudged:
+                reason = min(block.taken.values())
+                unjudged = f"Some checks are taken as recorded, first in block {number}, because {reason}."
         account = chain.finish()
         hot = {kind: table.contention.hottest(_HOT_SHOWN, kind == "ranges") for kind in ("keys", "ranges")}
     if not table.rows:

@@ -74,9 +74,7 @@ def advice_overview(advice: Advice) -> list[str]:
     valid = "with no recorded codes" if advice.goodput is None else f"{advice.goodput:.1%} valid"
     lines = [f"Channel {one_line(advice.channel)}: {plural(advice.transactions, 'transaction')}, {valid}"]
     if advice.unjudged:
-        lines.append(
-            f"From some block on, recorded codes are taken on trust, because {one_line(advice.unjudged)}."
-        )
+        lines.append(f"Some recorded codes are taken on trust, because {one_line(advice.unjudged)}.")
     return [*lines, f"Damaged: {advice.damage}"] if advice.damage else lines
 
 

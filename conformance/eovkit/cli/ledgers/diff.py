@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from eovkit.cli.ledgers import Channel, columns, ledger_status, unread_lines
+from eovkit.cli.ledgers import Channel, SnapshotFolder, columns, ledger_status, unread_lines
 from eovkit.cli.ledgers.state import PasswordFile, diff_of_states
 from eovkit.cli.output import (
     Json,
@@ -42,6 +42,7 @@ def diff(
     b: Annotated[
         str | None, Argument(help="Another of that kind, unless A is an error or log that holds both.")
     ] = None,
+    snapshot: SnapshotFolder = None,
     channel: Channel = None,
     couchdb_password_file: PasswordFile = None,
     json: Json = False,
@@ -59,9 +60,11 @@ def diff(
         raise InputError("A is no error or log that tells of two responses, so give a second thing to compare")
     require_place(b)
     if is_state(a) or is_state(b):
+        if snapshot:
+            raise InputError("--snapshot is for two ledgers. To compare a snapshot, give it as A or B")
         return diff_of_states(a, b, channel, couchdb_password_file, json)
     with progress("Comparing") as on_progress:
-        comparison = diff(a, b, channel=channel, on_progress=on_progress)
+        comparison = diff(a, b, channel=channel, snapshot=snapshot, on_progress=on_progress)
     extents = (comparison.a, comparison.b)
     unread = [*comparison.a.unread, *comparison.b.unread]
     if json:

@@ -133,7 +133,7 @@ class Survey:
         self.traffic.add(
             Tally(number, median_low(times or [0]), size, codes.total(), codes["VALID"], codes[None], is_config)
         )
-        self.unjudged = block.unjudged
+        self.unjudged = self.unjudged or block.unjudged or min(block.taken.values(), default="")
         return footprints
 
 

@@ -89,6 +89,8 @@ def unknowns_of(moment: Moment, cause: Cause | None, reason: Reason | None, past
     elif reason and reason.change == "unwritten":
         yield "Its endorser may have had another ledger, or the read was made up."
     if moment.verdict:
+        if moment.verdict.taken:
+            yield f"One of its checks is taken as recorded, because {one_line(moment.verdict.taken)}."
         if moment.verdict.alternative:
             pair = f"{moment.verdict.code.name} or {moment.verdict.alternative.name}"
             yield f"Two of its contracts fail, and Fabric may report either: {pair}."

@@ -64,8 +64,9 @@ def explanation_of(moment: Moment, past: LedgerHistory) -> Explanation:
         reason = presumed_policy(moment, past)
     elif not reason and actor.code not in ("VALID", None):
         reason = Reason("unknown", "These blocks do not show the cause.", actor.contract or None)
+    is_computed = verdict is not None and not (verdict.taken and isinstance(cause, Unsupported | None))
     return Explanation(
-        *(actor.position, actor.tx_id, actor.code, moment.recorded, verdict is not None),
+        *(actor.position, actor.tx_id, actor.code, moment.recorded, is_computed),
         *(actor.contract, actor.function, actor.creator),
         cause=reason,
         retry=retry_for(moment, reason, past) if reason else None,
