@@ -143,7 +143,7 @@ def cell_lines(chips: Cell) -> list[str]:
         if lines and len(lines[-1]) + len(text) + 2 <= _WIDEST_COLUMN:
             lines[-1] += f", {text}"
         else:
-            lines.append(text)
+            lines[-1:] = [*(f"{line}," for line in lines[-1:]), text]
     return lines or [""]
 
 
