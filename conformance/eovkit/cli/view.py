@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from eovkit.cli.ledgers import CONNECTION, Channel, Connection, IndexFolder, PeerAddress, SnapshotFolder
+from eovkit.cli.ledgers.state import PasswordFile, StatePlace
 from eovkit.cli.output import (
     AS_EXPECTED,
     UNUSABLE_INPUT,
@@ -34,6 +35,8 @@ def view(
     connection: Connection = CONNECTION,
     snapshot: SnapshotFolder = None,
     index: IndexFolder = None,
+    state: StatePlace = None,
+    couchdb_password_file: PasswordFile = None,
     json: Json = False,
 ) -> int:
     """Draw a trace, a counterexample, a rejected log or a ledger."""
@@ -43,7 +46,8 @@ def view(
     if bool(inputs) == (peer is not None):
         raise InputError("give either an INPUT or --peer ADDRESS")
     if out:
-        require_no_input(out, [*map(Path, inputs or ()), *filter(None, [spec, connection, snapshot, index])])
+        named = [*(inputs or ()), spec, connection, snapshot, index, state, couchdb_password_file]
+        require_no_input(out, [Path(one) for one in named if one])
     with progress("reading") as update:
         drawn = view(
             inputs or Peer(str(peer), connection),
@@ -53,6 +57,8 @@ def view(
             step=step,
             snapshot=snapshot,
             index=index,
+            state=state,
+            password_file=couchdb_password_file,
             on_progress=update,
         )
     if out:

@@ -32,11 +32,13 @@ def view(
     step: int | None = None,
     snapshot: Path | str | None = None,
     index: Path | str | None = None,
+    state: Path | str | None = None,
+    password_file: Path | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> View:
     """Draw a trace, a check's result, a model by its name, event logs or a ledger. Only logs may be several."""
 
-    of_a_ledger = {"snapshot": snapshot, "index": index}
+    of_a_ledger = {"snapshot": snapshot, "index": index, "state": state}
 
     def refuse(what: str, **options: object) -> None:
         for name, value in (options if what == "a ledger" else options | of_a_ledger).items():
@@ -45,7 +47,9 @@ def view(
 
     def ledger(named: Path | Peer) -> View:
         refuse("a ledger", variant=variant, spec=spec, step=step)
-        return ledger_view(named, channel=channel, on_progress=on_progress, **of_a_ledger)
+        return ledger_view(
+            named, channel=channel, password_file=password_file, on_progress=on_progress, **of_a_ledger
+        )
 
     if isinstance(source, Peer):
         return ledger(source)

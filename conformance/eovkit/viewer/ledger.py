@@ -10,6 +10,7 @@ from statistics import median_low
 from msgspec.structs import asdict
 
 from eovkit.forensics.advise.contention import Contention, HotSpot
+from eovkit.forensics.audit import JudgedBlock
 from eovkit.forensics.explain.explanation import Line, lines_of
 from eovkit.forensics.explain.history import LedgerHistory, Moment, scratch_database
 from eovkit.forensics.explain.reasons import explanation_of, party_of
@@ -20,6 +21,7 @@ from eovkit.forensics.text import function_text, key_text, one_line, plural, pri
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.transaction import Read, Transaction
 from eovkit.viewer.page import View
+from eovkit.viewer.state import state_tab
 
 MAX_TRANSACTIONS, MAX_OPERATIONS = 500_000, 50
 _FAILURES_PRINTED, _PROBLEMS_NOTED, _LEFT_OUT_NOTED = 20, 3, 20
@@ -44,14 +46,21 @@ class Table:
         self.rows: list[tuple[object, ...]] = []
         self.counts: Counter[str] = Counter()
         self.failures: list[str] = []
+        self.misrecorded: list[str] = []
 
-    def add(self, moment: Moment, past: LedgerHistory) -> None:
+    def add(self, moment: Moment, block: JudgedBlock, past: LedgerHistory) -> None:
         texts, party, lines, winner = self.texts, party_of(moment.actor), list[Line](), None
         cause, about = None, ""
         code, call = party.code or _NO_CODE, function_text(party.contract, party.function)
         call = "a config" if moment.transaction.is_config else call
-        if moment.recorded not in (None, party.code):
+        if objection := block.objections.get(slot := moment.actor.position.slot):
+            lines.append(Line("Recorded", f"wrongly: {printable(objection)}"))
+        elif moment.recorded not in (None, party.code):
             lines.append(Line("Recorded", f"as {moment.recorded}, which is not what the rules give"))
+        if lines:
+            self.misrecorded.append(party.position)
+        if reason := block.taken.get(slot):
+            lines.append(Line("Unchecked", f"in part, and so taken as recorded: {printable(reason)}"))
         if party.code != "VALID":
             explanation = explanation_of(moment, past)
             lines += lines_of(explanation)
@@ -106,9 +115,20 @@ def ledger_view(
     channel: str | None,
     snapshot: Path | str | None,
     index: Path | str | None,
+    state: Path | str | None,
+    password_file: Path | None,
     on_progress: Progress,
 ) -> View:
-    notes, unjudged = list[str](), ""
+    notes, unjudged, taken = list[str](), "", Counter[str]()
+    # A state is read before the blocks, or a running peer's could be ahead of them.
+    tab = state_tab(
+        ledger,
+        channel=channel,
+        snapshot=snapshot,
+        state=state,
+        password_file=password_file,
+        on_progress=on_progress,
+    )
     with (
         opened_chain(ledger, channel=channel, snapshot=snapshot, index=index, on_progress=on_progress) as chain,
         closing(scratch_database()) as scratch,
@@ -121,10 +141,11 @@ def ledger_view(
         for block in chain.blocks():
             number, times = block.record.block.number, []
             for moment in chain.past.moments(block):
-                table.add(moment, chain.past)
+                table.add(moment, block, chain.past)
                 times.append(moment.actor.call.time)
             table.blocks.append((number, len(times), time_text(median_low(times or [0]))))
             notes += [f"In block {number}, {one}." for one in block.record.problems]
+            taken.update(() if block.unjudged else block.taken.values())
             if block.unjudged and not unjudged:
                 unjudged = f"From block {number} on, codes are as recorded, because {block.unjudged}."
             elif block.taken and not unjudged:
@@ -138,7 +159,18 @@ def ledger_view(
     left_out += [f"Not read: {one.file}: {one.reason}." for one in account.unread]
     if account.has_rivals:
         left_out.append("Some block is there twice, or out of order, and only one is shown. `audit` says which.")
-    notes = [printable(note) for note in [unjudged, *notes[:_PROBLEMS_NOTED], *left_out[:_LEFT_OUT_NOTED]] if note]
+    notes = [
+        unjudged,
+        *(
+            f"Taken as recorded in some part: {plural(n, 'code')}, because {why}."
+            for why, n in taken.most_common(3)
+        ),
+        *notes[:_PROBLEMS_NOTED],
+        *left_out[:_LEFT_OUT_NOTED],
+    ]
+    if wrong := table.misrecorded:
+        notes.append(f"Recorded against the rules: {plural(len(wrong), 'code')}, the first at {wrong[0]}.")
+    notes = [printable(note) for note in notes if note]
 
     title = f"Channel {one_line(chain.channel)}"
     extent = f"Blocks {table.blocks[0][0]} to {table.blocks[-1][0]}, {plural(len(table.rows), 'transaction')}"
@@ -156,11 +188,12 @@ def ledger_view(
     data["hot"] = {
         kind: [asdict(spot) | {"key": None, "name": hot_name(spot)} for spot in hot[kind]] for kind in hot
     }
-    data["state"] = {"label": "State", "tone": "", "summary": ["Only the blocks were checked."], "differences": []}
+    data["state"] = tab
+    lines += ["", *tab.lines()]
     return View(
         title,
         data | {"texts": list(table.texts), "rows": table.rows},
         ["ledger.css", "timeline.js", "ledger.js"],
         lines,
-        left_out=left_out,
+        left_out=list(dict.fromkeys([*left_out, *tab.left_out])),
     )

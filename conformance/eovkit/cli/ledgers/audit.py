@@ -19,7 +19,7 @@ from eovkit.cli.ledgers import (
     ledger_status,
     unread_lines,
 )
-from eovkit.cli.ledgers.state import PasswordFile, StatePlace, state_findings, state_overview, state_verdict
+from eovkit.cli.ledgers.state import PasswordFile, StatePlace, state_findings, state_overview
 from eovkit.cli.output import (
     Json,
     JsonStream,
@@ -27,6 +27,7 @@ from eovkit.cli.output import (
     progress,
     say,
 )
+from eovkit.forensics.state.text import state_verdict
 from eovkit.forensics.text import one_line, plural, printable
 from eovkit.ledger.errors import InputError
 

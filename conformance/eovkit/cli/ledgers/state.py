@@ -10,11 +10,12 @@ from typer import Option
 
 from eovkit.cli.ledgers import ledger_status
 from eovkit.cli.output import print_json, say
+from eovkit.forensics.state.text import KINDS, accesses, held_text, summary
 from eovkit.forensics.text import one_line, plural
 
 if TYPE_CHECKING:
     from eovkit.forensics.audit.report import AuditReport
-    from eovkit.forensics.state.report import Access, Compared, Difference, Held
+    from eovkit.forensics.state.report import Difference
 
 StatePlace = Annotated[
     str | None,
@@ -29,14 +30,6 @@ PasswordFile = Annotated[
 ]
 
 _DIFFERENCES_SHOWN, _READERS_SHOWN, _VALUE_WIDTH = 20, 8, 120
-_KINDS = {
-    "missing": ("is missing", "is only in A"),
-    "extra": ("should not be there", "is only in B"),
-    "value": ("has a wrong value", "has different values"),
-    "version": ("has a wrong version", "has different versions"),
-    "policy": ("has a wrong key policy", "has different key policies"),
-    "private-value": ("has a private value that does not match its hash", ""),
-}
 
 
 def state_overview(report: AuditReport) -> list[str]:
@@ -59,12 +52,6 @@ def state_overview(report: AuditReport) -> list[str]:
     return lines
 
 
-def summary(compared: Compared) -> str:
-    kind = f"a snapshot of {compared.database}" if compared.is_snapshot else compared.database
-    named = compared.source if compared.source.startswith(kind) else f"{compared.source} ({kind})"
-    return f"{plural(compared.keys, 'key')} at height {compared.height:,}, in {named}"
-
-
 def state_findings(report: AuditReport) -> list[str]:
     lines = [f"Unsound: {finding.message}." for finding in report.findings if finding.kind == "store"]
     if not (state := report.state):
@@ -76,64 +63,21 @@ def state_findings(report: AuditReport) -> list[str]:
     return [*lines, *(f"Not checked: {what}." for what in state.unchecked)]
 
 
-def state_verdict(report: AuditReport) -> str:
-    """It ends an audit's last line."""
-    if not (state := report.state):
-        return "Only the blocks were checked, not a peer's state: give its data directory, or --state."
-    if state.difference_count:
-        return f"The state differs from what the blocks give, in {plural(state.difference_count, 'key')}."
-    if state.unchecked or report.finding_counts["store"]:
-        return "No key that could be compared differs from what the blocks give."
-    return "The state is what the blocks give."
-
-
 def difference_lines(differences: Sequence[Difference], count: int, labels: tuple[str, str]) -> Iterator[str]:
     from eovkit.forensics.state.values import excerpts
 
     of_two_states = labels[0] != "Has"
     for one in differences[:_DIFFERENCES_SHOWN]:
         yield ""
-        yield f"  {f'{one_line(one.contract)} {one.key_text}'.strip()} {_KINDS[one.kind][of_two_states]}"
+        yield f"  {f'{one_line(one.contract)} {one.key_text}'.strip()} {KINDS[one.kind][of_two_states]}"
         values = excerpts(*(held.value if held else "" for held in (one.found, one.expected)), width=_VALUE_WIDTH)
         sides = list(zip(labels, (one.found, one.expected), values, strict=True))
         for label, held, value in reversed(sides) if of_two_states else sides:
             yield f"    {label:<12} {held_text(one, held, value)}"
         if not of_two_states:
-            yield from access_lines(one)
+            yield from (f"    {label:<12} {text}" for label, text, _ in accesses(one, _READERS_SHOWN))
     if more := count - len(differences[:_DIFFERENCES_SHOWN]):
         yield from ("", f"  And {more:,} more. --json lists the first thousand.")
-
-
-def held_text(difference: Difference, held: Held | None, value: str) -> str:
-    if not held:
-        return "nothing, since it has expired" if difference.expired else "nothing"
-    kind = "hash " if difference.collection else "hex " * (held.encoding == "hex")
-    policy = (
-        f", with the policy {one_line(held.policy)}"
-        if held.policy
-        else ", with no policy" * (difference.kind == "policy")
-    )
-    return f"{kind}{one_line(value)} {f'at version {held.version}' if held.version else 'with no version'}{policy}"
-
-
-def access_lines(difference: Difference) -> Iterator[str]:
-    if writer := difference.last_writer:
-        label = "Deleted by" if writer.how == "deleted" else "Written by"
-        yield f"    {label:<12} {writer.position} {one_line(writer.tx_id or '(before the first block here)')}"
-    else:
-        yield f"    {'Written by':<12} no valid transaction in these blocks"
-    readers = list(map(reader_text, difference.readers[:_READERS_SHOWN]))
-    if more := difference.reader_count - len(readers):
-        readers.append(f"and {more:,} more")
-    for index, text in enumerate(readers or ["no later transaction"]):
-        yield f"    {'' if index else 'Read by':<12} {text}"
-
-
-def reader_text(reader: Access) -> str:
-    saw = f"saw version {reader.saw}" if reader.saw else "saw it absent"
-    return ", ".join(
-        filter(None, [reader.position, reader.code, "in a range" if reader.how == "scanned" else saw])
-    )
 
 
 def diff_of_states(a: str, b: str, channel: str | None, password_file: Path | None, json: bool) -> int:

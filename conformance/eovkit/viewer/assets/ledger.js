@@ -135,7 +135,7 @@ function move(by, wanted = () => true) {
 
 function follow(address) {
   [query.value, code, key, tab] = ["q", "code", "key", "tab"].map((name) => address.get(name) ?? "");
-  if (!address.size && differing.size) tab = "state";
+  if (!address.size && DATA.state.tone === "bad") tab = "state";
   if (!Object.hasOwn(tabs, tab)) tab = "";
   search();
   const asked = address.get("tx"), row = rowAt(asked);
@@ -168,8 +168,8 @@ function hotPanel({ keys, ranges }) {
 function statePanel({ summary, differences }) {
   return el("section", { class: "panel sheet" },
     summary.map((line) => el("p", {}, line)),
-    differences.map(({ name, lines }) => el("article", {},
-      el("h3", { class: "mono" }, link({ key: name }, name)),
+    differences.map(({ name, fault, lines }) => el("article", {},
+      el("h3", { class: "mono" }, link({ key: name }, name), " ", el("span", { class: "bad" }, fault)),
       facts(lines.map(([label, text, position]) => [label, linked(position, text)])))));
 }
 

@@ -11,7 +11,6 @@ function timeline(blocks, codeAt, onPick) {
     columns.push(column);
   }
   const tallest = Math.max(1, ...columns.map((column) => column.size));
-  const span = Math.max(columns.length, 24);
 
   function drawn(column, x) {
     let top = HEIGHT;
@@ -29,7 +28,7 @@ function timeline(blocks, codeAt, onPick) {
   const marker = svg("rect", { class: "marker", y: 0, width: 1, height: HEIGHT });
   const label = (block) => el("span", {}, `block ${block.number}`, block.time && `, ${block.time}`);
   const legend = `invalid at the bottom; tallest: ${tallest.toLocaleString("en")} transactions in ${width > 1 ? `${width} blocks` : "a block"}`;
-  const frame = { viewBox: `0 0 ${span} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": "Transactions in each block" };
+  const frame = { viewBox: `0 0 ${columns.length} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": "Transactions in each block" };
   return {
     node: el("section", { class: "panel timeline" }, el("h2", {}, "Blocks over time"), svg("svg", frame, columns.map(drawn), marker),
       el("div", { class: "axis faint" }, label(blocks[0]), el("span", {}, legend), label(blocks.at(-1)))),
