@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from decimal import Decimal
 from hashlib import sha256
 from os.path import commonprefix
@@ -84,7 +85,8 @@ def is_same_scalar(first: object, second: object) -> bool:
     if isinstance(first, Decimal) and isinstance(second, Decimal):
         return first in (second, Decimal(repr(float(second)))) or second == Decimal(repr(float(first)))
     if isinstance(first, Decimal | float) and isinstance(second, Decimal | float):
-        return float(first) == float(second)
+        # CouchDB's parser turns the very smallest numbers into zero.
+        return float(first) == float(second) or max(abs(float(first)), abs(float(second))) < sys.float_info.min
     if isinstance(first, str) and isinstance(second, str):
         return as_go_reads(first) == as_go_reads(second)
     return first is second
