@@ -26,10 +26,10 @@ from eovkit.forensics.audit.database import READ_CODES, Database, DatabaseInfere
 from eovkit.forensics.audit.report import AuditReport, BlockReport, Finding, TransactionReport
 from eovkit.forensics.audit.snapshots import check_start, scratch_store, start_of
 from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, sparse_peers, with_shares
+from eovkit.forensics.audit.states import state_check
 from eovkit.forensics.audit.stretch import Stretch
 from eovkit.forensics.reading import Account, LedgerReader, Progress, Record, no_progress, opened_ledger
 from eovkit.forensics.reading.chain import Start
-from eovkit.forensics.state.check import state_check
 from eovkit.forensics.state.snapshots import DamagedSnapshot, Snapshot
 from eovkit.forensics.text import CODE_NAMES, describe_cause
 from eovkit.ledger.channel import Codec
