@@ -1,32 +1,65 @@
 """Measures `eovkit audit`, whole process. Every figure is a ratio within this one run.
 
-python experiments/benchmarks/audit.py speed [LEDGER]    its share of the signature ceiling
+python experiments/benchmarks/audit.py speed [LEDGER]    its share of the ceiling, and what cannot be spread
 python experiments/benchmarks/audit.py growth            time and memory at ten times the size
 """
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from eovkit.drivers.engines import Engine
+from eovkit.drivers.workers import CORES
 from eovkit.forensics.reading import opened_ledger
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Read
 from eovkit.suite.forge import Forge, all_of
 from eovkit.suite.pki import Org
-from eovkit.wire.blocks import record_of
+from eovkit.wire.blocks import RawBlock, record_of
 from eovkit.wire.envelopes import channel_of, decode_block
 
-ENGINES = ("serial", "pipelined")
-THREADS, BLOCK_SIZE = 2, 100
+ENGINES: tuple[Engine, ...] = ("serial", "pipelined")
+BLOCK_SIZE = 100
+
+COMMAND = """
+import atexit, os, sys
+from eovkit.cli.main import main
+atexit.register(lambda: print(sum(os.times()[:2]), sum(os.times()[2:4]), file=sys.stderr))
+sys.exit(main())
+"""
+"""The command `eovkit`, which ends by telling its own processor time and its workers'."""
+
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+run = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+if run.returncode:
+    sys.exit(run.stderr or f"it ends with status {run.returncode}")
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - started, *run.stderr.split()[-2:], peak)
+"""
+"""A child inherits its parent's peak of memory, so a bare Python starts it."""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    main: float
+    """Processor time of the main process, in all its threads. More cores would not share it."""
+    workers: float = 0
+    """Processor time of the others."""
+    mebibytes: float = 0
+    """The peak of the largest process."""
 
 
 def forge_ledger(path: Path, transactions: int, hot: bool) -> Path:
@@ -43,20 +76,14 @@ def forge_ledger(path: Path, transactions: int, hot: bool) -> Path:
     return path
 
 
-def run_audit(ledger: Path, engine: str) -> tuple[float, float]:
-    """Seconds, and peak memory in MiB. A child inherits its parent's peak, so a bare Python starts it."""
-    launcher = (
-        "import resource, subprocess, sys, time; started = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
-        "print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    audit = [str(Path(sys.executable).with_name("eovkit")), "audit", str(ledger), "--engine", engine]
-    seconds, peak = subprocess.check_output([sys.executable, "-c", launcher, *audit]).split()
-    return float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+def run_command(*arguments: object) -> Cost:
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, "-c", COMMAND, *map(str, arguments)]
+    seconds, main, workers, peak = map(float, subprocess.check_output(command).split())
+    return Cost(seconds, main, workers, peak / (2**20 if sys.platform == "darwin" else 2**10))
 
 
-def ceiling_seconds(signatures: int) -> float:
-    """How long two threads take to verify that many P-256 signatures, and do nothing else."""
+def ceiling_cost(signatures: int) -> Cost:
+    """What a thread on each core takes to verify that many P-256 signatures, and do nothing else."""
     key, algorithm, message = ec.generate_private_key(ec.SECP256R1()), ec.ECDSA(hashes.SHA256()), os.urandom(1000)
     public, signature = key.public_key(), key.sign(message, algorithm)
 
@@ -64,32 +91,40 @@ def ceiling_seconds(signatures: int) -> float:
         for _ in range(count):
             public.verify(signature, message, algorithm)
 
-    started = time.perf_counter()
-    with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(verify, [signatures // THREADS] * THREADS))
-    return time.perf_counter() - started
+    started, used = time.perf_counter(), time.process_time()
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(verify, [signatures // CORES] * CORES))
+    return Cost(time.perf_counter() - started, time.process_time() - used)
+
+
+def compare(raws: list[RawBlock], rounds: int, measure: Callable[[Engine], Cost]) -> None:
+    """Each round measures the ceiling and then each engine, so that each ratio is of neighbours in time."""
+    counts = [1 + len(tx.endorsements) for raw in raws for tx in decode_block(raw, channel_of(raw)).transactions]
+    ceilings, costs = list[Cost](), {engine: list[Cost]() for engine in ENGINES}
+    for _ in range(rounds):
+        ceilings.append(ceiling_cost(sum(counts)))
+        for engine in ENGINES:
+            costs[engine].append(measure(engine))
+
+    print(f"{len(counts):,} transactions, {sum(counts):,} signatures, {CORES} cores; medians of {rounds} rounds")
+    print(f"  ceiling    {len(counts) / median(one.seconds for one in ceilings):7,.0f} a second")
+    for engine, runs in costs.items():
+        pairs = list(zip(ceilings, runs, strict=True))
+        signatures = median(ceiling.main / (run.main + run.workers) for ceiling, run in pairs)
+        unspread = median(run.main / (run.main + run.workers) for run in runs)
+        print(
+            f"  {engine:<10} {len(counts) / median(run.seconds for run in runs):7,.0f} a second, "
+            f"{median(ceiling.seconds / run.seconds for ceiling, run in pairs):.2f} of the ceiling. "
+            f"Of its processor time, {signatures:.2f} is signatures and {unspread:.2f} cannot be spread"
+        )
+    gain = median(serial.seconds / piped.seconds for serial, piped in zip(*costs.values(), strict=True))
+    print(f"  pipelined is {gain:.2f} times as fast as serial")
 
 
 def speed(ledger: Path, rounds: int) -> None:
     with opened_ledger(ledger) as source:
         raws = list(source.blocks())
-    transactions = [tx for raw in raws for tx in decode_block(raw, channel_of(raw)).transactions]
-    signatures = sum(1 + len(tx.endorsements) for tx in transactions)
-    ceilings, times = [], {engine: list[float]() for engine in ENGINES}
-    for _ in range(rounds):
-        ceilings.append(ceiling_seconds(signatures))
-        for engine in ENGINES:
-            times[engine].append(run_audit(ledger, engine)[0])
-    print(f"{len(transactions):,} transactions, {signatures:,} signatures; medians of {rounds} rounds")
-    print_rates(len(transactions), ceilings, times)
-
-
-def print_rates(transactions: int, ceilings: list[float], times: dict[str, list[float]]) -> None:
-    ceiling = statistics.median(ceilings)
-    print(f"  ceiling    {transactions / ceiling:7,.0f} a second")
-    for engine, rounds in times.items():
-        seconds = statistics.median(rounds)
-        print(f"  {engine:<10} {transactions / seconds:7,.0f} a second, {ceiling / seconds:.2f} of the ceiling")
+    compare(raws, rounds, lambda engine: run_command("audit", ledger, "--engine", engine))
 
 
 def growth(folder: Path, size: int) -> None:
@@ -97,7 +132,9 @@ def growth(folder: Path, size: int) -> None:
     for hot in (False, True):
         ledgers = [forge_ledger(folder / f"ledger-{count}", count, hot) for count in (size, 10 * size)]
         for engine in ENGINES:
-            (short, small), (long, large) = (run_audit(ledger, engine) for ledger in ledgers)
+            (short, *_, small), (long, *_, large) = (
+                run_command("audit", one, "--engine", engine) for one in ledgers
+            )
             print(
                 f"  {'one hot key' if hot else 'distinct keys':<14} {engine:<10} "
                 f"time x{long / short:.1f} ({short:.1f} to {long:.1f} s), memory {small:.0f} to {large:.0f} MiB"
@@ -108,12 +145,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("measure", choices=["speed", "growth"])
     parser.add_argument("ledger", nargs="?", type=Path, help="for speed; by default one is forged")
-    parser.add_argument("--transactions", type=int, default=6000, help="in the smaller forged ledger")
+    parser.add_argument("--transactions", type=int, default=60_000, help="in the largest forged ledger")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     with TemporaryDirectory() as name:
         if arguments.measure == "growth":
-            growth(Path(name), arguments.transactions)
+            growth(Path(name), arguments.transactions // 10)
         else:
             ledger = arguments.ledger or forge_ledger(Path(name) / "ledger", arguments.transactions, hot=False)
             speed(ledger, arguments.rounds)

@@ -2,7 +2,7 @@
 
 A stand-in orderer serves a ledger's blocks to a real `eovkit peer` over mutual TLS. The peer checks
 them, validates them, and syncs each block and its state. The time is from the first block sent
-to the last commit.
+to the last commit, and includes the start of its workers.
 """
 
 import argparse
@@ -12,24 +12,24 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from threading import Event
 from urllib.request import ProxyHandler, build_opener
 
 import grpc
-from audit import ceiling_seconds, forge_ledger, print_rates
+import psutil
+from audit import Cost, compare, forge_ledger
 from msgspec.structs import replace
 
+from eovkit.drivers.engines import Engine
 from eovkit.forensics.audit import audit_ledger
 from eovkit.forensics.reading import opened_ledger
 from eovkit.network.plan import Plan
 from eovkit.network.supervisor import Network
-from eovkit.node.settings import PeerEngine
 from eovkit.wire.blocks import RawBlock, message_of
-from eovkit.wire.envelopes import channel_of, decode_block
+from eovkit.wire.envelopes import channel_of
 from eovkit.wire.protobuf import bytes_field
 
-ENGINES: tuple[PeerEngine, ...] = ("serial", "pipelined")
 PEER = "peer1.org1"
 
 
@@ -39,7 +39,11 @@ def height_of(network: Network) -> int:
         return int(float(re.findall(rb"} (\S+)", response.read())[0]))
 
 
-def commit_seconds(chain: list[RawBlock], engine: PeerEngine, folder: Path) -> float:
+def processor_seconds(*processes: psutil.Process) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def commit_cost(chain: list[RawBlock], engine: Engine, folder: Path) -> Cost:
     replies = [bytes_field(2, message_of(replace(raw, metadata=raw.metadata[:2]))) for raw in chain[1:]]
     go = Event()
 
@@ -65,6 +69,8 @@ def commit_seconds(chain: list[RawBlock], engine: PeerEngine, folder: Path) -> f
         network.start(PEER)
         stored = network.members[PEER].settings.data / channel_of(chain[0])
         size = sum(len(envelope) for raw in chain for envelope in raw.envelopes)
+        (peer,) = psutil.Process().children()
+        idle = processor_seconds(peer)
         go.set()
         started = time.perf_counter()
         # To answer for its metrics would take the peer's time, so the files are watched until near the end.
@@ -73,11 +79,12 @@ def commit_seconds(chain: list[RawBlock], engine: PeerEngine, folder: Path) -> f
         while height_of(network) < len(chain):
             time.sleep(0.005)
         seconds = time.perf_counter() - started
+        cost = Cost(seconds, processor_seconds(peer) - idle, processor_seconds(*peer.children()))
         server.stop(0)
     report = audit_ledger(folder / "Org1")
     if not report.agrees or report.compared_hashes != len(chain) - 1:
         raise AssertionError("the peer's ledger does not pass an audit")
-    return seconds
+    return cost
 
 
 def main() -> None:
@@ -90,14 +97,7 @@ def main() -> None:
         ledger = arguments.ledger or forge_ledger(Path(name) / "ledger", 6000, hot=False)
         with opened_ledger(ledger) as source:
             chain = list(source.blocks())
-        transactions = [tx for raw in chain[1:] for tx in decode_block(raw, channel_of(raw)).transactions]
-        ceilings, times = [], {engine: list[float]() for engine in ENGINES}
-        for number in range(arguments.rounds):
-            ceilings.append(ceiling_seconds(sum(1 + len(tx.endorsements) for tx in transactions)))
-            for engine in ENGINES:
-                times[engine].append(commit_seconds(chain, engine, Path(name) / f"{engine}{number}"))
-    print(f"{len(transactions):,} transactions in {len(chain) - 1} blocks; medians of {arguments.rounds} rounds")
-    print_rates(len(transactions), ceilings, times)
+        compare(chain[1:], arguments.rounds, lambda engine: commit_cost(chain, engine, Path(mkdtemp(dir=name))))
 
 
 if __name__ == "__main__":

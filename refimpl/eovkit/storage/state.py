@@ -75,7 +75,8 @@ class LevelDbStore:
 
     def __init__(self, directory: Path | str, sync: bool = False) -> None:
         """Open the store in a directory, or make one there. With `sync`, a commit outlives the machine."""
-        self._db, self._sync = open_leveldb(directory), sync
+        # Only a store that is meant to last is worth the time to compress.
+        self._db, self._sync = open_leveldb(directory, compression="snappy" if sync else None), sync
         if next(self._db.iterator(), None) is None:
             self._db.put(b"format", msgpack.encode(FORMAT))
         if self._db.get(b"format") != msgpack.encode(FORMAT):
