@@ -1,10 +1,12 @@
 """Who counts as a member. The expectations are those of Fabric's msp package."""
 
+from contextlib import nullcontext
 from ipaddress import ip_address, ip_network
 from ssl import DER_cert_to_PEM_cert
 
 import pytest
 from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID
@@ -23,6 +25,7 @@ from eovkit.validation.rules import accept_signers
 from eovkit.wire.config import decode_config
 from eovkit.wire.der import BIT_STRING, SEQUENCE, Reader, der
 from eovkit.wire.envelopes import decode_transaction
+from eovkit.wire.identity.algorithms import low_s_signature
 from eovkit.wire.identity.membership import Organization
 from eovkit.wire.identity.signing import SigningIdentity
 
@@ -209,3 +212,13 @@ def test_a_certificate_with_a_byte_changed_is_nobody_new(place, change):
     pem = DER_cert_to_PEM_cert(bytes(encoded)).encode()
     identity = CONFIG.identify(SerializedIdentity(mspid="Org1", id_bytes=pem).SerializeToString())
     assert isinstance(identity, Stranger) or identity.problem
+
+
+@pytest.mark.parametrize("curve", [ec.SECP224R1(), ec.SECP256R1(), ec.SECP384R1()], ids=lambda curve: curve.name)
+def test_a_signature_is_refused_exactly_if_its_s_is_above_half_the_order(curve):
+    half = curve.group_order // 2
+    for r in (1, 2**248, 2**255 - 1, 2**255):
+        for s in (1, 2**248, (0x7F << 248) - 1, 0x7F << 248, 2**255 - 1, half, half + 1):
+            signature = encode_dss_signature(r, s)
+            with pytest.raises(ValueError, match="S is high") if s > half else nullcontext():
+                assert low_s_signature(signature, half) == low_s_signature(signature + b"\0", half) == signature

@@ -8,6 +8,7 @@ import gc
 import socket
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from hashlib import sha256
 from typing import TypeAlias
 
 from fabric_protos.msp import identities_pb2
@@ -18,7 +19,7 @@ from msgspec.structs import force_setattr
 from eovkit.ledger.transaction import Signature, Transaction
 from eovkit.wire.envelopes import decode_transaction
 from eovkit.wire.identity.certificates import Certificate
-from eovkit.wire.identity.keys import WITH_SHA2, SignerKey, Verified
+from eovkit.wire.identity.keys import SignerKey, Verified
 from eovkit.wire.protobuf import unmarshal
 
 Question: TypeAlias = tuple[str, Sequence[bytes]]
@@ -68,7 +69,7 @@ def key_that_signed(signed: Signature) -> bytes:
 def key_of(signer: bytes) -> SignerKey | None:
     try:
         pem = unmarshal(identities_pb2.SerializedIdentity, signer).id_bytes
-        return SignerKey(Certificate.from_pem(pem), WITH_SHA2)
+        return SignerKey(Certificate.from_pem(pem), sha256)
     except (DecodeError, ValueError):
         return None
 

@@ -21,7 +21,7 @@ NOT_VALIDATED.
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from eovkit.ledger.channel import LIFECYCLE_POLICY, ChannelConfig, Codec, Definition, Identity, Stranger
@@ -71,6 +71,8 @@ class View(Struct, frozen=True):
     """The ids in this block that passed the policy stage."""
     used: Callable[[str], Position | None]
     """Where an earlier block used an id."""
+    met: dict[tuple[int, tuple[Identity, ...]], Policy] = field(default_factory=dict)
+    """Only to save time: the policies that some endorsers have met in this block, by `id` and those endorsers."""
 
     def config(self) -> ChannelConfig | None:
         """The configuration in force. There is none before the genesis block."""
@@ -242,12 +244,11 @@ def check_namespace(
         return Failure(Code.NOT_VALIDATED, Unsupported(credentials.unknown_endorser))
 
     subjects: Sequence[Key | None] = [*written] or [None]
-    last_met = None
     for key in subjects:
         if key is not None and key in view.repolicied:
             return Failure(Code.ENDORSEMENT_POLICY_FAILURE, PolicyJustChanged(key, view.repolicied[key]))
         source, policy = policy_for(key, definition, config, view)
-        if policy is last_met:
+        if (id(policy), credentials.endorsers) in view.met:
             continue
         if isinstance(policy, Reference) and policy.path not in config.policies:
             policy = Unusable(f"the channel has no policy {policy.path}")
@@ -257,7 +258,7 @@ def check_namespace(
             endorsers = tuple(endorser.name for endorser in credentials.endorsers)
             cause = UnmetPolicy(namespace, key, source, policy, missing, endorsers, credentials.dropped)
             return Failure(Code.ENDORSEMENT_POLICY_FAILURE, cause)
-        last_met = policy
+        view.met[id(policy), credentials.endorsers] = policy
     return None
 
 

@@ -1,5 +1,6 @@
 """The keys and signature algorithms that Go knows. `cryptography` does the arithmetic and none of the parsing."""
 
+import re
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
@@ -147,10 +148,19 @@ def ecdsa_numbers(signature: bytes) -> tuple[int, int]:
     return r, s
 
 
+_USUAL_SIGNATURE = re.compile(
+    rb"\x30(?:\x44\x02\x20[\x01-\x7f]|\x45\x02\x21\x00[\x80-\xff]).{31}\x02\x20[\x01-\x7e].{31}", re.DOTALL
+)
+"""Plain DER of an R of 32 bytes, and an S below `_USUAL_S`. Nearly every signature on P-256 is such."""
+_USUAL_S = 0x7F << 248
+
+
 def low_s_signature(signature: bytes, half_order: int) -> bytes:
     """A member's signature in plain DER. Raises ValueError if Fabric would refuse its form."""
+    if half_order >= _USUAL_S and _USUAL_SIGNATURE.fullmatch(signature):
+        return signature
     try:
-        # Nearly all are plain already, and this reader is the faster.
+        # The rest are mostly plain too, and this reader is the faster.
         r, s = decode_dss_signature(signature)
     except ValueError:
         r, s = ecdsa_numbers(signature)

@@ -17,7 +17,7 @@ from eovkit.wire.der import Reader
 from eovkit.wire.identity.algorithms import read_public_key
 from eovkit.wire.identity.certificates import Certificate
 from eovkit.wire.identity.chains import Authorities, Chain
-from eovkit.wire.identity.keys import WITH_SHA2, WITH_SHA3, SignerKey
+from eovkit.wire.identity.keys import SignerKey
 from eovkit.wire.identity.pem import content_of
 from eovkit.wire.identity.revocations import RevocationList
 from eovkit.wire.protobuf import fields_in, unmarshal
@@ -26,7 +26,7 @@ X509_MSP, IDEMIX_MSP = 0, 1
 
 
 _IDENTIFIER_HASHES = ("", "SHA256", "SHA384", "SHA3_256", "SHA3_384")
-_SIGNATURE_HASHES = {"": WITH_SHA2, "SHA2": WITH_SHA2, "SHA3": WITH_SHA3}
+_SIGNATURE_HASHES = {"": hashlib.sha256, "SHA2": hashlib.sha256, "SHA3": hashlib.sha3_256}
 _IDEMIX_ATTRIBUTES = [b"OU", b"Role", b"EnrollmentID", b"RevocationHandle"]
 
 
