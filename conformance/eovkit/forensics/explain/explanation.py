@@ -75,7 +75,7 @@ class Reason(Struct, frozen=True):
     signers: tuple[Signer, ...] = ()
     missing: tuple[str, ...] = ()
     impossible: tuple[str, ...] = ()
-    """Two of its reads that no state of the chain gives together. `signers` then has its endorsers."""
+    """One or two reads that no state of the chain gives. `signers` then has its endorsers."""
 
 
 class Retry(Struct, frozen=True):
@@ -177,7 +177,7 @@ def details_of(reason: Reason) -> Iterator[Line]:
         if reason.kind != "duplicate":
             yield Line("", one_line(winner.tx_id))
     if reason.impossible:
-        yield from labelled("Clash", reason.impossible)
+        yield from labelled("Impossible", reason.impossible)
         yield from labelled("Endorser", [signer.name for signer in reason.signers if not signer.dropped])
     if reason.kind == "unmet-policy":
         yield from policy_lines(reason)

@@ -86,7 +86,7 @@ def change_behind_summary(index: int, scan: RangeRead, past: LedgerHistory) -> S
 def unknowns_of(moment: Moment, cause: Cause | None, reason: Reason | None, past: LedgerHistory) -> Iterator[str]:
     if reason and reason.range and reason.key is None:
         yield "The range is recorded only as a hash, and these blocks do not show which key in it differs."
-    elif reason and reason.change == "unwritten":
+    elif reason and reason.change == "unwritten" and not reason.impossible:
         yield "Its endorser may have had another ledger, or the read was made up."
     if moment.verdict:
         if moment.verdict.taken:

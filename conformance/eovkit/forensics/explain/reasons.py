@@ -158,7 +158,7 @@ def with_clash(reason: Reason, failed: Read, moment: Moment, past: LedgerHistory
     return replace(
         reason,
         summary="No state of this chain gives its reads, so its endorser's state is wrong, or they are made up.",
-        impossible=(read_text(clash.read), read_text(clash.newest)),
+        impossible=tuple(map(read_text, dict.fromkeys(clash))),
         signers=PolicyTree(past.config, moment.transaction.endorsements).signers(),
     )
 

@@ -6,7 +6,6 @@ earliest such block, and the first write to outdate a read gives the latest.
 
 from collections.abc import Iterator
 from itertools import islice, takewhile
-from typing import NamedTuple
 
 from eovkit.forensics.explain.history import Actor, LedgerHistory, Moment
 from eovkit.ledger.policy import Policy, Reference
@@ -18,13 +17,6 @@ from eovkit.validation.rules import View, accept_signers, check_policies, checke
 MAX_CHANGES_SEARCHED, MAX_CONFIGS_SEARCHED = 1000, 100
 _SECONDS_TO_COMMIT = 2
 """How long after its own proposal a change may still be unknown to an endorser: Fabric's usual batch timeout."""
-
-
-class Clash(NamedTuple):
-    """A read that no state gives together with the newest version read, which is `newest`."""
-
-    read: Read
-    newest: Read
 
 
 def versions_read(transaction: Transaction) -> Iterator[Read]:
@@ -39,10 +31,21 @@ def newest_read(moment: Moment) -> tuple[Read, Position] | None:
     return max(dated, key=lambda pair: pair[1], default=None)
 
 
-def clash_in(moment: Moment, failed: Read, past: LedgerHistory) -> Clash | None:
-    """`failed` is the read that gave the code. A range lists no absent keys, so only that one of them is tried."""
+def clash_in(moment: Moment, failed: Read, past: LedgerHistory) -> tuple[Read, ...]:
+    """A read of a version that never was, or two reads that were never true together. Empty if there are none.
+
+    `failed` is the read that gave the code. A range lists no absent keys, so only that one of them is tried.
+    """
+    if moment.verdict and (version := failed.version) and version.block >= (past.first_block or 0):
+        then = (
+            past.last_change(failed.key, version.block + 1)
+            if version.block < moment.actor.position.block
+            else None
+        )
+        if not then or then.version != version:
+            return (failed,)
     if past.has_gaps or not moment.actor.code or not (newest := newest_read(moment)):
-        return None
+        return ()
     earliest, latest, absent = newest[1].block, moment.actor.position.block - 1, []
     for read in dict.fromkeys([failed, *versions_read(moment.transaction)]):
         then = past.last_change(read.key, earliest + 1)
@@ -50,15 +53,15 @@ def clash_in(moment: Moment, failed: Read, past: LedgerHistory) -> Clash | None:
             # Private data may also have expired.
             absent += [(read, then)] if then and then.exists and not read.key.collection else []
         elif then and then.by.position > read.version:
-            return Clash(read, newest[0])
+            return read, newest[0]
         elif outdating := next(past.changes_after(read.key, read.version), None):
             latest = min(latest, outdating.by.position.block - 1)
     for read, then in absent:
         later = islice(past.changes_after(read.key, then.by.position), MAX_CHANGES_SEARCHED)
         meanwhile = [*takewhile(lambda change: change.by.position.block <= latest, later)]
         if len(meanwhile) < MAX_CHANGES_SEARCHED and all(change.exists for change in meanwhile):
-            return Clash(read, newest[0])
-    return None
+            return read, newest[0]
+    return ()
 
 
 def may_predate(moment: Moment, change: Actor, past: LedgerHistory) -> bool:
