@@ -190,13 +190,9 @@ class Run(NamedTuple):
         return JudgedBlock(record, outcome, "", codes, digest, taken, objections, database)
 
     def without_state(self, records: Iterable[Record], unjudged: str) -> Iterator[JudgedBlock]:
-        """Each gap starts a new stretch, since the missing blocks may have written anything."""
-        with ExitStack() as stack:
-            stretch = None
+        with scratch_store() as store:
+            stretch = Stretch(store)
             for record in records:
-                if not stretch or record.obstacle:
-                    stack.close()
-                    stretch = Stretch(record.block.number, stack.enter_context(scratch_store()))
                 self.inference.learn(record)
                 database = self.inference.shown_by(record.block.number)
                 codes, digest, objections = stretch.check(record, database)

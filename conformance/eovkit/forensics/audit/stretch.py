@@ -46,24 +46,32 @@ _decode_shown = msgpack.Decoder(Shown).decode
 
 
 class Stretch:
-    def __init__(self, first_block: int, store: StateStore) -> None:
+    def __init__(self, store: StateStore) -> None:
         """The empty `store` keeps what is shown of each key, so that memory does not grow with the stretch."""
-        self.first_block, self.store = first_block, store
-        self.hash_before = b"" if first_block == 1 else None
-        self.number = first_block
+        self.store, self.first_block, self.number = store, 0, 0
+        self.hash_before: bytes | None = None
+        self.stamp = Position(0, 0)
+        """The version of the store's entries that still hold."""
         self.shown: KeyIndex[Entry] = KeyIndex()
         """This field and the next two are of the current block."""
         self.updates: dict[Key, Entry | None] = {}
         """None where it is unknown what a write leaves."""
         self.admitted: dict[str, Position] = {}
 
+    def begin_at(self, number: int) -> None:
+        """Forget the keys, since blocks that are missing may have written anything. Ids stay used."""
+        self.first_block, self.stamp = number, Position(self.stamp.block + 1, 0)
+        self.hash_before = b"" if number == 1 else None
+
     def check(self, record: Record, database: Database | None) -> tuple[list[Code], bytes | None, dict[int, str]]:
         """The next block's codes, its commit hash, and by slot why a code is wrong. See `JudgedBlock`."""
         block, objections = record.block, {}
+        if record.obstacle or not self.stamp.block:
+            self.begin_at(block.number)
         self.number, self.shown, self.updates, self.admitted = block.number, KeyIndex(), {}, {}
         if len(record.codes) != len(block.transactions):
             # Nothing says which of its writes count, so the stretch starts again after it.
-            self.first_block, self.hash_before = block.number + 1, None if block.number else b""
+            self.begin_at(block.number + 1)
             return [], None, {}
         for slot, (transaction, code) in enumerate(zip(block.transactions, record.codes, strict=True)):
             position = Position(block.number, slot)
@@ -98,7 +106,8 @@ class Stretch:
             yield one_code(defect.code, defect.reason)
         if transaction.is_config:
             return
-        yield one_code(Code.DUPLICATE_TXID, why_duplicate(self.store.first_use(transaction.tx_id)))
+        used = self.store.first_use(transaction.tx_id)
+        yield one_code(Code.DUPLICATE_TXID, why_duplicate(used if used and used.block < self.number else None))
         may_be_old = not config or config.unsupported
         policy_codes = OLD_POLICY_CODES if may_be_old else frozenset() if defect else POLICY_CODES
         yield Check(policy_codes | {Code.NOT_VALIDATED})
@@ -123,7 +132,7 @@ class Stretch:
         return self.decoded(key, self.shown.get(key) or self.store.get(key))
 
     def decoded(self, key: Key, entry: Entry) -> Shown | None:
-        if not entry.version or entry.version.block < self.first_block:
+        if entry.version != self.stamp:
             return None
         shown = _decode_shown(entry.value)
         # Private data expires with no trace in any block.
@@ -169,7 +178,7 @@ class Stretch:
                 self.updates[key] = Entry(position, value) if exists and value else None
 
     def show(self, key: Key, shown: Shown) -> None:
-        self.shown[key] = Entry(shown.by, msgpack.encode(shown))
+        self.shown[key] = Entry(self.stamp, msgpack.encode(shown))
 
 
 def objection_to(code: int, checks: Iterator[Check]) -> str:
