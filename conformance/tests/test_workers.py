@@ -6,17 +6,20 @@ import subprocess
 import sys
 from contextlib import closing, suppress
 from copy import copy
+from threading import Event
 
 import psutil
 import pytest
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
+from msgspec.structs import replace
+from peer import height_of, peer_fed_by, replies_with
 
 from eovkit.api import InputError, Variant, audit_ledger
 from eovkit.checking.files import LEDGER
 from eovkit.drivers import workers
-from eovkit.drivers.worker_process import signatures_in
+from eovkit.drivers.worker_process import MAX_SIGNED_BYTES, signatures_in
 from eovkit.drivers.workers import Workers
-from eovkit.ledger.state import CONFIG_KEY
+from eovkit.ledger.state import CONFIG_KEY, Key
 from eovkit.suite.forge import Forge
 from eovkit.suite.pki import Org
 from eovkit.wire.blocks import RawBlock
@@ -104,10 +107,10 @@ def test_only_good_signatures_are_marked(pool, raw):
 def test_a_real_ledger_is_decoded_as_without_workers(pool):
     raws = list(read_blocks(LEDGER))
     channel = channel_of(raws[0])
-    raws.append(RawBlock(len(raws), b"", b"", tuple(one for raw in raws[:100] for one in raw.envelopes), ()))
+    raws.append(RawBlock(len(raws), b"", b"", tuple(one for raw in raws[:140] for one in raw.envelopes), ()))
     blocks = [decoding.block() for _, decoding in pool.ahead(raws, channel, lambda raw: [raw])]
     assert blocks == [decode_block(raw, channel) for raw in raws]
-    assert len(blocks[-1].transactions) > 100 and any(marks_of(blocks[-1].transactions[-1]))
+    assert workers.weight_of(raws[-1]) > 2**20 and any(marks_of(blocks[-1].transactions[-1]))
 
 
 @pytest.mark.parametrize(("family", "counts"), [("SHA2", True), ("SHA3", False), ("unknown", False)])
@@ -189,6 +192,44 @@ def test_the_engine_does_it_all_where_no_process_can_start(ledger, monkeypatch, 
     monkeypatch.setattr(sys, "executable", "/nowhere/python")
     assert codes_in(ledger) == CODES
     assert "A worker failed" in caplog.text
+
+
+def test_an_answer_that_would_dwarf_its_question_is_left_to_the_caller(pool):
+    forge, count = Forge([Org("Org1")]), 20
+    writes = {Key("cc", "", b"k"): bytes(MAX_SIGNED_BYTES // count)}
+    raw = RawBlock(1, b"", b"", (forge.invoke("cc", writes=writes, endorsers=forge.peers * count),), ())
+    block = pool.submit(raw, "forged").block()
+    assert block == decode_block(raw, "forged")
+    assert not any(marks_of(block.transactions[0]))
+
+
+@pytest.mark.live
+@pytest.mark.skipif(workers.CORES < 2, reason="one core has no workers")
+@pytest.mark.parametrize("engine", ["serial", "pipelined"])
+def test_a_peer_gets_through_a_backlog_past_a_bad_block_and_a_dead_worker(tmp_path, engine):
+    forge, chain = founded("cc")
+    bad_creator = spoilt(forge.client, "another message")
+    for _ in range(40):
+        good = [forge.invoke("cc", writes={Key("cc", "", b"k"): bytes(20_000)}) for _ in range(19)]
+        chain.append(forge.block(*good, forge.invoke("cc", creator=bad_creator)))
+    damaged = replace(chain[30], envelopes=chain[31].envelopes)
+    streams, go, go_on = iter([[*chain[1:30], damaged, *chain[31:]], chain[30:]]), Event(), Event()
+
+    def deliver():
+        blocks = next(streams, [])
+        (go if len(blocks) > 30 else go_on).wait(60)
+        yield from replies_with(blocks)
+
+    with peer_fed_by(deliver, chain[0], engine, tmp_path) as (network, peer):
+        assert not peer.children()
+        go.set()
+        eventually(lambda: height_of(network) == 30)
+        peer.children()[0].kill()
+        go_on.set()
+        eventually(lambda: height_of(network) == len(chain))
+    report = audit_ledger(tmp_path / "Org1")
+    assert report.agrees and report.compared_hashes == len(chain) - 1
+    assert report.counts == {"VALID": 2 + 40 * 19, "BAD_CREATOR_SIGNATURE": 40}
 
 
 UNGUARDED = """

@@ -8,9 +8,9 @@ to the last commit, and includes the start of its workers.
 import argparse
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from threading import Event
@@ -43,22 +43,25 @@ def processor_seconds(*processes: psutil.Process) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
-def commit_cost(chain: list[RawBlock], engine: Engine, folder: Path) -> Cost:
-    replies = [bytes_field(2, message_of(replace(raw, metadata=raw.metadata[:2]))) for raw in chain[1:]]
-    go = Event()
+def replies_with(blocks: Sequence[RawBlock]) -> list[bytes]:
+    """As an orderer delivers them."""
+    return [bytes_field(2, message_of(replace(raw, metadata=raw.metadata[:2]))) for raw in blocks]
 
-    def deliver(requests: object, context: object) -> Iterator[bytes]:
-        go.wait()
-        yield from replies
 
+@contextmanager
+def peer_fed_by(
+    replies: Callable[[], Iterator[bytes]], genesis: RawBlock, engine: Engine, folder: Path
+) -> Iterator[tuple[Network, psutil.Process]]:
+    """A running peer. Its orderer calls `replies` for each request."""
+    others = set(psutil.Process().children())
     with closing(Network(folder, Plan(orderers=1, orgs=1, engines=(engine,)))) as network:
-        (folder / "mychannel.block").write_bytes(message_of(chain[0]))
+        (folder / "mychannel.block").write_bytes(message_of(genesis))
         orderer = network.members["orderer1"].settings
         pair, trusted = (
             (orderer.tls.private_key.read_bytes(), orderer.tls.certificate.read_bytes()),
             orderer.tls.trusted,
         )
-        handler = {"Deliver": grpc.stream_stream_rpc_method_handler(deliver)}
+        handler = {"Deliver": grpc.stream_stream_rpc_method_handler(lambda requests, context: replies())}
         server = grpc.server(
             ThreadPoolExecutor(), [grpc.method_handlers_generic_handler("orderer.AtomicBroadcast", handler)]
         )
@@ -66,10 +69,24 @@ def commit_cost(chain: list[RawBlock], engine: Engine, folder: Path) -> Cost:
             orderer.cluster_listen, grpc.ssl_server_credentials([pair], trusted.read_bytes(), True)
         )
         server.start()
-        network.start(PEER)
+        try:
+            network.start(PEER)
+            (peer,) = set(psutil.Process().children()) - others
+            yield network, peer
+        finally:
+            server.stop(0)
+
+
+def commit_cost(chain: list[RawBlock], engine: Engine, folder: Path) -> Cost:
+    replies, go = replies_with(chain[1:]), Event()
+
+    def deliver() -> Iterator[bytes]:
+        go.wait()
+        yield from replies
+
+    with peer_fed_by(deliver, chain[0], engine, folder) as (network, peer):
         stored = network.members[PEER].settings.data / channel_of(chain[0])
         size = sum(len(envelope) for raw in chain for envelope in raw.envelopes)
-        (peer,) = psutil.Process().children()
         idle = processor_seconds(peer)
         go.set()
         started = time.perf_counter()
@@ -80,7 +97,6 @@ def commit_cost(chain: list[RawBlock], engine: Engine, folder: Path) -> Cost:
             time.sleep(0.005)
         seconds = time.perf_counter() - started
         cost = Cost(seconds, processor_seconds(peer) - idle, processor_seconds(*peer.children()))
-        server.stop(0)
     report = audit_ledger(folder / "Org1")
     if not report.agrees or report.compared_hashes != len(chain) - 1:
         raise AssertionError("the peer's ledger does not pass an audit")

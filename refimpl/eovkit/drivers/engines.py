@@ -13,7 +13,7 @@ from typing import Literal, TypeAlias, get_args
 
 from eovkit.drivers.seeded import run_scheduled
 from eovkit.drivers.sparse import SparsePeers, run_sparse
-from eovkit.drivers.threaded import run_threaded
+from eovkit.drivers.threaded import are_prechecked, run_threaded
 from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.ledger.channel import ChannelConfig, Codec
 from eovkit.ledger.state import CONFIG_KEY, StateStore
@@ -22,7 +22,6 @@ from eovkit.ledger.verdict import BlockOutcome
 from eovkit.validation.pipeline import DEFAULT_WINDOW, Pipeline
 from eovkit.validation.rules import Credentials, check_signatures
 from eovkit.validation.serial import SerialValidator
-from eovkit.wire.identity.keys import Verified
 
 Engine: TypeAlias = Literal["serial", "pipelined"]
 
@@ -117,7 +116,7 @@ def run_serial_on_threads(
     with ThreadPoolExecutor(threads) as pool:
         for block in blocks:
             validator.deliver(block)
-            if is_prechecked(block):  # threads would only queue for the interpreter's lock
+            if are_prechecked(block.transactions):
                 yield from commit_down_to(0)
                 yield validator.commit()
                 continue
@@ -129,11 +128,6 @@ def run_serial_on_threads(
             reconfigures = any(transaction.is_config for transaction in transactions)
             yield from commit_down_to(0 if reconfigures else lookahead - 1)
         yield from commit_down_to(0)
-
-
-def is_prechecked(block: Block) -> bool:
-    """Whether it has been through `workers`."""
-    return any(one.creator and isinstance(one.creator.signature, Verified) for one in block.transactions)
 
 
 def check_batch(transactions: Sequence[Transaction], config: ChannelConfig | None) -> list[Credentials]:

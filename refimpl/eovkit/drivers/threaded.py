@@ -3,9 +3,10 @@
 from collections.abc import Generator, Iterable, Iterator
 from threading import Condition, Lock, Thread
 
-from eovkit.ledger.transaction import Block
+from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.validation.pipeline import Job, Pipeline
+from eovkit.wire.identity.keys import Verified
 
 _JOBS_A_TURN = 16
 """A turn of the lock often costs a switch of threads, which takes longer than a job."""
@@ -29,6 +30,11 @@ def run_threaded(
             thread.join()
 
 
+def are_prechecked(transactions: Iterable[Transaction]) -> bool:
+    """Whether other processes have checked their signatures. For the rest, more threads would only queue."""
+    return any(one.creator and isinstance(one.creator.signature, Verified) for one in transactions)
+
+
 class SharedPipeline:
     """Holds the one lock under which the pipeline's shared state changes."""
 
@@ -43,7 +49,8 @@ class SharedPipeline:
     def deliver(self, block: Block) -> None:
         with self.lock:
             self.pipeline.deliver(block)
-            self.work_waits.notify()
+            if not (self.pipeline.jobs and are_prechecked(block.transactions)):
+                self.work_waits.notify()
 
     def commit_down_to(self, backlog: int) -> Iterator[BlockOutcome]:
         while len(self.pipeline.inbox) > backlog:
@@ -86,7 +93,7 @@ class SharedPipeline:
                 if jobs := [pipeline.claim(position) for position in ready[:_JOBS_A_TURN]]:
                     for job in jobs:
                         pipeline.read_dirty(job)
-                    if ready:
+                    if ready and not are_prechecked(job.footprint.transaction for job in jobs):
                         self.work_waits.notify()
                     return jobs
                 self.work_waits.wait()

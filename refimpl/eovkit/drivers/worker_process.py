@@ -24,8 +24,11 @@ from eovkit.wire.protobuf import unmarshal
 
 Question: TypeAlias = tuple[str, Sequence[bytes]]
 """A channel, and some envelopes of a block after its genesis."""
-Answer: TypeAlias = tuple[list[Transaction], list[bytes]]
+Answer: TypeAlias = tuple[list[Transaction], list[bytes]] | None
 """Their transactions, and for each signature in turn the key under which it is good, or nothing."""
+
+MAX_SIGNED_BYTES = 2**24
+"""More is not sent back. Each endorsement has a copy of the response, so an answer can dwarf its question."""
 
 _LENGTH_BYTES = 8
 _decode_question, _decode_answer = msgpack.Decoder(Question).decode, msgpack.Decoder(Answer).decode
@@ -36,15 +39,22 @@ def serve(descriptor: int) -> None:
     link = Link(socket.socket(fileno=descriptor))
     gc.freeze()
     while True:
-        channel, envelopes = _decode_question(link.receive())
-        transactions = [decode_transaction(envelope, channel) for envelope in envelopes]
-        link.send((transactions, [*map(key_that_signed, signatures_in(transactions))]))
+        link.send(answer_to(*_decode_question(link.receive())))
 
 
-def ask(link: "Link", question: Question) -> list[Transaction]:
+def answer_to(channel: str, envelopes: Sequence[bytes]) -> Answer:
+    transactions = [decode_transaction(envelope, channel) for envelope in envelopes]
+    if sum([len(signed.message) for one in transactions for signed in one.endorsements]) > MAX_SIGNED_BYTES:
+        return None
+    return transactions, [*map(key_that_signed, signatures_in(transactions))]
+
+
+def ask(link: "Link", question: Question) -> list[Transaction] | None:
     """In the parent. The signatures that were found good come back marked as `Verified`."""
     link.send(question)
-    transactions, keys = _decode_answer(link.receive())
+    if not (answer := _decode_answer(link.receive())):
+        return None
+    transactions, keys = answer
     for signed, key in zip(signatures_in(transactions), keys, strict=True):
         if key:
             verified = Verified(signed.signature)
@@ -78,8 +88,7 @@ class Link:
     """Messages over a socket, in few system calls: after each, a thread queues for the interpreter's lock."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self._connection, self._encoder = connection, msgpack.Encoder()
-        self._outgoing, self._incoming = bytearray(), bytearray()
+        self._connection, self._encoder, self._outgoing = connection, msgpack.Encoder(), bytearray()
         connection.setblocking(True)
 
     def send(self, message: Question | Answer) -> None:
@@ -88,13 +97,11 @@ class Link:
         self._connection.sendall(self._outgoing)
 
     def receive(self) -> memoryview:
-        """It holds until the next call. Raises EOFError if the other end has gone."""
+        """Raises EOFError if the other end has gone."""
         return self._read(int.from_bytes(self._read(_LENGTH_BYTES)))
 
     def _read(self, size: int) -> memoryview:
-        if size > len(self._incoming):
-            self._incoming = bytearray(size)
-        whole = rest = memoryview(self._incoming)[:size]
+        whole = rest = memoryview(bytearray(size))
         while rest:
             if not (count := self._connection.recv_into(rest, 0, socket.MSG_WAITALL)):
                 raise EOFError("it has ended")

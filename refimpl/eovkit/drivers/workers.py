@@ -33,7 +33,7 @@ WINDOW = 2**22 * min(max(CORES, 2), MOST_WORKERS)
 BACKLOG = 2**22
 """The workers start once this much waits at one time. Less is done sooner than they could start."""
 
-_ENVELOPES_A_QUESTION = 100
+_WEIGHT_OF_A_QUESTION = 2**20
 _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[2:];"
     "from eovkit.drivers.worker_process import serve; serve(int(sys.argv[1]))"
@@ -121,7 +121,8 @@ class Workers:
         self._threads.shutdown()
 
     def _hand_out(self, decoding: Decoding) -> None:
-        envelopes, size = decoding.raw.envelopes, _ENVELOPES_A_QUESTION
+        envelopes = decoding.raw.envelopes
+        size = max(len(envelopes) * _WEIGHT_OF_A_QUESTION // decoding.weight, 1)
         questions = [(decoding.channel, envelopes[at : at + size]) for at in range(0, len(envelopes), size)]
         try:
             decoding.answers = [self._threads.submit(self._ask, question) for question in questions]
