@@ -123,7 +123,7 @@ def test_the_other_commands_say_what_is_taken_and_blame_no_peer_for_it(tmp_path)
     )
     for path in valid, unendorsed:
         explanation = explain(path, "2:0")[0]
-        assert (explanation.computed, explanation.retry, "plugin" in explanation.unknown[0]) == (False, None, True)
+        assert (explanation.computed, explanation.retry, "plugin" in str(explanation)) == (False, None, True)
     assert "plugin" in advise(valid).unjudged
     assert [diff(valid, other).fork.follows_rules for other in (unendorsed, stale)] == [None, "A"]
 

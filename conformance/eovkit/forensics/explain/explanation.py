@@ -134,6 +134,8 @@ def headline(explanation: Explanation) -> str:
 
 
 def call_text(party: Party | Explanation) -> str:
+    if party.code == "VALID" and not party.tx_id:
+        return "from before the snapshot"
     return f"{function_text(party.contract, party.function)}, by {one_line(party.creator) or 'nobody'}"
 
 

@@ -11,7 +11,7 @@ from eovkit.forensics.explain.history import ENDORSED, Change, LedgerHistory, Mo
 from eovkit.forensics.text import key_text, one_line, range_text
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import RangeRead, RangeSummary, Read
-from eovkit.ledger.verdict import Cause, Duplicate, Malformed, Phantom, PolicyJustChanged, StaleRead
+from eovkit.ledger.verdict import Cause, Duplicate, Malformed, Phantom, PolicyJustChanged, StaleRead, Unsupported
 from eovkit.validation.rules import check_creator
 
 _READS_LISTED = 10
@@ -89,7 +89,7 @@ def unknowns_of(moment: Moment, cause: Cause | None, reason: Reason | None, past
     elif reason and reason.change == "unwritten" and not reason.impossible:
         yield "Its endorser may have had another ledger, or the read was made up."
     if moment.verdict:
-        if moment.verdict.taken:
+        if moment.verdict.taken and not isinstance(cause, Unsupported):
             yield f"One of its checks is taken as recorded, because {one_line(moment.verdict.taken)}."
         if moment.verdict.alternative:
             pair = f"{moment.verdict.code.name} or {moment.verdict.alternative.name}"

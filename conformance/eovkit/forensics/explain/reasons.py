@@ -206,7 +206,8 @@ def retry_for(moment: Moment, reason: Reason, past: LedgerHistory) -> Retry | No
     if reason.kind == "policy-just-changed":
         advice = "Run it again as a new transaction, endorsed as the key's policy now asks."
         return Retry(True, advice) if moment.verdict else None
-    if reason.kind == "duplicate" and moment.verdict:
+    # A snapshot does not say whether the use of an id before it was valid.
+    if reason.kind == "duplicate" and moment.verdict and moment.verdict.cause != Duplicate(BEFORE_SNAPSHOT):
         return Retry(True, "Run it again as a new transaction, with a new id. No use of this one had any effect.")
     if reason.impossible:
         return Retry(False, "Not on the same endorser. Check that peer's state with `eovkit audit --state`.")
