@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from eovkit.forensics.diff import Comparison, diff
     from eovkit.forensics.explain import explain
     from eovkit.forensics.explain.explanation import Explanation
+    from eovkit.forensics.explain.writes import KeyHistory, history
+    from eovkit.forensics.reading.peers import Peer
     from eovkit.ledger.codes import Code
     from eovkit.ledger.errors import EovkitError, InputError, ToolError
     from eovkit.ledger.state import Entry, Key, Position
@@ -69,12 +71,14 @@ __all__ = [
     "Explanation",
     "InputError",
     "Key",
+    "KeyHistory",
     "LevelDbStore",
     "MemoryStore",
     "Mismatch",
     "Model",
     "Nonconforming",
     "Orderer",
+    "Peer",
     "Pipeline",
     "Position",
     "ReplayReport",
@@ -94,6 +98,7 @@ __all__ = [
     "diff",
     "explain",
     "generate_traces",
+    "history",
     "load_models",
     "load_vectors",
     "read_trace",

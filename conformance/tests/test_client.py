@@ -19,7 +19,7 @@ from eovkit.wire.blocks import message_of
 from eovkit.wire.envelopes.requests import number_at, opened_envelope
 from eovkit.wire.identity.signing import SigningIdentity
 from eovkit.wire.protobuf import bytes_field
-from ledger_files import founded
+from ledger_files import founded, save
 
 pytestmark = pytest.mark.live
 
@@ -120,3 +120,17 @@ def test_the_tunnel_for_ed25519_certificates_carries_blocks_and_checks_the_peers
         list(wrong.blocks())
     for client in (right, wrong):
         client.close()
+
+
+def test_a_question_with_an_index_fetches_only_from_its_last_block_on(eovkit, peer, tmp_path, monkeypatch):
+    flags, index, ledger = peer(), ("--index", tmp_path / "index"), tmp_path / "blocks"
+    eovkit("audit", save(ledger, BLOCKS[:4]), *index)
+    save(ledger, BLOCKS)
+    fetched, blocks = [], Client.blocks
+    monkeypatch.setattr(Client, "blocks", lambda *how: (fetched.append(raw.number) or raw for raw in blocks(*how)))
+    for name, *more in (["explain", "5:0"], ["history", "cc", "a"], ["advise"], ["view"]):
+        assert eovkit(name, *flags, *more, *index) == eovkit(name, ledger, *more)
+    assert fetched == [3, 4, 5, 6, 6, 6, 6]
+    assert eovkit("explain", *flags, "5:0") == eovkit("explain", ledger, "5:0")
+    monkeypatch.setitem(globals(), "BLOCKS", BLOCKS[:5])
+    assert "saw blocks up to 6" in eovkit("explain", *flags, "2:0", *index).err

@@ -20,6 +20,7 @@ from eovkit.cli.ledgers.advise import advise
 from eovkit.cli.ledgers.audit import audit
 from eovkit.cli.ledgers.diff import diff
 from eovkit.cli.ledgers.explain import explain
+from eovkit.cli.ledgers.history import history
 from eovkit.cli.network import call, filters, merge, orderer, peer, split, up
 from eovkit.cli.output import exiting
 from eovkit.cli.specs import check, check_log, doctor, models, replay, specs, traces, verify
@@ -57,7 +58,8 @@ def add(group: typer.Typer, *commands: Callable[..., int]) -> None:
         group.command()(exiting(command))
 
 
-add(app, verify, check, models, specs, traces, replay, audit, check_log, doctor, explain, diff, advise, view)
+add(app, verify, check, models, specs, traces, replay, audit, check_log, doctor)
+add(app, explain, history, diff, advise, view)
 add(app, conform, adapter, peer, orderer, call, bench, reproduce)
 add(net, up)
 add(admin, filters, split, merge)

@@ -13,6 +13,7 @@ from eovkit.cli.ledgers import (
     CONNECTION,
     Channel,
     Connection,
+    IndexFolder,
     PeerAddress,
     SnapshotFolder,
     ledger_named,
@@ -55,6 +56,7 @@ def audit(
     ] = None,
     peers: Annotated[int | None, Option(help="How many sparse peers share the contracts: 3 by default.")] = None,
     snapshot: SnapshotFolder = None,
+    index: IndexFolder = None,
     channel: Channel = None,
     json: Json = False,
 ) -> int:
@@ -74,6 +76,7 @@ def audit(
             path,
             channel=channel,
             snapshot=snapshot,
+            index=index,
             state=state,
             password_file=couchdb_password_file,
             engine=engine,

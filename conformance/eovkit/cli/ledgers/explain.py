@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec.structs import asdict
 from typer import Argument
 
-from eovkit.cli.ledgers import Channel, columns, ledger_status, unread_lines
+from eovkit.cli.ledgers import (
+    CONNECTION,
+    Channel,
+    Connection,
+    IndexFolder,
+    PeerAddress,
+    SnapshotFolder,
+    columns,
+    ledger_named,
+    ledger_status,
+    unread_lines,
+)
 from eovkit.cli.output import (
     AS_EXPECTED,
     Json,
@@ -17,30 +29,48 @@ from eovkit.cli.output import (
     progress,
     say,
 )
-from eovkit.forensics.text import one_line
+from eovkit.forensics.text import one_line, plural
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 
 if TYPE_CHECKING:
-    from eovkit.forensics.explain.explanation import Explanation
+    from eovkit.forensics.explain.explanation import Explanation, Line
+
+_LISTED = 50
+_ACTIONS = {"delete": ", deleted", "set-policy": ", its policy set", "clear-policy": ", its policy cleared"}
 
 
 def explain(
     subject: Annotated[
         str,
-        Argument(metavar="LEDGER|CODE", help="A ledger or a fetched block; or alone, a code's name or number."),
+        Argument(
+            metavar="LEDGER|CODE",
+            help="A ledger or a fetched block; or alone, a code's name or number. With --peer, give only TX.",
+        ),
     ],
     tx: Annotated[str | None, Argument(help="BLOCK:INDEX, an id, or its first 6 or more characters.")] = None,
+    peer: PeerAddress = None,
+    connection: Connection = CONNECTION,
+    snapshot: SnapshotFolder = None,
+    index: IndexFolder = None,
     channel: Channel = None,
     json: Json = False,
 ) -> int:
     """Say why a transaction got its code, and whether a retry can help. Or describe a code."""
     from eovkit.forensics.explain import explain
 
-    if tx is None:
+    if tx is None and peer is None:
         return describe_code(subject, json)
+    ledger = ledger_named(None if tx is None else subject, peer, connection)
     with progress("Validating") as on_progress:
-        first, *copies = explanations = explain(Path(subject), tx, channel=channel, on_progress=on_progress)
+        first, *copies = explanations = explain(
+            ledger,
+            subject if tx is None else tx,
+            channel=channel,
+            snapshot=snapshot,
+            index=index,
+            on_progress=on_progress,
+        )
     if json:
         print_json(asdict(first) | {"copies": copies})
     else:
@@ -52,7 +82,29 @@ def told(explanation: Explanation) -> str:
     from eovkit.forensics.explain.explanation import Line, call_text, headline, lines_of
 
     who = [Line("Id", one_line(explanation.tx_id)), Line("Call", call_text(explanation))]
-    return "\n".join([headline(explanation), *columns([*who, *lines_of(explanation)])])
+    return "\n".join([headline(explanation), *columns([*who, *effects(explanation), *lines_of(explanation)])])
+
+
+def effects(explanation: Explanation) -> Iterator[Line]:
+    """Of a valid transaction. Of any other, the cause names what matters."""
+    from eovkit.forensics.explain.effects import value_line
+    from eovkit.forensics.explain.explanation import labelled
+
+    reads, writes = [], []
+    for read in explanation.reads:
+        if read.key is not None:
+            saw = f"at version {read.version}" if read.version else "as absent"
+        else:
+            saw = (
+                "with its results as a hash" if read.results is None else f"with {plural(read.results, 'result')}"
+            )
+        reads.append(f"{one_line(read.contract)} {'range ' * (read.key is None)}{read.text}, {saw}")
+    for write in explanation.writes:
+        what = _ACTIONS[write.action] if write.value is None else f" = {value_line(write.value, write.encoding)}"
+        writes.append(f"{one_line(write.contract)} {write.text}{what if write.contract else ''}".lstrip())
+    for label, texts in (("Read", reads), ("Wrote", writes)) if explanation.code == "VALID" else ():
+        more = [f"... and {len(texts) - _LISTED:,} more, which --json lists"] if texts[_LISTED:] else []
+        yield from labelled(label, [*texts[:_LISTED], *more] or ["nothing"])
 
 
 def describe_code(text: str, json: bool) -> int:

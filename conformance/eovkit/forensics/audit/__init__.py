@@ -14,6 +14,7 @@ in the reader's `Account` at the end. `explain`, `diff` and `advise` share the f
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import chain, groupby, zip_longest
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -48,6 +49,7 @@ def audit_ledger(
     *,
     channel: str | None = None,
     snapshot: Path | str | None = None,
+    index: Path | str | None = None,
     state: Path | str | None = None,
     password_file: Path | None = None,
     engine: AuditEngine = "serial",
@@ -59,7 +61,7 @@ def audit_ledger(
 ) -> AuditReport:
     """Audit every copy of a channel's blocks that a file, a folder or an archive holds.
 
-    The blocks after a `snapshot` are judged from its state.
+    The blocks after a `snapshot` are judged from its state. Those in an `index` are not judged again.
     A peer's LevelDB beside them is compared with what they give. So is `state`: the folder of a snapshot or
     of a LevelDB, or the URL of a CouchDB, whose password is in `password_file` or EOVKIT_COUCHDB_PASSWORD.
     State goes to `store`, which must be empty, or else to a LevelDB that is deleted afterwards.
@@ -68,22 +70,31 @@ def audit_ledger(
     """
     if store is not None and store.height:
         raise InputError(f"the store holds {store.height} blocks already, and an audit starts from genesis")
-    if snapshot is not None and (engine == "sparse" or store is not None):
-        raise InputError("an audit from a snapshot needs the serial or pipelined engine, and keeps its own store")
+    if (snapshot is not None or index is not None) and (engine == "sparse" or store is not None):
+        raise InputError("an audit with a snapshot or an index cannot use the sparse engine, or a given store")
     with ExitStack() as stack:
         source = stack.enter_context(opened_ledger(ledger, channel))
         running = stack.enter_context(sparse_peers(source, peers)) if engine == "sparse" else engine
         auditor = Auditor(source.found.channel)
         base = auditor.sound_snapshot(snapshot)
         states = stack.enter_context(state_check(source, base, state, password_file))
-        reader = source.reader(on_progress, start_of(base, source.found))
-        store = stack.enter_context(scratch_store(base)) if base else store
-        for block in stack.enter_context(
-            closing(judged(reader, reader.codec, running, store, seed, reader.start))
-        ):
+        # With a damaged snapshot, the verdicts are not those that an index should have.
+        if index is not None and engine != "sparse" and (base or snapshot is None):
+            from eovkit.forensics.index import opened_index, updating  # which are built on this file
+
+            update = updating.Update(stack.enter_context(opened_index(index)), source, base, on_progress)
+            blocks, finish = update.blocks(engine, seed), partial(update.finish, auditor.report.note_in_place)
+        else:
+            reader = source.reader(on_progress, start_of(base, source.found))
+            store = stack.enter_context(scratch_store(base)) if base else store
+            blocks, finish = (
+                judged(reader, reader.codec, running, store, seed, reader.start),
+                partial(reader.finish),
+            )
+        for block in stack.enter_context(closing(blocks)):
             on_block(auditor.add(block))
             states.add(block.record, block.codes, block.outcome, block.commit_hash)
-        report = auditor.finish(reader.finish())
+        report = auditor.finish(finish())
         check_start(report, source.found, base)
         states.finish(report)
         return with_shares(report, running) if isinstance(running, SparsePeers) else report

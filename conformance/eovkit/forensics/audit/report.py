@@ -1,5 +1,6 @@
 """What an audit found. These fields are also those of `eovkit audit --json`."""
 
+from bisect import insort
 from collections import Counter
 from typing import Literal
 
@@ -29,7 +30,7 @@ class BlockReport(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
-    kind: Literal["chain", "code", "commit-hash", "damage", "state", "store"]
+    kind: Literal["chain", "code", "commit-hash", "damage", "state", "store", "changed"]
     block: int
     message: str
 
@@ -117,6 +118,12 @@ class AuditReport(Struct):
         if self.state and self.state.unchecked:
             return False
         return not (self.findings or unchecked or self.taken_as_recorded or self.unchecked_hashes)
+
+    def note_in_place(self, finding: Finding) -> None:
+        """For one that is known only after those of later blocks."""
+        self.finding_counts[finding.kind] += 1
+        insort(self.findings, finding, key=lambda one: one.block)
+        del self.findings[MAX_FINDINGS:]
 
     def note(self, finding: Finding) -> None:
         self.finding_counts[finding.kind] += 1

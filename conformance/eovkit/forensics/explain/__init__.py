@@ -6,15 +6,17 @@ with that history to make an `Explanation`. Where there is no verdict, `inferenc
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from eovkit.forensics.audit import judged_in_order
+from eovkit.forensics.explain.effects import reads_of, writes_of
 from eovkit.forensics.explain.explanation import Explanation
-from eovkit.forensics.explain.history import LedgerHistory
 from eovkit.forensics.explain.reasons import explanation_of
-from eovkit.forensics.reading import Progress, Source, no_progress, opened_ledger
+from eovkit.forensics.index.chain import Chain, opened_chain
+from eovkit.forensics.reading import Progress, no_progress
+from eovkit.forensics.reading.peers import Ledger
 from eovkit.forensics.text import one_line, plural
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Key, Position
@@ -22,6 +24,7 @@ from eovkit.ledger.transaction import Read, Transaction
 from eovkit.wire.envelopes import decode_transaction
 
 SHORTEST_PREFIX, MAX_COPIES = 6, 100
+_PLACE = re.compile(r"(\d{1,20}) *: *(\d{1,10})")
 
 HOW_TO_FETCH = (
     "To get the block that holds an id, run `peer chaincode query -C CHANNEL -n qscc --hex "
@@ -34,47 +37,49 @@ _NEVER_ORDERED = (
 
 
 def explain(
-    ledger: Path | str, tx: str, *, channel: str | None = None, on_progress: Progress = no_progress
+    ledger: Ledger,
+    tx: str,
+    *,
+    channel: str | None = None,
+    snapshot: Path | str | None = None,
+    index: Path | str | None = None,
+    on_progress: Progress = no_progress,
 ) -> list[Explanation]:
     """`tx` is BLOCK:INDEX, an id, or the start of one. An id may stand in a ledger several times."""
-    with opened_ledger(ledger, channel) as source:
-        wanted = find(source, tx.strip(), str(ledger))
-        reader, explanations = source.reader(on_progress), []
-        past = LedgerHistory(reader.codec, concerns_any_of(list(wanted.values())))
-        with judged_in_order(reader) as blocks:
-            for moment in (moment for block in blocks for moment in past.moments(block)):
-                if moment.actor.position in wanted:
-                    explanations.append(explanation_of(moment, past))
-                    if len(explanations) == len(wanted):
-                        break
-        account = reader.finish()
+    if not _PLACE.fullmatch(tx := tx.strip()) and (len(tx) < SHORTEST_PREFIX or not tx.isprintable()):
+        raise InputError(f"{tx!r} is neither BLOCK:INDEX nor {SHORTEST_PREFIX} or more characters of an id")
+    with opened_chain(ledger, channel=channel, snapshot=snapshot, index=index, on_progress=on_progress) as chain:
+        wanted, past, explanations = find(chain, tx, str(ledger)), chain.past, []
+        past.matters = concerns_any_of(list(wanted.values()))
+        blocks = chain.blocks({position.block for position in wanted})
+        for moment in (moment for block in blocks for moment in past.moments(block)):
+            if moment.actor.position in wanted:
+                reads, writes = tuple(reads_of(moment.transaction)), tuple(writes_of(moment.transaction))
+                explanations.append(replace(explanation_of(moment, past), reads=reads, writes=writes))
+                if len(explanations) == len(wanted):
+                    break
+        account = chain.finish()
     if not explanations:
         raise InputError(f"{ledger}: {one_line(tx)} cannot be explained, since {account.flaw}")
     return [replace(one, damage=account.flaw, unread=tuple(account.unread)) for one in explanations]
 
 
-def find(source: Source, tx: str, ledger: str) -> dict[Position, Transaction]:
-    """A quick first pass, so that a slip in the name costs no validation."""
-    place = re.fullmatch(r"(\d{1,20}) *: *(\d{1,10})", tx)
-    if not place and len(tx) < SHORTEST_PREFIX:
-        raise InputError(f"{tx!r} is neither BLOCK:INDEX nor {SHORTEST_PREFIX} or more characters of an id")
-    found, numbers = dict[Position, Transaction](), list[int]()
-    for raw in source.blocks():
-        numbers = [min([raw.number, *numbers]), max([raw.number, *numbers])]
-        if place and raw.number == int(place[1]):
-            if (slot := int(place[2])) >= len(raw.envelopes):
-                held = plural(len(raw.envelopes), "transaction")
-                raise InputError(f"{ledger}: block {raw.number} has {held}, counted from 0")
-            return {Position(raw.number, slot): decode_transaction(raw.envelopes[slot], source.found.channel)}
-        for slot, envelope in enumerate(() if place else raw.envelopes):
-            transaction = decode_transaction(envelope, "")
-            if transaction.tx_id.lower().startswith(tx.lower()) and len(found) < MAX_COPIES:
-                found[Position(raw.number, slot)] = transaction
-    if len(ids := {transaction.tx_id.lower() for transaction in found.values()}) > 1:
+def find(chain: Chain, tx: str, ledger: str) -> dict[Position, Transaction]:
+    """Before the blocks are judged, so that a slip in the name costs no validation."""
+    envelopes = {}
+    if not (place := _PLACE.fullmatch(tx)):
+        envelopes = dict(islice(chain.ids_starting(tx), MAX_COPIES))
+    elif raw := chain.raw(int(place[1])):
+        if (slot := int(place[2])) >= len(raw.envelopes):
+            held = plural(len(raw.envelopes), "transaction")
+            raise InputError(f"{ledger}: block {raw.number} has {held}, counted from 0")
+        envelopes = {Position(raw.number, slot): raw.envelopes[slot]}
+    found = {position: decode_transaction(envelope, chain.channel) for position, envelope in envelopes.items()}
+    if len(ids := {decode_transaction(envelope, "").tx_id.lower() for envelope in envelopes.values()}) > 1:
         raise InputError(f"{ledger}: {tx} starts {len(ids)} ids. Give more of it, or BLOCK:INDEX")
     if not found:
-        account = source.reader().finish()
-        notes = [f"has no transaction {one_line(tx)}", f"Its blocks go from {numbers[0]} to {numbers[-1]}"]
+        account, (first, last) = chain.finish(), chain.ends()
+        notes = [f"has no transaction {one_line(tx)}", f"Its blocks go from {first} to {last}"]
         notes += [f"It is damaged: {account.flaw}"] if account.flaw else []
         notes += [f"{one.file} was not read: {one.reason}" for one in account.unread[:1]]
         notes += [] if place else [_NEVER_ORDERED]

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from eovkit.forensics.explain.effects import Seen, Written
 from eovkit.forensics.reading.search import Unread
 from eovkit.forensics.text import function_text, one_line
 
@@ -102,6 +103,9 @@ class Explanation(Struct, frozen=True):
     damage: str | None = None
     """The first flaw in the ledger's chain."""
     unread: tuple[Unread, ...] = ()
+    reads: tuple[Seen, ...] = ()
+    writes: tuple[Written, ...] = ()
+    """Only `explain` lists these two. The writes took effect if the transaction is valid."""
 
     @property
     def disagrees(self) -> bool:

@@ -160,12 +160,12 @@ class LedgerHistory:
         rows = self._ask(f"{query} AND place < ? ORDER BY place", (tx_id.lower(), tx_id, self._block_end))
         return [actor_in(*row) for row in rows]
 
-    def ids_starting(self, prefix: str) -> Iterator[tuple[str, Position]]:
-        """In lower case, and in the whole ledger."""
+    def ids_starting(self, prefix: str) -> Iterator[Position]:
+        """In either case, and in the whole ledger."""
         for tx_id, place in self._ask("SELECT * FROM ids WHERE folded >= ? ORDER BY 1, 2", [prefix.lower()]):
             if not tx_id.startswith(prefix.lower()):
                 return
-            yield tx_id, position_at(place)
+            yield position_at(place)
 
     def _changes(self, key: Key, before: bytes) -> Iterator[Change]:
         return map(change_in, self._ask(f"{_WRITES} AND present NOTNULL ORDER BY place DESC", (*key, before)))
@@ -275,3 +275,11 @@ def code_of(verdict: Verdict | None, recorded: str | None) -> str | None:
     if verdict is None or (verdict.alternative and verdict.alternative.name == recorded):
         return recorded
     return verdict.code.name
+
+
+def misrecorded_in(block: JudgedBlock) -> str | None:
+    """Its first transaction that has a wrong code."""
+    for slot, objection in block.objections.items():
+        recorded = CODE_NAMES[block.record.codes[slot]]
+        return f"transaction {block.record.block.number}:{slot} is recorded as {recorded}, but {objection}"
+    return None

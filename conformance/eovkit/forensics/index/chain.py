@@ -1,29 +1,40 @@
 """How every question opens its ledger: files or a peer, from genesis or a snapshot, with an index or without."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import Protocol
 
 from eovkit.forensics.audit import JudgedBlock, judged_in_order
 from eovkit.forensics.audit.snapshots import start_of
-from eovkit.forensics.explain.history import LedgerHistory
-from eovkit.forensics.reading import Account, LedgerReader, Progress, Source, no_progress, opened_ledger
+from eovkit.forensics.explain.history import LedgerHistory, misrecorded_in
+from eovkit.forensics.reading import Account, Progress, Source, no_progress, opened_ledger
 from eovkit.forensics.reading.peers import Ledger, on_disk
 from eovkit.forensics.state.snapshots import Snapshot
-from eovkit.ledger.errors import InputError
+from eovkit.ledger.state import Position
+from eovkit.wire.blocks import RawBlock
+from eovkit.wire.envelopes import decode_transaction
 
 
 class Chain(Protocol):
     channel: str
     past: LedgerHistory
+    misrecorded: str | None
+    """The first code that the rules do not give, among the blocks judged so far."""
 
-    def holds_more_than(self, transactions: int) -> bool:
-        """Without validating any."""
+    def ends(self) -> tuple[int, int]:
+        """The numbers of its first and last block. This and the next three validate nothing."""
 
-    def blocks(self) -> Iterator[JudgedBlock]:
-        """All of them, once, in order. Give each to `past.moments`."""
+    def holds_more_than(self, transactions: int) -> bool: ...
+
+    def raw(self, number: int) -> RawBlock | None: ...
+
+    def ids_starting(self, prefix: str) -> Iterator[tuple[Position, bytes]]:
+        """Each such transaction's place and envelope."""
+
+    def blocks(self, wanted: Collection[int] | None = None) -> Iterator[JudgedBlock]:
+        """Once, in order. Give each to `past.moments`. Those that are not `wanted` come only if it needs them."""
 
     def finish(self) -> Account: ...
 
@@ -37,29 +48,50 @@ def opened_chain(
     index: Path | str | None = None,
     on_progress: Progress = no_progress,
 ) -> Iterator[Chain]:
+    start = None if snapshot is None else Snapshot(snapshot)
     if index is not None:
-        raise InputError("this command cannot start from an index")
-    base = None if snapshot is None else Snapshot(snapshot)
-    with (
-        on_disk(ledger, channel) as path,
-        opened_ledger(path, channel) as source,
-        judged_in_order(reader := source.reader(on_progress, start_of(base, source.found)), base) as blocks,
-    ):
-        opened = StreamedChain(source, reader, blocks)
-        opened.past.start_from(base.entries() if base else ())
-        yield opened
+        from eovkit.forensics.index import opened_index  # these import the package that imports this file
+        from eovkit.forensics.index.questions import caught_up
+
+        with opened_index(index) as opened:
+            if chain := caught_up(opened, ledger, channel, start, on_progress):
+                yield chain
+                return
+    with on_disk(ledger, channel) as path, opened_ledger(path, channel) as source, ExitStack() as stack:
+        yield StreamedChain(source, start, on_progress, stack)
 
 
 class StreamedChain:
-    def __init__(self, source: Source, reader: LedgerReader, blocks: Iterator[JudgedBlock]) -> None:
-        self.channel, self.past = reader.channel, LedgerHistory(reader.codec)
-        self._source, self._reader, self._blocks = source, reader, blocks
+    """It judges the blocks as they are asked for, and keeps nothing."""
+
+    def __init__(self, source: Source, snapshot: Snapshot | None, on_progress: Progress, stack: ExitStack) -> None:
+        self._source, self._snapshot = source, snapshot
+        self._reader = source.reader(on_progress, start_of(snapshot, source.found))
+        self._blocks = stack.enter_context(judged_in_order(self._reader, snapshot))
+        self.channel, self.past = self._reader.channel, LedgerHistory(self._reader.codec)
+        self.misrecorded: str | None = None
+
+    def ends(self) -> tuple[int, int]:
+        copies = self.finish().copies
+        return min(one.first_block for one in copies), max(one.last_block for one in copies)
 
     def holds_more_than(self, transactions: int) -> bool:
         return any(size > transactions for size in accumulate(len(raw.envelopes) for raw in self._source.blocks()))
 
-    def blocks(self) -> Iterator[JudgedBlock]:
-        return self._blocks
+    def raw(self, number: int) -> RawBlock | None:
+        return next((raw for raw in self._source.blocks() if raw.number == number), None)
+
+    def ids_starting(self, prefix: str) -> Iterator[tuple[Position, bytes]]:
+        for raw in self._source.blocks():
+            for slot, envelope in enumerate(raw.envelopes):
+                if decode_transaction(envelope, "").tx_id.lower().startswith(prefix.lower()):
+                    yield Position(raw.number, slot), envelope
+
+    def blocks(self, wanted: Collection[int] | None = None) -> Iterator[JudgedBlock]:
+        self.past.start_from(self._snapshot.entries() if self._snapshot else ())
+        for block in self._blocks:
+            self.misrecorded = self.misrecorded or misrecorded_in(block)
+            yield block
 
     def finish(self) -> Account:
         return self._reader.finish()

@@ -104,14 +104,19 @@ class Copies:
         return [Cursor(file, blocks, first) for first in [next(blocks, None)] if first]
 
     def _blocks_in(self, file: LedgerFile) -> Iterator[RawBlock | Part]:
-        last, undecided = file.first_block - 1, 0
+        last, undecided, is_reached = file.first_block - 1, 0, False
         try:
-            for block in read_parts(file.path, file.codes) if file.codes else read_blocks(file.path, self.advance):
+            for block in (
+                read_parts(file.path, file.codes)
+                if file.codes
+                else read_blocks(file.path, self.advance, file.offset)
+            ):
                 if block is None:
                     undecided += 1
                 else:
                     last = block.number if isinstance(block, RawBlock) else block.header.number
-                    yield block
+                    if is_reached := is_reached or last >= file.first_block:
+                        yield block
         except (InputError, ValueError) as error:
             if not file.codes and not isinstance(error, DamagedFile):
                 raise InputError(file.renamed(error)) from None

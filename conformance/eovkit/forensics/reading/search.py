@@ -56,6 +56,8 @@ class LedgerFile(NamedTuple):
     fetched: bool = False
     codes: Path | None = None
     """A sparse peer's codes. `path` then has its parts of blocks."""
+    offset: int = 0
+    """Where to start reading a plain file. In any file, the blocks that come before `first_block` are skipped."""
 
     def renamed(self, error: Exception) -> str:
         """The message, with the names that the user knows."""

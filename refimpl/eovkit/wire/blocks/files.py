@@ -45,9 +45,11 @@ class CutOffFile(DamagedFile):
     """A file ends inside a block, and all of that block that is there makes sense."""
 
 
-def read_blocks(path: Path, advance: Callable[[int], None] = lambda size: None) -> Iterator[RawBlock]:
-    """`advance` hears of each stretch of the file read."""
-    offset = read_so_far = 0
+def read_blocks(
+    path: Path, advance: Callable[[int], None] = lambda size: None, offset: int = 0
+) -> Iterator[RawBlock]:
+    """`advance` hears of each stretch of the file read. An `offset` is where a block starts, in a plain file."""
+    read_so_far = 0
     try:
         file = path.open("rb")
     except OSError as error:
@@ -56,6 +58,8 @@ def read_blocks(path: Path, advance: Callable[[int], None] = lambda size: None) 
         with file, unpacked(file) as stream:
             file_size = fstat(file.fileno()).st_size
             room = None if stream is file else most_unpacked(file_size)
+            if offset:
+                file.seek(offset)
             while first := stream.read(1):
                 if offset == 0 and first == MESSAGE_START:
                     require_block_size(file_size)
