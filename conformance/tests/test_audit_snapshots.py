@@ -57,6 +57,11 @@ def test_diff_rules_on_joined_peers_only_with_the_snapshot(eovkit, peer, snapsho
     assert eovkit(*arguments, "--snapshot", snapshot).json["fork"]["follows_rules"] == "B"
 
 
+def test_explain_claims_nothing_of_a_transaction_before_the_snapshot(eovkit, peer, snapshot):
+    assert "77:0, from before the snapshot" in eovkit("explain", peer, "78:0", "--snapshot", snapshot).out
+    assert "No. Look at the first use" in eovkit("explain", peer, "79:0", "--snapshot", snapshot).out
+
+
 def test_without_its_snapshot_a_joined_peer_is_told_to_give_it(eovkit, peer):
     run = eovkit("audit", peer)
     assert (run.status, "--snapshot" in run.out) == (2, True)
