@@ -2,6 +2,7 @@
 
 python experiments/benchmarks/audit.py speed [LEDGER]    its share of the ceiling, and what cannot be spread
 python experiments/benchmarks/audit.py growth            time and memory at ten times the size
+python experiments/benchmarks/audit.py index [LEDGER]    questions with an index, at one size and at ten times it
 """
 
 import argparse
@@ -9,7 +10,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -141,16 +142,56 @@ def growth(folder: Path, size: int) -> None:
             )
 
 
+def index(ledgers: Iterable[Path], folder: Path, rounds: int) -> None:
+    """`explain` is set against an audit of the first ledger, since it should not grow with the others."""
+
+    def show(name: str, cost: Cost, note: str = "") -> None:
+        used = f"{cost.seconds:7.2f} s, {cost.main + cost.workers:7.2f} s of CPU, {cost.mebibytes:4.0f} MiB"
+        print(f"  {name:<24} {used}{note}", flush=True)
+
+    audit = None
+    for place, ledger in enumerate(ledgers):
+        kept, count = ("--index", folder / f"index-{place}"), 0
+        with opened_ledger(ledger) as source:
+            for last in source.blocks():
+                count += len(last.envelopes)
+        tx_id = decode_block(last, channel_of(last)).transactions[-1].tx_id
+        print(f"{count:,} transactions; `explain` is the median of {rounds} rounds")
+        if not audit:
+            show("audit, with no index", audit := run_command("audit", ledger))
+        show("audit, making the index", run_command("audit", ledger, *kept))
+        show("audit again", run_command("audit", ledger, *kept))
+        runs = []
+        for _ in range(rounds):
+            if ledger.is_relative_to(folder):
+                os.utime(ledger)  # or it would be spared a look at the file
+            runs.append(run_command("explain", ledger, tx_id, *kept))
+        cost = Cost(*map(median, zip(*runs, strict=True)))
+        shares = audit.seconds / cost.seconds, (audit.main + audit.workers) / (cost.main + cost.workers)
+        show(
+            "explain",
+            cost,
+            "; 1/{:.0f} of the first audit's time, and 1/{:.0f} of its CPU time".format(*shares),
+        )
+        show("advise", run_command("advise", ledger, *kept))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measure", choices=["speed", "growth"])
-    parser.add_argument("ledger", nargs="?", type=Path, help="for speed; by default one is forged")
-    parser.add_argument("--transactions", type=int, default=60_000, help="in the largest forged ledger")
+    parser.add_argument("measure", choices=["speed", "growth", "index"])
+    parser.add_argument("ledger", nargs="?", type=Path, help="for speed or index; by default one is forged")
+    parser.add_argument(
+        "--transactions", type=int, default=60_000, help="in the largest forged ledger; for index, the smaller"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     with TemporaryDirectory() as name:
         if arguments.measure == "growth":
             growth(Path(name), arguments.transactions // 10)
+        elif arguments.measure == "index":
+            sizes = arguments.transactions, arguments.transactions * 10
+            forged = (forge_ledger(Path(name) / f"ledger-{count}", count, hot=False) for count in sizes)
+            index([arguments.ledger] if arguments.ledger else forged, Path(name), arguments.rounds)
         else:
             ledger = arguments.ledger or forge_ledger(Path(name) / "ledger", arguments.transactions, hot=False)
             speed(ledger, arguments.rounds)

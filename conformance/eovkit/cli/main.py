@@ -55,7 +55,7 @@ def eovkit(
 
 def add(group: typer.Typer, *commands: Callable[..., int]) -> None:
     for command in commands:
-        group.command()(exiting(command))
+        group.command(command.__name__.replace("_", "-"))(exiting(command))
 
 
 add(app, verify, check, models, specs, traces, replay, audit, check_log, doctor)
@@ -79,4 +79,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     # Leave by an exception, so that scratch folders are removed and TLC is stopped.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Typer would first build the flags of every command, which takes longer than a question with an index.
+    commands = app.registered_commands
+    app.registered_commands = [one for one in commands if [one.name] == sys.argv[1:2]] or commands
     app()

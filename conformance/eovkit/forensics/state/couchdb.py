@@ -57,10 +57,6 @@ class _Page(Struct):
     """A failure after the status line was sent."""
 
 
-def is_url(place: Path | str) -> bool:
-    return isinstance(place, str) and bool(re.match("https?://", place, re.IGNORECASE))
-
-
 def read_couchdb(url: str, password_file: Path | None, channel: str | None, scratch: Scratch) -> State:
     with closing(Server(url, password_file)) as server:
         return server.read(channel or server.only_channel(), scratch)

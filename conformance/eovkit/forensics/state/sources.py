@@ -1,5 +1,6 @@
 """Finds the states to compare: the one that the user names, and those that lie beside a ledger's block files."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -8,7 +9,6 @@ from typing import Literal, NamedTuple
 from eovkit.forensics.reading.copies import CopyReport
 from eovkit.forensics.reading.search import Found, Unread
 from eovkit.forensics.state.copies import Scratch, State
-from eovkit.forensics.state.couchdb import is_url, read_couchdb
 from eovkit.forensics.state.leveldb import DamagedStore, Files, joined_from_couchdb, read_height, read_state
 from eovkit.forensics.state.report import StoreHeight
 from eovkit.forensics.state.snapshots import SIGNABLE, Snapshot, is_snapshot
@@ -27,6 +27,10 @@ _STORES: dict[str, Literal["state", "history", "block index", "private data"]] =
 }
 
 
+def is_url(place: Path | str) -> bool:
+    return isinstance(place, str) and bool(re.match("https?://", place, re.IGNORECASE))
+
+
 def is_state(place: Path | str) -> bool:
     """As against a ledger. A peer's whole data directory counts as its ledger."""
     return is_url(place) or is_snapshot(Path(place)) or Path(place, "CURRENT").is_file()
@@ -43,6 +47,8 @@ def require_place(place: Path | str) -> None:
 def read_named(place: Path | str, channel: str | None, password_file: Path | None, scratch: Scratch) -> State:
     require_place(place)
     if is_url(place):
+        from eovkit.forensics.state.couchdb import read_couchdb  # its HTTP client is slow to import
+
         return read_couchdb(str(place), password_file, channel, scratch)
     if is_snapshot(folder := Path(place)):
         return read_snapshot(folder, channel, scratch)
