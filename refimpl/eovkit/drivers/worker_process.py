@@ -96,14 +96,14 @@ class Link:
         self._outgoing[:_LENGTH_BYTES] = (len(self._outgoing) - _LENGTH_BYTES).to_bytes(_LENGTH_BYTES)
         self._connection.sendall(self._outgoing)
 
-    def receive(self) -> memoryview:
+    def receive(self) -> bytes:
         """Raises EOFError if the other end has gone."""
         return self._read(int.from_bytes(self._read(_LENGTH_BYTES)))
 
-    def _read(self, size: int) -> memoryview:
-        whole = rest = memoryview(bytearray(size))
-        while rest:
-            if not (count := self._connection.recv_into(rest, 0, socket.MSG_WAITALL)):
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (more := self._connection.recv(size - len(data), socket.MSG_WAITALL)):
                 raise EOFError("it has ended")
-            rest = rest[count:]
-        return whole
+            data += more
+        return data
