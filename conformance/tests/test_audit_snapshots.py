@@ -97,7 +97,7 @@ def test_a_snapshot_that_cannot_serve_is_refused(eovkit, peer, snapshot, tmp_pat
     for arguments, cause in [
         ([LEDGER], "is a snapshot of the channel prod"),
         ([later], "ends with block 77, and the ledger starts at block 80"),
-        ([peer, "--engine", "sparse"], "needs the serial or pipelined engine"),
+        ([peer, "--engine", "sparse"], "cannot use the sparse engine"),
     ]:
         run = eovkit("audit", *arguments, "--snapshot", snapshot)
         assert (run.status, cause in run.err) == (2, True)
