@@ -105,6 +105,11 @@ def test_a_peer_that_joined_from_a_snapshot_is_read_from_its_first_block(eovkit,
     assert (run.status, [block["number"] for block in run.json["blocks"]]) == (2, list(range(first, len(BLOCKS))))
 
 
+def test_a_peers_ledger_is_drawn(eovkit, peer):
+    run = eovkit("view", *peer())
+    assert (run.status, f"Blocks 0 to {len(BLOCKS) - 1}," in run.out) == (0, True)
+
+
 def test_a_peer_with_no_block_after_its_snapshot_says_so(eovkit, peer):
     run = eovkit("audit", *peer(len(BLOCKS)))
     assert (run.status, "joined from a snapshot" in run.err) == (2, True)

@@ -328,6 +328,7 @@ def test_a_damaged_trace_is_refused(command, tmp_path, old, new, message):
         (["h3b"], {}, "Did you mean h3b-insert-overtakes-range?"),
         ([FORK], {"step": 14}, "Its steps are 0 to 13"),
         ([FORK], {"channel": "ch"}, "--channel does not apply to a trace"),
+        ([], {}, "give either an INPUT or --peer ADDRESS"),
         ([FORK], {"variant": "nobody's"}, "there is no variant"),
         ([FORK, FORK], {}, "only logs can be drawn together"),
         ([FORK.parent], {}, "is a folder of traces"),

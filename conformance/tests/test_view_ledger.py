@@ -1,11 +1,15 @@
 """A ledger's page, in a real browser."""
 
+import tarfile
+from pathlib import Path
+
 import pytest
 
 from browser import browser, opened  # noqa: F401
 from eovkit.api import InputError, advise, view
 from eovkit.checking.files import LEDGER
-from ledger_files import contended_blocks, founded, hostile_ledger, save
+from ledger_files import contended_blocks, founded, hostile_ledger, save, unpacked_operation
+from viewed import FORK
 
 # ruff: noqa: F811
 
@@ -22,6 +26,34 @@ def heading(page):
 def test_a_ledger_is_printed_with_its_codes_and_first_failures(scripted):
     lines = [" ".join(line.split()) for line in scripted.text().splitlines()]
     assert {"MVCC_READ_CONFLICT 33", "10:1 MVCC_READ_CONFLICT ccor s001/a, against 10:0"} <= set(lines)
+
+
+def test_a_page_from_an_index_is_the_page_without_one(tmp_path):
+    network = unpacked_operation("joined", tmp_path)
+    ledger, snapshot = network / "p1o2/blocks", network / "p1o1/snapshots/77"
+    plain, first, again = (view(ledger, snapshot=snapshot, index=one) for one in (None, *[tmp_path / "index"] * 2))
+    assert plain.html() == first.html() == again.html()
+    assert ("codes are as recorded" in plain.text(), "codes are as recorded" in view(ledger).text()) == (
+        False,
+        True,
+    )
+
+
+def test_a_peers_own_state_is_checked_unasked_and_the_lack_of_one_is_said(scripted):
+    assert "The state is what the blocks give." in view(Path(__file__).with_name("network-1.tar.xz")).text()
+    assert "Only the blocks were checked" in scripted.text()
+
+
+def test_a_state_that_cannot_be_compared_changes_the_exit_status(eovkit, tmp_path):
+    network = unpacked_operation("joined", tmp_path)
+    run = eovkit("view", network / "p1o2/blocks", "--state", network / "p1o1/snapshots/77", "--json")
+    assert (run.status, run.json["left_out"][0].startswith("Not checked")) == (2, True)
+
+
+@pytest.mark.parametrize("option", ["snapshot", "index", "state"])
+def test_a_ledgers_options_are_refused_for_a_trace(option):
+    with pytest.raises(InputError, match=f"--{option} does not apply to a trace"):
+        view(FORK, **{option: "anything"})
 
 
 def test_too_long_a_ledger_is_refused(monkeypatch):
@@ -98,6 +130,29 @@ def test_hot_keys_are_ranked_and_lead_to_their_transactions(browser, tmp_path):
         assert page.inner_text(".found").startswith("2 of ")
         page.go_back()
         page.wait_for_selector(".hot")
+
+
+@pytest.mark.live
+def test_edits_in_a_peers_database_lead_to_the_transaction_that_spends_one(browser, more_ledgers, tmp_path):
+    with tarfile.open(more_ledgers / "operations/tamper-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    peer = tmp_path / "tamper-1/p0o2"
+    with opened(browser, view(peer / "blocks", state=peer / "snapshots/14"), width=420) as page:
+        *cars, balance = page.locator("article h3").all_inner_texts()
+        assert cars == [
+            "basic car17 is missing",
+            "basic car4 has a wrong value",
+            "basic ghost should not be there",
+        ]
+        assert balance.startswith("erc20 ")
+        assert page.locator("article").last.locator("dd").all_inner_texts()[:2] == [
+            "70000 at version 10:0",
+            "50 at version 10:0",
+        ]
+        assert page.evaluate("document.documentElement.scrollWidth") <= 420
+        page.click("article a[href='#tx=17:0']")
+        page.wait_for_selector("h3:has-text('17:0 VALID')")
+        assert "differs in the state" in page.inner_text(".detail")
 
 
 @pytest.mark.live

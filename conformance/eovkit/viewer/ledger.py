@@ -125,6 +125,7 @@ def ledger_view(
         ledger,
         channel=channel,
         snapshot=snapshot,
+        index=index,
         state=state,
         password_file=password_file,
         on_progress=on_progress,
