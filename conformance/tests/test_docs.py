@@ -187,7 +187,7 @@ def test_the_api_example_runs_as_written(monkeypatch, capsys):
     [
         ("designers", "expected outcome"),
         ("implementers", "cases failed"),
-        ("operators", "They agree"),
+        ("operators", "Hottest keys"),
         ("researchers", "as it should"),
     ],
 )

@@ -53,6 +53,7 @@ def test_the_code_is_computed_and_a_false_record_is_a_finding(eovkit, tmp_path):
     run = eovkit("explain", ledger, "10:1")
     assert run.status == 1
     assert "is MVCC_READ_CONFLICT by the rules, but is recorded as VALID" in run.out
+    assert "against a wrong state" in run.out
 
 
 def test_one_fetched_block_shows_a_winner_in_it(eovkit, tmp_path):
@@ -192,6 +193,13 @@ def test_causes_on_real_networks(eovkit, more_ledgers, tmp_path, ledger, tx, say
             archive.extractfile(f"{ledger}/p0o1/blocks/blockfile_000000").read()
         )
     assert says in " ".join(eovkit("explain", blocks, tx).out.split())
+
+
+def test_a_policy_from_before_the_snapshot_is_not_put_down_to_a_config(eovkit, more_ledgers, tmp_path):
+    with tarfile.open(more_ledgers / "operations/snapshot-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    peer, snapshot = tmp_path / "snapshot-1/p1o2/blocks", tmp_path / "snapshot-1/p1o1/snapshots/77"
+    assert "the key's, from before the snapshot" in eovkit("explain", peer, "84:0", "--snapshot", snapshot).out
 
 
 def test_hostile_text_stays_text(eovkit, tmp_path):

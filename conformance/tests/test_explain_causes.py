@@ -211,6 +211,7 @@ def test_the_winners_and_signers_are_those_that_the_scenarios_name():
         ("150:1", ["✗ /Channel/Application/Endorsement", "Missing Org2MSP.peer or Org3MSP.peer", "Retry No."]),
         ("159:0", ["Policy the key's, set by 158:0", "fits, but an earlier part has taken it"]),
         ("270:0", ["Policy the contract's, from the config in block 269", "Retry Yes."]),
+        ("217:0", ["Missing Org9MSP.peer", "Retry No."]),
         ("175:0", ["Policy the key's, set by 174:0", "Retry Yes."]),
         ("273:1", ["Dropped Org2MSP:peer1.org2.test is revoked", "Missing Org2MSP.peer"]),
         ("224:0", ["Policy the collection's, set by 2:0, _lifecycle.CommitChaincodeDefinition", "Key strict/#"]),

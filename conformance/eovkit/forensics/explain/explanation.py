@@ -176,7 +176,9 @@ def details_of(reason: Reason) -> Iterator[Line]:
         yield Line("Read", f"version {reason.read}" if reason.read else "absent", reason.read)
         same = ", but any write earlier in the block fails a get" if reason.change == "rewritten" else ""
         yield Line("Found", (f"version {reason.found}" if reason.found else "absent") + same)
-    if winner := reason.winning:
+    if (winner := reason.winning) and not winner.tx_id and reason.kind != "duplicate":
+        yield Line("Winner", f"{winner.position}, from before the snapshot")
+    elif winner:
         code = f" ({winner.code})" if winner.code not in ("VALID", None) or reason.kind == "duplicate" else ""
         label = {"duplicate": "First use", "policy-just-changed": "Set by"}.get(reason.kind, "Winner")
         yield Line(label, f"{winner.position}{code}, {call_text(winner)}", winner.position)
@@ -194,6 +196,8 @@ def policy_lines(reason: Reason) -> Iterator[Line]:
         setter = reason.policy_set_by
         origin = f", set by {setter.position}, {call_text(setter)}" if setter and setter.contract else ""
         origin = origin or (f", from the config in block {setter.position.partition(':')[0]}" if setter else "")
+        if setter and not setter.tx_id:
+            origin, setter = ", from before the snapshot", None
         yield Line("Policy", f"the {reason.policy_source}'s{origin}", setter.position if setter else None)
         yield from labelled("", tree_lines(reason.policy))
     signed = [signer.name for signer in reason.signers if not signer.dropped]

@@ -89,6 +89,8 @@ def unknowns_of(moment: Moment, cause: Cause | None, reason: Reason | None, past
     elif reason and reason.change == "unwritten" and not reason.impossible:
         yield "Its endorser may have had another ledger, or the read was made up."
     if moment.verdict:
+        if moment.recorded != moment.actor.code and {moment.recorded, moment.actor.code} <= ENDORSED - {None}:
+            yield "The peer may have checked its reads against a wrong state, which `eovkit audit --state` finds."
         if moment.verdict.taken and not isinstance(cause, Unsupported):
             yield f"One of its checks is taken as recorded, because {one_line(moment.verdict.taken)}."
         if moment.verdict.alternative:

@@ -8,7 +8,13 @@ from eovkit.forensics.explain.explanation import Explanation, Party, PolicyNode,
 from eovkit.forensics.explain.glossary import GLOSSARY
 from eovkit.forensics.explain.history import Actor, LedgerHistory, Moment
 from eovkit.forensics.explain.inference import change_behind_summary, inferred_cause, read_text, unknowns_of
-from eovkit.forensics.explain.simulation import clash_in, config_that_set, may_predate, policy_failures
+from eovkit.forensics.explain.simulation import (
+    can_be_endorsed,
+    clash_in,
+    config_that_set,
+    may_predate,
+    policy_failures,
+)
 from eovkit.forensics.text import (
     describe_cause,
     exact_name,
@@ -225,7 +231,7 @@ def retry_for_policy(moment: Moment, reason: Reason, past: LedgerHistory) -> Ret
     change = reason.policy_set_by and past.actor_at(Position(*map(int, reason.policy_set_by.position.split(":"))))
     if change and change.position.block and may_predate(moment, change, past):
         before = policy_failures(moment, change.position.block, past)
-        if before == []:
+        if before == [] and can_be_endorsed(moment, past):
             met = f"Its endorsements met the policy until block {change.position.block} changed that"
             again = "Run it again as a new transaction, endorsed as the policy now asks."
             return Retry(True, f"{met}, and may be older than the change. {again}")

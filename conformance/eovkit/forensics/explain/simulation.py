@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from eovkit.forensics.explain.history import Actor, LedgerHistory, Moment
-from eovkit.ledger.policy import Policy, Reference
+from eovkit.ledger.policy import OutOf, Policy, Quorum, Reference, Role, SignedBy, Unit, Unusable
 from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position
 from eovkit.ledger.transaction import Read, Transaction
-from eovkit.ledger.verdict import Cause
+from eovkit.ledger.verdict import Cause, UnmetPolicy
 from eovkit.validation.rules import View, accept_signers, check_policies, checked_namespaces
 
 MAX_CHANGES_SEARCHED, MAX_CONFIGS_SEARCHED = 1000, 100
@@ -92,6 +92,24 @@ def policy_failures(moment: Moment, block: int, past: LedgerHistory) -> list[Cau
     credentials = accept_signers(moment.transaction.endorsements, past.config)
     failures = check_policies(checked_namespaces(moment.transaction), credentials, config, view)
     return [failures[namespace].cause for namespace in sorted(failures)]
+
+
+def can_be_endorsed(moment: Moment, past: LedgerHistory) -> bool:
+    """Not if a policy that it fails is broken, or needs an organisation that the channel lacks."""
+    config = past.config
+
+    def can_be_met(policy: Policy) -> bool:
+        match policy:
+            case SignedBy(Role(msp_id, _) | Unit(msp_id, _, _)):
+                return bool(config and msp_id in config.organizations)
+            case OutOf(needed, parts) | Quorum(needed, parts):
+                return sum(map(can_be_met, parts)) >= needed
+            case Reference(path):
+                return bool(config and path in config.policies and can_be_met(config.policies[path]))
+        return not isinstance(policy, Unusable)
+
+    causes = policy_failures(moment, moment.actor.position.block, past) or ()
+    return all(can_be_met(cause.policy) for cause in causes if isinstance(cause, UnmetPolicy))
 
 
 def config_that_set(policy: Policy, after: Actor | None, block: int, past: LedgerHistory) -> Actor | None:
