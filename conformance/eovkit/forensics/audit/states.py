@@ -15,7 +15,7 @@ from eovkit.forensics.state.copies import (
 from eovkit.forensics.state.readers import Wanted, add_accesses
 from eovkit.forensics.state.report import MAX_DIFFERENCES, StateReport
 from eovkit.forensics.state.snapshots import Snapshot
-from eovkit.forensics.state.sources import DataDirectories, read_named
+from eovkit.forensics.state.sources import DataDirectories, read_named, read_snapshot
 from eovkit.forensics.text import one_line, plural
 from eovkit.ledger.state import Entry, Key
 from eovkit.ledger.verdict import BlockOutcome
@@ -32,6 +32,13 @@ def state_check(
         (directories := DataDirectories(source.found)).read(scratch)
         names = {Path(one.name).resolve() for one in named}
         beside = [one for one in directories.states if Path(one.name).resolve() not in names]
+        # Nobody signs a snapshot, so only the blocks before it can vouch for the one that the audit starts from.
+        if (
+            base
+            and base.folder.resolve() not in names
+            and any(not file.first_block for file in source.found.files)
+        ):
+            beside.append(read_snapshot(base.folder, source.found.channel, scratch))
         yield StateCheck(source, base, directories, [*named, *beside], scratch)
 
 
@@ -99,7 +106,7 @@ class StateCheck:
         if any(one.state.height == expected.height for one in self._comparisons):
             raw = record.raw
             self._check_links(
-                expected.height, raw.header_hash(), raw.previous_hash, record.commit_hash or commit_hash or b""
+                expected.height, raw.header_hash(), raw.previous_hash, commit_hash, record.commit_hash
             )
             if not (expected.first and self._base and self._base.height == expected.height):
                 self._compare_due()
@@ -109,16 +116,24 @@ class StateCheck:
             if comparison.height is None and comparison.state.height == self._expected.height:
                 comparison.compare(self._expected)
 
-    def _check_links(self, height: int, *hashes: bytes) -> None:
+    def _check_links(
+        self, height: int, last_hash: bytes, previous_hash: bytes, *commit_hashes: bytes | None
+    ) -> None:
+        """If the recorded commit hash is not the computed one, that is a finding already, and either will do."""
         for state in (one.state for one in self._comparisons if one.state.height == height):
-            if snapshot := state.snapshot:
-                stated = snapshot.last_hash, snapshot.previous_hash, snapshot.commit_hash
-                for name, own, due in zip(("hash", "previous hash", "commit hash"), stated, hashes, strict=True):
-                    if own != due and (name != "commit hash" or (own and due)):
-                        state.problems.append(
-                            f"{state.name}: gives block {height - 1} the {name} {one_line(own.hex())}, "
-                            f"and the ledger has {due.hex()}"
-                        )
+            if not (snapshot := state.snapshot):
+                continue
+            links = {
+                "hash": (snapshot.last_hash, last_hash),
+                "previous hash": (snapshot.previous_hash, previous_hash),
+            }
+            if (known := [one for one in commit_hashes if one]) and snapshot.commit_hash not in (b"", *known):
+                links["commit hash"] = snapshot.commit_hash, known[0]
+            state.problems += [
+                f"{state.name}: gives block {height - 1} the {name} {one_line(own.hex())}, and not {due.hex()}"
+                for name, (own, due) in links.items()
+                if own != due
+            ]
 
     def finish(self, report: AuditReport) -> None:
         report.stores = self._directories.heights(report.copies)
