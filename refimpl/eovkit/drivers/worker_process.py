@@ -9,7 +9,7 @@ import socket
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from hashlib import sha256
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from fabric_protos.msp import identities_pb2
 from google.protobuf.message import DecodeError
@@ -24,14 +24,22 @@ from eovkit.wire.protobuf import unmarshal
 
 Question: TypeAlias = tuple[str, Sequence[bytes]]
 """A channel, and some envelopes of a block after its genesis."""
-Answer: TypeAlias = tuple[list[Transaction], list[bytes]] | None
-"""Their transactions, and for each signature in turn the key under which it is good, or nothing."""
+
+
+class Answer(NamedTuple):
+    transactions: list[Transaction]
+    """With their signers left empty, since a few long certificates come again and again."""
+    signers: list[tuple[bytes, bytes]]
+    """Each once, with its key."""
+    signatures: list[tuple[int, bool]]
+    """For each in turn, the place of its signer, and whether it is good for that key."""
+
 
 MAX_SIGNED_BYTES = 2**24
 """More is not sent back. Each endorsement has a copy of the response, so an answer can dwarf its question."""
 
 _LENGTH_BYTES = 8
-_decode_question, _decode_answer = msgpack.Decoder(Question).decode, msgpack.Decoder(Answer).decode
+_decode_question, _decode_answer = msgpack.Decoder(Question).decode, msgpack.Decoder(Answer | None).decode
 
 
 def serve(descriptor: int) -> None:
@@ -42,11 +50,18 @@ def serve(descriptor: int) -> None:
         link.send(answer_to(*_decode_question(link.receive())))
 
 
-def answer_to(channel: str, envelopes: Sequence[bytes]) -> Answer:
+def answer_to(channel: str, envelopes: Sequence[bytes]) -> Answer | None:
     transactions = [decode_transaction(envelope, channel) for envelope in envelopes]
     if sum([len(signed.message) for one in transactions for signed in one.endorsements]) > MAX_SIGNED_BYTES:
         return None
-    return transactions, [*map(key_that_signed, signatures_in(transactions))]
+    places, signatures = dict[bytes, int](), []
+    for signed in signatures_in(transactions):
+        key = key_of(signed.signer)
+        is_good = key is not None and key.verifies(signed.message, signed.signature)
+        signatures.append((places.setdefault(signed.signer, len(places)), is_good))
+        force_setattr(signed, "signer", b"")
+    signers = [(signer, key.encoded if (key := key_of(signer)) else b"") for signer in places]
+    return Answer(transactions, signers, signatures)
 
 
 def ask(link: "Link", question: Question) -> list[Transaction] | None:
@@ -54,12 +69,14 @@ def ask(link: "Link", question: Question) -> list[Transaction] | None:
     link.send(question)
     if not (answer := _decode_answer(link.receive())):
         return None
-    transactions, keys = answer
-    for signed, key in zip(signatures_in(transactions), keys, strict=True):
-        if key:
+    transactions, signers, signatures = answer
+    for signed, (place, is_good) in zip(signatures_in(transactions), signatures, strict=True):
+        signer, key = signers[place]
+        force_setattr(signed, "signer", signer)  # nobody else has seen it yet
+        if is_good:
             verified = Verified(signed.signature)
             verified.key, verified.message = key, signed.message
-            force_setattr(signed, "signature", verified)  # nobody else has seen it yet
+            force_setattr(signed, "signature", verified)
     return transactions
 
 
@@ -68,11 +85,6 @@ def signatures_in(transactions: Sequence[Transaction]) -> Iterator[Signature]:
         if transaction.creator:
             yield transaction.creator
             yield from transaction.endorsements
-
-
-def key_that_signed(signed: Signature) -> bytes:
-    key = key_of(signed.signer)
-    return key.encoded if key and key.verifies(signed.message, signed.signature) else b""
 
 
 @lru_cache(maxsize=4096)
@@ -91,7 +103,7 @@ class Link:
         self._connection, self._encoder, self._outgoing = connection, msgpack.Encoder(), bytearray()
         connection.setblocking(True)
 
-    def send(self, message: Question | Answer) -> None:
+    def send(self, message: Question | Answer | None) -> None:
         self._encoder.encode_into(message, self._outgoing, _LENGTH_BYTES)
         self._outgoing[:_LENGTH_BYTES] = (len(self._outgoing) - _LENGTH_BYTES).to_bytes(_LENGTH_BYTES)
         self._connection.sendall(self._outgoing)
