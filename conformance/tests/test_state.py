@@ -1,6 +1,7 @@
 """A peer's state, compared with its blocks and with another state. Fabric wrote all of them but our own peers'."""
 
 import json
+import lzma
 import shutil
 import tarfile
 from contextlib import closing, contextmanager
@@ -14,7 +15,8 @@ from eovkit.api import InputError, audit_ledger
 from eovkit.checking.files import LEDGER
 from eovkit.forensics.state.snapshots import ADDITIONAL, SIGNABLE, DamagedSnapshot, Snapshot
 from eovkit.forensics.state.values import is_same_document
-from eovkit.storage.tables import open_leveldb
+from eovkit.storage.sparse_store import SparseStore
+from eovkit.storage.tables import LevelDbTable, open_leveldb
 from eovkit.wire.blocks.files import read_blocks
 from eovkit.wire.protobuf import bytes_field, fields_in
 from ledger_files import save, unpacked_operation, zip_of
@@ -293,6 +295,19 @@ def test_our_own_full_and_sparse_peers_are_checked(tmp_path):
             database.put(row, msgpack.encode(entry))
     found = audit_ledger(tmp_path).state.differences
     assert [(one.source, one.kind) for one in found] == [(str(store), "value") for store in stores]
+
+
+@pytest.mark.live
+def test_a_sparse_peer_with_deferred_transactions_is_compared_at_its_last_decided_block(tmp_path):
+    disks, lags = msgpack.decode(lzma.decompress(Path(__file__).with_name("sparse-disks-1.xz").read_bytes())), []
+    for name, rows in disks.items():
+        with closing(LevelDbTable(tmp_path / name)) as table:
+            table.write(rows)
+            standing = SparseStore(table).standing
+        report = audit_ledger(LEDGER, state=tmp_path / name)
+        assert (report.agrees, report.state.height) == (True, standing.decided)
+        lags.append(standing.height - standing.decided)
+    assert any(lags)
 
 
 def test_what_is_no_state_of_the_channel_is_refused(data, base, tmp_path):
