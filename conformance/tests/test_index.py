@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from eovkit.api import Key, Position, audit_ledger, explain
 from eovkit.checking.files import LEDGER
+from eovkit.forensics.audit.stretch import Stretch
 from eovkit.forensics.index import FILE
 from eovkit.forensics.reading import copies
 from eovkit.ledger.transaction import RangeRead, Read
@@ -76,6 +77,21 @@ def test_a_later_audit_validates_only_the_new_blocks_and_reports_them_all(eovkit
         assert validated == list(new)
 
 
+@pytest.mark.parametrize("first", ["audit", "advise"])
+def test_a_stretch_with_no_state_goes_on_from_the_index_too(eovkit, made, tmp_path, monkeypatch, first):
+    """6:1 is recorded as valid, though it read a version that block 5 has replaced."""
+    blocks = [with_slot(block, CODES_SLOT, bytes([0, 11, 0, 12])) for block in made[3:]]
+    stale = replace(blocks[3], envelopes=(blocks[3].envelopes[0], made[2].envelopes[0], *blocks[3].envelopes[2:]))
+    blocks[3] = with_slot(stale, CODES_SLOT, bytes([11, 0, 0, 12]))
+    ledger, index, checked, check = tmp_path / "blocks", tmp_path / "index", [], Stretch.check
+    eovkit("audit", save(ledger, blocks[:3]), "--index", index)
+    plain = eovkit("audit", save(ledger, blocks), "--json")
+    assert any("6:1" in finding["message"] and "5:0" in finding["message"] for finding in plain.json["findings"])
+    monkeypatch.setattr(Stretch, "check", lambda *how: checked.append(how[1].raw.number) or check(*how))
+    eovkit(first, ledger, "--index", index)
+    assert (eovkit("audit", ledger, "--json", "--index", index), checked) == (plain, [6, 7, 8])
+
+
 def wrong_code(blocks):
     return [*blocks[:3], with_slot(blocks[3], CODES_SLOT, bytes(4)), *blocks[4:]]
 
@@ -89,10 +105,10 @@ def wrong_hash(blocks):
     [
         list,
         wrong_code,
-        wrong_hash,
-        lambda blocks: [*blocks[:2], *blocks[3:], blocks[-1]],
+        pytest.param(wrong_hash, marks=pytest.mark.live),
+        pytest.param(lambda blocks: [*blocks[:2], *blocks[3:]], marks=pytest.mark.live),
         lambda blocks: [*blocks[:6], blocks[3], *blocks[6:]],
-        lambda blocks: blocks[2:],
+        pytest.param(lambda blocks: blocks[2:], marks=pytest.mark.live),
     ],
     ids=["sound", "wrong-code", "wrong-hash", "gap", "block-twice", "no-genesis"],
 )
@@ -245,6 +261,7 @@ def test_nothing_is_kept_unless_asked(eovkit, made, tmp_path, monkeypatch):
 DYING = """
 import os, signal, sqlite3, sys
 from eovkit.api import audit_ledger
+from eovkit.forensics.audit.stretch import Stretch
 from eovkit.forensics.index import updating
 
 def die_before(count):
@@ -321,3 +338,14 @@ def test_an_index_that_starts_from_a_snapshot(eovkit, more_ledgers, tmp_path, va
     for command in (["audit", ledger], ["advise", ledger], ["history", ledger, "basic", "asset3"]):
         assert assert_same(eovkit, [*command, *snapshot, "--json"], index).status == 0
     assert "--snapshot" in eovkit("audit", ledger, "--index", index).err
+
+
+def test_a_state_is_compared_from_the_verdicts_in_an_index(eovkit, more_ledgers, tmp_path):
+    with tarfile.open(more_ledgers / "operations" / "tamper-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    differences = []
+    for peer in (tmp_path / "tamper-1" / name for name in ("p0o1", "p0o2")):
+        command = ["audit", peer / "blocks", "--state", peer / "snapshots" / "14", "--json"]
+        assert_same(eovkit, command, peer / "index")
+        differences.append(len(assert_same(eovkit, command, peer / "index").json["state"]["differences"]))
+    assert sorted(differences) == [0, 4]

@@ -129,13 +129,16 @@ def judged(
     seed: int | None = None,
     start: Start | None = None,
     database: Database | None = None,
+    stretch: Stretch | None = None,
 ) -> Generator[JudgedBlock, None, None]:
     """Every block in order, with all that can be said of it.
 
     With a `start`, the `store` holds the state at that height, and the records come from a reader with the same
     start. Any blocks before it are judged on their own. `database` is what blocks that are not given have shown.
+    A `stretch` takes over if the state after the start becomes unknown, or at once if it has begun already.
     """
-    run, highest = Run(codec, engine, seed, DatabaseInference(database)), -1
+    inference = DatabaseInference(database, (start and start.commit_hash) or b"")
+    run, highest = Run(codec, engine, seed, inference), -1
 
     def is_after_start(record: Record) -> bool:
         nonlocal highest
@@ -143,7 +146,10 @@ def judged(
         return not start or highest >= start.height
 
     for is_after, part in groupby(records, is_after_start):
-        yield from run.judge(part, *((store, start) if is_after else (None, None)))
+        if is_after and stretch and stretch.unjudged:
+            yield from run.without_state(part, stretch.unjudged, stretch)
+        else:
+            yield from run.judge(part, *((store, start, stretch) if is_after else (None, None, None)))
 
 
 class Run(NamedTuple):
@@ -155,7 +161,7 @@ class Run(NamedTuple):
     inference: DatabaseInference
 
     def judge(
-        self, records: Iterator[Record], store: StateStore | None, start: Start | None
+        self, records: Iterator[Record], store: StateStore | None, start: Start | None, stretch: Stretch | None
     ) -> Iterator[JudgedBlock]:
         in_engine, unjudged = deque[Record](), ""
         digest = start.commit_hash if start else b""
@@ -181,7 +187,7 @@ class Run(NamedTuple):
                 digest = (block.record.commit_hash or None) if block.commit_hash is None else block.commit_hash
                 yield block
         if in_engine:
-            yield from self.without_state(chain(in_engine, records), unjudged or in_engine[0].obstacle)
+            yield from self.without_state(chain(in_engine, records), unjudged or in_engine[0].obstacle, stretch)
 
     def compared(self, record: Record, outcome: BlockOutcome, hash_before: bytes | None) -> JudgedBlock:
         number, codes, objections = record.block.number, outcome.codes, {}
@@ -200,9 +206,12 @@ class Run(NamedTuple):
         taken = {slot: verdict.taken for slot, verdict in enumerate(outcome.verdicts) if verdict.taken}
         return JudgedBlock(record, outcome, "", codes, digest, taken, objections, database)
 
-    def without_state(self, records: Iterable[Record], unjudged: str) -> Iterator[JudgedBlock]:
-        with scratch_store() as store:
-            stretch = Stretch(store)
+    def without_state(
+        self, records: Iterable[Record], unjudged: str, stretch: Stretch | None
+    ) -> Iterator[JudgedBlock]:
+        with ExitStack() as stack:
+            stretch = stretch or Stretch(stack.enter_context(scratch_store()))
+            stretch.unjudged = unjudged
             for record in records:
                 self.inference.learn(record)
                 database = self.inference.shown_by(record.block.number)

@@ -26,8 +26,8 @@ class Database(Struct, frozen=True):
 class DatabaseInference:
     """The first transaction that tells the two apart decides, for the whole ledger."""
 
-    def __init__(self, known: Database | None) -> None:
-        self._known, self._hash_before = known, b""
+    def __init__(self, known: Database | None, hash_before: bytes) -> None:
+        self._known, self._hash_before = known, hash_before
 
     def shown_by(self, number: int) -> Database | None:
         """What the blocks up to this one show. An engine may have read further."""

@@ -49,6 +49,8 @@ class Stretch:
     def __init__(self, store: StateStore) -> None:
         """The empty `store` keeps what is shown of each key, so that memory does not grow with the stretch."""
         self.store, self.first_block, self.number = store, 0, 0
+        self.unjudged = ""
+        """Why the state is unknown. Empty until it has begun."""
         self.hash_before: bytes | None = None
         self.stamp = Position(0, 0)
         """The version of the store's entries that still hold."""

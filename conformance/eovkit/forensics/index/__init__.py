@@ -22,11 +22,14 @@ from msgspec import MsgspecError, Struct, msgpack
 
 from eovkit.forensics.audit import JudgedBlock
 from eovkit.forensics.audit.database import Database
+from eovkit.forensics.audit.stretch import Stretch
 from eovkit.forensics.explain.history import LedgerHistory, misrecorded_in, place_of
 from eovkit.forensics.index.state import IndexedState
 from eovkit.forensics.reading import Record
+from eovkit.forensics.state.snapshots import Snapshot
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
+from eovkit.ledger.state import BEFORE_SNAPSHOT, Position
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome, Verdict
 from eovkit.validation.indexes import net_updates
@@ -87,6 +90,8 @@ class Kept(NamedTuple):
 
 
 _decode_judgement = msgpack.Decoder(Judgement).decode
+_decode_stretch = msgpack.Decoder(tuple[str, int, bytes | None, Position]).decode
+_UNSEEN = object()
 
 
 class DamagedIndex(Exception):
@@ -142,7 +147,14 @@ class Index:
             raise InputError(f"{folder}: is an index of format {found}, and this eovkit reads {FORMAT}. {REMEDY}")
         if (maker := self.fact("eovkit")) != version("eovkit"):
             raise InputError(f"{folder}: holds the verdicts of eovkit {maker}, whose rules may differ. {REMEDY}")
-        self.state, self.past = IndexedState(database), LedgerHistory(FabricCodec(), database=database)
+        self.state, self.past = IndexedState(database, "state"), LedgerHistory(FabricCodec(), database=database)
+        self._shown = IndexedState(database, "shown")
+        self.stretch = Stretch(self._shown)
+        """It stands in for the state, from where that is unknown."""
+        if packed := self.fact("stretch"):
+            one = self.stretch
+            one.unjudged, one.first_block, one.hash_before, one.stamp = _decode_stretch(packed)
+        self._config: object = _UNSEEN
         self.first = next(self._kept("ORDER BY rowid LIMIT 1"), None)
         self.last = next(self._kept("ORDER BY rowid DESC LIMIT 1"), None)
         self.is_in_order = True
@@ -155,7 +167,19 @@ class Index:
     def note(self, name: str, value: object) -> None:
         self._ask("REPLACE INTO facts VALUES (?, ?)", (name, value))
 
+    def start_state(self, snapshot: Snapshot | None) -> None:
+        """Put the state back to where the index started."""
+        if snapshot:
+            ids = ((tx_id, BEFORE_SNAPSHOT) for tx_id in snapshot.ids())
+            self.state.start_from(snapshot.entries(), ids, snapshot.height)
+        else:
+            self.state.start_from((), (), 0)
+        self._shown.start_from((), (), 0)
+        self.stretch = Stretch(self._shown)
+
     def save(self) -> None:
+        one = self.stretch
+        self.note("stretch", msgpack.encode((one.unjudged, one.first_block, one.hash_before, one.stamp)))
         self._ask("COMMIT")
         self._ask("BEGIN")
 
@@ -198,6 +222,9 @@ class Index:
         self.first = self.first or self.last
         self._ask("INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?)", (place_of(record.raw.number, 0), *self.last[2:]))
         self._ask("INSERT INTO bodies VALUES (?)", [body])
+        if record.config is not self._config:
+            self._config = record.config
+            self.note("config", record.config.envelope if record.config else b"")
         if record.problems and not self.fact("flaw"):
             self.note("flaw", f"in block {record.raw.number}, {record.problems[0]}")
         if block.objections and not self.fact("misrecorded"):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
 from pathlib import Path
+from sqlite3 import OperationalError
 from typing import Protocol
 
 from eovkit.forensics.audit import JudgedBlock, judged_in_order
@@ -12,6 +13,7 @@ from eovkit.forensics.explain.history import LedgerHistory, misrecorded_in
 from eovkit.forensics.reading import Account, Progress, Source, no_progress, opened_ledger
 from eovkit.forensics.reading.peers import Ledger, on_disk
 from eovkit.forensics.state.snapshots import Snapshot
+from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Position
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.envelopes import decode_transaction
@@ -58,7 +60,10 @@ def opened_chain(
                 yield chain
                 return
     with on_disk(ledger, channel) as path, opened_ledger(path, channel) as source, ExitStack() as stack:
-        yield StreamedChain(source, start, on_progress, stack)
+        try:
+            yield StreamedChain(source, start, on_progress, stack)
+        except OperationalError as error:
+            raise InputError(f"cannot use a scratch file: {error}. Set TMPDIR to a folder with room") from None
 
 
 class StreamedChain:

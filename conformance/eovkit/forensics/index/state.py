@@ -10,7 +10,7 @@ from eovkit.ledger.state import ABSENT, CONFIG_KEY, Entry, Key, KeyRange, Positi
 
 _KEY = "namespace, collection, name"
 _TABLES = (
-    f"state ({_KEY}, entry, PRIMARY KEY ({_KEY})) WITHOUT ROWID",
+    f"entries ({_KEY}, entry, PRIMARY KEY ({_KEY})) WITHOUT ROWID",
     "first_uses (tx_id PRIMARY KEY, position) WITHOUT ROWID",
     "height (blocks)",
 )
@@ -22,11 +22,13 @@ _decode_position = msgpack.Decoder(Position).decode
 class IndexedState:
     """A `StateStore`. An expired private key is hidden, as in `LevelDbStore`."""
 
-    def __init__(self, database: Connection) -> None:
+    def __init__(self, database: Connection, name: str) -> None:
+        """Its tables start with the `name`."""
+        self._entries, self._uses, self._height = (f"{name}_{table.split()[0]}" for table in _TABLES)
         self._database, self._ask, self._lock = database, database.execute, RLock()
         for table in _TABLES:
-            self._ask(f"CREATE TABLE IF NOT EXISTS {table}")
-        self.height: int = self._ask("SELECT coalesce(max(blocks), 0) FROM height").fetchone()[0]
+            self._ask(f"CREATE TABLE IF NOT EXISTS {name}_{table}")
+        self.height: int = self._ask(f"SELECT coalesce(max(blocks), 0) FROM {self._height}").fetchone()[0]
         # Every transaction reads the configuration, which is tens of kilobytes.
         self._config = self._load(CONFIG_KEY)
 
@@ -35,12 +37,14 @@ class IndexedState:
 
     def _load(self, key: Key) -> Entry:
         with self._lock:
-            row = self._ask(f"SELECT entry FROM state WHERE ({_KEY}) = (?, ?, ?)", key).fetchone()
+            row = self._ask(f"SELECT entry FROM {self._entries} WHERE ({_KEY}) = (?, ?, ?)", key).fetchone()
             return Entry(*_decode_entry(row[0])).seen_from(self.height) if row else ABSENT
 
     def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
         """A page at a time, since a commit on another thread would upset an open cursor."""
-        query = f"SELECT * FROM state WHERE ({_KEY}) >= (?, ?, ?) AND ({_KEY}) < (?, ?, ?) ORDER BY {_KEY}"
+        query = (
+            f"SELECT * FROM {self._entries} WHERE ({_KEY}) >= (?, ?, ?) AND ({_KEY}) < (?, ?, ?) ORDER BY {_KEY}"
+        )
         start = keys.start
         while True:
             with self._lock:
@@ -52,13 +56,13 @@ class IndexedState:
 
     def first_use(self, tx_id: str) -> Position | None:
         with self._lock:
-            row = self._ask("SELECT position FROM first_uses WHERE tx_id = ?", [tx_id]).fetchone()
+            row = self._ask(f"SELECT position FROM {self._uses} WHERE tx_id = ?", [tx_id]).fetchone()
         return _decode_position(row[0]) if row else None
 
     def commit(self, updates: Mapping[Key, Entry], ids: Mapping[str, Position]) -> None:
         with self._lock:
             deleted = (key for key, entry in updates.items() if not entry.value)
-            self._database.executemany(f"DELETE FROM state WHERE ({_KEY}) = (?, ?, ?)", deleted)
+            self._database.executemany(f"DELETE FROM {self._entries} WHERE ({_KEY}) = (?, ?, ?)", deleted)
             self._put(updates.items(), ids.items(), self.height + 1)
             self._config = updates.get(CONFIG_KEY, self._config)
 
@@ -66,8 +70,8 @@ class IndexedState:
         self, entries: Iterable[tuple[Key, Entry]], ids: Iterable[tuple[str, Position]], height: int
     ) -> None:
         """Forget everything, and hold this."""
-        self._ask("DELETE FROM state")
-        self._ask("DELETE FROM first_uses")
+        self._ask(f"DELETE FROM {self._entries}")
+        self._ask(f"DELETE FROM {self._uses}")
         self._put(entries, ids, height)
         self._config = self._load(CONFIG_KEY)
 
@@ -77,14 +81,8 @@ class IndexedState:
             for key, entry in entries
             if entry.value
         )
-        self._database.executemany("REPLACE INTO state VALUES (?, ?, ?, ?)", rows)
+        self._database.executemany(f"REPLACE INTO {self._entries} VALUES (?, ?, ?, ?)", rows)
         uses = ((tx_id, msgpack.encode(position)) for tx_id, position in ids)
-        self._database.executemany("INSERT OR IGNORE INTO first_uses VALUES (?, ?)", uses)
-        self._ask("REPLACE INTO height (rowid, blocks) VALUES (1, ?)", [height])
+        self._database.executemany(f"INSERT OR IGNORE INTO {self._uses} VALUES (?, ?)", uses)
+        self._ask(f"REPLACE INTO {self._height} (rowid, blocks) VALUES (1, ?)", [height])
         self.height = height
-
-    def entries(self) -> Iterator[tuple[Key, Entry]]:
-        """Every key that exists."""
-        for *key, packed in self._ask("SELECT * FROM state"):
-            if (entry := Entry(*_decode_entry(packed)).seen_from(self.height)).value:
-                yield Key(*key), entry

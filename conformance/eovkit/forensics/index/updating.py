@@ -25,7 +25,6 @@ from eovkit.forensics.reading.search import LedgerFile
 from eovkit.forensics.state.snapshots import Snapshot
 from eovkit.forensics.text import one_line
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import BEFORE_SNAPSHOT, CONFIG_KEY
 from eovkit.ledger.transaction import Block
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.blocks.files import is_compressed, read_blocks
@@ -57,7 +56,7 @@ class Update:
             index.note("channel", source.found.channel)
             index.note("snapshot", snapshot and snapshot.hash)
             index.note("snapshot_height", snapshot.height if snapshot else 0)
-            start_state(index, snapshot)
+            index.start_state(snapshot)
             index.past.start_from(snapshot.entries() if snapshot else ())
 
     def blocks(self, engine: Engine = "serial", seed: int | None = None) -> Generator[JudgedBlock, None, None]:
@@ -76,24 +75,26 @@ class Update:
                 if not (following := next(records, None)):
                     return
                 if not index.last or (resumption(index) and not following.obstacle):
-                    yield from self._judged(chain([following], records), resumption(index), 0, engine, seed)
+                    yield from self._judged(
+                        judged_into(
+                            index, chain([following], records), resumption(index) or self._start, engine, seed
+                        ),
+                        0,
+                        engine,
+                    )
                     return
         # The index has no state to go on from, so that is worked out again.
-        start_state(index, self.snapshot)
+        index.start_state(self.snapshot)
         self._reader = self.source.reader(self.on_progress, self._start)
-        yield from self._judged(iter(self._reader), None, old, engine, seed)
+        yield from self._judged(judged_into(index, iter(self._reader), self._start, engine, seed), old, engine)
 
     def _judged(
-        self, records: Iterator[Record], resumed: Start | None, old: int, engine: Engine, seed: int | None
+        self, blocks: Generator[JudgedBlock, None, None], old: int, engine: Engine
     ) -> Iterator[JudgedBlock]:
-        index, codec = self.index, self._reader.codec
-        database = index.last.judgement().database if index.last and resumed else None
-        with closing(
-            judged(records, codec, engine, index.state, seed, resumed or self._start, database)
-        ) as blocks:
+        with closing(blocks):
             rest = islice(blocks, old, None)
             if not self.change:
-                yield from added(index, rest, may_save=engine == "serial")
+                yield from added(self.index, rest, may_save=engine == "serial")
             yield from rest
 
     def _what_changed(self, kept: Kept, record: Record | None) -> str:
@@ -179,24 +180,26 @@ def require_snapshot(index: Index, snapshot: Snapshot | None) -> None:
         raise InputError(f"{index.folder}: this index was started {how} as --snapshot, or name a new folder")
 
 
-def start_state(index: Index, snapshot: Snapshot | None) -> None:
-    if snapshot:
-        ids = ((tx_id, BEFORE_SNAPSHOT) for tx_id in snapshot.ids())
-        index.state.start_from(snapshot.entries(), ids, snapshot.height)
-    else:
-        index.state.start_from((), (), 0)
-
-
 def resumption(index: Index) -> Start | None:
-    """How to go on after the index's last block, if the state there is known."""
-    if not (last := index.last) or index.state.height != last.number + 1:
+    """How to go on after the index's last block. None if that is not after the snapshot."""
+    if not (last := index.last) or last.number < index.fact("snapshot_height"):
         return None
-    judgement = last.judgement()
-    if judgement.verdicts is None or last.number < index.fact("snapshot_height"):
-        return None
-    raw = index.raw(last)
-    digest = (raw.recorded_commit_hash() or None) if judgement.commit_hash is None else judgement.commit_hash
-    return Start(last.number + 1, raw.header_hash(), digest, index.state.get(CONFIG_KEY).value)
+    raw, digest = index.raw(last), last.judgement().commit_hash
+    digest = (raw.recorded_commit_hash() or None) if digest is None else digest
+    return Start(last.number + 1, raw.header_hash(), digest, index.fact("config"))
+
+
+def judged_into(
+    index: Index,
+    records: Iterator[Record],
+    start: Start | None,
+    engine: Engine = "serial",
+    seed: int | None = None,
+) -> Generator[JudgedBlock, None, None]:
+    """From the index's state, which stands at the `start`."""
+    last = index.last if index.last and start and start.height > index.fact("snapshot_height") else None
+    database = last.judgement().database if last else None
+    return judged(records, index.past.codec, engine, index.state, seed, start, database, index.stretch)
 
 
 def extend(index: Index, last: Kept, source: Source, on_progress: Progress) -> Account | None:
@@ -207,15 +210,13 @@ def extend(index: Index, last: Kept, source: Source, on_progress: Progress) -> A
     if not (same := next(tail.blocks(), None)) or what_counts(same) != what_counts(old):
         return None
     start = resumption(index)
-    records = iter(reader := tail.reader(on_progress, start))
+    # The config is the one before the last block. If that block sets another, the reader sees it do so.
+    records = iter(reader := tail.reader(on_progress, start if start and start.config else None))
     same, following = next(records).raw, next(records, None)
     if following:
         if not start or following.obstacle or same != old:
             return None
-        new = chain([following], records)
-        with closing(
-            judged(new, reader.codec, "serial", index.state, None, start, last.judgement().database)
-        ) as blocks:
+        with closing(judged_into(index, chain([following], records), start)) as blocks:
             deque(added(index, blocks, may_save=True), maxlen=0)
     return reader.finish()
 
