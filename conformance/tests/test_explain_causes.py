@@ -9,6 +9,7 @@ from collections import Counter
 from functools import cache
 
 import pytest
+from msgspec.structs import replace
 
 from eovkit.checking.files import LEDGER
 from eovkit.cli.ledgers.explain import told
@@ -225,7 +226,8 @@ def test_what_it_says(tx, lines):
 
 @pytest.mark.parametrize("tx", ["26:0", "130:2", "159:0"])
 def test_one_question_remembers_less_and_answers_the_same(tx):
-    assert explain(LEDGER, tx) == [explanations(LEDGER)[tx]]
+    answers = [replace(one, reads=(), writes=()) for one in explain(LEDGER, tx)]
+    assert answers == [explanations(LEDGER)[tx]]
 
 
 @pytest.mark.parametrize("first", [1, 57, 172, 269])

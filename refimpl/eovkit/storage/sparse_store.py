@@ -32,7 +32,8 @@ from eovkit.storage.tables import Table
 FORMAT = "sparse 1"
 _ROWS_PER_WRITE = 10_000
 
-_encode = msgpack.Encoder().encode
+_encode = msgpack.Encoder(enc_hook=bytes).encode
+"""A signature that a worker has marked as good is stored as its plain bytes."""
 _entry = msgpack.Decoder(Entry).decode
 _position = msgpack.Decoder(Position).decode
 _found = msgpack.Decoder(dict[Key, Entry]).decode
