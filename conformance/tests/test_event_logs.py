@@ -142,7 +142,7 @@ def test_a_log_that_the_first_release_began_is_accepted_when_it_goes_on(tmp_path
     old.definition_keys = lambda name: tuple(
         definition_field(name, one) for one in ("ValidationInfo", "Collections")
     )
-    old.definition = lambda values: new.definition((definition_listing("")[1], b"", b"", *values, b""))
+    old.definition = lambda values: new.definition((definition_listing("")[1], b"", b"", *values, b"", b""))
     for codec, blocks in ((old, chain[:30]), (new, chain[30:])):
         with Logs(tmp_path) as logs:
             pipeline = logged_pipeline(Pipeline, logs.open("peer"), "ch")(store, codec)

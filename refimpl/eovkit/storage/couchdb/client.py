@@ -94,7 +94,6 @@ class CouchDbClient(CouchDbConnection):
     """Ids travel in request bodies only."""
 
     def __init__(self, url: str, database: str, user: str, password: str, bulk_size: int, timeout: float) -> None:
-        super().__init__(url, user, password, timeout)
         if not _DATABASE_NAME.fullmatch(database):
             raise InputError(
                 f"{database!r} cannot name a CouchDB database: "
@@ -102,6 +101,7 @@ class CouchDbClient(CouchDbConnection):
             )
         if bulk_size < 1:
             raise InputError(f"CouchDB's bulk size must be at least 1, not {bulk_size}")
+        super().__init__(url, user, password, timeout)
         self.name += f", database {database}"
         self._url += f"/{quote(database, safe='')}"
         self._bulk_size = bulk_size
