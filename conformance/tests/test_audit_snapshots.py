@@ -81,6 +81,23 @@ def test_a_wrong_commit_hash_in_the_snapshot_shows_in_the_next_block(peer, snaps
     assert [(one.kind, one.block) for one in findings] == [("commit-hash", 78)]
 
 
+def test_an_index_notices_another_commit_hash_in_its_snapshot(eovkit, peer, snapshot, tmp_path):
+    command = ["audit", peer, "--snapshot", snapshot, "--index", tmp_path / "index"]
+    assert eovkit(*command).status == eovkit(*command).status == 0
+    path = snapshot / "_snapshot_additional_metadata.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"last_block_commit_hash": "00" * 32}))
+    run = eovkit(*command)
+    assert (run.status, "One of the two was altered" in run.err) == (2, True)
+
+
+@pytest.mark.parametrize("last", [9, 14])
+def test_a_snapshot_that_is_too_late_to_start_from_is_called_so(eovkit, tmp_path, last):
+    tampered = LEDGER.parents[1] / "tampered"
+    stretch = save(tmp_path / "stretch", list(read_blocks(tampered / "org1-blocks.xz"))[5 : last + 1])
+    run = eovkit("audit", stretch, "--snapshot", tampered / "org2-snapshot")
+    assert (run.status, "this one with --state" in run.out) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("offset", "needs_snapshot"),
     [(1, False), (2, False), (10, False), (-1, True)],

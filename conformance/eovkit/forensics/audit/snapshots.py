@@ -49,8 +49,11 @@ def check_start(report: AuditReport, found: Found, snapshot: Snapshot | None) ->
     """Add to the finished report what its blocks start from."""
     if snapshot:
         report.snapshot = SnapshotReport(str(snapshot.folder), snapshot.last_block, snapshot.hash)
-        if report.last_block < snapshot.last_block:
-            reason = f"it is of block {snapshot.last_block}, and the ledger ends at block {report.last_block}"
+        if report.last_block < snapshot.last_block or (report.unjudged and report.last_block < snapshot.height):
+            reason = (
+                f"it is of block {snapshot.last_block}, and the ledger ends at block {report.last_block}, so no "
+                "block can be judged from it. Give an earlier one with --snapshot, and this one with --state"
+            )
             report.unread.append(Unread(str(snapshot.folder), reason))
     for name, data in found.links.items():
         if beside := [file for file in found.files if file.name.parent == name.parent]:

@@ -55,6 +55,7 @@ class Update:
         else:
             index.note("channel", source.found.channel)
             index.note("snapshot", snapshot and snapshot.hash)
+            index.note("snapshot_commit_hash", snapshot and snapshot.commit_hash)
             index.note("snapshot_height", snapshot.height if snapshot else 0)
             index.start_state(snapshot)
             index.past.start_from(snapshot.entries() if snapshot else ())
@@ -178,6 +179,12 @@ def require_snapshot(index: Index, snapshot: Snapshot | None) -> None:
     if (own := index.fact("snapshot")) != (snapshot and snapshot.hash):
         how = f"from the snapshot with the hash {own}. Give that" if own else "with no snapshot. Give none"
         raise InputError(f"{index.folder}: this index was started {how} as --snapshot, or name a new folder")
+    # The snapshot's own hash does not cover this one.
+    if snapshot and index.fact("snapshot_commit_hash") != snapshot.commit_hash:
+        raise InputError(
+            f"{index.folder}: this index was started from a snapshot with another commit hash than that of "
+            f"{snapshot.folder}. One of the two was altered. Name a new folder to learn which"
+        )
 
 
 def resumption(index: Index) -> Start | None:
