@@ -250,6 +250,20 @@ def test_stores_that_a_crash_left_behind_are_no_finding(data):
     assert 1 < report.state.height < 108
 
 
+@pytest.mark.parametrize("wiped", [False, True])
+def test_a_peer_with_no_state_is_named_beside_one_that_has_it(eovkit, data, tmp_path, wiped):
+    for name in "ab":
+        shutil.copytree(data, tmp_path / "two" / name)
+    shutil.rmtree(store := tmp_path / "two/b/stateLeveldb")
+    if wiped:
+        with closing(open_leveldb(store)):
+            pass
+        alone = eovkit("audit", store.parent, "--channel", "mixed").out
+        assert ("3 of 4 at the height" in alone, "database is empty or damaged" in alone) == (True, True)
+    last = eovkit("audit", tmp_path / "two", "--channel", "mixed").out.splitlines()[-1]
+    assert f"{ONLY_BLOCKS} in {tmp_path}/two/b/chains/chains/mixed," in last
+
+
 def test_stores_ahead_of_their_blocks_are_a_finding(data):
     save(file := data / "chains/chains/mixed/blockfile_000000", list(read_blocks(file))[:-2])
     messages = [finding.message for finding in audit_ledger(data, channel="mixed").findings]

@@ -145,6 +145,10 @@ class StateCheck:
         self._take_base()
         first, wanted = self._comparisons[0].state, list[Wanted]()
         state = report.state = StateReport(first.height, first.keys, [one.result for one in self._comparisons])
+        left_out = self._directories.without_state()
+        # A state that the user names may well be that of the one peer that has none.
+        if len(left_out) > 1 or len(self._comparisons) == len(self._directories.states):
+            state.peers_left_out = left_out
         for comparison in self._comparisons:
             wanted = [*wanted, *self._conclude(comparison, state)][:MAX_DIFFERENCES]
             result, block = comparison.result, max(comparison.state.height - 1, 0)

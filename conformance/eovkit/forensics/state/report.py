@@ -87,6 +87,8 @@ class StateReport(Struct):
     difference_count: int = 0
     unchecked: list[str] = field(default_factory=list)
     """For each part that could not be compared, a sentence that says why."""
+    peers_left_out: list[str] = field(default_factory=list)
+    """The block folders of other peers there, for which no state was given."""
 
 
 class StoreHeight(Struct, frozen=True):

@@ -124,11 +124,18 @@ class DataDirectories:
         if _STORES[name.name] != "state":
             return read_height(str(name), name.name, files, channel, scratch)
         if not (state := read_state(str(name), files, channel, scratch)):
-            return None
+            blocks = blocks_folder(name, channel)
+            return 0 if any(file.name.parent == blocks for file in self.found.files) else None
         self.states.append(state)
         if ledgers := self.found.stores.get(sibling := name.with_name("ledgerProvider")):
             state.as_json = joined_from_couchdb(str(sibling), ledgers, channel, scratch)
         return state.height
+
+    def without_state(self) -> list[str]:
+        """The block folders of peers whose state is not among the `states`, such as those that use CouchDB."""
+        names = {state.name for state in self.states}
+        peers = {one.blocks for one in self.stores if one.name.name != "index"}
+        return sorted(map(str, peers - {one.blocks for one in self.stores if str(one.name) in names}))
 
     def heights(self, copies: list[CopyReport]) -> list[StoreHeight]:
         """For once the blocks are read. It adds to `problems` each store that a node cannot start with."""

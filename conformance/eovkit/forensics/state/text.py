@@ -33,11 +33,14 @@ def summary(compared: Compared) -> str:
 def state_verdict(report: AuditReport) -> str:
     """It ends an audit's last line."""
     if not (state := report.state):
-        return NO_STATE
+        is_given = report.finding_counts["store"] or any(one.store == "state" for one in report.stores)
+        return "Only the blocks were checked: the state database is empty or damaged." if is_given else NO_STATE
+    left_out = ", ".join(map(one_line, state.peers_left_out))
+    rest = f" Only the blocks were checked in {left_out}, where no state was found." if left_out else ""
     if state.difference_count:
-        return f"The state differs from what the blocks give, in {plural(state.difference_count, 'key')}."
-    if state.unchecked or report.finding_counts["store"]:
-        return "No key that could be compared differs from what the blocks give."
+        return f"The state differs from what the blocks give, in {plural(state.difference_count, 'key')}.{rest}"
+    if state.unchecked or report.finding_counts["store"] or rest:
+        return f"No key that could be compared differs from what the blocks give.{rest}"
     return "The state is what the blocks give."
 
 
