@@ -171,6 +171,8 @@ def ledger_view(
     ]
     if wrong := table.misrecorded:
         notes.append(f"Recorded against the rules: {plural(len(wrong), 'code')}, the first at {wrong[0]}.")
+    if chain.misrecorded and chain.misrecorded.slot is None:
+        notes.append(f"Recorded against the rules: {chain.misrecorded.message}.")
     notes = [printable(note) for note in notes if note]
 
     title = f"Channel {one_line(chain.channel)}"

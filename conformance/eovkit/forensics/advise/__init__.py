@@ -97,8 +97,8 @@ def advise(
             periods=survey.traffic.periods(),
             parallelism=parallelism_of(whole.transactions, survey.path, pipelined_steps, survey.steps_by_block),
             split=best_split(survey.groups, peers),
-            unjudged=survey.unjudged or None,
-            damage=account.flaw or survey.misrecorded or None,
+            unjudged=opened.taken,
+            damage=account.flaw or (opened.misrecorded.message if opened.misrecorded else None),
             unread=account.unread,
         )
 
@@ -109,7 +109,7 @@ class Survey:
     def __init__(self, past: LedgerHistory, scratch: Connection) -> None:
         self.past, self.contention, self.path = past, Contention(scratch), CriticalPath(scratch)
         self.groups, self.codes, self.traffic = Counter[frozenset[str]](), Counter[str | None](), Traffic(scratch)
-        self.steps_by_block, self.unjudged, self.misrecorded = 0, "", ""
+        self.steps_by_block = 0
 
     def add(self, block: JudgedBlock) -> list[tuple[Position, Footprint]]:
         """Returns the block's footprints, since the pipeline's steps are counted across blocks."""
@@ -123,9 +123,6 @@ class Survey:
             self.groups[contracts_to_place(transaction)] += 1
             codes[actor.code] += 1
             times.append(actor.call.time)
-            if moment.recorded not in (None, actor.code) and not self.misrecorded:
-                recorded = f"is recorded as {moment.recorded}, and is {actor.code}"
-                self.misrecorded = f"transaction {actor.position} {recorded}"
         self.steps_by_block += steps_for(footprints)
         self.codes += codes
         number, size = block.record.block.number, sum(map(len, block.record.raw.envelopes))
@@ -133,7 +130,6 @@ class Survey:
         self.traffic.add(
             Tally(number, median_low(times or [0]), size, codes.total(), codes["VALID"], codes[None], is_config)
         )
-        self.unjudged = self.unjudged or block.unjudged or min(block.taken.values(), default="")
         return footprints
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from eovkit.forensics.explain.effects import reads_of, writes_of
 from eovkit.forensics.explain.explanation import Explanation
+from eovkit.forensics.explain.history import wrong_code_at
 from eovkit.forensics.explain.reasons import explanation_of
 from eovkit.forensics.index.chain import Chain, opened_chain
 from eovkit.forensics.reading import Progress, no_progress
@@ -52,16 +53,20 @@ def explain(
         wanted, past, explanations = find(chain, tx, str(ledger)), chain.past, []
         past.matters = concerns_any_of(list(wanted.values()))
         blocks = chain.blocks({position.block for position in wanted})
-        for moment in (moment for block in blocks for moment in past.moments(block)):
-            if moment.actor.position in wanted:
+        for block, moment in ((each, moment) for each in blocks for moment in past.moments(each)):
+            if (position := moment.actor.position) in wanted:
                 reads, writes = tuple(reads_of(moment.transaction)), tuple(writes_of(moment.transaction))
-                explanations.append(replace(explanation_of(moment, past), reads=reads, writes=writes))
+                one = explanation_of(moment, past)
+                wrong = wrong_code_at(block, position.slot) or chain.misrecorded
+                # An index knows of later blocks too. And of a code that the rules gave, the headline tells.
+                damage = wrong.message if wrong and wrong.block <= position.block and not one.disagrees else None
+                explanations.append(replace(one, reads=reads, writes=writes, damage=damage))
                 if len(explanations) == len(wanted):
                     break
         account = chain.finish()
     if not explanations:
         raise InputError(f"{ledger}: {one_line(tx)} cannot be explained, since {account.flaw}")
-    return [replace(one, damage=account.flaw, unread=tuple(account.unread)) for one in explanations]
+    return [replace(one, damage=account.flaw or one.damage, unread=tuple(account.unread)) for one in explanations]
 
 
 def find(chain: Chain, tx: str, ledger: str) -> dict[Position, Transaction]:

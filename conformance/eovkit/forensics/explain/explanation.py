@@ -101,7 +101,7 @@ class Explanation(Struct, frozen=True):
     unknown: tuple[str, ...] = ()
     """What these blocks cannot show."""
     damage: str | None = None
-    """The first flaw in the ledger's chain."""
+    """The first flaw in the ledger's chain, or else a wrong code or commit hash up to this block."""
     unread: tuple[Unread, ...] = ()
     reads: tuple[Seen, ...] = ()
     writes: tuple[Written, ...] = ()

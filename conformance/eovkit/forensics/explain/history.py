@@ -75,6 +75,14 @@ class Moment(NamedTuple):
     unjudged: str
 
 
+class Misrecord(NamedTuple):
+    """Something that a peer has recorded against the rules: a code, or with no `slot` a commit hash."""
+
+    block: int
+    slot: int | None
+    message: str
+
+
 class LedgerHistory:
     """Each question is about the past of the transaction that `moments` gave last, and after the last, of all."""
 
@@ -277,9 +285,24 @@ def code_of(verdict: Verdict | None, recorded: str | None) -> str | None:
     return verdict.code.name
 
 
-def misrecorded_in(block: JudgedBlock) -> str | None:
-    """Its first transaction that has a wrong code."""
-    for slot, objection in block.objections.items():
-        recorded = CODE_NAMES[block.record.codes[slot]]
-        return f"transaction {block.record.block.number}:{slot} is recorded as {recorded}, but {objection}"
+def misrecorded_in(block: JudgedBlock) -> Misrecord | None:
+    """Its first wrong code, or else its wrong commit hash."""
+    for slot in block.objections:
+        return wrong_code_at(block, slot)
+    number, recorded, due = block.record.block.number, block.record.commit_hash, block.commit_hash
+    if recorded and due is not None and recorded != due:
+        message = f"in block {number}, its commit hash is recorded as {recorded.hex()}, but is {due.hex()}"
+        return Misrecord(number, None, message)
     return None
+
+
+def wrong_code_at(block: JudgedBlock, slot: int) -> Misrecord | None:
+    if not (objection := block.objections.get(slot)):
+        return None
+    number, recorded = block.record.block.number, CODE_NAMES[block.record.codes[slot]]
+    return Misrecord(number, slot, f"transaction {number}:{slot} is recorded as {recorded}, but {objection}")
+
+
+def taken_in(block: JudgedBlock) -> str | None:
+    """Why the rules did not make every check of its transactions, if they did not."""
+    return block.unjudged or min(block.taken.values(), default=None)

@@ -72,17 +72,20 @@ def history(
             deque(past.moments(block), maxlen=0)
         account, (first, last) = chain.finish(), chain.ends()
         found, *others = [one for one in meant if past.last_change(one)] or meant[:1]
-        writes = [write_of(found, change) for change in past.changes_after(found)]
+        writes = [
+            write_of(found, change) for change in past.changes_after(found) if change.by.position.block <= last
+        ]
         unknown = [f"Blocks before {first} are not here, and may hold earlier writes."] if first else []
         unknown += ["Some blocks are missing, and may hold more writes."] if past.has_gaps else []
     if any(write.code is None for write in writes):
         unknown.append("Some blocks record no codes, so those of their writes that failed are listed too.")
+    elif chain.taken:
+        unknown.append(f"Some recorded codes are taken on trust, because {one_line(chain.taken)}.")
     for other in others:
         spelt = key_text(other) if other.collection else other.name.decode().replace("\0", "\\0")
         unknown.append(f"That spelling fits another key too. Ask for it as {one_line(spelt)}")
-    return KeyHistory(
-        *named(found), first, last, writes, unknown, account.flaw or chain.misrecorded, account.unread
-    )
+    damage = account.flaw or (chain.misrecorded.message if chain.misrecorded else None)
+    return KeyHistory(*named(found), first, last, writes, unknown, damage, account.unread)
 
 
 def write_of(key: Key, change: Change) -> Write:

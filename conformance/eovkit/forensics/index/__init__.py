@@ -23,7 +23,7 @@ from msgspec import MsgspecError, Struct, msgpack
 from eovkit.forensics.audit import JudgedBlock
 from eovkit.forensics.audit.database import Database
 from eovkit.forensics.audit.stretch import Stretch
-from eovkit.forensics.explain.history import LedgerHistory, misrecorded_in, place_of
+from eovkit.forensics.explain.history import LedgerHistory, Misrecord, misrecorded_in, place_of, taken_in
 from eovkit.forensics.index.state import IndexedState
 from eovkit.forensics.reading import Record
 from eovkit.forensics.state.snapshots import Snapshot
@@ -227,8 +227,13 @@ class Index:
             self.note("config", record.config.envelope if record.config else b"")
         if record.problems and not self.fact("flaw"):
             self.note("flaw", f"in block {record.raw.number}, {record.problems[0]}")
-        if block.objections and not self.fact("misrecorded"):
-            self.note("misrecorded", misrecorded_in(block))
+        if (wrong := misrecorded_in(block)) and not self.fact("misrecord"):
+            self.note("misrecord", msgpack.encode(wrong))
+        if (taken := taken_in(block)) and not self.fact("taken"):
+            self.note("taken", taken)
+
+    def misrecorded(self) -> Misrecord | None:
+        return msgpack.decode(packed, type=Misrecord) if (packed := self.fact("misrecord")) else None
 
 
 def digest_of(raw: RawBlock) -> bytes:

@@ -8,9 +8,11 @@ from sqlite3 import OperationalError
 from typing import Protocol
 
 from eovkit.forensics.audit import JudgedBlock, judged_in_order
-from eovkit.forensics.audit.snapshots import start_of
-from eovkit.forensics.explain.history import LedgerHistory, misrecorded_in
+from eovkit.forensics.audit.report import AuditReport
+from eovkit.forensics.audit.snapshots import check_start, start_of
+from eovkit.forensics.explain.history import LedgerHistory, Misrecord, misrecorded_in, taken_in
 from eovkit.forensics.reading import Account, Progress, Source, no_progress, opened_ledger
+from eovkit.forensics.reading.copies import Damage
 from eovkit.forensics.reading.peers import Ledger, on_disk
 from eovkit.forensics.state.snapshots import Snapshot
 from eovkit.ledger.errors import InputError
@@ -22,8 +24,10 @@ from eovkit.wire.envelopes import decode_transaction
 class Chain(Protocol):
     channel: str
     past: LedgerHistory
-    misrecorded: str | None
-    """The first code that the rules do not give, among the blocks judged so far."""
+    misrecorded: Misrecord | None
+    """The first code or commit hash that the rules do not give, among the blocks judged so far."""
+    taken: str | None
+    """Likewise, the first reason for taking a check as recorded."""
 
     def ends(self) -> tuple[int, int]:
         """The numbers of its first and last block. This and the next three validate nothing."""
@@ -74,7 +78,8 @@ class StreamedChain:
         self._reader = source.reader(on_progress, start_of(snapshot, source.found))
         self._blocks = stack.enter_context(judged_in_order(self._reader, snapshot))
         self.channel, self.past = self._reader.channel, LedgerHistory(self._reader.codec)
-        self.misrecorded: str | None = None
+        self.misrecorded: Misrecord | None = None
+        self.taken: str | None = None
 
     def ends(self) -> tuple[int, int]:
         copies = self.finish().copies
@@ -96,7 +101,20 @@ class StreamedChain:
         self.past.start_from(self._snapshot.entries() if self._snapshot else ())
         for block in self._blocks:
             self.misrecorded = self.misrecorded or misrecorded_in(block)
+            self.taken = self.taken or taken_in(block)
             yield block
 
     def finish(self) -> Account:
-        return self._reader.finish()
+        return with_start(self._reader.finish(), self._source, self._snapshot)
+
+
+def with_start(account: Account, source: Source, snapshot: Snapshot | None) -> Account:
+    """With what an audit finds of how the chain is linked to a snapshot."""
+    report = AuditReport(last_block=max(one.last_block for one in account.copies))
+    check_start(report, source.found, snapshot)
+    damage = [Damage(f"in block {one.block}, {one.message}", one.block - 1) for one in report.findings]
+    return account._replace(
+        flaw=account.flaw or next((one.message for one in damage), None),
+        damage=[*account.damage, *damage],
+        unread=[*account.unread, *report.unread],
+    )

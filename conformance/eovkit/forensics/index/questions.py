@@ -6,6 +6,7 @@ from pathlib import Path
 
 from eovkit.forensics.audit import JudgedBlock
 from eovkit.forensics.index import REMEDY, Index
+from eovkit.forensics.index.chain import with_start
 from eovkit.forensics.index.updating import Update, earlier_damage, extend, require_channel, require_snapshot
 from eovkit.forensics.reading import Account, Progress, opened_ledger
 from eovkit.forensics.reading.chain import Checked
@@ -20,7 +21,8 @@ class IndexedChain:
     def __init__(self, index: Index, account: Account) -> None:
         assert index.first and index.last
         self.channel: str = index.fact("channel")
-        self.misrecorded: str | None = index.fact("misrecorded")
+        self.misrecorded = index.misrecorded()
+        self.taken: str | None = index.fact("taken")
         self.past, self._index, self._first, self._last = index.past, index, index.first, index.last
         damage = list(dict.fromkeys([*earlier_damage(index), *account.damage]))
         flaw = index.fact("flaw") or next((one.message for one in damage), None)
@@ -60,7 +62,7 @@ def caught_up(
     if index.last and stamp and stamp == index.fact("stamp"):
         require_channel(index, channel.lower() if channel else index.fact("channel"))
         return IndexedChain(index, Account(None, [], [], [], False, Checked()))
-    if not (account := from_last_block(index, ledger, channel, on_progress)):
+    if not (account := from_last_block(index, ledger, channel, snapshot, on_progress)):
         with on_disk(ledger, channel) as path, opened_ledger(path, channel) as source:
             update = Update(index, source, snapshot, on_progress)
             with closing(update.blocks()) as blocks:
@@ -70,7 +72,7 @@ def caught_up(
             if update.change:
                 why = f"in block {update.change.block}, {update.change.message}"
                 raise InputError(f"{ledger}: is another chain, or has changed: {why}. {REMEDY}, or run `audit`")
-            account = update.finish()
+            account = with_start(update.finish(), source, snapshot)
     if not index.is_in_order:
         return None
     index.note("stamp", None if account.damage or account.unread else stamp)
@@ -78,7 +80,9 @@ def caught_up(
     return IndexedChain(index, account)
 
 
-def from_last_block(index: Index, ledger: Ledger, channel: str | None, on_progress: Progress) -> Account | None:
+def from_last_block(
+    index: Index, ledger: Ledger, channel: str | None, snapshot: Snapshot | None, on_progress: Progress
+) -> Account | None:
     if not (last := index.last):
         return None
     try:
@@ -86,7 +90,8 @@ def from_last_block(index: Index, ledger: Ledger, channel: str | None, on_progre
             if isinstance(ledger, Peer) and not path.stat().st_size:
                 return None
             with opened_ledger(path, channel) as source:
-                return extend(index, last, source, on_progress)
+                account = extend(index, last, source, on_progress)
+                return account and with_start(account, source, snapshot)
     except EovkitError as error:
         # So a peer says that it lacks that block. The blocks that it has will show why.
         if getattr(error, "status", None) in ("BAD_REQUEST", "NOT_FOUND"):
