@@ -106,9 +106,14 @@ class Eov:
             for first in range(0, workload.keys, count)
         ]
         with threads(_LOADERS) as loaders:
-            for receipt in loaders.map(lambda call: self._transact(call, "network-all"), calls):
-                if (code := receipt.code.result()) != "VALID":
+            for code in loaders.map(self._load, calls):
+                if code != "VALID":
                     raise ToolError(f"a transaction that loads the keys got {code}")
+
+    def _load(self, call: Call) -> str:
+        """Raft may lose a transaction, as when the leader changes. A blind write can safely be made again."""
+        code = self._transact(call, "network-all").code.result()
+        return self._transact(call, "network-all").code.result() if code == "NO_STATUS" else code
 
     def perform(self, call: Call) -> Receipt:
         try:
