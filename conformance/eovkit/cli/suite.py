@@ -135,9 +135,9 @@ def conform(
 
 
 def table(report: ConformReport) -> list[str]:
-    lines = [report.implementation[:200], "", f"        {'Profile':<16} {'Vectors':>8} {'Random':>8}"]
+    lines = [report.implementation[:200], "", f"        {'Profile':<16} {'Vectors':>8} {'Random':>8} {'Edges':>8}"]
     for profile in (profile for profile in report.profiles if profile.claimed):
-        counts = f"{profile.vectors:>8,} {profile.random:>8,}"
+        counts = f"{profile.vectors:>8,} {profile.random:>8,} {profile.edges:>8,}"
         mark = "FAIL" if profile.failed else "-" if profile.skipped or profile.name in report.unchecked else "ok"
         lines.append(f"  {mark:<5} {profile.name:<16} {counts}   {remarks(profile)}".rstrip())
     if unclaimed := [profile.name for profile in report.profiles if not profile.claimed]:
@@ -275,7 +275,8 @@ def score(
 ) -> int:
     """`conform --faults`."""
     from eovkit.areas.table import SEEDED_FAULTS, profile_named
-    from eovkit.suite.conform import DEFAULT_CASES, score_faults
+    from eovkit.suite.cases import DEFAULT_CASES
+    from eovkit.suite.conform import score_faults
     from eovkit.suite.executors import workers_for
 
     wanted = {profile_named(name).name for name in profiles}

@@ -6,7 +6,7 @@ Cases go in batches, and a batch's results do not depend on where it runs.
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from random import Random
 from typing import Any, Literal
@@ -17,9 +17,11 @@ from eovkit.areas.table import PROFILES, profile_named
 from eovkit.ledger.errors import InputError
 from eovkit.storage.text import read_toml
 from eovkit.suite.adapter import Adapter, Breakdown, Implementation, Nonconforming, Value
-from eovkit.suite.vectors import Vector
+from eovkit.suite.edges import Stretch
+from eovkit.suite.vectors import Vector, vectors_of
 
 FORMAT = 1
+DEFAULT_CASES = 200
 
 
 class Difference(Value, frozen=True):
@@ -71,15 +73,16 @@ class Result(Struct):
 
 
 class Batch(Struct, frozen=True):
-    """Some vectors of a profile, or some of its random cases."""
+    """Some of a profile's vectors, random cases or edge cases."""
 
     profile: str
     vectors: Sequence[Vector] = ()
     numbers: range = range(0)
     seed: int = 0
+    edges: Sequence[int] = ()
 
     def __len__(self) -> int:
-        return len(self.vectors) + len(self.numbers)
+        return len(self.vectors) + len(self.numbers) + len(self.edges)
 
     def cases(self) -> Iterator[Vector]:
         """Each random case has a generator of its own, so it is the same in any batch."""
@@ -91,6 +94,32 @@ class Batch(Struct, frozen=True):
             yield Vector(
                 self.profile, name, profile.about, "a random case", "reference", given, profile.expect(given)
             )
+        yield from (edge_case(self.profile, self.seed, number) for number in self.edges)
+
+
+@cache
+def edges_of(profile: str) -> list[tuple[Stretch[Any], Any]]:
+    return [(stretch, edge) for stretch in profile_named(profile).stretches() for edge in stretch.edges]
+
+
+def edge_numbers(profile: str, cases: int, seed: int) -> list[int]:
+    """The default number of cases reaches every edge once. More go round again, and fewer take a sample."""
+    count = len(edges_of(profile))
+    rounds, rest = divmod(count * cases // DEFAULT_CASES, count or 1)
+    sample = Random(f"{profile}/seed-{seed}").sample(range(rounds * count, (rounds + 1) * count), rest)
+    return [*range(rounds * count), *sorted(sample)]
+
+
+def edge_case(profile: str, seed: int, number: int) -> Vector:
+    """The seed and the round pick the vector that is stretched."""
+    round_, index = divmod(number, len(edges_of(profile)))
+    (stretch, edge), vectors = edges_of(profile)[index], vectors_of(profile)
+    name = f"{profile}/seed-{seed}/{stretch.name}/{edge}" + f"/{round_ + 1}" * bool(round_)
+    random = Random(name)
+    for vector in random.sample(vectors, len(vectors)):
+        if halves := stretch.apply(vector.given, vector.expected, edge, random):
+            return Vector(profile, name, stretch.about, vector.name, vector.decided_by, *halves)
+    raise AssertionError(f"no vector suits {name}")
 
 
 def run_batch(subject: Subject, batch: Batch) -> tuple[list[Result], bool]:
@@ -120,11 +149,12 @@ def failure_of(case: Vector, adapter: Implementation) -> Nonconforming | None:
 def result_of(
     case: Vector, failure: Nonconforming | None, adapter: Implementation, known: Known, is_random: bool
 ) -> Result:
-    listed = "" if is_random else known.of_vector(case.name)
+    # An edge case may differ as the vector that it was stretched from does, but need not.
+    listed = known.of_vector(case.source if is_random else case.name)
     result = partial(Result, case.name, case.profile, seconds=0)
     if not failure:
         stale = f"it passes, though the known difference {listed} lists it"
-        return result("failed", kind="stale", message=stale) if listed else result("passed")
+        return result("failed", kind="stale", message=stale) if listed and not is_random else result("passed")
     profile, excusable = profile_named(case.profile), not isinstance(failure, Breakdown)
     for name, difference in known.differences.items() if excusable else ():
         without = profile.traits.get(difference.trait)

@@ -9,7 +9,7 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -18,21 +18,22 @@ from eovkit.areas.table import PROFILES, SEEDED_FAULTS, profile_named
 from eovkit.ledger.errors import InputError
 from eovkit.suite.adapter import DEFAULT_TIMEOUT, Adapter, Greeting, Nonconforming
 from eovkit.suite.cases import (
+    DEFAULT_CASES,
     MAX_BREAKDOWNS,
     Batch,
     Known,
     Result,
     Shrinker,
     Subject,
+    edge_numbers,
     failure_of,
     load_known,
     run_batch,
 )
 from eovkit.suite.executors import Workers, workers_for
-from eovkit.suite.vectors import Vector, encode_vectors, load_vectors
+from eovkit.suite.vectors import Vector, encode_vectors, load_vectors, vectors_of
 
-DEFAULT_CASES = 200
-BATCH_SIZE = 200
+BATCH_SIZE, EDGE_BATCH_SIZE = 200, 100
 SHRUNK_PER_PROFILE = 3
 MAX_TRANSACTIONS = 5
 """The case that catches a seeded fault must shrink to this size."""
@@ -63,7 +64,8 @@ class ProfileReport(Struct):
     claimed: bool
     vectors: int = 0
     random: int = 0
-    """These two count the cases that were run."""
+    edges: int = 0
+    """These three count the cases that were run."""
     failed: int = 0
     known: int = 0
     skipped: int = 0
@@ -145,7 +147,8 @@ def conform(
         report = ConformReport(greeting.name, [ProfileReport(name, name in claimed) for name in wanted])
         report.vectors_given = bool(vectors)
         for profile in report.profiles:
-            profile.skipped = sum(vector.profile == profile.name for vector in loaded) + count * profile.claimed
+            generated = sum(len(one) for one in batches if one.profile == profile.name and not one.vectors)
+            profile.skipped = sum(vector.profile == profile.name for vector in loaded) + generated
         run_batches(workers, subject, batches, report, on_progress)
         shrink_failures(workers, subject, report, Path(out) if out else None)
     return report
@@ -192,6 +195,10 @@ def batches_for(profiles: Sequence[str], vectors: Sequence[Vector], count: int, 
     for name in profiles:
         for start in range(0, count, BATCH_SIZE):
             yield Batch(name, numbers=range(count)[start : start + BATCH_SIZE], seed=seed)
+    for name in profiles:
+        edges = edge_numbers(name, count, seed)
+        for start in range(0, len(edges), EDGE_BATCH_SIZE):
+            yield Batch(name, edges=edges[start : start + EDGE_BATCH_SIZE], seed=seed)
 
 
 def run_batches(
@@ -205,7 +212,8 @@ def run_batches(
     for batch, (results, stopped) in zip(batches, workers.map(partial(run_batch, subject), batches), strict=True):
         profile = profiles[batch.profile]
         profile.vectors += len(results) if batch.vectors else 0
-        profile.random += 0 if batch.vectors else len(results)
+        profile.random += len(results) if batch.numbers else 0
+        profile.edges += len(results) if batch.edges else 0
         profile.skipped -= len(results)
         profile.known += sum(result.status == "known" for result in results)
         failed = [result for result in results if result.status == "failed"]
@@ -287,8 +295,3 @@ def score_fault(cases: int, seed: int, name: str) -> Score:
                 size = profile.size(small.given)
                 return Score(name, fault.origin, fault.about, case.name, failure.message, size, profile.unit)
     return Score(name, fault.origin, fault.about)
-
-
-@cache
-def vectors_of(profile: str) -> list[Vector]:
-    return load_vectors(profiles=[profile])

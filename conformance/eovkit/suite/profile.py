@@ -16,6 +16,7 @@ from eovkit.checking.files import TRACES
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import Variant, right_rule
 from eovkit.suite.adapter import Implementation, Request
+from eovkit.suite.edges import Stretch
 
 VECTORS = TRACES / "vectors"
 """The shipped vectors, in a folder for each profile."""
@@ -70,6 +71,10 @@ class Profile(ABC, Generic[Given, Expected]):
     @abstractmethod
     def describe(self, given: Given) -> list[str]:
         """The case, for a person to read."""
+
+    def stretches(self) -> Sequence[Stretch[Any]]:
+        """How its vectors become edge cases."""
+        return ()
 
     def require_fit(self, given: Given, expected: Expected) -> None:
         """Raises ValueError if a vector's two halves cannot belong together, so that no adapter is blamed."""

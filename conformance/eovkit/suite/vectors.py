@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -66,6 +67,11 @@ def load_vectors(*paths: Path | str, profiles: Iterable[str] = PROFILES) -> list
     wanted = [profile_named(name).name for name in ([profiles] if isinstance(profiles, str) else profiles)]
     files = [file for path in paths or [VECTORS / name for name in wanted] for file in files_in(Path(path))]
     return [vector for file in dict.fromkeys(files) for vector in read_vectors(file) if vector.profile in wanted]
+
+
+@cache
+def vectors_of(profile: str) -> list[Vector]:
+    return load_vectors(profiles=[profile])
 
 
 def files_in(path: Path) -> list[Path]:
