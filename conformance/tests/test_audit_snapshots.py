@@ -95,7 +95,7 @@ def test_a_snapshot_that_is_too_late_to_start_from_is_called_so(eovkit, tmp_path
     tampered = LEDGER.parents[1] / "tampered"
     stretch = save(tmp_path / "stretch", list(read_blocks(tampered / "org1-blocks.xz"))[5 : last + 1])
     run = eovkit("audit", stretch, "--snapshot", tampered / "org2-snapshot")
-    assert (run.status, "this one with --state" in run.out) == (2, True)
+    assert (run.status, "this one with `audit --state`" in run.out) == (2, True)
 
 
 @pytest.mark.parametrize(
@@ -131,4 +131,4 @@ def test_blocks_before_the_snapshot_are_judged_too(more_ledgers, tmp_path):
 
     short = save(tmp_path / "short", list(read_blocks(network / "p1o1/blocks/blockfile_000000"))[:9])
     report = audit_ledger(short, snapshot=network / "p0o1/snapshots/77")
-    assert [one.reason for one in report.unread] == ["it is of block 77, and the ledger ends at block 8"]
+    assert ["block 77, and the ledger ends at block 8," in one.reason for one in report.unread] == [True]

@@ -52,7 +52,7 @@ def check_start(report: AuditReport, found: Found, snapshot: Snapshot | None) ->
         if report.last_block < snapshot.last_block or (report.unjudged and report.last_block < snapshot.height):
             reason = (
                 f"it is of block {snapshot.last_block}, and the ledger ends at block {report.last_block}, so no "
-                "block can be judged from it. Give an earlier one with --snapshot, and this one with --state"
+                "block can be judged from it. Give an earlier one, and check this one with `audit --state`"
             )
             report.unread.append(Unread(str(snapshot.folder), reason))
     for name, data in found.links.items():
