@@ -4,8 +4,10 @@ An edge case is a shipped vector after a *stretch*: a change that cannot alter i
 its block numbers. So its expected result is still the vector's own, with the same change made to it.
 """
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from random import Random
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -14,6 +16,7 @@ MOST_EXACT = 2**53 - 1
 LONGEST = 4096
 
 Edge = TypeVar("Edge")
+Item = TypeVar("Item")
 Halves: TypeAlias = tuple[Any, Any]
 """A case's `given` and `expected`."""
 
@@ -105,7 +108,43 @@ def name_pairs(is_legal: Callable[[str], object] = bool, longest: int = LONGEST)
         "lowest": ("\0", "\x01"),
         "highest": ("\U0010ffff", "\U0010ffff\U0010ffff"),
         "one-hash-code": ("Aa", "BB"),
+        "one-crc-32": ("plumless", "buckeroo"),
+        "one-fnv-1a": ("costarring", "liquid"),
+        "anagram": ("ab", "ba"),
+        "same-ends": tuple(letter.center(longest + 1, "k") for letter in "ab"),
         "object-fields": ("__proto__", "constructor"),
         "null": ("null", "NULL"),
     } | {f"cut-at-{size}": ("k" * size + "a", "k" * size + "b") for size in sizes(longest)}
     return [Pair(kind, *sorted(pair)) for kind, pair in pairs.items() if all(map(is_legal, pair))]
+
+
+# Large cases must shrink in few tries, and print in few lines
+
+SHORT = 24
+"""A list or a name up to this length is shrunk item by item, and printed whole."""
+
+
+def thinned(items: Sequence[Item]) -> Iterator[tuple[Item, ...]]:
+    """A long sequence without a half, a quarter and so on: each from its end, its start and its middle."""
+    step = len(items)
+    while step := step // 2:
+        for start in dict.fromkeys((len(items) - step, 0, (len(items) - step) // 2)):
+            yield (*items[:start], *items[start + step :])
+
+
+def abridged(texts: Iterable[str]) -> list[str]:
+    """Of a run that differs only in its numbers, the first and the last. Of a list still long, its two ends."""
+    runs = [list(run) for _, run in groupby(texts, lambda text: re.sub(r"\d+", "", text))]
+    if sum(map(len, runs)) <= SHORT:
+        return [text for run in runs for text in run]
+    if len(runs) > SHORT:
+        first, hidden, last = runs[: SHORT // 3], runs[SHORT // 3 : -SHORT // 3], runs[-SHORT // 3 :]
+        runs = [*first, [f"({sum(map(len, hidden)):,} more)"], *last]
+    ends = (run if len(run) <= 3 else [run[0], f"({len(run) - 2:,} more like it)", run[-1]] for run in runs)
+    return [text for run in ends for text in run]
+
+
+def name_text(name: str) -> str:
+    """Quoted and escaped unless it is plain, so that near-equal names look different. A long run is counted."""
+    text = name if re.fullmatch(r"[!-~]*", name) else ascii(name)
+    return re.sub(rf"(.)\1{{{SHORT},}}", lambda run: f"({run[1]} {len(run[0]):,} times)", text)
