@@ -11,7 +11,7 @@ from distributed import LocalCluster
 from eovkit.api import Adapter, Nonconforming, conform, load_vectors
 from eovkit.areas.table import AREAS, PROFILES, SEEDED_FAULTS, profile_named
 from eovkit.areas.validation.chains import Validate
-from eovkit.suite.cases import Batch, Shrinker, failure_of
+from eovkit.suite.cases import Batch, Shrinker, edge_numbers, failure_of
 from eovkit.suite.profile import VECTORS
 from eovkit.suite.server import Server, Setup
 
@@ -51,7 +51,7 @@ def test_the_reference_passes_every_profile_through_the_protocol(eovkit, tmp_pat
     assert [(one["name"], one["random"]) for one in run.json["profiles"]] == [(name, 10) for name in PROFILES]
     assert (
         run.json["cases"]
-        == len(load_vectors()) + 10 * len(PROFILES)
+        == len(load_vectors()) + sum(10 + len(edge_numbers(name, 10, 0)) for name in PROFILES)
         == len(ElementTree.parse(junit).findall("*/testcase"))
     )
 

@@ -31,9 +31,9 @@ if TYPE_CHECKING:
     from eovkit.drivers.engines import Engine
     from eovkit.drivers.variant import Variant
     from eovkit.suite.cases import Result
-    from eovkit.suite.conform import ConformReport, Failure, ProfileReport, Score
+    from eovkit.suite.conform import ConformReport, FailedStretch, Failure, ProfileReport, Score
 
-_OTHERS_SHOWN = 10
+_OTHERS_SHOWN, _MESSAGE_SHOWN = 10, 150
 _TOO_OLD = "the peer joins no channel of Fabric v3"
 
 
@@ -52,13 +52,21 @@ def conform(
     profile: Annotated[
         list[str] | None, Option(metavar="NAME", help="Only this profile. May be repeated.")
     ] = None,
+    stretch: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only the edge cases of this stretch. May be repeated.")
+    ] = None,
     cases: Annotated[
-        int | None, Option(min=0, max=1_000_000, help="Random cases per profile: 200, or none with VECTORS.")
+        int | None,
+        Option(
+            min=0,
+            max=1_000_000,
+            help="Random cases per profile: 200, or none with VECTORS. Each 200 also reach every edge once.",
+        ),
     ] = None,
     transactions: Annotated[
         int | None, Option(min=1, max=10**9, help="How many to send to a --fabric-peer: 10,000.")
     ] = None,
-    seed: Annotated[int, Option(min=0, help="Picks the random cases.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Picks the random cases, and the vectors to stretch.")] = 0,
     known: Annotated[Path | None, Option(metavar="FILE", help="The implementation's known differences.")] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where shrunk failures are saved.")] = Path("eovkit-failures"),
     timeout: Annotated[float, Option(min=0.01, max=3600, help="Seconds to wait for a reply or a block.")] = 10,
@@ -78,6 +86,8 @@ def conform(
         raise BadParameter("--fabric-peer takes no --profile, --cases or --scheduler. Its size is --transactions")
     if transactions and (fabric_peer is None or vectors):
         raise BadParameter("--transactions is for the chains that --fabric-peer generates")
+    if stretch and adapter is None:
+        raise BadParameter("--stretch is for an --adapter")
     if faults and (vectors or known):
         raise BadParameter("--faults runs the shipped vectors, and knows no differences")
     jobs = jobs or min(os.cpu_count() or 1, 16)
@@ -105,6 +115,7 @@ def conform(
             adapter,
             profiles=profile or [],
             vectors=vectors or [],
+            stretches=stretch or [],
             cases=cases,
             seed=seed,
             known=known,
@@ -127,10 +138,12 @@ def conform(
             "profiles",
             "stopped",
             "unchecked",
+            "stretches",
+            "unreached",
         )
         print_json({field: getattr(report, field) for field in fields})
     show = note if json else say
-    show("\n".join([*table(report), *findings(report.failed), "", conclusion(report)]))
+    show("\n".join([*table(report), *findings(report.failed, report.stretches), "", conclusion(report)]))
     return AS_EXPECTED if report.conforms else FINDING if report.failed else UNUSABLE_INPUT
 
 
@@ -142,6 +155,8 @@ def table(report: ConformReport) -> list[str]:
         lines.append(f"  {mark:<5} {profile.name:<16} {counts}   {remarks(profile)}".rstrip())
     if unclaimed := [profile.name for profile in report.profiles if not profile.claimed]:
         lines += ["", f"Not claimed, and so skipped: {', '.join(unclaimed)}."]
+    if report.unreached and not report.vectors_given:
+        lines.append(f"Not reached: {plural(report.unreached, 'edge')}, which a run with the default options has.")
     return lines + known_lines(report.known, "case")
 
 
@@ -154,25 +169,40 @@ def remarks(profile: ProfileReport) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
 
 
-def findings(failed: Sequence[Failure]) -> list[str]:
+def findings(failed: Sequence[Failure], stretches: Sequence[FailedStretch] = ()) -> list[str]:
     lines = []
     for failure in (failure for failure in failed if failure.smallest):
         lines += ["", f"FAIL {failure.name}", indent(details(failure), "  ")]
-    if others := [failure for failure in failed if not failure.smallest]:
+    others = [
+        failure for failure in failed if not failure.smallest and (not failure.stretch or failure.kind == "stale")
+    ]
+    echoes = sum(bool(one.stretch) and one.kind != "stale" for one in failed) - sum(
+        one.failed for one in stretches
+    )
+    if others or stretches or echoes:
         lines += ["", "Also failed:" if lines else "Failed:"]
-        lines += [
-            f"  {failure.name}: {failure.message.splitlines()[0][:150]}" for failure in others[:_OTHERS_SHOWN]
-        ]
+    lines += [f"  {failure.name}: {first_line(failure.message)}" for failure in others[:_OTHERS_SHOWN]]
     if len(others) > _OTHERS_SHOWN:
         lines.append(f"  ... and {len(others) - _OTHERS_SHOWN:,} more, which --json and --junit list.")
+    lines += [
+        f"  {one.profile}, stretch {one.name}, first at the edge {one.edge} ({one.failed:,} of"
+        f" {plural(one.cases, 'case')}): {first_line(one.message)}"
+        for one in stretches
+    ]
+    if echoes:
+        lines.append(f"  {plural(echoes, 'edge case')} made from a vector that fails by itself.")
     return lines
+
+
+def first_line(message: str) -> str:
+    return message.partition("\n")[0][:_MESSAGE_SHOWN]
 
 
 def details(failure: Failure) -> str:
     lines = [f"Rule: {failure.rule}"] if failure.rule else []
     if smallest := failure.smallest:
         lines += [
-            f"Smallest case, {plural(smallest.size, smallest.unit)}:",
+            f"Smallest case{' found' * smallest.cut_short}, {plural(smallest.size, smallest.unit)}:",
             *(f"  {line}" for line in smallest.lines),
         ]
         lines += [f"Here {smallest.message}", f"Repeat: {smallest.repeat}"]
@@ -214,7 +244,7 @@ def junit_cases(report: ConformReport) -> list[Case]:
     if not report.failed:
         cases += [Case(name, name, 0, "failure", "nothing of it was checked") for name in report.unchecked]
     for profile in (profile for profile in report.profiles if profile.skipped):
-        why = report.stopped if profile.claimed else "not claimed"
+        why = (report.stopped or "after a breakdown in their stretch") if profile.claimed else "not claimed"
         cases.append(
             Case(profile.name, f"{profile.name}/*", 0, "skipped", f"{plural(profile.skipped, 'case')}: {why}")
         )

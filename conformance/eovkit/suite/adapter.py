@@ -5,6 +5,7 @@ writes one reply to each. docs/reference/adapters.md describes the protocol; eac
 """
 
 import os
+import re
 import selectors
 import shlex
 import signal
@@ -26,6 +27,7 @@ DEFAULT_TIMEOUT = 10.0
 MAX_REPLY_BYTES = 16 * 2**20
 _STDERR_KEPT, _QUOTED, _GRACE = 1500, 200, 1.0
 _START_UP_FACTOR = 3
+_RUN = re.compile(r"(\w)\1{39,}")
 
 Version: TypeAlias = tuple[int, int]
 """A block's number, and an index in it."""
@@ -57,13 +59,18 @@ class Implementation(Protocol):
     def ask(self, request: Request, reply: type[Reply]) -> Reply: ...
 
 
+def abridged(text: str, width: int) -> str:
+    """Long names often differ only at the end, so runs of a letter go first, and then the middle."""
+    text = _RUN.sub(lambda run: f"<{len(run[0]):,} times {run[1]}>", text)
+    tail = min(width // 3, 295)
+    return text if len(text) <= width else f"{text[: width - tail - 5]} ... {text[-tail:]}"
+
+
 class Nonconforming(AssertionError):
     """An implementation broke a rule. Shrinking keeps to failures of the same `kind`."""
 
     def __init__(self, kind: str, message: str) -> None:
-        message = (
-            message if len(message) <= MAX_MESSAGE else f"{message[: MAX_MESSAGE - 300]} ... {message[-295:]}"
-        )
+        message = abridged(message, MAX_MESSAGE)
         super().__init__(kind, message)
         self.kind, self.message = kind, message
 

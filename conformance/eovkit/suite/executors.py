@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from threading import Semaphore
 from typing import Any, TypeVar
 
 from eovkit.ledger.errors import ToolError
@@ -25,15 +26,18 @@ class Workers:
     submit: Callable[..., "Future[Any]"] | None = None
 
     def map(self, function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
-        """In order, with few started ahead, so that a caller who stops early waits for little."""
+        """In order. An item starts only once a worker is free, so a caller who stops early waits for little."""
         if not self.submit:
             yield from map(function, items)
             return
         started: deque[Future[Answer]] = deque()
+        free = Semaphore(self.count)
         for item in items:
-            started.append(self.submit(function, item))
-            if len(started) > self.count:
+            free.acquire()
+            while started and started[0].done():
                 yield started.popleft().result()
+            started.append(self.submit(function, item))
+            started[-1].add_done_callback(lambda _: free.release())
         while started:
             yield started.popleft().result()
 
