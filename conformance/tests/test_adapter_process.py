@@ -11,6 +11,7 @@ import pytest
 
 from eovkit.api import Adapter, InputError, Nonconforming, ToolError, conform, load_vectors
 from eovkit.areas.ordering.profile_cutting import Batches, Cut, Event
+from eovkit.suite.cases import edge_numbers
 
 GREETS = """
 import json, os, subprocess, sys, time
@@ -137,7 +138,7 @@ def test_a_run_stops_after_three_breakdowns():
     report = conform(after_greeting("sys.stdin.readline(); sys.exit(7)"), cases=50)
     assert [failure.kind for failure in report.failed] == ["crash"] * 3
     assert "broke down 3 times" in report.stopped
-    assert report.skipped == len(load_vectors()) + 50 - 3
+    assert report.skipped == len(load_vectors()) + 50 + len(edge_numbers("cutting", 50, 0)) - 3
     assert report.failed[0].smallest.size == 0
 
 

@@ -38,11 +38,17 @@ for line in sys.stdin.buffer:
 """
 
 
+@pytest.fixture
+def no_edges(monkeypatch):
+    """For tests of many random cases, which would bring as many edge cases with them."""
+    monkeypatch.setattr("eovkit.suite.conform.edge_numbers", lambda profile, cases, seed: [])
+
+
 def adapter_with_fault(name):
     return shlex.join([*REFERENCE, "--fault", name])
 
 
-def test_the_reference_passes_every_profile_through_the_protocol(eovkit, tmp_path):
+def test_the_reference_passes_every_profile_through_the_protocol(eovkit, tmp_path, no_edges):
     junit = tmp_path / "new folder" / "junit.xml"
     run = eovkit(
         "conform", "--adapter", shlex.join(REFERENCE), "--cases", 10, "--jobs", 1, "--junit", junit, "--json"
@@ -51,12 +57,12 @@ def test_the_reference_passes_every_profile_through_the_protocol(eovkit, tmp_pat
     assert [(one["name"], one["random"]) for one in run.json["profiles"]] == [(name, 10) for name in PROFILES]
     assert (
         run.json["cases"]
-        == len(load_vectors()) + sum(10 + len(edge_numbers(name, 10, 0)) for name in PROFILES)
+        == len(load_vectors()) + 10 * len(PROFILES)
         == len(ElementTree.parse(junit).findall("*/testcase"))
     )
 
 
-@pytest.mark.parametrize("profile", ["mvcc", "ranges", "endorsement", "envelopes"])
+@pytest.mark.parametrize("profile", ["mvcc", "ranges", "endorsement", "envelopes", "full-recovery"])
 def test_the_pipelined_reference_passes_each_profile_of_validation(profile):
     server = Server(Setup(engine="pipelined", profiles=[profile]))
     cases = list(Batch(profile, load_vectors(profiles=[profile]), range(30)).cases())
@@ -65,7 +71,7 @@ def test_the_pipelined_reference_passes_each_profile_of_validation(profile):
         case.check(server)
 
 
-def test_a_failure_is_shrunk_saved_and_repeated(eovkit, tmp_path):
+def test_a_failure_is_shrunk_saved_and_repeated(eovkit, tmp_path, no_edges):
     out, junit = tmp_path / "it's out", tmp_path / "junit.xml"
     run = eovkit(
         "conform",
@@ -101,7 +107,10 @@ def test_a_vector_is_a_pytest_case():
         vector.check(adapter)
 
 
-def test_the_results_are_the_same_on_one_core_on_two_and_on_a_cluster():
+def test_the_results_are_the_same_on_one_core_on_two_and_on_a_cluster(monkeypatch):
+    monkeypatch.setattr("eovkit.suite.conform.edge_numbers", lambda name, _, seed: edge_numbers(name, 10, seed))
+    monkeypatch.setattr("eovkit.suite.conform.BATCH_SIZE", 200)
+
     def run(**where):
         report = conform(
             adapter_with_fault("cut-after-overflow"), profiles=["cutting"], cases=450, seed=7, **where
@@ -146,7 +155,7 @@ def known_file(folder, vectors, trait="empty-value"):
     return path
 
 
-def test_a_known_difference_excuses_only_itself(tmp_path, with_empty_values):
+def test_a_known_difference_excuses_only_itself(tmp_path, with_empty_values, no_edges):
     command, known = [sys.executable, "-c", KEEPS_EMPTY_VALUES], known_file(tmp_path, with_empty_values)
     report = conform(command, known=known, cases=100)
     assert report.conforms

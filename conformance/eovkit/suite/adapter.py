@@ -59,9 +59,9 @@ class Implementation(Protocol):
     def ask(self, request: Request, reply: type[Reply]) -> Reply: ...
 
 
-def abridged(text: str, width: int) -> str:
+def clipped(text: str, width: int) -> str:
     """Long names often differ only at the end, so runs of a letter go first, and then the middle."""
-    text = _RUN.sub(lambda run: f"<{len(run[0]):,} times {run[1]}>", text)
+    text = _RUN.sub(lambda run: f"({run[1]} {len(run[0]):,} times)", text)
     tail = min(width // 3, 295)
     return text if len(text) <= width else f"{text[: width - tail - 5]} ... {text[-tail:]}"
 
@@ -70,7 +70,7 @@ class Nonconforming(AssertionError):
     """An implementation broke a rule. Shrinking keeps to failures of the same `kind`."""
 
     def __init__(self, kind: str, message: str) -> None:
-        message = abridged(message, MAX_MESSAGE)
+        message = clipped(message, MAX_MESSAGE)
         super().__init__(kind, message)
         self.kind, self.message = kind, message
 

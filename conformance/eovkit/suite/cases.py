@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from eovkit.areas.table import PROFILES, profile_named
 from eovkit.ledger.errors import InputError
 from eovkit.storage.text import read_toml
-from eovkit.suite.adapter import Adapter, Breakdown, Implementation, Nonconforming, Reply, Request, Value, abridged
+from eovkit.suite.adapter import Adapter, Breakdown, Implementation, Nonconforming, Reply, Request, Value, clipped
 from eovkit.suite.edges import Stretch
 from eovkit.suite.vectors import Vector, vectors_of
 
@@ -108,11 +108,11 @@ class Result(Struct):
 
 
 class Batch(Struct, frozen=True):
-    """Some of a profile's vectors, random cases or edge cases."""
+    """Some of a profile's vectors and random cases, or of its edge cases."""
 
     profile: str
     vectors: Sequence[Vector] = ()
-    numbers: range = range(0)
+    numbers: Sequence[int] = ()
     seed: int = 0
     edges: Sequence[int] = ()
     avoided: frozenset[str] = frozenset()
@@ -137,7 +137,7 @@ class Batch(Struct, frozen=True):
         """A batch for each of its cases."""
         empty = Batch(self.profile, seed=self.seed, avoided=self.avoided)
         yield from (replace(empty, vectors=[vector]) for vector in self.vectors)
-        yield from (replace(empty, numbers=range(number, number + 1)) for number in self.numbers)
+        yield from (replace(empty, numbers=[number]) for number in self.numbers)
         yield from (replace(empty, edges=[number]) for number in self.edges)
 
 
@@ -199,7 +199,7 @@ def run_batch(subject: Subject, batch: Batch) -> tuple[list[Result], bool]:
             if stretch:
                 result.stretch, result.edge, result.source = stretch.name, str(edge), case.source
             if not isinstance(failure, Breakdown):
-                result.message = abridged(result.message, MAX_WIDTH) if stretch else result.message
+                result.message = clipped(result.message, MAX_WIDTH) if stretch else result.message
                 continue
             ended.add(result.stretch)
             breakdowns += not stretch or failure.kind == "hang"

@@ -18,7 +18,7 @@ from msgspec import Struct, field
 from eovkit.areas.table import PROFILES, SEEDED_FAULTS, profile_named
 from eovkit.forensics.text import printable
 from eovkit.ledger.errors import InputError
-from eovkit.suite.adapter import DEFAULT_TIMEOUT, Adapter, Greeting, Nonconforming, abridged
+from eovkit.suite.adapter import DEFAULT_TIMEOUT, Adapter, Greeting, Nonconforming, clipped
 from eovkit.suite.cases import (
     DEFAULT_CASES,
     MAX_BREAKDOWNS,
@@ -42,7 +42,7 @@ from eovkit.suite.vectors import Vector, encode_vectors, load_vectors, vectors_o
 
 Item = TypeVar("Item")
 
-BATCH_SIZE, EDGE_BATCH_SIZE = 200, 600
+BATCH_SIZE = 600
 """Each batch starts an adapter, which takes as long as hundreds of cases do."""
 SHRUNK_PER_PROFILE, SHRUNK_STRETCHES = 3, 6
 MAX_LINES = 40
@@ -259,23 +259,19 @@ def batches_for(
             f"the claimed profiles have no stretch {unknown[0]}. There are {', '.join(names) or 'none'}"
         )
     for name in () if chosen else profiles:
-        own = [vector for vector in vectors if vector.profile == name]
-        yield from (Batch(name, part) for part in divided(own, BATCH_SIZE))
-    for name in () if chosen else profiles:
-        for start in range(0, count, BATCH_SIZE):
-            yield Batch(name, numbers=range(count)[start : start + BATCH_SIZE], seed=seed)
+        for part in divided([*(vector for vector in vectors if vector.profile == name), *range(count)]):
+            own = [one for one in part if isinstance(one, Vector)]
+            yield Batch(name, own, [one for one in part if isinstance(one, int)], seed)
     for name in profiles:
         edges = [
             one for one in edge_numbers(name, count, seed) if not chosen or edge_at(name, one)[0].name in chosen
         ]
-        yield from (
-            Batch(name, edges=part, seed=seed, avoided=avoided) for part in divided(edges, EDGE_BATCH_SIZE)
-        )
+        yield from (Batch(name, edges=part, seed=seed, avoided=avoided) for part in divided(edges))
 
 
-def divided(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
-    """Into as few parts as may be, of about one size."""
-    count = -(-len(items) // most)
+def divided(items: Sequence[Item]) -> list[Sequence[Item]]:
+    """Into as few batches as may be, of about one size."""
+    count = -(-len(items) // BATCH_SIZE)
     return [items[len(items) * part // count : len(items) * (part + 1) // count] for part in range(count)]
 
 
@@ -289,8 +285,8 @@ def run_batches(
     profiles, total = {profile.name: profile for profile in report.profiles}, sum(map(len, batches))
     for batch, (results, stopped) in zip(batches, workers.map(partial(run_batch, subject), batches), strict=True):
         profile = profiles[batch.profile]
-        profile.vectors += len(results) if batch.vectors else 0
-        profile.random += len(results) if batch.numbers else 0
+        profile.vectors += min(len(results), len(batch.vectors))
+        profile.random += len(results[len(batch.vectors) :]) if batch.numbers else 0
         profile.edges += len(results) if batch.edges else 0
         profile.skipped -= len(results)
         profile.known += sum(result.status == "known" for result in results)
@@ -383,7 +379,7 @@ def briefly(lines: Sequence[str]) -> list[str]:
     if len(lines) > MAX_LINES:
         head, tail = lines[: MAX_LINES // 2], lines[1 - MAX_LINES // 2 :]
         lines = [*head, f"... {len(lines) - len(head) - len(tail):,} more lines ...", *tail]
-    return [abridged(printable(line).replace("\n", "\\n"), MAX_WIDTH) for line in lines]
+    return [clipped(printable(line).replace("\n", "\\n"), MAX_WIDTH) for line in lines]
 
 
 class Score(Struct, frozen=True):
