@@ -3,6 +3,7 @@
 from binascii import hexlify, unhexlify
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from threading import Lock
 from typing import Self
@@ -12,10 +13,11 @@ from msgspec.structs import astuple
 
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, LIFECYCLE, OLD_LIFECYCLE, Entry, Key, KeyRange, Position
-from eovkit.storage.tables import open_leveldb
+from eovkit.storage.tables import LevelDbTable, Table
 from eovkit.validation.indexes import KeyIndex
 
 FORMAT = 1
+_ROWS_PER_WRITE = 100
 _decode_entry = msgpack.Decoder(tuple[Position, bytes, bytes, int | None]).decode
 _decode_position = msgpack.Decoder(Position).decode
 
@@ -60,8 +62,14 @@ def _prefix(namespace: str, collection: str) -> bytes:
     return b"s" + hexlify(msgpack.encode((namespace, collection))) + b"/"
 
 
-class LevelDbStore:
-    """On disk, so that memory does not grow with the ledger.
+def _row_of(key: Key, entry: Entry) -> tuple[bytes, bytes | None]:
+    return _prefix(key.namespace, key.collection) + key.name, msgpack.encode(
+        astuple(entry)
+    ) if entry.value else None
+
+
+class TableStore:
+    """In a table of bytes, which may be on disk, so that memory does not grow with the ledger.
 
     Format 1. Values are MessagePack, and a section is the hex of [namespace, collection] in it.
 
@@ -73,16 +81,14 @@ class LevelDbStore:
     An expired private key is hidden, and keeps its place on disk until it is written again.
     """
 
-    def __init__(self, directory: Path | str, sync: bool = False) -> None:
-        """Open the store in a directory, or make one there. With `sync`, a commit outlives the machine."""
-        # Only a store that is meant to last is worth the time to compress.
-        self._db, self._sync = open_leveldb(directory, compression="snappy" if sync else None), sync
-        if next(self._db.iterator(), None) is None:
-            self._db.put(b"format", msgpack.encode(FORMAT))
-        if self._db.get(b"format") != msgpack.encode(FORMAT):
-            self.close()
-            raise InputError(f"{directory}: not an eovkit state database of format {FORMAT}")
-        self.height: int = msgpack.decode(self._db.get(b"height", msgpack.encode(0)))
+    def __init__(self, table: Table) -> None:
+        """Open the store in a table, or make one if that is empty."""
+        self._table = table
+        if table.get(b"format") is None and next(table.scan(b"", b"\xff" * 256), None) is None:
+            table.write({b"format": msgpack.encode(FORMAT)})
+        if table.get(b"format") != msgpack.encode(FORMAT):
+            raise InputError(f"{table.name}: not an eovkit state database of format {FORMAT}")
+        self.height: int = msgpack.decode(table.get(b"height") or msgpack.encode(0))
         # Every transaction reads the configuration, which is tens of kilobytes.
         self._config = self._load(CONFIG_KEY)
         self._definitions: dict[Key, Entry] = {}
@@ -97,35 +103,28 @@ class LevelDbStore:
         return known[key]
 
     def _load(self, key: Key) -> Entry:
-        raw = self._db.get(_prefix(key.namespace, key.collection) + key.name)
+        raw = self._table.get(_prefix(key.namespace, key.collection) + key.name)
         return ABSENT if raw is None else Entry(*_decode_entry(raw)).seen_from(self.height)
 
     def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
         namespace, collection, start = keys.start
         prefix = _prefix(namespace, collection)
-        stop = prefix + keys.end.name if keys.end.collection == collection else None
-        with self._db.iterator(start=prefix + start, stop=stop) as rows:
-            for stored_key, raw in rows:
-                if not stored_key.startswith(prefix):
-                    return
-                yield Key(namespace, collection, stored_key[len(prefix) :]), Entry(*_decode_entry(raw))
+        # The slash that ends a prefix sorts just before the digit 0.
+        stop = prefix + keys.end.name if keys.end.collection == collection else prefix[:-1] + b"0"
+        for stored_key, raw in self._table.scan(prefix + start, stop):
+            yield Key(namespace, collection, stored_key[len(prefix) :]), Entry(*_decode_entry(raw))
 
     def first_use(self, tx_id: str) -> Position | None:
-        raw = self._db.get(b"i" + tx_id.encode())
+        raw = self._table.get(b"i" + tx_id.encode())
         return None if raw is None else _decode_position(raw)
 
     def commit(self, updates: Mapping[Key, Entry], ids: Mapping[str, Position]) -> None:
-        with self._db.write_batch(transaction=True, sync=self._sync) as batch:
-            for key, entry in updates.items():
-                stored_key = _prefix(key.namespace, key.collection) + key.name
-                if entry.value:
-                    batch.put(stored_key, msgpack.encode(astuple(entry)))
-                else:
-                    batch.delete(stored_key)
-            for tx_id, position in ids.items():
-                if self.first_use(tx_id) is None:
-                    batch.put(b"i" + tx_id.encode(), msgpack.encode(position))
-            batch.put(b"height", msgpack.encode(self.height + 1))
+        rows = dict(map(_row_of, updates, updates.values()))
+        for tx_id, position in ids.items():
+            if self.first_use(tx_id) is None:
+                rows[b"i" + tx_id.encode()] = msgpack.encode(position)
+        rows[b"height"] = msgpack.encode(self.height + 1)
+        self._table.write(rows)
         self._config = updates.get(CONFIG_KEY, self._config)
         self.height += 1
         self._definitions = {}
@@ -133,25 +132,39 @@ class LevelDbStore:
     def start_from(
         self, entries: Iterable[tuple[Key, Entry]], ids: Iterable[tuple[str, Position]], height: int
     ) -> None:
-        """Fill an empty store with the state at some height, a row at a time."""
-        for key, entry in entries:
-            self._db.put(_prefix(key.namespace, key.collection) + key.name, msgpack.encode(astuple(entry)))
-        for tx_id, position in ids:
-            self._db.put(b"i" + tx_id.encode(), msgpack.encode(position))
-        self._db.put(b"height", msgpack.encode(height), sync=self._sync)
+        """Fill an empty store with the state at some height, a page at a time."""
+        rows = chain(
+            (_row_of(key, entry) for key, entry in entries),
+            ((b"i" + tx_id.encode(), msgpack.encode(position)) for tx_id, position in ids),
+            [(b"height", msgpack.encode(height))],
+        )
+        while page := dict(islice(rows, _ROWS_PER_WRITE)):
+            self._table.write(page)
         self.height = height
         self._config = self._load(CONFIG_KEY)
 
     def entries(self) -> Iterator[tuple[Key, Entry]]:
         """Every key that exists."""
-        for stored_key, raw in self._db.iterator(prefix=b"s"):
+        for stored_key, raw in self._table.scan(b"s", b"t"):
             section, _, name = stored_key[1:].partition(b"/")
             namespace, collection = msgpack.decode(unhexlify(section))
             if (entry := Entry(*_decode_entry(raw)).seen_from(self.height)).value:
                 yield Key(namespace, collection, name), entry
 
+
+class LevelDbStore(TableStore):
+    def __init__(self, directory: Path | str, sync: bool = False) -> None:
+        """Open the store in a directory, or make one there. With `sync`, a commit outlives the machine."""
+        # Only a store that is meant to last is worth the time to compress.
+        self._database = LevelDbTable(directory, sync, compression="snappy" if sync else None)
+        try:
+            super().__init__(self._database)
+        except InputError:
+            self.close()
+            raise
+
     def close(self) -> None:
-        self._db.close()
+        self._database.close()
 
     def __enter__(self) -> Self:
         return self

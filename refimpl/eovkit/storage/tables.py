@@ -75,10 +75,10 @@ class MemoryTable:
 
 
 class LevelDbTable:
-    def __init__(self, directory: Path | str, sync: bool = True) -> None:
+    def __init__(self, directory: Path | str, sync: bool = True, **options: object) -> None:
         """Without `sync`, a write outlives the process but perhaps not the machine."""
         self.name, self._sync = str(directory), sync
-        self._db = open_leveldb(directory)
+        self._db = open_leveldb(directory, **options)
 
     def get(self, key: bytes) -> bytes | None:
         value: bytes | None = self._db.get(key)
