@@ -18,15 +18,15 @@ from eovkit.areas.ordering.authoring import cutting_vectors, raft_vectors
 from eovkit.areas.pipeline.authoring import scheduling_vectors
 from eovkit.areas.sparse_block.authoring import sparse_block_vectors
 from eovkit.areas.table import PROFILES, profile_named
-from eovkit.areas.validation.authoring import chain_vectors
 from eovkit.areas.validation.authoring_envelopes import envelope_vectors
 from eovkit.areas.validation.authoring_policies import policy_vectors
+from eovkit.areas.validation.authoring_recovery import chain_and_recovery_vectors
 from eovkit.suite.adapter import PROTOCOL, Greeting, Hello
 from eovkit.suite.profile import VECTORS
 from eovkit.suite.vectors import FORMAT, Vector, VectorFile, encode_vectors, read_vectors
 
 AUTHORS: dict[str, list[Callable[[], Iterable[Vector]]]] = {
-    "validation": [chain_vectors, policy_vectors, envelope_vectors],
+    "validation": [chain_and_recovery_vectors, policy_vectors, envelope_vectors],
     "pipeline": [scheduling_vectors],
     "ordering": [cutting_vectors, raft_vectors],
     "sparse-block": [sparse_block_vectors],

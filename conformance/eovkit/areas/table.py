@@ -38,11 +38,12 @@ from eovkit.areas.system import replay as system_replay
 from eovkit.areas.validation import panels as validation_panels
 from eovkit.areas.validation import replay as validation_replay
 from eovkit.areas.validation import seeded as validation_seeded
-from eovkit.areas.validation import seeded_envelopes, seeded_policies
+from eovkit.areas.validation import seeded_envelopes, seeded_policies, seeded_recovery
 from eovkit.areas.validation import variants as validation_variants
 from eovkit.areas.validation.profile_chains import ENDORSEMENT, MVCC, RANGES
 from eovkit.areas.validation.profile_envelopes import ENVELOPES
 from eovkit.areas.validation.profile_policies import POLICIES
+from eovkit.areas.validation.profile_recovery import FULL_RECOVERY, RECOVERY
 from eovkit.checking.itf import Trace
 from eovkit.checking.models import AreaName
 from eovkit.checking.values import State, Value
@@ -123,8 +124,11 @@ _TABLE = (
         summarise=validation_panels.summarise,
         panels=validation_panels.ValidationPanels,
         variants=validation_variants.VARIANTS,
-        profiles=[MVCC, RANGES, POLICIES, ENDORSEMENT, ENVELOPES],
-        seeded_faults=validation_seeded.FAULTS + seeded_policies.FAULTS + seeded_envelopes.FAULTS,
+        profiles=[MVCC, RANGES, POLICIES, ENDORSEMENT, ENVELOPES, RECOVERY, FULL_RECOVERY],
+        seeded_faults=validation_seeded.FAULTS
+        + seeded_policies.FAULTS
+        + seeded_envelopes.FAULTS
+        + seeded_recovery.FAULTS,
     ),
     Area(
         name="pipeline",
