@@ -159,6 +159,10 @@ def test_every_smaller_script_is_legal_and_is_described_step_by_step():
         (3, [{"do": "elect", "peers": [4]}], "names node 4"),
         (3, [{"do": "change"}], "names node 0"),
         (2, [{"do": "change", "pick": 1}], "must leave 2"),
+        (3, [{"do": "loop", "steps": [{"do": "elect", "node": 4}]}], "names node 4"),
+        (3, [{"do": "loop", "steps": [{"do": "loop"}]}], "none of those is a loop"),
+        (3, [{"do": "propose", "times": 2}], "only a fill or a loop"),
+        (3, [{"do": "propose", "value": 7}] * 2, "2 steps propose the value 7"),
     ],
 )
 def test_a_malformed_script_is_refused(members, steps, words):

@@ -187,9 +187,11 @@ class Orderer(RaftNode):
 
     def committable(self) -> int | None:
         """The last entry that the leader may commit now."""
-        for index in range(self.log.last_index, self.log.commit, -1) if self.role == "leader" else ():
+        last = self.log.last_index
+        ends = {last, *(min(progress.match, last) for progress in self.progress.values())}
+        for index in sorted(ends, reverse=True) if self.role == "leader" else ():
             holders = [self.name, *(peer for peer, progress in self.progress.items() if progress.match >= index)]
-            if self.may_commit(index) and self.is_quorum(holders):
+            if index > self.log.commit and self.may_commit(index) and self.is_quorum(holders):
                 return index
         return None
 

@@ -8,10 +8,8 @@ from itertools import product
 from random import Random
 from typing import NamedTuple
 
-from msgspec import convert
-
 from eovkit.areas.ordering.profile_cutting import CUTTING, Batch, Batches, Cut, Event
-from eovkit.areas.ordering.raft_scripts import ClusterScript, ClusterStep, Invariants, ScriptGenerator
+from eovkit.areas.ordering.raft_scripts import ClusterScript, Invariants, ScriptGenerator, steps_of
 from eovkit.suite.authoring import evaluate
 from eovkit.suite.vectors import Vector
 
@@ -272,13 +270,5 @@ def raft_vectors() -> Iterator[Vector]:
 
 
 def script_of(scenario: Scenario) -> ClusterScript:
-    """The steps have `;` between them. Each is an action, its node, its peers, and `#` before a pick."""
-    steps = tuple(step_of(text) for text in scenario.steps.split(";") if text)
+    steps = tuple(steps_of(scenario.steps))
     return ClusterScript(scenario.nodes, scenario.nodes - scenario.spare, scenario.max_entries, steps)
-
-
-def step_of(text: str) -> ClusterStep:
-    words, _, pick = text.partition("#")
-    do, *names = words.split()
-    node, *peers = list(map(int, names)) or [0]
-    return convert({"do": do, "node": node, "peers": peers, "pick": int(pick or 0)}, ClusterStep)

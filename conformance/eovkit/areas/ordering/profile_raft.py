@@ -4,11 +4,13 @@ The adapter holds the whole cluster. The suite is its network and its clock, and
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from itertools import count
+from math import ceil, inf
+from operator import ne
 from random import Random
-from typing import NamedTuple, assert_never
-
-from msgspec.structs import replace
+from typing import Any, NamedTuple, assert_never
 
 from eovkit.areas.ordering.raft_requests import (
     NODE_EVENTS,
@@ -31,11 +33,14 @@ from eovkit.areas.ordering.raft_scripts import (
     Invariants,
     ScriptGenerator,
     script_lines,
+    smaller_scripts,
 )
+from eovkit.areas.ordering.raft_stretches import STRETCHES, near_an_edge
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import Variant
 from eovkit.suite.adapter import Implementation, Nonconforming
-from eovkit.suite.profile import Handlers, Profile, shortened
+from eovkit.suite.edges import Stretch
+from eovkit.suite.profile import Handlers, Profile
 
 
 class Raft(Profile[ClusterScript, Invariants]):
@@ -50,10 +55,13 @@ class Raft(Profile[ClusterScript, Invariants]):
         return {NewCluster: cluster.start, **dict.fromkeys(NODE_EVENTS, cluster.handle)}
 
     def generate(self, random: Random) -> ClusterScript:
-        return ScriptGenerator(random).script()
+        return near_an_edge(ScriptGenerator(random).script(), random)
 
     def smaller(self, given: ClusterScript) -> Iterator[ClusterScript]:
-        return (replace(given, steps=steps) for steps in shortened(given.steps))
+        return smaller_scripts(given)
+
+    def stretches(self) -> Sequence[Stretch[Any]]:
+        return STRETCHES
 
     def size(self, given: ClusterScript) -> int:
         return len(given.steps)
@@ -74,7 +82,9 @@ RAFT = Raft(
 
 # One attempt to learn that it was deposed, one to learn the term, and one to win.
 ELECTION_ATTEMPTS = 3
-SPARE_MESSAGES, MESSAGES_PER_EVENT = 2000, 100
+SPARE_MESSAGES, MESSAGES_PER_EVENT, FRUITLESS_PER_ENTRY = 2000, 100, 16
+MEMBERS_PER_ALLOWANCE = 9
+FIRST_BURST, IDLE_HEARTBEATS, IN_FLIGHT_PER_NODE = 300, 2, 8
 SPARE_HEARTBEATS, HEARTBEATS_PER_PROPOSAL = 12, 4
 
 
@@ -95,6 +105,8 @@ class ScriptPlayer:
         self.delivered: list[Packet] = []
         self.ids: set[int] = set()
         self.allowance = SPARE_MESSAGES
+        named = {step.value for step in script.steps}
+        self.values = (value for value in count(1) if value not in named)
 
     def play(self) -> None:
         script = self.script
@@ -113,7 +125,7 @@ class ScriptPlayer:
             case "tick":
                 self.tick(node)
             case "propose" | "change":
-                self.propose(node, step.pick if step.do == "change" else None)
+                self.propose(node, step.pick if step.do == "change" else None, step.value)
             case "restart":
                 self.ask(RestartNode(node))
             case "compact":
@@ -141,13 +153,30 @@ class ScriptPlayer:
             case "settle":
                 self.tick(node)
                 self.flow(group)
+            case "probe":
+                if reports[node].leads:
+                    self.require_progress()
+            case "fill":
+                self.fill(node, group, step.times)
+            case "loop":
+                for inner in step.steps * step.times:
+                    self.take(inner)
             case unknown:
                 assert_never(unknown)
+
+    @property
+    def scale(self) -> int:
+        return ceil(len(self.judge.members) / MEMBERS_PER_ALLOWANCE)
+
+    @property
+    def entries(self) -> int:
+        """The most that a log can hold."""
+        return len(self.judge.proposals) + len(self.judge.leaders)
 
     def ask(self, event: NodeEvent) -> None:
         report = self.adapter.ask(event, NodeReport)
         self.judge.observe(event.node, report, restarted=isinstance(event, RestartNode))
-        self.allowance += 0 if isinstance(event, ReceiveMessage) else MESSAGES_PER_EVENT
+        self.allowance += 0 if isinstance(event, ReceiveMessage) else MESSAGES_PER_EVENT * self.scale
         for message in report.sent:
             if message.to not in self.nodes:
                 raise Nonconforming("message", f"node {event.node} sends to {message.to}, which is no node")
@@ -166,9 +195,9 @@ class ScriptPlayer:
         if self.judge.reports[node].leads:
             self.ask(Heartbeat(node))
 
-    def propose(self, node: int, changed: int | None = None) -> None:
+    def propose(self, node: int, changed: int | None = None, value: int = 0) -> None:
         joins = changed is not None and changed > self.script.members
-        value = len(self.judge.proposals) + 1
+        value = value or next(self.values)
         proposal = Propose(node, value, add=changed) if joins else Propose(node, value, remove=changed)
         self.judge.note_proposal(proposal)
         self.ask(proposal)
@@ -179,9 +208,49 @@ class ScriptPlayer:
         self.ask(ReceiveMessage(packet.receiver, packet.id))
 
     def flow(self, group: Collection[int], until: Callable[[], bool] = lambda: False) -> None:
-        """Messages to or from other nodes stay in flight, and may arrive much later."""
+        """Messages to or from other nodes stay in flight, and may arrive much later.
+
+        The allowance of a long log is large and its replies are long, so an endless exchange is stopped sooner.
+        """
+        reports, fruitless = self.judge.reports, 0
+        most = len(self.in_flight) + (SPARE_MESSAGES + FRUITLESS_PER_ENTRY * self.entries) * self.scale
         while not until() and (packet := next((one for one in self.in_flight if is_among(one, group)), None)):
+            had = len(reports[packet.receiver].committed)
             self.deliver(packet)
+            fruitless = 0 if len(reports[packet.receiver].committed) > had else fruitless + 1
+            if fruitless > most:
+                raise Nonconforming(
+                    "chatter", f"{fruitless} messages commit nothing, and the nodes do not fall quiet"
+                )
+
+    def fill(self, node: int, group: Collection[int], values: int) -> None:
+        """Each reply repeats all that is committed, so values are offered in bursts, before any of them commits.
+
+        A leader may take only a few at a time. The next burst is then no larger than what it took.
+        """
+        goal, burst = self.judge.values_on(node) + values, min(values, FIRST_BURST)
+        while burst > 0:
+            had, earlier = self.judge.values_on(node), len(self.in_flight)
+            for _ in range(burst):
+                self.propose(node)
+            self.spread(node, group, had + burst, earlier)
+            has = self.judge.values_on(node)
+            burst = min(goal - has, has - had if has - had < burst else values)
+
+    def spread(self, node: int, group: Collection[int], goal: int, earlier: int) -> None:
+        """Ticks until the group holds so many values. Messages that pile up are lost, as each may breed more."""
+        del self.in_flight[earlier:]
+        idle, held = 0, [self.judge.values_on(one) for one in group]
+        while min(held) < goal and idle < IDLE_HEARTBEATS:
+            earlier = len(self.in_flight)
+            self.tick(node)
+            self.flow(group, until=partial(self.is_crowded, earlier + IN_FLIGHT_PER_NODE * len(group)))
+            del self.in_flight[earlier:]
+            before, held = held, [self.judge.values_on(one) for one in group]
+            idle = idle + 1 if held == before else 0
+
+    def is_crowded(self, most: int) -> bool:
+        return len(self.in_flight) > most
 
     def elect(self, node: int, group: Collection[int]) -> None:
         reports = self.judge.reports
@@ -199,12 +268,12 @@ class ScriptPlayer:
 
     def require_progress(self) -> None:
         """Nothing is lost any more. While no leader is unrivalled, the nodes time out in turn, each alone."""
-        last_old = len(self.judge.proposals)
+        old = set(self.judge.proposals)
         turns = iter([*self.nodes] * ELECTION_ATTEMPTS)
         self.flow(self.nodes)
         while True:
             leader = self.judge.unrivalled_leader()
-            if self.commits_after(last_old):
+            if self.commits_after(old):
                 return
             if leader and leader == self.judge.unrivalled_leader():
                 chance = f"node {leader} leads the latest term"
@@ -214,22 +283,22 @@ class ScriptPlayer:
                 break
             self.time_out(node)
             self.flow(self.nodes)
-        lacking = sorted(self.judge.members - self.judge.holders_after(last_old))
+        lacking = sorted(self.judge.members - self.judge.holders_after(old))
         outcome = f"no new value commits on the members {lacking}"
         raise Nonconforming("stuck", f"the faults have ended and {chance}, yet {outcome}")
 
-    def commits_after(self, last_old: int) -> bool:
+    def commits_after(self, old: set[int]) -> bool:
         """There are heartbeats enough for a leader that steps back, and then forward, by one entry in each."""
         judge = self.judge
-        for beat in range(SPARE_HEARTBEATS + 2 * (last_old + len(judge.leaders))):
+        for beat in range(SPARE_HEARTBEATS + 2 * (len(old) + len(judge.leaders))):
             if not (leaders := [node for node in self.nodes if judge.reports[node].leads]):
                 break
             for leader in leaders:
-                if beat % HEARTBEATS_PER_PROPOSAL == 0 and not judge.holders_after(last_old):
+                if beat % HEARTBEATS_PER_PROPOSAL == 0 and not judge.holders_after(old):
                     self.propose(leader)
                 self.tick(leader)
             self.flow(self.nodes)
-            if judge.members <= judge.holders_after(last_old):
+            if judge.members <= judge.holders_after(old):
                 return True
         return False
 
@@ -272,10 +341,10 @@ class SafetyJudge:
         had, has = len(self.reports[node].committed), len(report.committed)
         if has < had and not restarted:
             raise Nonconforming("lost", f"node {node} had committed {had} blocks, and now has {has}")
-        for number, (block, agreed) in enumerate(zip(report.committed, self.chain, strict=False), 1):
-            if block != agreed:
-                found = f"node {node} commits {block_text(block)} as block {number}"
-                raise Nonconforming("fork", f"{found}, where {block_text(agreed)} was committed")
+        if any(map(ne, report.committed, self.chain)):
+            at = list(map(ne, report.committed, self.chain)).index(True)
+            found = f"node {node} commits {block_text(report.committed[at])} as block {at + 1}"
+            raise Nonconforming("fork", f"{found}, where {block_text(self.chain[at])} was committed")
         for block in report.committed[len(self.chain) :]:
             self.extend(node, block)
         self.reports[node] = report
@@ -304,13 +373,13 @@ class SafetyJudge:
         leader = self.leaders.get(latest)
         return leader if leader in self.members and self.reports[leader].leads else None
 
-    def holders_after(self, value: int) -> set[int]:
-        """The nodes that have committed a later value than this one."""
-        return {
-            node
-            for node, report in self.reports.items()
-            if any(one > value for block in report.committed for one in block.values)
-        }
+    def values_on(self, node: int) -> int:
+        return sum(len(block.values) for block in self.reports[node].committed)
+
+    def holders_after(self, old: set[int]) -> set[int]:
+        """The nodes that have committed any other value than these."""
+        first = next((at for at, block in enumerate(self.chain) if not old.issuperset(block.values)), inf)
+        return {node for node, report in self.reports.items() if len(report.committed) > first}
 
 
 def block_text(block: CommittedBlock) -> str:

@@ -4,7 +4,6 @@ After `cluster`, each request is one event at one node. Nodes are numbered from 
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple, TypeAlias, get_args
 
@@ -12,10 +11,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, Message, Settings, StoredBlock
+from eovkit.ordering.blocks import BatchSize, CutBlock, Disk, Envelope, Message, Settings, StoredBlock
 from eovkit.ordering.orderer import Orderer
 from eovkit.storage.orderer_disk import MemoryDisk
 from eovkit.suite.adapter import Request
+from eovkit.suite.edges import MOST_EXACT
 
 
 class NewCluster(Request, frozen=True, tag="cluster"):
@@ -78,7 +78,7 @@ class SentMessage(Struct, frozen=True):
     to: int
 
 
-class CommittedBlock(Struct, frozen=True):
+class CommittedBlock(Struct, frozen=True, gc=False):
     """A log entry, or a block with its hash and its parent's. An entry that holds no value is not listed."""
 
     values: tuple[int, ...] = ()
@@ -117,20 +117,22 @@ Sent: TypeAlias = Message | Fetch | Fetched
 
 
 class Cluster:
-    """The reference's orderers. Each value gets a block of its own."""
+    """The reference's orderers. Each value gets a block of its own, and any number of those may be in flight."""
 
     def __init__(self, orderer: type[Orderer]) -> None:
         self.orderer = orderer
         self.nodes: dict[int, Orderer] = {}
         self.sent: list[Sent] = []
         """A message's id is its index here."""
+        self.committed: dict[Disk, list[CommittedBlock]] = {}
+        """A disk only ever appends blocks, so each is converted once."""
 
     def start(self, request: NewCluster) -> ClusterStarted:
         settings = Settings(tuple(str(node) for node in range(1, request.members + 1)), _LIMITS)
         genesis = CutBlock(0, b"", (Envelope(b"", 1, settings),))
-        self.sent = []
+        self.sent, self.committed = [], {}
         self.nodes = {
-            node: self.orderer(str(node), MemoryDisk(genesis), block_hash, max_entries=request.max_entries)
+            node: self.orderer(str(node), MemoryDisk(genesis), block_hash, MOST_EXACT, request.max_entries)
             for node in range(1, request.nodes + 1)
         }
         return ClusterStarted()
@@ -146,7 +148,8 @@ class Cluster:
         sent = (
             SentMessage(number, int(one.receiver)) for number, one in enumerate(self.sent[first_id:], first_id)
         )
-        blocks = (reported(stored.block) for stored in blocks_of(node, first=1))
+        blocks = self.committed.setdefault(node.disk, [])
+        blocks += [reported(stored.block) for stored in blocks_of(node, first=len(blocks) + 1)]
         return NodeReport(node.log.term, node.role == "leader", tuple(blocks), tuple(sent))
 
     def react(self, node: Orderer, event: NodeEvent) -> Iterator[Sent | None]:
@@ -221,7 +224,6 @@ def block_hash(block: CutBlock) -> bytes:
     return sha256(msgspec.msgpack.encode(block)).digest()[:4]
 
 
-@lru_cache(maxsize=1024)
 def reported(block: CutBlock) -> CommittedBlock:
     values = tuple(int(envelope.data) for envelope in block.envelopes)
     return CommittedBlock(values, block_hash(block).hex(), block.previous_hash.hex())
