@@ -42,7 +42,7 @@ def test_the_index_and_the_schemas_are_fresh(tmp_path):
     for name in PROFILES:
         (tmp_path / name).symlink_to(VECTORS / name)
     write_index(tmp_path)
-    for name in ("index.json", "schema.json", "protocol.schema.json"):
+    for name in ("index.json", "schema.json", "protocol.schema.json", "outcomes.schema.json"):
         assert (tmp_path / name).read_bytes() == (VECTORS / name).read_bytes(), "run make vectors"
 
 

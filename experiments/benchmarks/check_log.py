@@ -1,6 +1,6 @@
 """How the time of `eovkit check-log` grows with the log: 100,000 events against 10,000, in each area.
 
-    python experiments/benchmarks/check_log.py [ordering] [pipeline] [commit]
+    python experiments/benchmarks/check_log.py [ordering] [pipeline] [commit] [outcomes]
 
 The short log is the start of the long one. It is checked before and after that, so that a change in
 the machine's load shows. Exits with 1 if a ratio is above twelve.
@@ -22,6 +22,7 @@ from eovkit.drivers.threaded import run_threaded
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Block, Read
 from eovkit.logs.check import check_logs
+from eovkit.logs.outcomes import events
 from eovkit.node.events import EventLog, logged_orderer, logged_pipeline, logged_sparse_peer
 from eovkit.node.events.log import Event
 from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, Settings
@@ -146,6 +147,36 @@ def commit(recording: Recording) -> None:
         next(blocks)
 
 
+def outcomes(recording: Recording) -> None:
+    """An orderer and two peers. The state keeps growing, and each query sees an older height."""
+    random, versions = Random(0), dict[str, events.Version]()
+    orderer, *peers = (recording.log(name).writer("outcomes", "default") for name in ("n0", "p0", "p1"))
+    orderer(events.OrdererStart(1))
+    for peer in peers:
+        peer(events.PeerStart(1))
+    for number in count(1):
+        before, transactions, codes, writes = {}, [], [], []
+        for slot in range(4):
+            keys = [f"account{random.randrange(ACCOUNTS)}", f"receipt{number}.{slot}"]
+            is_stale = keys[0] in before
+            reads = tuple(events.Get(key=key, version=before.setdefault(key, versions.get(key))) for key in keys)
+            transactions.append(
+                events.Transaction(keys[1], reads, (), tuple(events.Put(key=key, value="1") for key in keys))
+            )
+            codes.append("MVCC_READ_CONFLICT" if is_stale else "VALID")
+            for key in () if is_stale else keys:
+                versions[key] = number, slot
+                writes.append(events.Written(key=key, value="1", version=(number, slot)))
+            orderer(events.OrdererSubmit(keys[1]))
+        orderer(events.OrdererStore(number, tuple(one.id for one in transactions), str(number), str(number - 1)))
+        for peer in peers:
+            peer(events.PeerBlock(number, tuple(transactions)))
+            peer(events.PeerCommit(number, tuple(codes), tuple(writes)))
+            peer(events.PeerQuery(tuple(events.Seen(key=key, version=seen) for key, seen in before.items())))
+        if recording.is_full:
+            return
+
+
 def processor_seconds() -> float:
     usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
@@ -162,7 +193,7 @@ def timed(folder: Path) -> tuple[float, float]:
 
 
 def main(names: list[str]) -> int:
-    areas = {run.__name__: run for run in (ordering, pipeline, commit)}
+    areas = {run.__name__: run for run in (ordering, pipeline, commit, outcomes)}
     if not areas.keys() >= set(names):
         sys.exit(__doc__)
     ratios = []

@@ -21,6 +21,7 @@ from eovkit.areas.table import PROFILES, profile_named
 from eovkit.areas.validation.authoring_envelopes import envelope_vectors
 from eovkit.areas.validation.authoring_policies import policy_vectors
 from eovkit.areas.validation.authoring_recovery import chain_and_recovery_vectors
+from eovkit.logs.outcomes.events import line_schema
 from eovkit.suite.adapter import PROTOCOL, Greeting, Hello
 from eovkit.suite.profile import VECTORS
 from eovkit.suite.vectors import FORMAT, Vector, VectorFile, encode_vectors, read_vectors
@@ -71,6 +72,7 @@ def write_index(folder: Path) -> None:
         "index.json": {"version": FORMAT, "profiles": profiles},
         "schema.json": vector_schema(),
         "protocol.schema.json": protocol_schema(),
+        "outcomes.schema.json": _DIALECT | line_schema(),
     }
     for name, document in documents.items():
         (folder / name).write_bytes(msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n")

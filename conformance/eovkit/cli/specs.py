@@ -16,6 +16,7 @@ from eovkit.cli.output import (
     AS_EXPECTED,
     FINDING,
     TOOL_FAILED,
+    UNUSABLE_INPUT,
     Json,
     note,
     print_json,
@@ -315,25 +316,30 @@ def replay_fields(report: ReplayReport) -> dict[str, object]:
 
 
 def check_log(
-    paths: Annotated[list[Path], Argument(metavar="LOG...", help="Event logs, or folders of *.jsonl files.")],
+    paths: Annotated[list[Path], Argument(metavar="LOG...", help="Logs, or folders of *.jsonl files.")],
     json: Json = False,
 ) -> int:
-    """Have TLC decide whether the specs allow what nodes' event logs say they did."""
+    """Have TLC check nodes' logs: their steps against the specs, or their outcomes against the promises."""
     from eovkit.logs.check import check_logs
 
     with progress("checking events") as update:
         report = check_logs(paths, update)
     if json:
-        totals = {"events": report.events, "accepted": report.accepted}
+        totals = {"events": report.events, "accepted": report.accepted, "unchecked": report.unchecked}
         print_json(totals | {"rejections": report.rejections, "checks": report.checks, "notes": report.notes})
     else:
         for check in report.checks:
             mark, subject = "REJECTED" if check.rejection else "ok", f"{', '.join(check.nodes)} on {check.channel}"
             say(f"  {mark:<9} {check.area:<9} {subject}: {plural(check.events, 'event')}")
-        for remark in (*report.notes, *report.rejections):
+        for remark in (*report.notes, *report.rejections, *report.unchecked):
             say(f"\n{remark}")
-        say(f"\nThe specs allow all {plural(report.events, 'event')}." if report.accepted else "\nRejected.")
-    return AS_EXPECTED if report.accepted else FINDING
+        if not report.accepted:
+            say("\nRejected.")
+        elif report.unchecked:
+            say("\nNo promise is broken, but not all could be checked.")
+        else:
+            say(f"\nThe specs allow all {plural(report.events, 'event')}.")
+    return FINDING if not report.accepted else UNUSABLE_INPUT if report.unchecked else AS_EXPECTED
 
 
 def doctor(json: Json = False) -> int:

@@ -1,21 +1,20 @@
-"""Checks some event logs: a channel's orderers together, each peer on its own, and then that they agree."""
+"""Checks some logs. Of steps: a channel's orderers together, each peer on its own, and then that they agree."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event, Lock
 
 from eovkit.areas.table import LOG_RULES
-from eovkit.checking.files import SPEC
 from eovkit.checking.tlc import tlc_jar
 from eovkit.ledger.errors import InputError
 from eovkit.logs.agreement import disagreements
-from eovkit.logs.following import SEGMENT_BYTES, follow
+from eovkit.logs.following import SEGMENT_BYTES, follow, spec_modules
+from eovkit.logs.outcomes.check import Unchecked, check_outcomes
 from eovkit.logs.reading import Stream, grouped, log_files, read_streams
 from eovkit.logs.script import Rejection, Script
-from eovkit.storage.text import read_text
 
 _MOST_RUNS_AT_ONCE = 4
 
@@ -34,6 +33,8 @@ class LogReport:
     checks: list[Check]
     notes: list[str]
     """What was left out, or taken on trust for want of a log, and what TLC warned of."""
+    unchecked: list[Unchecked] = field(default_factory=list)
+    """What logs of outcomes claim, and give no means to check."""
 
     @property
     def events(self) -> int:
@@ -58,12 +59,23 @@ def check_logs(
     streams = read_streams(log_files(map(Path, paths)), notes)
     if all(line.name.endswith(".start") for stream in streams for line in stream.lines):
         raise InputError(f"{streams[0].lines[0].path}: the logs have no events but starts")
+    outcomes = [stream for stream in streams if stream.is_of_outcomes]
+    steps = [stream for stream in streams if not stream.is_of_outcomes]
+    checks = check_steps(steps, progress, segment_bytes, notes) if steps else []
+    verdicts, unchecked = check_outcomes(outcomes, progress, segment_bytes, notes) if outcomes else ([], [])
+    checks += [Check(one.prefix, one.channel, (one.node,), len(one.lines), found) for one, found in verdicts]
+    return LogReport(checks, list(dict.fromkeys(notes)), unchecked)
+
+
+def check_steps(
+    streams: Sequence[Stream], progress: Callable[[int, int], None], segment_bytes: int, notes: list[str]
+) -> list[Check]:
     scripts = list(scripts_for(streams))
     rejections = follow_all(scripts, progress, segment_bytes, notes)
     notes += [note for script in scripts for note in script.notes()]
     idle = (stream for stream in streams if all(line.name.endswith(".start") for line in stream.lines))
     notes += [f"{stream.node} on {stream.channel}: its log has no events but starts" for stream in idle]
-    return LogReport(list(checks_of(scripts, rejections, streams)), list(dict.fromkeys(notes)))
+    return list(checks_of(scripts, rejections, streams))
 
 
 def checks_of(
@@ -96,7 +108,7 @@ def follow_all(
     scripts: Sequence[Script], progress: Callable[[int, int], None], segment_bytes: int, notes: list[str]
 ) -> list[Rejection | None]:
     tlc_jar()  # fetched once, and not by each thread
-    modules = {path.stem: read_text(path) for path in SPEC.rglob("*.tla")}
+    modules = spec_modules()
     done, total, lock, stop = 0, sum(script.events for script in scripts), Lock(), Event()
 
     def advance(events: int) -> None:

@@ -10,13 +10,16 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from threading import Event
 
+from eovkit.checking.files import SPEC
 from eovkit.checking.tlc import Output, complaint_in, parse_output, scratch_folder, tlc_command
 from eovkit.checking.values import Record, State, Value, format_value, parse_value
 from eovkit.ledger.errors import ToolError
 from eovkit.logs.script import Rejection, Script, Step, Symbols, UnmetCondition
+from eovkit.storage.text import read_text
 
 _TUNING = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xss256m", "-Xms1g", "-Xmn256m"]
 _PRINTED = re.compile(r'^<< ?"(?:unmet|differs|ended)",.*(?:\n .*)*', re.MULTILINE)
+_BROKEN = re.compile(r'^<< ?"broken",.*(?:\n .*)*', re.MULTILINE)
 _NOTHING = "nothing"
 
 
@@ -62,6 +65,28 @@ def follow(
             line = unmet.line
             return Rejection(str(line.path), line.number, line.name, unmet.action, unmet.condition)
     return None
+
+
+def spec_modules() -> dict[str, str]:
+    return {path.stem: read_text(path) for path in SPEC.rglob("*.tla")}
+
+
+def remarks_on(
+    script: Script, progress: Callable[[int], None], segment_bytes: int, notes: list[str]
+) -> Iterator[tuple[Step, Value]]:
+    """For a script whose steps stand alone. TLC takes them all, and says which are broken."""
+    done = 0
+    with scratch_folder(spec_modules()) as folder:
+        (folder / "model.cfg").write_text(configuration_of(script), encoding="ascii")
+        for segment in segments_of(script, segment_bytes):
+            (folder / "Segment.tla").write_text(segment.module(None), encoding="ascii")
+            output = _run(folder, Event())
+            notes += [f"TLC warns: {warning}" for warning in output.warnings]
+            if output.distinct_states != len(segment.steps) + 1:
+                raise ToolError(f"TLC did not take every step up to {segment.steps[-1].line}")
+            for _, index, *remark in map(parse_value, _BROKEN.findall(output.unframed)):
+                yield segment.steps[index], remark
+            progress(done := done + len(segment.steps))
 
 
 def _run(folder: Path, stop: Event) -> Output:

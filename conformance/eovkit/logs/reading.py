@@ -12,6 +12,7 @@ from msgspec import DecodeError, Raw, ValidationError, json
 
 from eovkit.checking.files import TOO_DEEP, files_under, require_shallow
 from eovkit.ledger.errors import InputError
+from eovkit.logs.outcomes.events import OrdererOutcome, Outcome, PeerOutcome
 from eovkit.node.events import peer_events
 from eovkit.node.events.log import FORMAT, Event, Header
 from eovkit.node.events.ordering_events import OrderingEvent
@@ -31,8 +32,10 @@ MOST_BLOCKS = 100_000
 
 Kind = TypeVar("Kind", bound=Event, covariant=True)
 
-_decode = json.Decoder(OrderingEvent | PipelineEvent | SparseEvent).decode
-_LOG = re.compile(rb'\{(?=[^{}]*"format"\s*:)[^{}]*"node"\s*:|\{[^{}]*"event"\s*:\s*"(ordering|pipeline|sparse)\.')
+_decode = json.Decoder(OrderingEvent | PipelineEvent | SparseEvent | PeerOutcome | OrdererOutcome).decode
+_LOG = re.compile(
+    rb'\{(?=[^{}]*"format"\s*:)[^{}]*"node"\s*:|\{[^{}]*"event"\s*:\s*"(ordering|pipeline|sparse|peer|orderer)\.'
+)
 
 
 class Line(NamedTuple, Generic[Kind]):
@@ -56,9 +59,13 @@ NodeLine: TypeAlias = tuple[str, Line[Any]]
 class Stream:
     node: str
     prefix: str
-    """What the names of its events begin with: ordering, pipeline or sparse."""
+    """What the names of its events begin with: ordering, pipeline or sparse, or for outcomes peer or orderer."""
     channel: str
     lines: list[Line[Any]] = field(default_factory=list)
+
+    @property
+    def is_of_outcomes(self) -> bool:
+        return isinstance(self.lines[0].event, Outcome)
 
 
 def is_log(head: bytes) -> bool:

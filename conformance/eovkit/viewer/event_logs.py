@@ -25,6 +25,8 @@ def log_walkthrough(
     paths: Sequence[Path], channel: str | None, on_progress: Callable[[int, int], None]
 ) -> Walkthrough:
     streams = read_streams(log_files(paths), [])
+    if outcomes := [stream.lines[0].path for stream in streams if stream.is_of_outcomes]:
+        raise InputError(f"{outcomes[0]}: is a log of outcomes, which view does not draw. Use eovkit check-log.")
     channels = sorted({stream.channel for stream in streams})
     if channel is not None and channel not in channels:
         raise InputError(f"{paths[0]}: the logs have no channel {channel}, only {', '.join(channels)}")

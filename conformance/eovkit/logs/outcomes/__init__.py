@@ -1,0 +1,1 @@
+"""Logs of outcomes: what nodes of any design got, committed and stored, judged by the promises alone."""
