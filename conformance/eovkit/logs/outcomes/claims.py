@@ -150,7 +150,8 @@ class Claims:
 def _agreement(subject: str, ours: Statement, theirs: Statement) -> Claim:
     def explain(*_: object) -> Breach:
         where, mine, other, name = _difference(ours.value, theirs.value)
-        reason = f"{subject}{where} is {mine} here, and {other} on {theirs.stream.node} at {theirs.line}"
+        here = "by this `previous`" if ours.kind == "link" else "here"
+        reason = f"{subject}{where} is {mine} {here}, and {other} on {theirs.stream.node} at {theirs.line}"
         return breach(ours.line, ours.promise, reason, name)
 
     terms = Terms()

@@ -354,7 +354,7 @@ class Peer(Node):
                 continue
             if all(write.version for write in writes):
                 writes.sort(key=lambda write: write.version or NO_VERSION)
-            reason = "it leaves {name} {shown}, and the valid transactions leave it {due}"
+            reason = "it writes {name} as {shown}, and the valid transactions leave it {due}"
             self.claim_row(name, row_of(writes[-1]), due, "Serializable", reason)
             for write in writes[:-1] if writes[-1].value else writes:
                 at = write.version or deleted.get(name, (event.block, 0))
@@ -417,5 +417,5 @@ def fault_of(
         stale = f"it read {name} as {Row(version, None, None) if version else ABSENT}, which is now {now[name]}"
         return stale if promise == "Serializable" else f"the chain shows another reason: {stale}", name
     if reads and code.endswith("READ_CONFLICT"):
-        return f"{reads[0][0]} is as it read it, and so is all else", reads[0][0]
+        return f"neither {reads[0][0]} nor any other key that it read has changed", reads[0][0]
     return "the chain shows no such reason", None
