@@ -1,6 +1,8 @@
 package main
 
 import (
+	"syscall"
+
 	"github.com/hyperledger/fabric-protos-go/common"
 	"github.com/hyperledger/fabric-protos-go/orderer"
 	"github.com/hyperledger/fabric/common/channelconfig"
@@ -26,6 +28,9 @@ type limits struct {
 func (l limits) OrdererConfig() (channelconfig.Orderer, bool) { return l, true }
 func (l limits) BatchSize() *orderer.BatchSize                { return l.size }
 
+// zeros is behind every envelope, since one may have 4 GiB. Unlike a slice that Go clears, it takes no memory.
+var zeros = checked(syscall.Mmap(-1, 0, 1<<32, syscall.PROT_READ, syscall.MAP_ANON|syscall.MAP_PRIVATE))
+
 // cut makes the calls that orderer/consensus/etcdraft/chain.go makes for each kind of event.
 func cut(t traffic) (batches []object) {
 	config := limits{size: &orderer.BatchSize{MaxMessageCount: t.MaxCount, PreferredMaxBytes: t.PreferredBytes}}
@@ -33,7 +38,7 @@ func cut(t traffic) (batches []object) {
 	indexOf := map[*common.Envelope]int{}
 	for index, event := range t.Events {
 		// The size is split, so that a cutter which left out the signature would be caught.
-		bytes := make([]byte, event.Size)
+		bytes := zeros[:event.Size]
 		envelope := &common.Envelope{Payload: bytes[event.Size/2:], Signature: bytes[:event.Size/2]}
 		indexOf[envelope] = index
 

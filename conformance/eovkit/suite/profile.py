@@ -16,7 +16,7 @@ from eovkit.checking.files import TRACES
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import Variant, right_rule
 from eovkit.suite.adapter import Implementation, Request
-from eovkit.suite.edges import Stretch
+from eovkit.suite.edges import SHORT, Stretch, thinned
 
 VECTORS = TRACES / "vectors"
 """The shipped vectors, in a folder for each profile."""
@@ -99,6 +99,11 @@ def shortened(items: Sequence[Item]) -> Iterator[tuple[Item, ...]]:
             yield (*items[:start], *items[start + step :])
         if step == 1:
             return
+
+
+def with_fewer(items: Sequence[Item]) -> Iterator[tuple[Item, ...]]:
+    """Every cut of a short sequence, and a few of a long one."""
+    return shortened(items) if len(items) <= SHORT else thinned(items)
 
 
 def replaced(items: Sequence[Item], index: int, item: Item) -> tuple[Item, ...]:

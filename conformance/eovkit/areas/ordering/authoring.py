@@ -8,7 +8,7 @@ from itertools import product
 from random import Random
 from typing import NamedTuple
 
-from eovkit.areas.ordering.profile_cutting import CUTTING, Batch, Batches, Cut, Event
+from eovkit.areas.ordering.profile_cutting import Batch, Batches, Cut, Event, random_case
 from eovkit.areas.ordering.raft_scripts import ClusterScript, Invariants, ScriptGenerator, steps_of
 from eovkit.suite.authoring import evaluate
 from eovkit.suite.vectors import Vector
@@ -53,15 +53,23 @@ def cutting_vectors() -> Iterator[Vector]:
             (f"triples/{number:03}", rule, "every three of four envelopes", with_small_limits([*events, TIMEOUT]))
         )
     for number in range(40):
-        given = CUTTING.generate(Random(f"vector/cutting/{number}"))
+        given = random_case(Random(f"vector/cutting/{number}"))
         cases.append((f"random/{number:03}", rule, "a random case", given))
 
-    answers = evaluate("Blocks", _CUT, [cut_in_spec_terms(given) for *_, given in cases])
-    for (name, rule, source, given), cuts in zip(cases, answers, strict=True):
-        batches = [
-            Batch(after, tuple(one["id"] for one in batch)) for after, cut in enumerate(cuts) for batch in cut
-        ]
-        yield Vector("cutting", f"cutting/{name}", rule, source, "spec", given, Batches(tuple(batches)))
+    answers = spec_batches([given for *_, given in cases])
+    for (name, rule, source, given), batches in zip(cases, answers, strict=True):
+        yield Vector("cutting", f"cutting/{name}", rule, source, "spec", given, batches)
+
+
+def spec_batches(cases: list[Cut]) -> list[Batches]:
+    return [
+        Batches(
+            tuple(
+                Batch(after, tuple(one["id"] for one in batch)) for after, cut in enumerate(cuts) for batch in cut
+            )
+        )
+        for cuts in evaluate("Blocks", _CUT, list(map(cut_in_spec_terms, cases)))
+    ]
 
 
 def cut_in_spec_terms(given: Cut) -> dict[str, object]:

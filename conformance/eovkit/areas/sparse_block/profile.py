@@ -1,8 +1,8 @@
 """The `sparse-blocks` profile: an orderer cuts a block down to a filter, and a peer checks what it is sent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from random import Random
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,12 +22,14 @@ from eovkit.areas.sparse_block.requests import (
     label_in,
     objection_to,
 )
+from eovkit.areas.sparse_block.stretches import STRETCHES
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import Variant
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.sparse.merkle import proof_for
 from eovkit.suite.adapter import Implementation, Nonconforming
-from eovkit.suite.profile import Handlers, Profile, replaced, shortened
+from eovkit.suite.edges import SHORT, Stretch, abridged, name_text
+from eovkit.suite.profile import Handlers, Profile, replaced, with_fewer
 
 Item = TypeVar("Item")
 
@@ -56,7 +58,7 @@ class SparseBlocks(Profile[Relaying, Relayed]):
             ("proof", [digest.lower() for digest in found.proof], list(right.proof)),
         ]:
             if theirs != ours:
-                raise Nonconforming(part, f"`{part}` is {str(theirs)[:400]}, and should be {ours}")
+                raise Nonconforming(part, difference_text(part, theirs, ours))
         for index, (offer, objection) in enumerate(zip(given.offers, expected.objections, strict=True)):
             accepted = adapter.ask(offer, Inspection).accepted
             if accepted and objection:
@@ -74,14 +76,23 @@ class SparseBlocks(Profile[Relaying, Relayed]):
         block = random_block(random, most=random.choice([4, 8, 20]))
         return Relaying(block, offers_of(block, random))
 
+    def stretches(self) -> Sequence[Stretch[Any]]:
+        return STRETCHES
+
     def smaller(self, given: Relaying) -> Iterator[Relaying]:
         """An offer holds its block's hashes, so a smaller block gets offers of its own."""
         block = given.block
-        for kept in filter(None, shortened(range(len(block.bodies)))):
-            labels, bodies = zip(*((block.labels[slot], block.bodies[slot]) for slot in kept), strict=True)
-            less = FilterBlock(labels, bodies, block.filter)
-            yield Relaying(less, offers_of(less, Random(0)) if given.offers else ())
-        yield from (replace(given, offers=fewer) for fewer in shortened(given.offers))
+        fewer_offers = (replace(given, offers=fewer) for fewer in with_fewer(given.offers))
+        # A large block is too costly to try with a fake of every kind, so it goes with its honest message alone.
+        is_large = (
+            max(len(block.bodies), len(block.filter.names), *(len(one.contracts) for one in block.labels)) > SHORT
+        )
+        if is_large:
+            yield from fewer_offers
+        for less in smaller_blocks(block):
+            offers = (honest_offer(less),) if is_large else offers_of(less, Random(0))
+            yield Relaying(less, offers if given.offers else ())
+        yield from fewer_offers
 
     def size(self, given: Relaying) -> int:
         return len(given.block.bodies)
@@ -89,8 +100,8 @@ class SparseBlocks(Profile[Relaying, Relayed]):
     def describe(self, given: Relaying) -> list[str]:
         slots = enumerate(zip(given.block.labels, given.block.bodies, strict=True))
         return [
-            f"filter: {given.block.filter}",
-            *(f"{slot}: {body!r}, labelled {label}" for slot, (label, body) in slots),
+            f"filter: {filter_text(given.block.filter)}",
+            *abridged(f"{slot}: {body_text(body)}, labelled {label_text(label)}" for slot, (label, body) in slots),
             *(f"offer {index}: {offer_text(offer)}" for index, offer in enumerate(given.offers)),
         ]
 
@@ -99,13 +110,50 @@ class SparseBlocks(Profile[Relaying, Relayed]):
             raise ValueError(f"`objections` must have, for each offer, '' or one of {', '.join(OBJECTIONS)}")
 
 
+def smaller_blocks(block: FilterBlock) -> Iterator[FilterBlock]:
+    for kept in filter(None, with_fewer(range(len(block.bodies)))):
+        labels, bodies = zip(*((block.labels[slot], block.bodies[slot]) for slot in kept), strict=True)
+        yield FilterBlock(labels, bodies, block.filter)
+    if len(block.filter.names) > SHORT:
+        yield from (
+            replace(block, filter=replace(block.filter, names=names)) for names in with_fewer(block.filter.names)
+        )
+
+
+def difference_text(part: str, theirs: Sequence[object], ours: Sequence[object]) -> str:
+    if isinstance(ours, str) or max(len(theirs), len(ours)) <= 4:
+        return f"`{part}` is {str(theirs)[:400]}, and should be {ours}"
+    index = next(at for at in range(len(ours) + 1) if theirs[at : at + 1] != ours[at : at + 1])
+    found, right = (str(side[index])[:80] if index < len(side) else "missing" for side in (theirs, ours))
+    return f"`{part}` has {len(theirs)} items. Item {index} is {found}, and should be {right}"
+
+
+def listed(texts: Iterable[str], between: str = ", ") -> str:
+    return between.join(abridged(texts))
+
+
+def filter_text(wanted: ContractFilter) -> str:
+    return f"{'all but ' * wanted.inverted}[{listed(map(name_text, wanted.names))}]"
+
+
+def label_text(label: SlotLabel) -> str:
+    return f"{name_text(label.id)}({listed(map(name_text, label.contracts), ',')})"
+
+
+def body_text(body: str) -> str:
+    tx_id, contracts, value = body.split(" ", 2)
+    return f"'{name_text(tx_id)} {listed(map(name_text, contracts.split(',')), ',')} {name_text(value)}'"
+
+
 def offer_text(offer: InspectBlock) -> str:
     message, header = offer.message, offer.message.header
     return (
         f"to a peer at height {offer.height} after {offer.last_hash[:8]}, "
         f"{'a signed' if message.signed == header else 'an unsigned'} block {header.number} "
-        f"after {header.previous_hash[:8]} for {message.filter}; labels {' '.join(map(str, message.labels))}; "
-        f"bodies { {one.slot: one.body for one in message.bodies} }; proof {[one[:8] for one in message.proof]}"
+        f"after {header.previous_hash[:8]} for {filter_text(message.filter)}; "
+        f"labels {listed(map(label_text, message.labels), ' ')}; "
+        f"bodies {listed(f'{one.slot}: {body_text(one.body)}' for one in message.bodies)}; "
+        f"proof [{listed(one[:8] for one in message.proof)}]"
     )
 
 
@@ -149,15 +197,19 @@ def honest_message(block: FilterBlock) -> SparseMessage:
     return SparseMessage(header, header, block.filter, block.labels, shown_bodies(block, made.slots), made.proof)
 
 
+def honest_offer(block: FilterBlock) -> InspectBlock:
+    return InspectBlock(_HEIGHT, _LAST_HASH, block.filter, honest_message(block))
+
+
 def shown_bodies(block: FilterBlock, slots: Sequence[int]) -> tuple[ShownBody, ...]:
     return tuple(ShownBody(slot, block.bodies[slot]) for slot in slots)
 
 
 def offers_of(block: FilterBlock, random: Random) -> tuple[InspectBlock, ...]:
     """The honest message, and one of each kind of fake."""
-    message = honest_message(block)
-    fakes = [random.choice(kind) for kind in tamperings(message, block, random) if kind]
-    return tuple(InspectBlock(_HEIGHT, _LAST_HASH, block.filter, one) for one in (message, *fakes))
+    honest = honest_offer(block)
+    fakes = [random.choice(kind) for kind in tamperings(honest.message, block, random) if kind]
+    return honest, *(replace(honest, message=fake) for fake in fakes)
 
 
 def edits(items: Sequence[Item], spare: Sequence[Item]) -> Iterator[tuple[Item, ...]]:

@@ -30,9 +30,6 @@ class ContractFilter(Value, frozen=True):
         if LIFECYCLE in self.names or list(self.names) != sorted(set(self.names)):
             raise ValueError(f"a filter's names must be in byte order, without repeats or {LIFECYCLE}")
 
-    def __str__(self) -> str:
-        return f"{'all but ' * self.inverted}{list(self.names)}"
-
 
 class SlotLabel(Value, frozen=True):
     """The contracts are in any order."""
@@ -43,9 +40,6 @@ class SlotLabel(Value, frozen=True):
     def __post_init__(self) -> None:
         if len(set(self.contracts)) < len(self.contracts):
             raise ValueError(f"the label of {self.id} names a contract twice")
-
-    def __str__(self) -> str:
-        return f"{self.id}({','.join(self.contracts)})"
 
 
 def label_in(body: str) -> SlotLabel:

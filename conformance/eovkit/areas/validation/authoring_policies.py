@@ -1,6 +1,6 @@
 """Vectors of `policies`, decided by Policies.tla or by real Fabric."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 from random import Random
 from typing import get_args
@@ -9,7 +9,6 @@ from msgspec.structs import asdict
 
 from eovkit.areas.validation.authoring_envelopes import SOURCE, scenarios
 from eovkit.areas.validation.profile_policies import (
-    POLICIES,
     Endorsement,
     Evaluate,
     Implicit,
@@ -18,6 +17,7 @@ from eovkit.areas.validation.profile_policies import (
     Role,
     SignedBy,
     policy_text,
+    random_case,
 )
 from eovkit.checking.values import Value
 from eovkit.ledger import policy as core
@@ -92,7 +92,7 @@ def policy_vectors() -> Iterator[Vector]:
         for number, order in enumerate(permutations(signatures))
     ]
     for number in range(_RANDOM):
-        given = POLICIES.generate(Random(f"vector/policies/{number}"))
+        given = random_case(Random(f"vector/policies/{number}"))
         cases.append(
             (
                 f"random/{number:03}",
@@ -101,10 +101,14 @@ def policy_vectors() -> Iterator[Vector]:
                 given,
             )
         )
-    answers = evaluate("Policies", _ANSWER, [in_spec_terms(given) for *_, given in cases])
+    answers = spec_verdicts([given for *_, given in cases])
     yield from recorded_vectors()
     for (name, rule, source, given), met in zip(cases, answers, strict=True):
-        yield Vector("policies", f"policies/{name}", rule, source, "spec", given, Met(met))
+        yield Vector("policies", f"policies/{name}", rule, source, "spec", given, met)
+
+
+def spec_verdicts(cases: Sequence[Evaluate]) -> list[Met]:
+    return list(map(Met, evaluate("Policies", _ANSWER, list(map(in_spec_terms, cases)))))
 
 
 def in_spec_terms(given: Evaluate) -> Value:

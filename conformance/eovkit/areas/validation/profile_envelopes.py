@@ -1,16 +1,16 @@
 """The `envelopes` profile: a peer's whole job, on the bytes that a real orderer delivered.
 
-Nobody has the keys to sign more, so its random cases put recorded envelopes in other orders and blocks.
+Nobody has the recorded channels' keys, so its random cases put recorded envelopes in other orders and blocks.
 """
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from random import Random
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from msgspec import Meta, Struct, convert
 from msgspec.structs import asdict, replace
@@ -30,7 +30,8 @@ from eovkit.ledger.state import ABSENT, CONFIG_KEY, LIFECYCLE, Entry, Key, Posit
 from eovkit.ledger.transaction import Block, Read
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.suite.adapter import Implementation, Nonconforming, Request, Version
-from eovkit.suite.profile import VECTORS, Handlers, Profile, replaced, shortened
+from eovkit.suite.edges import SHORT, Stretch, abridged, name_text
+from eovkit.suite.profile import VECTORS, Handlers, Profile, replaced, with_fewer
 from eovkit.suite.scope import slots_out_of_scope
 from eovkit.validation.indexes import KeyIndex
 from eovkit.wire import envelopes
@@ -153,6 +154,22 @@ def after_first_block(given: Commit) -> Commit:
     return Commit(given.channel, config, first.state, used, first.hashes[0], *rest)
 
 
+def with_less(given: Commit) -> Iterator[Commit]:
+    """Definitions stay whole, since Fabric never has half of one."""
+    yield from (replace(given, blocks=fewer) for fewer in with_fewer(given.blocks) if fewer)
+    if 1 < len(given.blocks) <= SHORT:
+        yield after_first_block(given)
+    for index, block in enumerate(given.blocks):
+        yield from (
+            replace(given, blocks=replaced(given.blocks, index, rest)) for rest in with_fewer(block) if rest
+        )
+    if len(given.used_ids) > SHORT:
+        yield from (replace(given, used_ids=fewer) for fewer in with_fewer(given.used_ids))
+    if len(rows := [row for row in given.state if row.namespace != LIFECYCLE]) > SHORT:
+        definitions = [row for row in given.state if row.namespace == LIFECYCLE]
+        yield from (replace(given, state=(*definitions, *fewer)) for fewer in with_fewer(rows))
+
+
 @cache
 def recombinable() -> list[Commit]:
     """A config must stay alone in its block, and follow the one before."""
@@ -242,29 +259,38 @@ class Envelopes(Profile[Commit, Committed]):
             if not out_of_scope(given):
                 return given
 
+    def stretches(self) -> Sequence[Stretch[Any]]:
+        from eovkit.areas.validation.stretches_envelopes import STRETCHES  # which imports this module
+
+        return STRETCHES
+
     def smaller(self, given: Commit) -> Iterator[Commit]:
-        candidates = [replace(given, blocks=fewer) for fewer in shortened(given.blocks) if fewer]
-        candidates += [after_first_block(given)] if len(given.blocks) > 1 else []
-        for index, block in enumerate(given.blocks):
-            candidates += [
-                replace(given, blocks=replaced(given.blocks, index, rest)) for rest in shortened(block) if rest
-            ]
         # Real Fabric answered a recorded case, even where a generator would not make it.
         recorded = out_of_scope(given)
-        return (candidate for candidate in candidates if out_of_scope(candidate) <= recorded)
+        return (candidate for candidate in with_less(given) if out_of_scope(candidate) <= recorded)
 
     def size(self, given: Commit) -> int:
         return sum(map(len, given.blocks))
 
     def describe(self, given: Commit) -> list[str]:
-        return [
-            f"{block.number}:{slot} {tx.tx_id[:8]} "
-            + (tx.defect.reason if tx.defect else "is a config" if tx.is_config else f"calls {tx.contract}")
+        """Ids are left out of a long case, so that its filler reads alike."""
+        is_long, counts = self.size(given) > SHORT, (len(given.state), len(given.used_ids))
+        start = ["after {:,} rows of state and {:,} used ids".format(*counts)] if max(counts) > SHORT else []
+        return start + abridged(
+            f"{block.number}:{slot} "
+            + ("" if is_long else f"{tx.tx_id[:8]} ")
+            + (
+                tx.defect.reason
+                if tx.defect
+                else "is a config"
+                if tx.is_config
+                else f"calls {name_text(tx.contract)}"
+            )
             + f", with {len(tx.reads)} reads, {len(tx.written)} writes and {len(tx.endorsements)} endorsements"
             * bool(tx.contract)
             for block in given.decoded()
             for slot, tx in enumerate(block.transactions)
-        ]
+        )
 
     def require_fit(self, given: Commit, expected: Committed) -> None:
         require_code_for_each(given.blocks, expected.codes)
