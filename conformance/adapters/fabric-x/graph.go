@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"regexp"
 	"runtime"
 	"runtime/metrics"
+	"slices"
 	"time"
 
 	"github.com/hyperledger/fabric-x-committer/service/coordinator/dependencygraph"
@@ -41,13 +44,12 @@ func (g *graph) restart() {
 		stop:      stop,
 		running:   map[position]*dependencygraph.TransactionNode{},
 	}
-	// The two numbers are those of Fabric-X's sample configuration.
 	manager := dependencygraph.NewManager(&dependencygraph.Parameters{
 		IncomingTxs:               g.incoming,
 		OutgoingDepFreeTxsNode:    g.free,
 		IncomingValidatedTxsNode:  g.validated,
-		NumOfLocalDepConstructors: 1,
-		WaitingTxsLimit:           100_000,
+		NumOfLocalDepConstructors: 3,
+		WaitingTxsLimit:           100_000, // Fabric-X's default.
 		PrometheusMetricsProvider: monitoring.NewProvider(),
 	})
 	go manager.Run(ctx)
@@ -103,10 +105,29 @@ func (g *graph) start(nodes dependencygraph.TxNodeBatch) {
 }
 
 // settle yields until every other goroutine is blocked. A release that came too early could look legal if it
-// were reported a request later. On one processor nothing else runs while we look, so no sleep is needed.
+// were reported a request later. On one processor nothing else runs while we look, so the scheduler's count is exact.
 func settle() {
 	runnable := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
 	for metrics.Read(runnable); runnable[0].Value.Uint64() > 0; metrics.Read(runnable) {
 		runtime.Gosched()
 	}
+	for runtime.GOMAXPROCS(0) > 1 && isBusy() {
+		time.Sleep(50 * time.Microsecond)
+	}
+}
+
+// blocked matches the heading of a goroutine's stack if only another goroutine can wake it.
+var blocked = regexp.MustCompile(`^goroutine \d+ \[(chan |select|sync\.)`)
+
+var stacks = make([]byte, 1<<16)
+
+// isBusy stops the world, and so sees one instant on any number of processors.
+func isBusy() bool {
+	length := runtime.Stack(stacks, true)
+	if length == len(stacks) {
+		stacks = make([]byte, 2*length)
+		return true
+	}
+	others := bytes.Split(stacks[:length], []byte("\n\n"))[1:]
+	return slices.ContainsFunc(others, func(stack []byte) bool { return !blocked.Match(stack) })
 }

@@ -4,6 +4,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"io"
 	"log"
 	"os"
@@ -26,7 +27,10 @@ type request struct {
 }
 
 func main() {
-	runtime.GOMAXPROCS(1) // See settle.
+	allProcessors := flag.Bool("all-processors", false, "run the graph in parallel, at several times the cost")
+	if flag.Parse(); !*allProcessors {
+		runtime.GOMAXPROCS(1) // See settle.
+	}
 	flogging.ActivateSpec("error")
 	var g graph
 

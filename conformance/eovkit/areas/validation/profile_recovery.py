@@ -112,6 +112,11 @@ class Recovery(Profile[InterruptedChain, Ledger]):
         return replace(given, chain=replace(given.chain, seed=seed))
 
 
+def without_ranges(given: InterruptedChain) -> InterruptedChain:
+    blocks = tuple(tuple(replace(tx, ranges=()) for tx in block) for block in given.chain.blocks)
+    return replace(given, chain=replace(given.chain, blocks=blocks))
+
+
 RECOVERY, FULL_RECOVERY = (
     Recovery(
         name,
@@ -119,7 +124,10 @@ RECOVERY, FULL_RECOVERY = (
         InterruptedChain,
         Ledger,
         dict.fromkeys((OpenLedger, CommitBlocks, CheckpointLedger, RestartLedger, ReadLedger), Standing),
-        traits={"empty-value": lambda given: replace(given, chain=with_flagged_deletes(given.chain))},
+        traits={
+            "empty-value": lambda given: replace(given, chain=with_flagged_deletes(given.chain)),
+            "ranges": without_ranges,
+        },
         uninterrupted=chains,
     )
     for name, chains in [("recovery", RANGES), ("full-recovery", ENDORSEMENT)]
