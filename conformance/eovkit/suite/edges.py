@@ -144,7 +144,9 @@ def abridged(texts: Iterable[str]) -> list[str]:
     return [text for run in ends for text in run]
 
 
-def name_text(name: str) -> str:
+def name_text(name: str, quoted: bool = False) -> str:
     """Quoted and escaped unless it is plain, so that near-equal names look different. A long run is counted."""
-    text = name if re.fullmatch(r"[!-~]*", name) else ascii(name)
-    return re.sub(rf"(.)\1{{{SHORT},}}", lambda run: f"({run[1]} {len(run[0]):,} times)", text)
+    text = name if re.fullmatch(r"[!-~]*", name) and not quoted else ascii(name)
+    return re.sub(
+        rf"(\\u....|.)\1{{{SHORT},}}", lambda run: f"({run[1]} {len(run[0]) // len(run[1]):,} times)", text
+    )

@@ -5,15 +5,8 @@ from random import Random
 
 from msgspec.structs import replace
 
-from eovkit.areas.pipeline.profile import (
-    FULL_SCHEDULING,
-    REASONS,
-    SCHEDULING,
-    Dependencies,
-    Dependency,
-    Workload,
-    with_choices,
-)
+from eovkit.areas.pipeline.profile import FULL_SCHEDULING, REASONS, SCHEDULING, with_choices
+from eovkit.areas.pipeline.workloads import Dependencies, Dependency, Workload
 from eovkit.areas.validation.authoring import modelled_chains, profile_of, reads_alone, spec_blocks
 from eovkit.areas.validation.authoring_rules import rule_chains
 from eovkit.areas.validation.chains import Blocks, as_judged, placed
@@ -41,7 +34,7 @@ def scheduling_vectors() -> Iterator[Vector]:
             cases.append((f"{profile}/{name}", source, with_choices(blocks, Random(name))))
     for drawn in (SCHEDULING, FULL_SCHEDULING):
         for number in range(_RANDOM):
-            given = drawn.generate(Random(f"vector/{drawn.name}/{number}"))
+            given = drawn.plain(Random(f"vector/{drawn.name}/{number}"))
             cases.append((f"{drawn.name}/random/{number:03}", "a random case", given))
 
     asked = [

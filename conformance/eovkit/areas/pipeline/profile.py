@@ -3,12 +3,19 @@
 How much it releases at a time is its own affair: one that releases a single transaction at a time conforms.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from bisect import insort
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
 from random import Random
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from eovkit.areas.pipeline.stretches import scheduling_stretches
+from eovkit.areas.pipeline.workloads import Dependencies, Dependency, Workload
 from eovkit.areas.validation.chains import (
     Blocks,
     Tx,
@@ -18,14 +25,22 @@ from eovkit.areas.validation.chains import (
     to_transaction,
     transaction_lines,
 )
-from eovkit.areas.validation.profile_chains import ChainGenerator, simpler_transactions
+from eovkit.areas.validation.profile_chains import (
+    ChainGenerator,
+    fewer,
+    near_names,
+    plainer_names,
+    simpler_sequences,
+)
+from eovkit.areas.validation.stretching import Renaming
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import Variant
 from eovkit.ledger.state import Position
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block
-from eovkit.suite.adapter import Implementation, Nonconforming, Request, Value, Version
-from eovkit.suite.profile import Handlers, Profile, replaced, shortened
+from eovkit.suite.adapter import Implementation, Nonconforming, Request, Version
+from eovkit.suite.edges import SHORT, Stretch, abridged
+from eovkit.suite.profile import Handlers, Profile
 from eovkit.validation.dependencies import DependencyGraph, footprint_of
 
 REASONS = {
@@ -68,51 +83,41 @@ class Released(Struct, frozen=True):
     released: tuple[Version, ...] = ()
 
 
-class Workload(Value, frozen=True):
-    """The blocks are numbered from 1.
-
-    Each choice is an index, modulo their number, into the steps that are possible: adding the next block, and
-    then finishing each running transaction. A transaction is invalid if the choice that finishes it is negative.
-    """
-
-    blocks: Blocks
-    choices: tuple[int, ...]
-
-
-class Dependency(Value, frozen=True):
-    later: Version
-    earlier: Version
-    kind: str
-
-
-class Dependencies(Value, frozen=True):
-    dependencies: tuple[Dependency, ...]
-
-
 class SchedulerRun:
     """One pass of a workload through a scheduler."""
 
-    def __init__(self, adapter: Implementation, given: Workload, expected: Dependencies) -> None:
-        self.adapter, self.expected = adapter, expected
-        self.blocks = list(enumerate(given.blocks, 1))
+    def __init__(
+        self,
+        adapter: Implementation,
+        given: Workload,
+        awaited: Mapping[Version, list[Dependency]],
+        held: Iterable[Version],
+    ) -> None:
+        self.adapter, self.awaited, self.held = adapter, awaited, set(held)
+        self.blocks = deque(enumerate(given.blocks, 1))
         self.waiting: set[Version] = set()
-        self.running: set[Version] = set()
+        self.unfinished: set[Version] = set()
+        self.running: list[Version] = []
+        """In order, and without those that are held."""
+        self.holding: list[Version] = []
 
-    def play(self, choose: Callable[[Sequence[Version | None]], int]) -> None:
-        """`None` among the options stands for adding a block."""
+    def play(self, choices: Iterator[int]) -> None:
         self.take(Schedule())
-        while self.blocks or self.waiting or self.running:
-            if not (options := [*[None][: len(self.blocks)], *sorted(self.running)]):
+        while self.blocks or self.unfinished:
+            running = self.running if self.blocks or self.running else self.holding
+            if not (options := bool(self.blocks) + len(running)):
                 if not self.take(Wait()):
                     raise Nonconforming(
                         "stuck", f"nothing runs, and it never releases {position_text(min(self.waiting))}"
                     )
-            elif position := options[(choice := choose(options)) % len(options)]:
-                self.running.remove(position)
+            elif (index := (choice := next(choices, 0)) % options - bool(self.blocks)) >= 0:
+                self.unfinished.remove(position := running.pop(index))
                 self.take(Finish(position, valid=choice >= 0))
             else:
-                number, block = self.blocks.pop(0)
-                self.waiting |= {(number, slot) for slot in range(len(block))}
+                number, block = self.blocks.popleft()
+                positions = {(number, slot) for slot in range(len(block))}
+                self.waiting |= positions
+                self.unfinished |= positions
                 self.take(Add(number, block))
 
     def take(self, request: Request) -> bool:
@@ -120,28 +125,26 @@ class SchedulerRun:
         for position in released:
             if position not in self.waiting:
                 raise Nonconforming("unknown", f"it releases {position_text(position)}, which is not waiting")
-            for one in self.expected.dependencies:
-                if one.later == position and (one.earlier in self.waiting or one.earlier in self.running):
+            for one in self.awaited.get(position, ()):
+                if one.earlier in self.unfinished:
                     order = (
                         f"it releases {position_text(position)} before {position_text(one.earlier)} has finished"
                     )
                     raise Nonconforming("early", f"{order}, though it {REASONS.get(one.kind, one.kind)}")
             self.waiting.remove(position)
-            self.running.add(position)
+            insort(self.holding if position in self.held else self.running, position)
         return bool(released)
-
-
-def holding_back(held: Version) -> Callable[[Sequence[Version | None]], int]:
-    return lambda options: next((index for index, option in enumerate(options) if option != held), 0)
 
 
 class Scheduling(Profile[Workload, Dependencies]):
     def run(self, adapter: Implementation, given: Workload, expected: Dependencies) -> None:
         """A missing edge shows when its target finishes as late as it can, so each gets a run of its own."""
-        choices = iter(given.choices)
-        SchedulerRun(adapter, given, expected).play(lambda options: next(choices, 0))
-        for held in sorted({one.earlier for one in expected.dependencies}):
-            SchedulerRun(adapter, given, expected).play(holding_back(held))
+        awaited = defaultdict[Version, list[Dependency]](list)
+        for one in expected.dependencies:
+            awaited[one.later].append(one)
+        SchedulerRun(adapter, given, awaited, given.held or ()).play(iter(given.choices))
+        for held in sorted({one.earlier for one in expected.dependencies}) if given.held is None else ():
+            SchedulerRun(adapter, given, awaited, [held]).play(iter(()))
 
     def expect(self, given: Workload) -> Dependencies:
         graph = DependencyGraph()
@@ -153,21 +156,31 @@ class Scheduling(Profile[Workload, Dependencies]):
         own = ReferenceScheduler(variant)
         return {Schedule: own.start, Add: own.add, Finish: own.finish, Wait: lambda _: own.release()}
 
-    def generate(self, random: Random) -> Workload:
+    def plain(self, random: Random) -> Workload:
         full = self.name == "full-scheduling"
         blocks = ChainGenerator(random, ranges=full, endorsed=full).chain().blocks
         return with_choices(blocks, random)
 
+    def generate(self, random: Random) -> Workload:
+        given = self.plain(random)
+        return given if random.random() < 0.7 else renamed(given, near_names(given.blocks, (), random))
+
+    def stretches(self) -> Sequence[Stretch[Any]]:
+        return scheduling_stretches(self.name)
+
     def smaller(self, given: Workload) -> Iterator[Workload]:
-        blocks = given.blocks
-        yield from (replace(given, blocks=fewer) for fewer in shortened(blocks) if fewer)
-        for number, block in enumerate(blocks):
-            simpler = [
-                replaced(block, slot, one) for slot, tx in enumerate(block) for one in simpler_transactions(tx)
-            ]
-            for txs in filter(None, [*shortened(block), *simpler]):
-                yield replace(given, blocks=replaced(blocks, number, txs))
-        yield from (replace(given, choices=fewer) for fewer in shortened(given.choices))
+        txs = list(placed(given.blocks))
+        if given.held is not None and len(txs) <= SHORT:
+            yield replace(given, held=None)
+        for kept in filter(None, fewer(txs)):
+            yield rebuilt(given, kept)
+        yield from (rebuilt(given, simpler) for simpler in simpler_sequences(txs))
+        yield from (
+            replace(given, choices=kept) for kept in ([()] * (len(given.choices) > 1)) + [*fewer(given.choices)]
+        )
+        for renaming in plainer_names(given.blocks, ()):
+            with suppress(ValueError):  # it is not well formed
+                yield from {renamed(given, renaming)} - {given}
 
     def size(self, given: Workload) -> int:
         return sum(map(len, given.blocks))
@@ -178,9 +191,23 @@ class Scheduling(Profile[Workload, Dependencies]):
             if one.earlier >= one.later or not {one.earlier, one.later} <= positions:
                 later, earlier = position_text(one.later), position_text(one.earlier)
                 raise ValueError(f"{later} cannot wait for {earlier}: that is no earlier transaction")
+        if unknown := set(given.held or ()) - positions:
+            raise ValueError(f"{position_text(min(unknown))} cannot be held: that is no transaction")
 
     def describe(self, given: Workload) -> list[str]:
-        return transaction_lines(placed(given.blocks))
+        held = ", ".join(abridged(map(position_text, given.held or ())))
+        return transaction_lines(placed(given.blocks)) + [f"finished last: {held}"] * bool(held)
+
+
+def renamed(given: Workload, renaming: Renaming) -> Workload:
+    return replace(given, blocks=tuple(tuple(map(renaming.tx, block)) for block in given.blocks))
+
+
+def rebuilt(given: Workload, kept: Sequence[tuple[Version, Tx]]) -> Workload:
+    """With only these transactions. Those that are held stay so, at their new positions."""
+    blocks = tuple(tuple(tx for _, tx in group) for _, group in groupby(kept, lambda one: one[0][0]))
+    moved = {old: new for (old, _), (new, _) in zip(kept, placed(blocks), strict=True)}
+    return Workload(blocks, given.choices, given.held and tuple(moved[old] for old in given.held if old in moved))
 
 
 def with_choices(blocks: Blocks, random: Random) -> Workload:

@@ -70,7 +70,7 @@ def chain_vectors() -> Iterator[Vector]:
     for sourced in modelled_chains():
         cases += [sourced, *(sourced._replace(chain=plain) for plain in reads_alone(sourced.chain))]
     for drawn, count in _RANDOM:
-        chains = (drawn.generate(Random(f"vector/{drawn.name}/{number}")) for number in range(count))
+        chains = (drawn.plain(Random(f"vector/{drawn.name}/{number}")) for number in range(count))
         own = (chain for chain in chains if profile_of(chain) == drawn.name)
         cases += [
             SourcedChain(f"random/{number:03}", "", "a random case", chain) for number, chain in enumerate(own)

@@ -21,9 +21,12 @@ from eovkit.ledger.transaction import Block, Defect, Layer, RangeRead, Read, Sig
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.storage.state import MemoryStore
 from eovkit.suite.adapter import Nonconforming, Request, Value, Version
+from eovkit.suite.edges import abridged, name_text
 
 Name: TypeAlias = tuple[str, str]
 """A namespace, and a key in it."""
+HIGHEST_FIRST_BLOCK = 2**32
+"""Protocol 1 promises this to adapters, in its schema."""
 
 
 class Keyed(Value, frozen=True):
@@ -122,7 +125,7 @@ class Chain(Request, frozen=True):
     """The blocks are numbered from `first_block`. The seed is for those who can pick a schedule by one."""
 
     state: tuple[Row, ...]
-    first_block: Annotated[int, Meta(ge=1, le=2**32)]
+    first_block: Annotated[int, Meta(ge=1, le=HIGHEST_FIRST_BLOCK)]
     blocks: Annotated[Blocks, Meta(min_length=1)]
     seed: int
 
@@ -316,39 +319,40 @@ def position_text(version: Version | None) -> str:
 
 
 def key_text(keyed: Keyed) -> str:
-    return f"{keyed.namespace}/{keyed.key}".removeprefix("/")
+    return f"{name_text(keyed.namespace)}/{name_text(keyed.key)}".removeprefix("/")
 
 
 def row_text(row: Row) -> str:
-    return f"{key_text(row)}={row.value}@{position_text(row.version)}" + (
-        f" (policy {row.policy})" if row.policy else ""
+    return f"{key_text(row)}={name_text(row.value)}@{position_text(row.version)}" + (
+        f" (policy {name_text(row.policy)})" if row.policy else ""
     )
 
 
 def scan_text(scan: Scan) -> str:
-    found = ", ".join(f"{one.key}@{position_text(one.version)}" for one in scan.results) or "nothing"
-    return f"range {scan.namespace}/[{scan.start}, {scan.end}{')' if scan.exhausted else ']'} saw {found}"
+    found = ", ".join(abridged(f"{name_text(one.key)}@{position_text(one.version)}" for one in scan.results))
+    namespace, start, end = map(name_text, (scan.namespace, scan.start, scan.end))
+    return f"range {namespace}/[{start}, {end}{')' if scan.exhausted else ']'} saw {found or 'nothing'}"
+
+
+def put_text(put: Put) -> str:
+    if put.value is None:
+        return f"delete {key_text(put)}"
+    return f"put {key_text(put)}={name_text(put.value, quoted=True)}"
 
 
 def tx_text(tx: Tx) -> str:
     parts = [f"get {key_text(get)}@{position_text(get.version)}" for get in tx.reads]
-    parts += map(scan_text, tx.ranges)
-    parts += [
-        f"delete {key_text(put)}" if put.value is None else f"put {key_text(put)}={put.value!r}"
-        for put in tx.writes
-    ]
-    parts += [f"set the policy of {key_text(one)} to {one.policy or 'none'}" for one in tx.policies]
-    who = (
-        f"{tx.id} calls {tx.contract}, endorsed by {' and '.join(tx.endorsers) or 'nobody'}"
-        if tx.contract
-        else tx.id
-    )
-    return f"{who}{f', with {tx.flaw}' if tx.flaw else ''}: {'; '.join(parts) or 'nothing'}"
+    parts += [*map(scan_text, tx.ranges), *map(put_text, tx.writes)]
+    parts += [f"set the policy of {key_text(one)} to {name_text(one.policy) or 'none'}" for one in tx.policies]
+    who, endorsers = name_text(tx.id), " and ".join(abridged(map(name_text, tx.endorsers)))
+    who += f" calls {name_text(tx.contract)}, endorsed by {endorsers or 'nobody'}" if tx.contract else ""
+    return f"{who}{f', with {tx.flaw}' if tx.flaw else ''}: {'; '.join(abridged(parts)) or 'nothing'}"
 
 
 def transaction_lines(transactions: Iterable[tuple[Version, Tx]]) -> list[str]:
-    return [f"{position_text(position)} {tx_text(tx)}" for position, tx in transactions]
+    return abridged(f"{position_text(position)} {tx_text(tx)}" for position, tx in transactions)
 
 
 def chain_lines(chain: Chain) -> list[str]:
-    return [f"state: {', '.join(map(row_text, chain.state)) or 'empty'}", *transaction_lines(chain.transactions())]
+    state = ", ".join(abridged(map(row_text, chain.state)))
+    return [f"state: {state or 'empty'}", *transaction_lines(chain.transactions())]

@@ -1,14 +1,18 @@
 """The profiles `mvcc`, `ranges` and `endorsement`: from a state and blocks to codes and a state."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from random import Random
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from msgspec.structs import astuple, replace
 
 from eovkit.areas.validation.chains import (
+    HIGHEST_FIRST_BLOCK,
+    Blocks,
     Chain,
     Found,
     Get,
@@ -27,13 +31,23 @@ from eovkit.areas.validation.chains import (
     is_open,
     ledger_of,
     outcomes_of,
+    placed,
     require_code_for_each,
 )
+from eovkit.areas.validation.stretches_chains import (
+    ID_PAIRS,
+    KEY_PAIRS,
+    NAMESPACE_PAIRS,
+    ORGANISATION_PAIRS,
+    chain_stretches,
+)
+from eovkit.areas.validation.stretching import SYSTEM, Decided, Renaming, shifted, swapping
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import Variant
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.ledger.symbolic import CONFIG
 from eovkit.suite.adapter import Implementation, Version
+from eovkit.suite.edges import SHORT, Stretch, numbers, thinned
 from eovkit.suite.profile import Handlers, Profile, replaced, shortened
 
 
@@ -49,8 +63,18 @@ class Chains(Profile[Chain, Ledger]):
     def handlers(self, variant: Variant, engine: Engine) -> Handlers:
         return dict.fromkeys((Validate, Judge), partial(ledger_of, variant=variant, engine=engine))
 
-    def generate(self, random: Random) -> Chain:
+    def plain(self, random: Random) -> Chain:
         return ChainGenerator(random, ranges=self.name != "mvcc", endorsed=self.given is Judge).chain()
+
+    def generate(self, random: Random) -> Chain:
+        chain = self.plain(random)
+        if random.random() < 0.7:
+            return chain
+        chain = near_names(chain.blocks, chain.state, random).chain(chain)
+        return shifted(Decided(chain, Ledger()), random.choice(numbers(HIGHEST_FIRST_BLOCK, 1))).chain
+
+    def stretches(self) -> Sequence[Stretch[Any]]:
+        return chain_stretches(self.name)
 
     def smaller(self, given: Chain) -> Iterator[Chain]:
         return smaller_chains(given)
@@ -91,6 +115,7 @@ Item = TypeVar("Item")
 _ODD_KEYS = ("B", "a", "ab", "b", "\uff5e", "\U0001f600")
 _ORGS = ("Org1", "Org2")
 _POLICIES = (*_ORGS, "channel")
+_PAIRS = {"keys": KEY_PAIRS, "namespaces": NAMESPACE_PAIRS, "ids": ID_PAIRS, "organisations": ORGANISATION_PAIRS}
 
 
 class ChainGenerator:
@@ -190,49 +215,168 @@ class ChainGenerator:
         )
 
 
+def texts_in(blocks: Blocks, state: Iterable[Row], kind: str) -> list[str]:
+    """Those that one field of a Renaming would be given, in order."""
+    texts: dict[str, str] = {}
+    note: Any = {kind: lambda text: texts.setdefault(text, text)}
+    noting = Renaming(**note)
+    for row in state:
+        noting.row(row)
+    for _, tx in placed(blocks):
+        noting.tx(tx)
+    return sorted(filter(None, texts))
+
+
+def near_names(blocks: Blocks, state: Sequence[Row], random: Random) -> Renaming:
+    """Gives the names of each kind near-equal ones, in the same order."""
+    swaps: dict[str, Any] = {}
+    for kind, pairs in _PAIRS.items():
+        old = texts_in(blocks, state, kind)
+        drawn = [name for pair in random.sample(pairs, len(pairs)) for name in (pair.first, pair.second)]
+        fit = [name for name in dict.fromkeys(drawn) if len(name) < 300]
+        swaps[kind] = swapping(dict(zip(old, sorted(fit[: len(old)]), strict=True)))
+    return Renaming(**swaps)
+
+
 Kind = TypeVar("Kind", bound=Chain)
 Placed: TypeAlias = tuple[Version, Tx]
+
+_PARTS = ("reads", "ranges", "writes", "policies")
+_PLAIN_NAMES = {"keys": "k{:04}", "namespaces": "c{:04}", "ids": "t{}", "organisations": "Org{}", "values": "v{}"}
 
 
 def smaller_chains(chain: Kind) -> Iterator[Kind]:
     """Versions are positions, so those that were read move with the transactions that wrote them."""
     for make in attempts(chain):
         with suppress(ValueError):  # it is not well formed
-            if (candidate := make()).blocks and not is_open(outcomes_of(candidate)[0]):
+            candidate = make()
+            if candidate.blocks and candidate != chain and is_settled(candidate):
                 yield candidate
 
 
+def is_settled(chain: Chain) -> bool:
+    """Whether it has one right ledger. Where only reads count, the codes are never open."""
+    distinct = len({row.name for row in chain.state}) == len(chain.state)
+    return distinct and not (isinstance(chain, Judge) and is_open(outcomes_of(chain)[0]))
+
+
 def attempts(chain: Kind) -> Iterator[Callable[[], Kind]]:
-    placed = list(chain.transactions())
-    for kept in shortened(placed):
+    placed, names, length = list(chain.transactions()), sorted(chain.names()), len(chain.blocks)
+    if len(chain.state) > SHORT:
+        yield partial(without_idle_rows, chain)
+    for kept in fewer(placed):
         yield partial(rebuilt, chain, kept)
-    if len(chain.blocks) > 1:
-        yield partial(after_first_block, chain)
-    for number in range(chain.first_block + 1, chain.first_block + len(chain.blocks)):
+    for kept_names in fewer(names) if len(names) > SHORT else ():
+        yield partial(with_only, chain, {*kept_names})
+    if length > 1:
+        yield partial(after_blocks, chain, 1 if length <= SHORT else length // 2)
+    for number in range(chain.first_block + 1, chain.first_block + length) if length <= SHORT else ():
         yield partial(rebuilt, chain, placed, number)
-    for index, (position, tx) in enumerate(placed):
-        for simpler in simpler_transactions(tx):
-            yield partial(rebuilt, chain, replaced(placed, index, (position, simpler)))
-    states = [*shortened(chain.state)]
-    states += [
-        replaced(chain.state, at, replace(row, policy="")) for at, row in enumerate(chain.state) if row.policy
-    ]
+    for simpler in simpler_sequences(placed):
+        yield partial(rebuilt, chain, simpler)
+    states = [*fewer(chain.state)]
+    guarded = [(at, row) for at, row in enumerate(chain.state) if row.policy][:SHORT]
+    states += [replaced(chain.state, at, replace(row, policy="")) for at, row in guarded]
     for state in states:
         yield partial(type(chain), state, *astuple(chain)[1:])
+    for renaming in plainer_names(chain.blocks, chain.state):
+        yield partial(renaming.chain, chain)
+    yield from lower_numbers(chain)
+
+
+def fewer(items: Sequence[Item]) -> Iterator[tuple[Item, ...]]:
+    """A long sequence is not tried without each of its items, but only without each eighth."""
+    return shortened(items) if len(items) <= SHORT else iter([*thinned(items), *islice(shortened(items), 2, 16)])
+
+
+def simpler_sequences(placed: Sequence[Placed]) -> Iterator[Sequence[Placed]]:
+    """Of many transactions, all lose a part at once, and only those at the ends are tried alone."""
+    indexes: Sequence[int] = range(len(placed))
+    if len(placed) > SHORT:
+        indexes = [0, 1, len(placed) - 2, len(placed) - 1]
+        for part in _PARTS:
+            if any(getattr(tx, part) for _, tx in placed[2:-2]):
+                yield [*placed[:2], *((at, replace(tx, **{part: ()})) for at, tx in placed[2:-2]), *placed[-2:]]
+    for index in indexes:
+        position, tx = placed[index]
+        yield from (replaced(placed, index, (position, simpler)) for simpler in simpler_transactions(tx))
 
 
 def simpler_transactions(tx: Tx) -> Iterator[Tx]:
-    for part in ("reads", "ranges", "writes", "policies"):
-        yield from (replace(tx, **{part: fewer}) for fewer in shortened(getattr(tx, part)))
+    for part in (*_PARTS, *["endorsers"] * (len(tx.endorsers) > len(_ORGS))):
+        yield from (replace(tx, **{part: kept}) for kept in fewer(getattr(tx, part)))
     if tx.flaw:
         yield replace(tx, flaw="")
 
 
-def after_first_block(chain: Kind) -> Kind:
-    first = ledger_of(type(chain)(chain.state, chain.first_block, chain.blocks[:1], 0))
-    return type(chain)(
-        tuple(Row(*astuple(row)) for row in first.state), chain.first_block + 1, chain.blocks[1:], chain.seed
-    )
+def without_idle_rows(chain: Kind) -> Kind:
+    txs = [tx for _, tx in chain.transactions()]
+    used = {CONFIG}.union(*(tx.names() for tx in txs))
+    used |= {(LIFECYCLE, name) for name in [*(tx.contract for tx in txs), *(namespace for namespace, _ in used)]}
+    return replace(chain, state=tuple(row for row in chain.state if row.name in used))
+
+
+def with_only(chain: Kind, names: set[Name]) -> Kind:
+    """Other keys go from the state and from every list together, so that the reads still hold."""
+
+    def kept(parts: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple(part for part in parts if part.name in names or part.namespace in SYSTEM)
+
+    def narrowed(tx: Tx) -> Tx:
+        ranges = tuple(
+            replace(scan, results=tuple(one for one in scan.results if (scan.namespace, one.key) in names))
+            for scan in tx.ranges
+        )
+        return replace(tx, reads=kept(tx.reads), ranges=ranges, writes=kept(tx.writes), policies=kept(tx.policies))
+
+    blocks = tuple(tuple(map(narrowed, block)) for block in chain.blocks)
+    return replace(chain, state=kept(chain.state), blocks=blocks)
+
+
+def plainer_names(blocks: Blocks, state: Sequence[Row]) -> Iterator[Renaming]:
+    """For each kind of name: plain ones in the same order, or else the long ones without their beginnings."""
+    for kind, pattern in _PLAIN_NAMES.items():
+        texts, swaps = texts_in(blocks, state, kind), []
+        if not all(re.fullmatch("[a-zA-Z0-9]{1,7}", text) for text in texts):
+            letters = {"keys": "abcdefgh", "namespaces": ("cc", "dd", "ee")}.get(kind, ())
+            plain = letters if len(texts) <= len(letters) else [*map(pattern.format, range(1, len(texts) + 1))]
+            swaps.append(dict(zip(texts, plain, strict=False)))
+        longest = max(map(len, texts), default=0)
+        for cut in (longest - length for length in lower(longest) if length):
+            swaps.append({text: text[cut:] for text in texts if len(text) > max(cut, SHORT)})
+        for swap in swaps:
+            field: Any = {kind: swapping(swap)}
+            yield Renaming(**field)
+
+
+def lower(number: int) -> list[int]:
+    """None of a small number. Of a large one nothing, a half, three quarters, and so on up to one less."""
+    return [number - (number >> shift) for shift in range(number.bit_length())] if number > SHORT else []
+
+
+def lower_numbers(chain: Kind) -> Iterator[Callable[[], Kind]]:
+    def moved(first_block: int, version_of: Callable[[Version], Version]) -> Kind:
+        return replace(Renaming(versions=version_of).chain(chain), first_block=first_block)
+
+    def earlier(step: int, version: Version) -> Version:
+        return max(version[0] - step, 0), version[1]
+
+    for first_block in (max(number, 1) for number in lower(chain.first_block)):
+        yield partial(moved, first_block, partial(earlier, chain.first_block - first_block))
+    versions: dict[Version, Version] = {}
+    Renaming(versions=lambda version: versions.setdefault(version, version)).chain(chain)
+    free = sorted(versions.keys() - {position for position, _ in chain.transactions()})
+    for block, index in free if len(free) <= SHORT else ():
+        for version in [*((one, index) for one in lower(block)), *((block, one) for one in lower(index))]:
+            yield partial(moved, chain.first_block, swapping({(block, index): version}))
+
+
+def after_blocks(chain: Kind, count: int) -> Kind:
+    first = ledger_of(type(chain)(chain.state, chain.first_block, chain.blocks[:count], 0))
+    if chain.first_block + count > HIGHEST_FIRST_BLOCK:
+        raise ValueError("no chain may start there")
+    state = tuple(Row(*astuple(row)) for row in first.state)
+    return type(chain)(state, chain.first_block + count, chain.blocks[count:], chain.seed)
 
 
 def rebuilt(chain: Kind, kept: Sequence[Placed], joined: int = 0) -> Kind:

@@ -131,6 +131,12 @@ def side_by_side(index: int, block: int, slot: int) -> tuple[int, int]:
     return block, 0
 
 
+def in_turn(cases: Sequence[Decided]) -> Decided:
+    """Each one's blocks after those of the one before."""
+    longest = max(len(case.chain.blocks) for case in cases)
+    return merged(cases, lambda index, block, _: (index * longest + block, 0))
+
+
 def merged(cases: Sequence[Decided], layout: Layout = side_by_side) -> Decided:
     """One chain of several that start at one block, and share no id and no key that any of them writes.
 
@@ -154,7 +160,7 @@ def merged(cases: Sequence[Decided], layout: Layout = side_by_side) -> Decided:
     end = {(row.namespace, row.key): row for case in moved for row in case.ledger.state}
     if configs := [row for case in moved for row in case.ledger.state if row.namespace == CONFIG[0]]:
         end[CONFIG] = max(configs, key=attrgetter("version"))
-    chain = replace(cases[0].chain, state=tuple(start.values()), blocks=tuple(blocks))
+    chain = replace(cases[0].chain, state=tuple([start[name] for name in sorted(start)]), blocks=tuple(blocks))
     return Decided(chain, Ledger(tuple(codes), tuple(end.values())))
 
 
@@ -164,19 +170,26 @@ def with_positions(case: Decided, moves: dict[Version, Version], length: int) ->
     def version_of(old: Version) -> Version:
         return old if old[0] < case.chain.first_block else moves.get(old, (old[0] + length, old[1]))
 
+    if all(old == new for old, new in moves.items()) and len(case.chain.blocks) == length:
+        return case
     return renamed(case, Renaming(versions=version_of))
 
 
 def with_rows(case: Decided, rows: Sequence[Row]) -> Decided:
     """More keys in the starting state, which nobody writes. Each range that covers one has seen it."""
+    chain, ledger = seeing(case, rows)
+    state = (*ledger.state, *[ReportedRow(*astuple(row)) for row in rows])
+    return Decided(replace(chain, state=(*chain.state, *rows)), replace(ledger, state=state))
 
-    def seeing(scan: Scan) -> Scan:
+
+def seeing(case: Decided, rows: Sequence[Row]) -> Decided:
+    """Adds rows to the results of the ranges that cover them. They must be there whenever a range is checked."""
+
+    def with_results(scan: Scan) -> Scan:
         found = [Found(row.key, row.version) for row in rows if scan.covers(row.name)]
         return replace(scan, results=tuple(sorted([*scan.results, *found], key=attrgetter("key"))))
 
-    chain, ledger = edited(case, lambda tx: replace(tx, ranges=tuple(map(seeing, tx.ranges))))
-    state = (*ledger.state, *[ReportedRow(*astuple(row)) for row in rows])
-    return Decided(replace(chain, state=(*chain.state, *rows)), replace(ledger, state=state))
+    return edited(case, lambda tx: replace(tx, ranges=tuple(map(with_results, tx.ranges))))
 
 
 def edited(case: Decided, edit: Callable[[Tx], Tx]) -> Decided:
@@ -224,7 +237,8 @@ class Filler:
         reads, ranges, writes, policies = (only(kind, parts) for kind in (Get, Scan, Put, SetPolicy))
         if isinstance(self.like, Judge):
             fields = {"contract": self.NAMESPACE, "endorsers": (self.ORGANISATION,)} | fields
-            for namespace in (fields["contract"], *(one.namespace for one in (*writes, *policies))):
+            checked = (fields["contract"], *(one.namespace for one in (*writes, *policies)))
+            for namespace in checked if code != "INVALID_CHAINCODE" else ():
                 self.define(namespace)
         position = (self.like.first_block + len(self.blocks) - 1, len(self.blocks[-1]))
         tx = Tx(fields.pop("id", f"f{self.count}"), reads, ranges, writes, policies=policies, **fields)
