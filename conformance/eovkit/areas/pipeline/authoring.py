@@ -1,6 +1,6 @@
 """Vectors of scheduling, whose dependencies Conflicts in Dependencies.tla decides."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from random import Random
 
 from msgspec.structs import replace
@@ -37,17 +37,21 @@ def scheduling_vectors() -> Iterator[Vector]:
             given = drawn.plain(Random(f"vector/{drawn.name}/{number}"))
             cases.append((f"{drawn.name}/random/{number:03}", "a random case", given))
 
-    asked = [
-        spec_blocks(given.blocks, {name for _, tx in placed(given.blocks) for name in tx.names()})
-        for *_, given in cases
-    ]
-    answers = evaluate("Dependencies", _DEPENDENCIES, asked, {"Namespaces": ["cc"]})
-    for (name, source, given), answer in zip(cases, answers, strict=True):
-        dependencies = tuple(Dependency(*edge) for edge in sorted(answer))
-        reasons = [reason for kind, reason in REASONS.items() if any(one.kind == kind for one in dependencies)]
+    answers = spec_dependencies([given.blocks for *_, given in cases])
+    for (name, source, given), expected in zip(cases, answers, strict=True):
+        kinds = {one.kind for one in expected.dependencies}
+        reasons = [reason for kind, reason in REASONS.items() if kind in kinds]
         rule = f"A transaction waits for an earlier one if it {', or '.join(reasons[:3])}."
         rule = rule if reasons else "Every transaction is released, though none waits for another."
-        yield Vector(name.partition("/")[0], name, rule, source, "spec", given, Dependencies(dependencies))
+        yield Vector(name.partition("/")[0], name, rule, source, "spec", given, expected)
+
+
+def spec_dependencies(workloads: Sequence[Blocks]) -> list[Dependencies]:
+    asked = [
+        spec_blocks(blocks, {name for _, tx in placed(blocks) for name in tx.names()}) for blocks in workloads
+    ]
+    answers = evaluate("Dependencies", _DEPENDENCIES, asked, {"Namespaces": ["cc"]})
+    return [Dependencies(tuple(Dependency(*edge) for edge in sorted(answer))) for answer in answers]
 
 
 def shape_of(blocks: Blocks) -> object:

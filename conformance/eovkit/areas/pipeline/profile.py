@@ -30,6 +30,7 @@ from eovkit.areas.validation.profile_chains import (
     fewer,
     near_names,
     plainer_names,
+    shorter_sequences,
     simpler_sequences,
 )
 from eovkit.areas.validation.stretching import Renaming
@@ -172,12 +173,11 @@ class Scheduling(Profile[Workload, Dependencies]):
         txs = list(placed(given.blocks))
         if given.held is not None and len(txs) <= SHORT:
             yield replace(given, held=None)
-        for kept in filter(None, fewer(txs)):
-            yield rebuilt(given, kept)
+        if len(given.choices) > SHORT:
+            yield replace(given, choices=())
+        yield from (rebuilt(given, kept) for kept in shorter_sequences(txs))
         yield from (rebuilt(given, simpler) for simpler in simpler_sequences(txs))
-        yield from (
-            replace(given, choices=kept) for kept in ([()] * (len(given.choices) > 1)) + [*fewer(given.choices)]
-        )
+        yield from (replace(given, choices=kept) for kept in fewer(given.choices))
         for renaming in plainer_names(given.blocks, ()):
             with suppress(ValueError):  # it is not well formed
                 yield from {renamed(given, renaming)} - {given}

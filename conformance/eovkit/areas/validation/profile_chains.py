@@ -1,6 +1,7 @@
 """The profiles `mvcc`, `ranges` and `endorsement`: from a state and blocks to codes and a state."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -264,7 +265,7 @@ def attempts(chain: Kind) -> Iterator[Callable[[], Kind]]:
     placed, names, length = list(chain.transactions()), sorted(chain.names()), len(chain.blocks)
     if len(chain.state) > SHORT:
         yield partial(without_idle_rows, chain)
-    for kept in fewer(placed):
+    for kept in shorter_sequences(placed):
         yield partial(rebuilt, chain, kept)
     for kept_names in fewer(names) if len(names) > SHORT else ():
         yield partial(with_only, chain, {*kept_names})
@@ -274,9 +275,8 @@ def attempts(chain: Kind) -> Iterator[Callable[[], Kind]]:
         yield partial(rebuilt, chain, placed, number)
     for simpler in simpler_sequences(placed):
         yield partial(rebuilt, chain, simpler)
-    states = [*fewer(chain.state)]
     guarded = [(at, row) for at, row in enumerate(chain.state) if row.policy][:SHORT]
-    states += [replaced(chain.state, at, replace(row, policy="")) for at, row in guarded]
+    states = [*fewer(chain.state), *(replaced(chain.state, at, replace(row, policy="")) for at, row in guarded)]
     for state in states:
         yield partial(type(chain), state, *astuple(chain)[1:])
     for renaming in plainer_names(chain.blocks, chain.state):
@@ -285,19 +285,31 @@ def attempts(chain: Kind) -> Iterator[Callable[[], Kind]]:
 
 
 def fewer(items: Sequence[Item]) -> Iterator[tuple[Item, ...]]:
-    """A long sequence is not tried without each of its items, but only without each eighth."""
-    return shortened(items) if len(items) <= SHORT else iter([*thinned(items), *islice(shortened(items), 2, 16)])
+    """A long sequence is not tried without each of its items, but only without each eighth or so."""
+    if len(items) > SHORT:
+        yield from thinned(items)
+        yield from islice(shortened(items), 6, 16)
+    else:
+        yield from shortened(items)
+
+
+def shorter_sequences(placed: Sequence[Placed]) -> Iterator[Sequence[Placed]]:
+    """Of many transactions, those between the ends are first made empty and alike, which makes each try cheap."""
+    if len(placed) > SHORT:
+        model = next((tx for _, tx in placed if not tx.is_config), placed[0][1])
+        middle = [(at, Tx(tx.id, (), (), (), model.contract, model.endorsers)) for at, tx in placed[2:-2]]
+        if middle != [*placed[2:-2]] and not model.is_config:
+            yield [*placed[:2], *middle, *placed[-2:]]
+    yield from filter(None, fewer(placed))
+    ((number, length),) = Counter(number for (number, _), _ in placed).most_common(1)
+    for end in lower(length)[1:] if length < len(placed) else ():
+        yield [(at, tx) for at, tx in placed if at[0] != number or at[1] < end]
 
 
 def simpler_sequences(placed: Sequence[Placed]) -> Iterator[Sequence[Placed]]:
-    """Of many transactions, all lose a part at once, and only those at the ends are tried alone."""
-    indexes: Sequence[int] = range(len(placed))
-    if len(placed) > SHORT:
-        indexes = [0, 1, len(placed) - 2, len(placed) - 1]
-        for part in _PARTS:
-            if any(getattr(tx, part) for _, tx in placed[2:-2]):
-                yield [*placed[:2], *((at, replace(tx, **{part: ()})) for at, tx in placed[2:-2]), *placed[-2:]]
-    for index in indexes:
+    """Of many transactions, only the first and the last that hold something are tried."""
+    indexes = [index for index, (_, tx) in enumerate(placed) if any(simpler_transactions(tx))]
+    for index in indexes if len(indexes) <= SHORT else [*indexes[:2], *indexes[-2:]]:
         position, tx = placed[index]
         yield from (replaced(placed, index, (position, simpler)) for simpler in simpler_transactions(tx))
 

@@ -165,14 +165,10 @@ def merged(cases: Sequence[Decided], layout: Layout = side_by_side) -> Decided:
 
 
 def with_positions(case: Decided, moves: dict[Version, Version], length: int) -> Decided:
-    """A version that no transaction has goes past the end of the new chain, so that still none has it."""
-
-    def version_of(old: Version) -> Version:
-        return old if old[0] < case.chain.first_block else moves.get(old, (old[0] + length, old[1]))
-
-    if all(old == new for old, new in moves.items()) and len(case.chain.blocks) == length:
-        return case
-    return renamed(case, Renaming(versions=version_of))
+    """A version that none of its transactions had goes past the end of the new chain, if one would have it now."""
+    taken = {new: (new[0] + length, new[1]) for new in moves.values()}
+    unmoved = all(old == new for old, new in moves.items())
+    return case if unmoved else renamed(case, Renaming(versions=swapping(taken | moves)))
 
 
 def with_rows(case: Decided, rows: Sequence[Row]) -> Decided:
