@@ -146,19 +146,16 @@ def misordering(keys):
     return lambda chain: Renaming(keys=keys).chain(whole(chain))
 
 
-def in_one_byte(version):
-    return version[0], version[1] % 256
-
-
 @pytest.mark.parametrize(
     ("path", "misread"),
     [
-        ("mvcc/versions/256", misreading(versions=in_one_byte)),
+        ("mvcc/versions/256", misreading(versions=lambda version: (version[0], version[1] % 256))),
         ("mvcc/versions/1000", misreading(versions=lambda version: (0, version[0] * 1000 + version[1]))),
         ("mvcc/versions/10", misreading(versions=lambda version: (0, int("{}{}".format(*version))))),
         (f"ranges/versions/{2**52}", misreading(versions=lambda version: (version[0] % 2**52, version[1]))),
         (f"mvcc/height/{2**32}", misreading(versions=lambda version: (version[0] % 2**32, version[1]))),
-        ("mvcc/long-block/2000", misreading(versions=in_one_byte)),
+        ("mvcc/long-block/256", misreading(versions=lambda version: (version[0], version[1] % 255))),
+        (f"mvcc/versions/{2**32}", misreading(versions=lambda version: (version[0] % 2**32, version[1]))),
         ("ranges/keys/utf-16-order", misordering(lambda key: key.encode("utf-16-be").hex())),
         ("ranges/keys/numeric-order", misordering(lambda key: key.zfill(9))),
         ("endorsement/ids/letter-case", misreading(ids=str.lower)),
@@ -266,10 +263,17 @@ def test_a_long_list_shrinks_to_the_edge_in_few_tries_and_prints_briefly():
     assert len("\n".join(lines)) < 400
 
 
+class NarrowIndexes(Misreading):
+    """It stores five bits of an index."""
+
+    def ask(self, request, reply):
+        ledger, narrow = super().ask(request, reply), Renaming(versions=lambda at: (at[0], at[1] % 32))
+        return replace(ledger, state=tuple(map(narrow.row, ledger.state)))
+
+
 def test_a_long_block_shrinks_to_the_edge_in_few_tries_and_prints_briefly():
-    adapter = Misreading(misreading(versions=lambda version: (version[0], version[1] % 64)))
-    small, lines = shrunk("mvcc/long-block/100", adapter)
-    assert PROFILES["mvcc"].size(small.given) <= 66
+    small, lines = shrunk("mvcc/long-block/100", adapter := NarrowIndexes(misreading()))
+    assert PROFILES["mvcc"].size(small.given) == 33
     assert adapter.tries < 400
     assert len(lines) < 10
 

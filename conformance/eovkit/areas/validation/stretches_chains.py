@@ -165,9 +165,10 @@ def at_height(material: Material, first_block: int) -> Decided:
 
 def near_versions(power: int) -> Iterator[tuple[Version | None, Version | None]]:
     """Pairs that are equal once cut, rounded, packed in one number, summed, or written with no separator."""
+    free = 999  # No transaction has this index, so merging moves no version that has it.
     for number in (power - 1, power):
-        yield from [((1, number), (1, number + 1)), ((number, 1), (number + 1, 1))]
-    yield from [((1, 1), (1, 1 + power)), ((1, 1), (1 + power, 1)), ((1, power), (2, 0))]
+        yield from [((1, number), (1, number + 1)), ((number, free), (number + 1, free))]
+    yield from [((1, 1), (1, 1 + power)), ((1, free), (1 + power, free)), ((1, power), (2, 0))]
     yield from [((0, power), None), ((power, 0), None), ((0, power), (power, 0))]
     yield (1, int(f"1{power}")), (11, power)
 
