@@ -22,6 +22,7 @@ from eovkit.areas.validation.authoring_rules import (
 )
 from eovkit.areas.validation.chains import Judge, Row, Tx, Validate
 from eovkit.areas.validation.recovery import InterruptedChain, Interruption
+from eovkit.areas.validation.stretches_recovery import stopped_throughout
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.ledger.symbolic import CONFIG
 from eovkit.suite.vectors import Vector
@@ -110,6 +111,16 @@ READ_RULES: dict[str, tuple[str, Story]] = {
         "New blocks may follow those that are delivered again.",
         [tx(put("a")), [STALE, tx(get("b", START), put("b"))], "stop", "rewind 2", tx(put("c")), "stop"],
     ),
+    "all-at-once": (
+        "Writes, deletes and refusals outlive a restart together.",
+        [
+            tx(put("a"), put("e")),
+            "checkpoint",
+            [STALE, tx(put("a", DELETE), put("b")), tx(get("e", (1, 0)), put("c"))],
+            "stop",
+            [tx(get("a", (1, 0))), tx(get("a"), get("b", (2, 1)), scan("a", "b"), scan("d", "e", "d"))],
+        ],
+    ),
 }
 ENDORSEMENT_RULES: dict[str, tuple[str, Story]] = {
     "first-key-policy": (
@@ -173,6 +184,24 @@ ENDORSEMENT_RULES: dict[str, tuple[str, Story]] = {
             [replace(UPGRADE, endorsers=ORG1), replace(UPGRADE, endorsers=ORG2)],
         ],
     ),
+    "all-at-once": (
+        "Ids, key policies, definitions and the configuration outlive a restart together.",
+        [
+            [call(put("a"), id="x"), call(guard("d", "Org1"))],
+            "checkpoint",
+            tx(put(CONFIG[1], "Org2", CONFIG[0])),
+            [call(get("b"), put("c"), id="y"), call(put("a", DELETE)), call(guard("b", "")), UPGRADE],
+            "stop",
+            [
+                call(id="x"),
+                call(id="y"),
+                call(put("d"), by=ORG2),
+                call(put("c"), by=ORG1),
+                call(get("a"), get("b", (3, 2)), by=ORG2),
+                replace(UPGRADE, endorsers=ORG1),
+            ],
+        ],
+    ),
 }
 
 
@@ -194,7 +223,9 @@ def chain_and_recovery_vectors() -> Iterator[Vector]:
         if vector.name.split("/")[1] in ("rules", "paper", "scripted"):
             profile = "full-recovery" if isinstance(vector.given, Judge) else "recovery"
             name = f"{profile}/shared/{vector.name.replace('/', '-')}"
-            yield vector._replace(profile=profile, name=name, source=vector.name, given=stopped_throughout(vector))
+            yield vector._replace(
+                profile=profile, name=name, source=vector.name, given=stopped_throughout(vector.given)
+            )
 
 
 def interrupted(kind: type[Validate | Judge], state: tuple[Row, ...], story: Story, stop: str) -> InterruptedChain:
@@ -208,10 +239,3 @@ def interrupted(kind: type[Validate | Judge], state: tuple[Row, ...], story: Sto
             blocks.append(tuple(replace(one, id=one.id or f"t{n}") for n, one in enumerate(txs, count + 1)))
             count += len(txs)
     return InterruptedChain(kind(state, 1, tuple(blocks), 0), tuple(interruptions))
-
-
-def stopped_throughout(vector: Vector) -> InterruptedChain:
-    """Each block's effect is replayed from the block store, and then read back from the state database."""
-    places = range(1, len(vector.given.blocks) + 1)
-    stops = (one for after in places for one in (Interruption(after, "crash"), Interruption(after, "restart")))
-    return InterruptedChain(vector.given, tuple(stops))

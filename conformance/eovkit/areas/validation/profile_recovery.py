@@ -28,10 +28,13 @@ from eovkit.areas.validation.recovery import (
     RestartLedger,
     Standing,
 )
+from eovkit.areas.validation.stretches_recovery import recovery_stretches
+from eovkit.areas.validation.stretching import Decided, shifted
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import Variant
 from eovkit.forensics.text import plural
 from eovkit.suite.adapter import Implementation, Nonconforming, Request
+from eovkit.suite.edges import SHORT, Stretch, thinned
 from eovkit.suite.profile import Handlers, Profile, replaced, shortened
 
 BLOCKS_PER_REQUEST = 100
@@ -45,8 +48,9 @@ class Recovery(Profile[InterruptedChain, Ledger]):
     """The profile whose chains it plays."""
 
     def run(self, adapter: Implementation, given: InterruptedChain, expected: Ledger) -> None:
-        first = given.chain.first_block
-        for request, height in requests_of(given):
+        chain, expected = as_played(given, expected)
+        first = chain.first_block
+        for request, height in requests_of(chain, given.interruptions):
             found = adapter.ask(request, Standing)
             if found.height != height:
                 op = request.__struct_config__.tag
@@ -89,19 +93,25 @@ class Recovery(Profile[InterruptedChain, Ledger]):
     def smaller(self, given: InterruptedChain) -> Iterator[InterruptedChain]:
         """The chain comes first if the interruptions are many, since they mostly go with their blocks."""
         ways = (with_fewer_interruptions(given), with_smaller_chain(given))
-        for way in ways if len(given.interruptions) <= 16 else reversed(ways):
+        for way in ways if len(given.interruptions) <= SHORT else reversed(ways):
             yield from way
+        for step in range(given.shift.bit_length()):
+            yield replace(given, shift=given.shift - (given.shift >> step))
 
     def size(self, given: InterruptedChain) -> int:
         return self.uninterrupted.size(given.chain)
 
     def describe(self, given: InterruptedChain) -> list[str]:
-        lines = self.uninterrupted.describe(given.chain)
+        chain, _ = as_played(given, Ledger())
+        lines = self.uninterrupted.describe(chain)
         places = [(after, list(own)) for after, own in groupby(given.interruptions, lambda one: one.after)]
-        texts = [(after, ", ".join(interruption_text(one, given.chain) for one in own)) for after, own in places]
+        texts = [(after, ", ".join(interruption_text(one, chain) for one in own)) for after, own in places]
         for text, same in groupby(texts, lambda pair: pair[1]):
-            lines.append(f"{places_text([after for after, _ in same], given.chain)}: {text}")
+            lines.append(f"{places_text([after for after, _ in same], chain)}: {text}")
         return lines
+
+    def stretches(self) -> Sequence[Stretch[Any]]:
+        return recovery_stretches(self.name, self.uninterrupted.stretches())
 
     def require_fit(self, given: InterruptedChain, expected: Ledger) -> None:
         if not isinstance(given.chain, self.uninterrupted.given):
@@ -134,10 +144,14 @@ RECOVERY, FULL_RECOVERY = (
 )
 
 
-def requests_of(given: InterruptedChain) -> Iterator[tuple[Request, int]]:
+def as_played(given: InterruptedChain, expected: Ledger) -> Decided:
+    case = Decided(given.chain, expected)
+    return shifted(case, given.chain.first_block + given.shift) if given.shift else case
+
+
+def requests_of(chain: Chain, interruptions: Sequence[Interruption]) -> Iterator[tuple[Request, int]]:
     """Each with the height that it leaves. Only the last reads the state, which might warm a cache or mend it."""
-    chain, first = given.chain, given.chain.first_block
-    delivered = stored = 0
+    first, delivered, stored = chain.first_block, 0, 0
 
     def deliveries(end: int) -> Iterator[tuple[Request, int]]:
         for start in range(delivered, end, BLOCKS_PER_REQUEST):
@@ -145,7 +159,7 @@ def requests_of(given: InterruptedChain) -> Iterator[tuple[Request, int]]:
             yield CommitBlocks(first + start, blocks), first + max(stored, start + len(blocks))
 
     yield OpenLedger(chain.state, first, isinstance(chain, Judge), chain.seed), first
-    for one in given.interruptions:
+    for one in interruptions:
         if one.after > stored:
             yield from deliveries(one.after)
             delivered = stored = one.after
@@ -161,10 +175,10 @@ def requests_of(given: InterruptedChain) -> Iterator[tuple[Request, int]]:
 
 
 def with_fewer_interruptions(given: InterruptedChain) -> Iterator[InterruptedChain]:
-    for fewer in shortened(given.interruptions):
+    for fewer in (shortened if len(given.interruptions) <= SHORT else thinned)(given.interruptions):
         yield replace(given, interruptions=fewer)
     for index, one in enumerate(given.interruptions):
-        for count in sorted({1, one.count // 2, one.count - 1} - {0, one.count}):
+        for count in (one.count - (one.count >> shift) for shift in range(1, one.count.bit_length())):
             yield replace(given, interruptions=replaced(given.interruptions, index, replace(one, count=count)))
 
 
@@ -180,7 +194,7 @@ def with_smaller_chain(given: InterruptedChain) -> Iterator[InterruptedChain]:
         )
         for way in dict.fromkeys(ways):
             with suppress(ValueError):  # they are out of order
-                yield InterruptedChain(chain, way)
+                yield InterruptedChain(chain, way, given.shift)
 
 
 def moved(interruptions: Sequence[Interruption], back: int, length: int) -> tuple[Interruption, ...]:

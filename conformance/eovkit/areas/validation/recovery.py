@@ -33,6 +33,7 @@ from eovkit.ledger.verdict import BlockOutcome
 from eovkit.storage.state import TableStore
 from eovkit.storage.tables import MemoryTable
 from eovkit.suite.adapter import Request, Value
+from eovkit.suite.edges import MOST_EXACT
 from eovkit.validation.pipeline import DEFAULT_WINDOW
 
 
@@ -90,9 +91,12 @@ class Interruption(Value, frozen=True, omit_defaults=True):
         return self.do in ("repeat", "rewind")
 
 
-class InterruptedChain(Value, frozen=True):
+class InterruptedChain(Value, frozen=True, omit_defaults=True):
+    """The shift is added to every block's number, in versions too, and in the expected state."""
+
     chain: Validate | Judge
     interruptions: tuple[Interruption, ...]
+    shift: Annotated[int, Meta(ge=0, le=MOST_EXACT)] = 0
 
     def __post_init__(self) -> None:
         places = [one.after for one in self.interruptions]

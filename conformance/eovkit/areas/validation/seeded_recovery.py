@@ -207,4 +207,32 @@ def delivery_dropped_for_its_first_block(right: Step, peer: RecoveringPeer, bloc
     right(peer, blocks if blocks[0].number == peer.height else [])
 
 
+# What only a large case shows
+
+
+@in_recovery(RecoveringPeer.recover, "recovery")
+def replay_reads_one_page(right: Step, peer: RecoveringPeer) -> None:
+    """Replay asks the block store for the first 100 blocks that the state lacks, and never for more."""
+    peer.validate(map(peer.stored_block, range(peer.store.height, peer.height)[:100]))
+
+
+@in_recovery(UnsyncedTable.sync, "recovery")
+def compaction_drops_tombstones(right: Step, table: UnsyncedTable) -> None:
+    """Every 32nd checkpoint merges the ones before it, and brings back the values that they deleted."""
+    count = int(table.get(b"checkpoints") or 0) + 1
+    buried = {b"x" + key: old for key, old in table.replaced.items() if old and table.get(key) is None}
+    table.write({**buried, b"checkpoints": b"%d" % count})
+    if count % 32 == 0:
+        table.write({key[1:]: old for key, old in table.scan(b"x", b"y") if table.get(key[1:]) is None})
+    right(table)
+
+
+@in_recovery(Machine.restart, "recovery")
+def stored_index_in_one_byte(right: Restart, machine: Machine, request: RestartLedger) -> Standing:
+    """On the disk, a version's index has one byte."""
+    return restart_changing(
+        lambda _, entry: with_version(entry, lambda block, index: (block, index % 256)), right, machine, request
+    )
+
+
 FAULTS = faults_in(globals())
