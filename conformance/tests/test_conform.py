@@ -11,7 +11,7 @@ from distributed import LocalCluster
 from eovkit.api import Adapter, Nonconforming, conform, load_vectors
 from eovkit.areas.table import AREAS, PROFILES, SEEDED_FAULTS, profile_named
 from eovkit.areas.validation.chains import Validate
-from eovkit.suite.cases import Batch, Shrinker, edge_numbers, failure_of
+from eovkit.suite.cases import Batch, Shrinker, edge_numbers, edges_of, failure_of
 from eovkit.suite.profile import VECTORS
 from eovkit.suite.server import Server, Setup
 
@@ -60,6 +60,13 @@ def test_the_reference_passes_every_profile_through_the_protocol(eovkit, tmp_pat
         == len(load_vectors()) + 10 * len(PROFILES)
         == len(ElementTree.parse(junit).findall("*/testcase"))
     )
+
+
+@pytest.mark.long
+def test_a_default_run_reaches_every_edge_and_the_reference_passes_it():
+    report = conform(REFERENCE, jobs=2)
+    assert (report.conforms, report.skipped, report.unreached) == (True, 0, 0)
+    assert [one.edges for one in report.profiles] == [len(edges_of(name)) for name in PROFILES]
 
 
 @pytest.mark.parametrize("profile", ["mvcc", "ranges", "endorsement", "envelopes", "full-recovery"])

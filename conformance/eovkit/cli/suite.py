@@ -184,11 +184,10 @@ def findings(failed: Sequence[Failure], stretches: Sequence[FailedStretch] = ())
     lines += [f"  {failure.name}: {first_line(failure.message)}" for failure in others[:_OTHERS_SHOWN]]
     if len(others) > _OTHERS_SHOWN:
         lines.append(f"  ... and {len(others) - _OTHERS_SHOWN:,} more, which --json and --junit list.")
-    lines += [
-        f"  {one.profile}, stretch {one.name}, first at the edge {one.edge} ({one.failed:,} of"
-        f" {plural(one.cases, 'case')}): {first_line(one.message)}"
-        for one in stretches
-    ]
+    for name in dict.fromkeys(stretch.name for stretch in stretches):
+        same = [stretch for stretch in stretches if stretch.name == name]
+        edges = "; ".join(f"{one.profile} from {one.edge} ({one.failed:,} of {one.cases:,})" for one in same)
+        lines += [f"  stretch {name}: {edges}", f"    {first_line(same[0].message)}"]
     if echoes:
         lines.append(f"  {plural(echoes, 'edge case')} made from a vector that fails by itself.")
     return lines

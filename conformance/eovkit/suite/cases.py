@@ -35,6 +35,8 @@ class Difference(Value, frozen=True):
     """A case with the trait is put down to this only if it passes without it. A random case needs no listing."""
     edges: tuple[str, ...] = ()
     """Each is PROFILE/STRETCH/EDGE, and with `..` after it stands for the stretch's later edges too."""
+    says: str = ""
+    """What the failure of such an edge must say, so that another fault cannot hide there."""
 
 
 class Known(Value, frozen=True):
@@ -48,8 +50,10 @@ class Known(Value, frozen=True):
             (key for key, one in self.differences.items() if name.lower() in map(str.lower, one.vectors)), ""
         )
 
-    def of_edge(self, edge: str) -> str:
-        listings = ((key, listing) for key, one in self.differences.items() for listing in one.edges)
+    def of_edge(self, edge: str, message: str) -> str:
+        listings = (
+            (key, edges) for key, one in self.differences.items() if one.says in message for edges in one.edges
+        )
         return next((key for key, listing in listings if edge in edges_listed(listing)), "")
 
     def unexplained(self) -> frozenset[str]:
@@ -224,11 +228,9 @@ def result_of(
     if not failure:
         stale = f"it passes, though the known difference {listed} lists it"
         return result("failed", kind="stale", message=stale) if listed else result("passed")
-    if single.edges:
-        listed = known.of_edge(edge_name(case.profile, *single.edges))
     for name, plain in () if isinstance(failure, Breakdown) else without_traits(case, known):
         if remaining := failure_of(plain, adapter):
-            listed, failure = "" if listed == name and single.vectors else listed, remaining
+            listed, failure = "" if listed == name else listed, remaining
         elif not single.vectors:
             return result("known", kind=failure.kind, message=failure.message, difference=name)
         elif listed:
@@ -237,6 +239,8 @@ def result_of(
             trait = known.differences[name].trait
             hint = f"it fails only by the trait {trait}, but the known difference {name} does not list it"
             return result("failed", kind="unlisted", message=hint)
+    if single.edges:
+        listed = known.of_edge(edge_name(case.profile, *single.edges), failure.message)
     if listed and not isinstance(failure, Breakdown):
         return result("known", kind=failure.kind, message=failure.message, difference=listed)
     return result("failed", kind=failure.kind, message=failure.message, rule=case.rule, again=single)
@@ -271,12 +275,14 @@ def load_known(path: Path, traits: Collection[str] = ()) -> Known:
                 edges_listed(listing)
         except InputError as error:
             raise InputError(f"{path}: {name}: {error}") from None
+        if bool(difference.edges) != bool(difference.says):
+            raise InputError(f"{path}: {name}: `edges` go with `says`, a part of the message with which they fail")
     return known
 
 
 MAX_TRIES = 20_000
 _BYTES_PER_TRY = 1500
-"""A case counts as one more try for so many bytes of it, and of the requests and replies that it takes."""
+"""A case counts as one try for so many bytes of it, and of the requests and replies that it takes."""
 _SEEDS = range(40)
 # What a breakdown costs, in tries: a hang takes the whole timeout, and any of them a restart.
 _COSTS = {"hang": MAX_TRIES // 3, "flood": MAX_TRIES // 10, "crash": MAX_TRIES // 30, "rubbish": MAX_TRIES // 30}
@@ -288,10 +294,14 @@ class Shrinker:
     It gives up after a fixed amount of work, and never by the clock, so that it ends alike on any machine.
     """
 
-    def __init__(self, adapter: Implementation, case: Vector, failure: Nonconforming) -> None:
+    def __init__(
+        self, adapter: Implementation, case: Vector, failure: Nonconforming, is_edge: bool = False
+    ) -> None:
+        """An edge case gets less work: its last tries would take out filler that a reader does not see."""
         self.adapter, self.case, self.failure = adapter, case, failure
         self.profile = profile_named(case.profile)
-        self.tries_left: float = MAX_TRIES
+        self.tries_left: float = MAX_TRIES / 3 if is_edge else MAX_TRIES
+        self.bytes_handled = 0
 
     def shrink(self) -> tuple[Vector, Nonconforming]:
         """A race may show in a smaller case under another schedule, so at the end those are tried too."""
@@ -321,16 +331,14 @@ class Shrinker:
 
     def attempt(self, given: Any) -> tuple[Vector, Nonconforming | None]:
         case = self.case._replace(given=given, expected=self.profile.expect(given), decided_by="reference")
+        self.bytes_handled = len(json.encode(given))
         failure = failure_of(case, self)
-        self.tries_left -= _COSTS[failure.kind] if isinstance(failure, Breakdown) else 1
-        self.charge_for(given)
+        least = _COSTS[failure.kind] if isinstance(failure, Breakdown) else 1
+        self.tries_left -= max(least, self.bytes_handled / _BYTES_PER_TRY)
         return case, failure
 
     def ask(self, request: Request, reply: type[Reply]) -> Reply:
         """It stands between the profile and the adapter, since a short script may take many requests."""
         answer = self.adapter.ask(request, reply)
-        self.charge_for((request, answer))
+        self.bytes_handled += len(json.encode((request, answer)))
         return answer
-
-    def charge_for(self, value: object) -> None:
-        self.tries_left -= len(json.encode(value)) / _BYTES_PER_TRY

@@ -328,7 +328,7 @@ def note_failures(report: ConformReport) -> None:
 def shrink_failures(workers: Workers, subject: Subject, report: ConformReport, out: Path | None) -> None:
     """The first small failure of each kind in each profile, and the first of each stretch in any profile.
 
-    The others are most often the same fault.
+    The others are most often the same fault. So are a profile's edge cases, for as long as small ones fail.
     """
     failed = [result for result in report.results if result.status == "failed"]
     pairs = [(failure, result) for failure, result in zip(report.failed, failed, strict=True) if result.again]
@@ -338,7 +338,7 @@ def shrink_failures(workers: Workers, subject: Subject, report: ConformReport, o
     for failure, result in pairs:
         if not result.stretch and len(kinds := groups.setdefault(result.profile, {})) < SHRUNK_PER_PROFILE:
             kinds.setdefault(result.kind, (failure, result))
-        elif result.name in firsts and len(stretches) < SHRUNK_STRETCHES:
+        elif result.name in firsts and result.profile not in groups and len(stretches) < SHRUNK_STRETCHES:
             stretches.setdefault(result.stretch, (failure, result))
     chosen = [pair for group in (*groups.values(), stretches) for pair in group.values()]
     shrunk = workers.map(partial(shrink_result, subject), [result for _, result in chosen])
@@ -355,7 +355,7 @@ def shrink_result(subject: Subject, result: Result) -> tuple[Vector, str, bool]:
         for _, plain in without_traits(case, subject.known):
             if remaining := failure_of(plain, adapter):
                 case, failure = plain, remaining
-        shrinker = Shrinker(adapter, case, failure)
+        shrinker = Shrinker(adapter, case, failure, bool(result.stretch))
         case, failure = shrinker.shrink()
     return case, failure.message, shrinker.tries_left <= 0
 
@@ -414,7 +414,7 @@ def score_fault(cases: int, seed: int, name: str) -> Score:
         ):
             (case,) = single.cases()
             if failure := failure_of(case, adapter):
-                small, failure = Shrinker(adapter, case, failure).shrink()
+                small, failure = Shrinker(adapter, case, failure, bool(single.edges)).shrink()
                 profile = profile_named(case.profile)
                 stretch = edge_at(case.profile, *single.edges)[0].name if single.edges else None
                 size, message = profile.size(small.given), failure.message
