@@ -135,13 +135,16 @@ def add_filler(plan: Plan, length: int, per_block: int) -> None:
     for number in range(length):
         if number % per_block == 0 and per_block < length:
             plan.cut()
-        scans = [Scan("filler", f"s{number:04}", f"s{number:04}z", True, ())] * plan.is_full
-        plan.add(replace(touching([f"r{number:04}"], [f"w{number:04}"]), ranges=tuple(scans)))
+        key = f"k{plan.count:04}"
+        scans = [Scan("filler", f"{key}s", f"{key}t", True, ())] * plan.is_full
+        plan.add(replace(touching([f"{key}r"], [f"{key}w"]), ranges=tuple(scans)))
 
 
 def far_in_a_block(plan: Plan, gap: int) -> None:
+    """Short blocks follow, with positions that equal the long one's once packed in a number or joined as text."""
     plan.add_all(plan.each_kind(), partial(add_filler, plan, gap, gap))
     plan.add_all(plan.each_kind())
+    add_filler(plan, 64, 1)
 
 
 def far_in_a_chain(plan: Plan, gap: int) -> None:

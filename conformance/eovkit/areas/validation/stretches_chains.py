@@ -92,7 +92,7 @@ class StoredFile(Struct, Generic[Given, Expected]):
 
 
 def shipped(profile: str, stem: str, kind: Any) -> dict[str, tuple[Any, Any]]:
-    """A file's vectors by their last names. The suite's own reader needs the table of profiles, and so this."""
+    """A file's vectors by their last names. The suite's reader cannot be used here: it imports the profiles."""
     file = msgspec.json.decode((VECTORS / profile / f"{stem}.json").read_bytes(), type=kind)
     return {one.name.rpartition("/")[2]: (one.given, one.expected) for one in file.vectors}
 

@@ -285,13 +285,6 @@ def long_chain(like: Chain, length: int) -> Decided:
     return filler.done()
 
 
-def padded(case: Decided, before: Version, count: int) -> Decided:
-    """With that many more transactions in a block that is no config, just before a position in it."""
-    long, gap = before[0] - case.chain.first_block, before[1]
-    filler = long_block(case.chain, count)
-    return merged([case, filler], lambda index, block, slot: (long, 1) if index else (block, 2 * (slot >= gap)))
-
-
 def spaced(case: Decided, before: int, count: int) -> Decided:
     """With that many more blocks, just before the block of that number."""
     gap, filler = before - case.chain.first_block, long_chain(case.chain, count)
