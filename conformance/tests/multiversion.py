@@ -118,7 +118,7 @@ class Validator:
         state = self.state_before((seen, 0))
         later = self.state_before((self.height, 0)) if self.bug == "torn-queries" else state
         gets = [keyed(("aa", key), value=state.get(("aa", key), (None, None))[1]) for key in KEYS]
-        results = [{"key": key, "version": at} for (space, key), (at, _) in later.items() if space == "bb"]
+        results = [{"key": key, "version": at} for (space, key), (at, _) in sorted(later.items()) if space == "bb"]
         ranges = [{"namespace": "bb", "results": results}]
         self.log.append({"event": "peer.query", "min_height": self.synced, "reads": gets, "ranges": ranges})
 

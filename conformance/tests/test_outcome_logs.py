@@ -118,6 +118,7 @@ STORIES = {
     "needless refusal": peer(*GOT, wrong(commit(1, [STALE]), "Justified", "a")),
     "wrong code": peer(*TWO, got(3, [SCAN]), wrong(commit(3, [STALE]), "Justified", "b", "another reason")),
     "made-up code": peer(*GOT, wrong(commit(1, ['") /\\ TRUE']), "Justified")),
+    "misspelt code": peer(*ONE, got(2, [LATE]), wrong(commit(2, ["CONFLICT"]), "Justified", None, STALE)),
     "no policy to fail": peer(*GOT, wrong(commit(1, ["ENDORSEMENT_POLICY_FAILURE"]), "Justified")),
     "flaw": peer(
         *ONE, got(2, [T2 | {"flaw": "ENDORSEMENT_POLICY_FAILURE"}]), commit(2, ["ENDORSEMENT_POLICY_FAILURE"])
@@ -130,6 +131,16 @@ STORIES = {
     "lost write": peer(*GOT, wrong(commit(1, [VALID]), "Serializable", "a", "does not write")),
     "extra write": peer(*GOT, wrong(commit(1, [VALID], [A1, row("z", "1", 1, 0)]), "Serializable", "z")),
     "extra delete": peer(*GOT, wrong(commit(1, [VALID], [A1, row("z")]), "Serializable", "z")),
+    "empty value deletes": peer(*ONE, got(2, [put("t2", "a", "")]), commit(2, [VALID], [row("a", None, 2, 0)])),
+    "empty value kept": peer(
+        *ONE, got(2, [put("t2", "a", "")]), wrong(commit(2, [VALID], [row("a", "", 2, 0)]), "Serializable", "a")
+    ),
+    "empty value recovered": peer(*ONE, wrong(start(2, [A1, row("z", "", 1, 0)]), "Serializable", "z", "empty")),
+    "a transaction's range in any order": peer(
+        *TWO,
+        got(3, [{"id": "t4", "ranges": [{"results": [get("b", 2, 0), get("a", 1, 0)]}]}]),
+        commit(3, [VALID]),
+    ),
     "extra version": peer(*GOT, wrong(commit(1, [VALID], [A1, row("a", "9", 0, 5)]), "Serializable", "a")),
     "wrong value": peer(*GOT, wrong(commit(1, [VALID], [row("a", "2", 1, 0)]), "Serializable", "a")),
     "wrong version": peer(*GOT, wrong(commit(1, [VALID], [row("a", "1", 2**32 + 1, 0)]), "Serializable", "a")),
@@ -166,6 +177,11 @@ STORIES = {
     "query misses a key": peer(*TWO, wrong(query(ranges=[{"results": [B2]}]), "OneState", "a")),
     "query stops early": peer(*TWO, query(ranges=[{"end": "a", "exhausted": False, "results": [A1]}], height=3)),
     "query past its end": peer(*TWO, wrong(query(ranges=[{"end": "b", "results": [A1, B2]}]), "OneState", "b")),
+    "query out of order": peer(*TWO, wrong(query(ranges=[{"results": [B2, A1]}]), "OneState", "a", "order")),
+    "query gives a tombstone": peer(*ONE, wrong(query(ranges=[{"results": [A1, row("b")]}]), "OneState", "b")),
+    "query of another's namespace": peer(
+        *sparse("x", CROSS, [VALID, STALE], [X1]), wrong(query([get("k", namespace="y")]), "OneState", "k")
+    ),
     "query of a lost commit": peer(*LOOSE, start(1), wrong(query([A1]), "OneState", "a")),
     "unsynced tail": peer(*LOOSE, start(1, [A0]), *ONE[1:], start(2, [A1])),
     "lost block": peer(*ONE, wrong(start(1), "Grows", None, "lost block 1")),
@@ -211,6 +227,8 @@ STORIES = {
     "other hash": {"n": ORDERED, "o": [begin(1), wrong(store(1, ["t1"], "h9", "h0"), "SameChain")]},
     "gap": {"o": [*ORDERED, wrong(store(2**32 + 2, ["t2"], "h2", "h1"), "Linked")]},
     "invented": {"o": [*ORDERED, wrong(store(2, ["t2", "t9"], "h2", "h1"), "OnlySubmitted", None, "t9")]},
+    "stored before it came": {"o": [*ORDERED, wrong(store(2, ["t9"], "h2", "h1"), "OnlySubmitted"), submit("t9")]},
+    "constant hash": {"o": [*ORDERED, wrong(store(2, ["t2"], "h1", "h1"), "Linked", None, "same hash")]},
     "empty block": {"o": [*ORDERED, wrong(store(2, [], "h2", "h1"), "OnlySubmitted")]},
     "broken link": {"o": [*ORDERED, wrong(store(2, ["t2"], "h2", "h0"), "Linked")]},
     "missing link": {"o": [*ORDERED, wrong(store(2, ["t2"], "h2"), "Linked")]},
@@ -239,6 +257,7 @@ UNCHECKED = {
     ),
     "namespace of no peer's log: 1": {"q": sparse("y", CROSS, [None, STALE])},
     "no commit of a transaction: 1": {"p": ONE, "q": GOT},
+    "for its `flaw`: 1": peer(start(2), got(2, [T2 | {"flaw": "OK"}]), commit(2, ["OK"])),
     "show nothing: 1": {"n": [begin(1)], "o": ORDERED},
 }
 
@@ -345,6 +364,8 @@ def test_the_judge_can_name_no_operator_of_a_protocol():
         ([*GOT, commit(1, [VALID, [VALID]])], ":4: .*not a mix"),
         ([start(1, [A0, A0])], ":2: .*has a key twice"),
         ([start(1), got(1, [T1 | {"flaw": STALE}])], ":3: .*is no flaw"),
+        ([start(1), got(1, [T1 | {"flaw": "valid"}])], ":3: .*is no flaw"),
+        ([*ONE, {"format": 1, "node": "p"}], ":5: only the first line has the `format`"),
         ([start(1), got(1, [T1 | {"write": []}])], ":3: .*unknown field `write`"),
         ([*ONE, start(2, namespaces=["x"])], ":5: a peer keeps its `namespaces`"),
         (
@@ -387,6 +408,12 @@ def test_the_command_gives_each_status(eovkit, tmp_path, monkeypatch):
     run = eovkit("check-log", "peer.jsonl")
     assert run.status == 2
     assert "the logs show no transaction" in run.err
+
+
+@pytest.mark.live
+def test_peers_and_orderers_with_no_channel_in_common_are_not_taken_to_agree(tmp_path):
+    _, unchecked = judge(tmp_path, {"default": {"p": TWO}, "trade": {"o": CHAIN}})
+    assert unchecked == {"default": ["channels of peers that no orderer's log names: 1"], "trade": []}
 
 
 @pytest.mark.live
@@ -454,7 +481,9 @@ def test_what_the_spec_and_fabric_decided_passes_and_the_wrong_variants_do_not(t
         for number, run in zip(range(5), differences(VARIANTS[name]), strict=False)
     }
     breaches, unchecked = judge(tmp_path, right | beside | alone)
-    assert [(name, breaches[name], unchecked[name]) for name in right if breaches[name] or unchecked[name]] == []
+    assert [(name, breaches[name], unchecked[name]) for name in right if breaches[name] or unchecked[name]] == [
+        ("endorsement/findings/queued-ids", {}, ["peers that refuse every transaction for its `flaw`: 1"])
+    ]
     assert len(beside) > 30
     assert [name for name in beside if breaches[name].keys() != {"q"}] == []
     for name, promise in ALONE.items():

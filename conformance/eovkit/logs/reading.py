@@ -33,9 +33,8 @@ MOST_BLOCKS = 100_000
 Kind = TypeVar("Kind", bound=Event, covariant=True)
 
 _decode = json.Decoder(OrderingEvent | PipelineEvent | SparseEvent | PeerOutcome | OrdererOutcome).decode
-_LOG = re.compile(
-    rb'\{(?=[^{}]*"format"\s*:)[^{}]*"node"\s*:|\{[^{}]*"event"\s*:\s*"(ordering|pipeline|sparse|peer|orderer)\.'
-)
+_HEADER = re.compile(rb'\{(?=[^{}]*"format"\s*:)[^{}]*"node"\s*:')
+_LOG = re.compile(_HEADER.pattern + rb'|\{[^{}]*"event"\s*:\s*"(ordering|pipeline|sparse|peer|orderer)\.')
 
 
 class Line(NamedTuple, Generic[Kind]):
@@ -158,6 +157,8 @@ def _event(text: bytes, where: str) -> Event:
         if event.note:
             require_shallow(event.note)
     except ValidationError as error:
+        if _HEADER.match(text) and "`event`" in str(error):
+            raise InputError(f"{where}: only the first line has the `format`. Append without it") from None
         raise InputError(f"{where}: not an event of format {FORMAT}: {error}") from None
     except UnicodeDecodeError:
         raise InputError(f"{where}: not UTF-8 text") from None

@@ -42,6 +42,7 @@ def check_outcomes(
     streams: Sequence[Stream], progress: Callable[[int, int], None], segment_bytes: int, notes: list[str]
 ) -> tuple[list[tuple[Stream, Breach | None]], list[Unchecked]]:
     channels = list(map(read_channel, grouped(streams, lambda stream: stream.channel)))
+    count_unmatched_channels(channels)
     steps = {
         claim.text: Step(claim.line, "", claim.text)
         for one in channels
@@ -71,6 +72,17 @@ def read_channel(streams: Sequence[Stream]) -> Channel:
         claim_orderers(orderers, peers, claims)
     shared = list(claim_peers(peers, claims))
     return Channel(streams, claims, list(claims.agreements()), shared)
+
+
+def count_unmatched_channels(channels: Sequence[Channel]) -> None:
+    """Peers and orderers that name their channel differently would pass without being compared."""
+    peers, orderers = (
+        {stream.channel: one for one in channels for stream in one.streams if stream.prefix == prefix}
+        for prefix in ("peer", "orderer")
+    )
+    if orderers and peers.keys().isdisjoint(orderers):
+        for one in peers.values():
+            one.claims.leave_unchecked("channels of peers that no orderer's log names", one.streams[0].lines[0])
 
 
 def first_breaches(channel: Channel, broken: Broken) -> Iterator[tuple[Stream, Breach | None]]:

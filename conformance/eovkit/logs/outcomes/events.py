@@ -12,7 +12,7 @@ from eovkit.node.events.log import FORMAT, Event, Header, Part, Unbounded
 Version: TypeAlias = tuple[Unbounded, Unbounded]
 Codes: TypeAlias = tuple[str | None, ...]
 
-_NO_FLAWS = ["VALID", "DUPLICATE_TXID", "MVCC_READ_CONFLICT", "PHANTOM_READ_CONFLICT"]
+DECIDED_CODES = ["VALID", "DUPLICATE_TXID", "MVCC_READ_CONFLICT", "PHANTOM_READ_CONFLICT"]
 """The chain decides these, so a log cannot excuse them."""
 
 
@@ -81,13 +81,13 @@ class Transaction(Part, frozen=True):
     reads: tuple[Get, ...] | None = None
     ranges: tuple[Scan, ...] | None = None
     writes: tuple[Put, ...] | None = None
-    flaw: Annotated[str, Meta(extra_json_schema={"not": {"enum": _NO_FLAWS}})] = ""
+    flaw: Annotated[str, Meta(extra_json_schema={"not": {"enum": DECIDED_CODES}})] = ""
     contract: str = ""
     endorsers: tuple[str, ...] | None = None
     policies: tuple[SetPolicy, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.flaw in _NO_FLAWS:
+        if self.flaw.upper() in DECIDED_CODES:
             raise ValueError(f"{self.flaw} is no flaw, since the chain decides it")
         if any(not found.version for scan in self.ranges or () for found in scan.results or ()):
             raise ValueError("each result of a transaction's range needs a `version`")

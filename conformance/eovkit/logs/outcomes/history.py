@@ -36,7 +36,7 @@ class Row(NamedTuple):
     def __str__(self) -> str:
         if self == ABSENT:
             return "absent"
-        value = "" if self.value is None else f'"{one_line(self.value)}"' if self.value else "deleted"
+        value = "" if self.value is None else f'"{one_line(self.value)}"' if self.value else "empty"
         version = "version {}:{}".format(*self.version) if self.version else ""
         policy = f" with the policy {one_line(self.policy)}" if self.policy else ""
         return " at ".join(filter(None, [value, version])) + policy
@@ -51,7 +51,9 @@ def name_of(keyed: Keyed) -> Name:
 
 
 def row_of(written: Written) -> Row:
-    return Row(written.version, written.value, written.policy) if written.value else ABSENT
+    """An empty value with a version is a row that the store kept, where it should have deleted the key."""
+    is_kept = written.value is not None and written.version
+    return Row(written.version, written.value, written.policy) if is_kept else ABSENT
 
 
 def covers(scan: Scan, name: Name) -> bool:

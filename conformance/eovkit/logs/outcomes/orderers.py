@@ -15,18 +15,19 @@ class Service:
     """What all the orderers' logs say together."""
 
     def __init__(self, streams: Sequence[Stream]) -> None:
-        self.submitted: set[str] = set()
+        self.submitted: dict[str, set[str]] = {}
+        """For each envelope, the orderers that got it from a client."""
         self.stored: set[int] = set()
         self.hashed: set[int] = set()
         self.highest_start = 0
         named: set[str] = set()
-        for event in (line.event for stream in streams for line in stream.lines):
+        for node, event in ((stream.node, line.event) for stream in streams for line in stream.lines):
             match event:
                 case events.OrdererStart():
                     named.update(event.nodes or ())
                     self.highest_start = max(self.highest_start, event.height)
                 case events.OrdererSubmit():
-                    self.submitted.add(event.id)
+                    self.submitted.setdefault(event.id, set()).add(node)
                 case events.OrdererLead(leader=str(leader)):
                     named.add(leader)
                 case events.OrdererStore():
@@ -69,11 +70,15 @@ class Orderer(Node):
         self.first = self.top = self.height
         """The height at which its log began, and the highest that it has reached."""
         self.links = any(getattr(line.event, "previous", None) for line in stream.lines)
+        self.submitted: set[str] = set()
+        """To it, so far. Only its own lines have an order in time."""
 
     def take(self, event: events.OrdererOutcome) -> None:
         match event:
             case events.OrdererStart():
                 self.start(event)
+            case events.OrdererSubmit():
+                self.submitted.add(event.id)
             case events.OrdererLead():
                 leader = self.stream.node if event.leader is None else event.leader
                 self.say(f"the leader of term {event.term}", leader, "OneLeader", "leader")
@@ -95,6 +100,8 @@ class Orderer(Node):
         self.append(number, event.synced, "Linked")
         self.claim_submitted(number, envelopes)
         self.say_block(number, envelopes, event.hash)
+        if event.hash and event.hash == event.previous:
+            raise self.halt("Linked", f"block {number} has the same hash as the block before")
         if self.links and (event.previous is not None or number > self.first):
             self.say(f"the hash of block {number - 1}", event.previous or "", "Linked", "link")
             if number > self.first and number - 1 not in self.service.hashed:
@@ -105,8 +112,9 @@ class Orderer(Node):
         if not envelopes:
             self.claim(pair("envelopes", "<<>>", "{}"), "OnlySubmitted", lambda: f"block {number} is empty")
         for envelope in envelopes:
-            if (known := envelope in service.submitted) or (service.submitted and not service.missing):
-                reason = "block {} has {}, which nobody submitted. {}".format
+            known = envelope in self.submitted or bool(service.submitted.get(envelope, set()) - {self.stream.node})
+            if known or (service.submitted and not service.missing):
+                reason = "block {} has {}, which nobody had submitted. {}".format
                 text = pair("envelopes", "<<1>>", "{1}" if known else "{}")
                 self.claim(text, "OnlySubmitted", partial(reason, number, one_line(envelope), _HINT))
             else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from eovkit.checking.values import Value, format_value
@@ -16,6 +17,7 @@ from eovkit.logs.script import function, sequence, set_of
 
 MOST_KEYS_IN_A_TRANSACTION = 10_000
 _LIFECYCLE, _CONFIG = "_lifecycle", Name("", "config")
+_POLICY_CODES = "INVALID_CHAINCODE", "ENDORSEMENT_POLICY_FAILURE"
 
 
 @dataclass
@@ -98,9 +100,12 @@ def seen_row(seen: events.Get | events.Found) -> Row:
 def claim_peers(streams: Sequence[Stream], claims: Claims) -> Iterable[Shared]:
     chain = Chain(streams)
     for stream in streams:
-        Peer(stream, claims, chain).read()
+        peer = Peer(stream, claims, chain)
+        peer.read()
         if not any(events.shows_a_transaction(line.event) for line in stream.lines):
             claims.leave_unchecked("peers whose logs show no commit of a transaction", stream.lines[0])
+        elif peer.excused and not peer.has_judged:
+            claims.leave_unchecked("peers that refuse every transaction for its `flaw`", stream.lines[0])
     return chain.shared.values()
 
 
@@ -132,6 +137,8 @@ class Peer(Node):
         self.committed: dict[int, tuple[Codes, Within]] = {}
         self.is_lost = False
         """Its state is not known, until a start gives it."""
+        self.excused = self.has_judged = False
+        """Whether a code has been a transaction's flaw, which is taken on trust, and whether one has not."""
         for origin in chain.origins(self.line.event):
             self.taken, self.spent = set[str](), set[str]()
             self.take_state(origin)
@@ -237,6 +244,8 @@ class Peer(Node):
             for slot, (tx, code) in enumerate(zip(transactions, codes, strict=True)):
                 if code is not None:
                     self.say(f"the code of transaction {number}:{slot}", code, "Deterministic", "code")
+                    self.excused |= code == tx.flaw
+                    self.has_judged |= code != tx.flaw
                 elif self.concerns(tx):
                     raise self.halt("Grows", f"transaction {number}:{slot} concerns this peer, and has no code")
             if self.is_lost:
@@ -359,7 +368,8 @@ class Peer(Node):
             for write in writes[:-1] if writes[-1].value else writes:
                 at = write.version or deleted.get(name, (event.block, 0))
                 shown = Row(at, write.value or "", write.policy if write.value else "")
-                reason = "it writes {name} as {shown}, and no valid transaction of this commit does"
+                deed = "writes {name} as {shown}" if write.value else "deletes {name}"
+                reason = f"it {deed}, and no valid transaction of this commit does"
                 self.claim_row(name, shown, made.get((name, at), ABSENT), "Serializable", reason)
 
     # Queries
@@ -375,6 +385,7 @@ class Peer(Node):
             raise self.halt("OneState", f"the query is {limits}, and the heights that it may see are {allowed}")
         heights = f"no one height from {lowest} to {height} fits it. At" if lowest < height else "at"
         scans = [(scan, results_of(scan)) for scan in event.ranges or ()]
+        self.require_answerable(event, scans)
         found = [(name_of(get), seen_row(get)) for get in event.reads or ()]
         found += [(name, seen_row(one)) for _, results in scans for name, one in results.items()]
 
@@ -396,6 +407,23 @@ class Peer(Node):
         if wrong:
             raise self.halt("OneState", "no one height fits the query", wrong[0])
 
+    def require_answerable(
+        self, event: events.PeerQuery, scans: Sequence[tuple[events.Scan, Mapping[Name, events.Found]]]
+    ) -> None:
+        """No state gives these answers, though each may agree with a state on what is absent."""
+        asked = [*map(name_of, event.reads or ()), *(Name(scan.namespace, scan.start) for scan, _ in scans)]
+        for name in asked:
+            if not self.holds(name.namespace):
+                raise self.halt("OneState", f"it answers for {name}, in a namespace that it does not hold", name)
+        for name, found in (result for _, results in scans for result in results.items()):
+            if name.stray:
+                raise self.halt("OneState", f"a range gives {name}", name)
+            if seen_row(found) == ABSENT:
+                raise self.halt("OneState", f"a range gives {name} with no version or value, as if deleted", name)
+        for earlier, later in (two for _, results in scans for two in pairwise(results)):
+            if later < earlier:
+                raise self.halt("OneState", f"a range gives {later} after {earlier}, out of order", later)
+
 
 def fault_of(
     tx: Transaction,
@@ -412,6 +440,8 @@ def fault_of(
         return f"it has the flaw {one_line(tx.flaw)}", None
     if promise == "Authorised":
         return f"it does not meet the policy of {name or 'its contract'}", name
+    if code not in (*events.DECIDED_CODES, *_POLICY_CODES):
+        return f"that is not its `flaw`, nor one of {', '.join(events.DECIDED_CODES)}", None
     if name:
         version = next(seen for read, seen in reads if read == name and (seen or NO_VERSION) != now[name].version)
         stale = f"it read {name} as {Row(version, None, None) if version else ABSENT}, which is now {now[name]}"
