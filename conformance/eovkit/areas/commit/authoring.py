@@ -6,15 +6,14 @@ Rules.tla decides the serial result, which holds under every script.
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
 from random import Random
-from typing import cast
 
 from msgspec.structs import replace
 
-from eovkit.areas.commit.profile import DEFERRED_COMMIT, history_of, prefixes
-from eovkit.areas.commit.requests import Deferring, NetworkStep, StepKind
+from eovkit.areas.commit.profile import DEFERRED_COMMIT, plain_case
+from eovkit.areas.commit.requests import Deferring, SerialHistory, first_state, net_changes, steps_of
 from eovkit.areas.validation.authoring import PAPER, chain_in, spec_ledgers
 from eovkit.areas.validation.authoring_rules import ORG1, ORG2, START, call, flawed, get, guard, put, scan, tx
-from eovkit.areas.validation.chains import Judge, Row, Tx
+from eovkit.areas.validation.chains import Chain, Judge, Ledger, ReportedRow, Row, Tx
 from eovkit.checking.files import TRACES
 from eovkit.checking.itf import Trace, read_trace
 from eovkit.checking.models import HOLDS, load_models
@@ -35,23 +34,13 @@ _GENESIS = (
 )
 
 
-def script(text: str) -> tuple[NetworkStep, ...]:
-    """Steps such as `block p1; query; adopt p3 cc,ee p1 1`: what to do, the peer, contracts, donor and pick."""
-    steps = []
-    for words in filter(None, map(str.split, text.split(";"))):
-        do, peer, contracts, donor, pick, *_ = *words, "", "", "", ""
-        moved = tuple(filter(None, contracts.split(",")))
-        steps.append(NetworkStep(cast(StepKind, do), peer, int(pick or 0), donor, moved))
-    return tuple(steps)
-
-
 def case(
     steps: str, *blocks: Sequence[Tx], peers: Mapping[str, tuple[str, ...]] = TWO, seed: int = 0
 ) -> Deferring:
     """p2 is the catch-all. `cc` needs Org1, `dd` needs Org2, and both have the key b."""
     ids = (f"t{number}" for number in count(1))
     named = tuple(tuple(replace(one, id=one.id or next(ids)) for one in block) for block in blocks)
-    return Deferring(Judge(_GENESIS, 1, named, seed), peers, "p2", script(steps))
+    return Deferring(Judge(_GENESIS, 1, named, seed), peers, "p2", steps_of(steps))
 
 
 A, D, E = put("a"), put("a", namespace="dd"), put("a", namespace="ee")
@@ -254,11 +243,11 @@ def cases() -> Iterator[tuple[str, str, str, Deferring]]:
             given = organisation_in(next(walks_of(model, 0, 1)))
             for name, steps in _TABLES[model.name].items():
                 rule = "The paper's worked example comes out as on a serial peer."
-                yield f"paper/{name}", rule, PAPER, replace(given, script=script(steps))
+                yield f"paper/{name}", rule, PAPER, replace(given, script=steps_of(steps))
         elif model.expected != HOLDS and model.area in ("commit", "snapshot"):
             yield from findings(model.name, model.about)
     for number in range(_RANDOM):
-        given = DEFERRED_COMMIT.generate(Random(f"vector/{PROFILE}/{number}"))
+        given = plain_case(Random(f"vector/{PROFILE}/{number}"))
         yield f"random/{number:03}", DEFERRED_COMMIT.about, "a random case", given
 
 
@@ -268,11 +257,25 @@ def findings(name: str, about: str) -> Iterator[tuple[str, str, str, Deferring]]
     given = DEFERRED_COMMIT.reseeded(organisation_in(trace), _SEEDS.get(name, 0))
     rule = f"The serial result stands, on the chain where a wrong rule fails: {about}."
     source = f"the counterexample of the model {name}"
-    yield f"findings/{name}", rule, source, replace(given, script=script(";".join(network_steps(trace))))
+    yield f"findings/{name}", rule, source, replace(given, script=steps_of(";".join(network_steps(trace))))
     if len(given.peers) > 1:
         alone = ["drop", *["block"] * len(given.chain.blocks), "query", "restart", "drop"]
         steps = ";".join(f"{do} {peer}" for peer in given.peers for do in alone)
-        yield f"findings/{name}-apart", rule, source, replace(given, script=script(steps))
+        yield f"findings/{name}-apart", rule, source, replace(given, script=steps_of(steps))
+
+
+def prefixes(chain: Chain) -> list[Chain]:
+    return [replace(chain, blocks=chain.blocks[:end]) for end in range(1, len(chain.blocks) + 1)]
+
+
+def history_of(chain: Chain, ledgers: Sequence[Ledger]) -> SerialHistory:
+    """From the ledger of each of the chain's prefixes. A key that a ledger does not list is deleted."""
+    state = first_state(chain)
+    changes = [
+        net_changes(state, [*(ReportedRow(*name, "", (0, 0)) for name in state), *ledger.state])
+        for ledger in ledgers
+    ]
+    return SerialHistory(ledgers[-1].codes, tuple(changes))
 
 
 def deferred_commit_vectors() -> Iterator[Vector]:

@@ -4,13 +4,15 @@ The adapter holds an organisation's peers. The suite carries their blocks and me
 compares each code and each query with what a serial peer would give.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate, pairwise, zip_longest
+from dataclasses import dataclass
+from itertools import accumulate, compress, count, starmap, zip_longest
+from operator import ne
 from random import Random
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from eovkit.areas.commit.requests import (
     DEFERRED,
@@ -35,28 +37,33 @@ from eovkit.areas.commit.requests import (
     QueryRange,
     QueryState,
     SerialHistory,
+    State,
     StepKind,
     ToPeer,
+    first_state,
+    net_changes,
 )
+from eovkit.areas.commit.stretches import STRETCHES, near_an_edge
 from eovkit.areas.sparse_block.requests import ContractFilter
 from eovkit.areas.validation.chains import (
     Chain,
     Judge,
-    Ledger,
-    Name,
     ReportedRow,
     chain_lines,
+    code_names,
     compare_codes,
     compare_state,
-    ledger_of,
+    outcomes_of,
     position_text,
     require_code_for_each,
+    rows_of,
 )
-from eovkit.areas.validation.profile_chains import ChainGenerator, smaller_chains
+from eovkit.areas.validation.profile_chains import ChainGenerator, fewer, smaller_chains
 from eovkit.drivers.engines import Engine
 from eovkit.drivers.variant import Variant
-from eovkit.suite.adapter import Implementation, Nonconforming, Version
-from eovkit.suite.profile import Handlers, Profile, shortened
+from eovkit.suite.adapter import Implementation, Nonconforming, clipped
+from eovkit.suite.edges import SHORT, Stretch, abridged, name_text
+from eovkit.suite.profile import Handlers, Profile, replaced, shortened
 
 _DIRECTORIES: list[dict[str, tuple[str, ...]]] = [
     {"p1": ("cc",), "p2": ("dd",)},
@@ -67,6 +74,8 @@ _DIRECTORIES: list[dict[str, tuple[str, ...]]] = [
     {"p1": ("cc", "ee"), "p2": ()},
 ]
 _ODDS = {"block": 8, "pass": 7, "repeat": 1, "drop": 2, "timer": 2, "restart": 2, "query": 3}
+_MOVES = ("pass", "repeat", "drop")
+_FEW_PEERS, _FEW_CONTRACTS = 3, 2
 
 
 class DeferredCommit(Profile[Deferring, SerialHistory]):
@@ -74,32 +83,42 @@ class DeferredCommit(Profile[Deferring, SerialHistory]):
         Network(adapter, given, expected).play()
 
     def expect(self, given: Deferring) -> SerialHistory:
-        return history_of(given.chain, [ledger_of(prefix) for prefix in prefixes(given.chain)])
+        outcomes, state = outcomes_of(given.chain)[0], first_state(given.chain)
+        changes = [net_changes(state, rows_of(outcome.updates.items())) for outcome in outcomes]
+        return SerialHistory(code_names(outcomes), tuple(changes))
 
     def handlers(self, variant: Variant, engine: Engine) -> Handlers:
         return Peers(variant).handlers()
 
     def generate(self, random: Random) -> Deferring:
-        contracts = ("cc", "dd", "ee")[: random.choice([2, 2, 3])]
-        chain = ChainGenerator(random, ranges=True, endorsed=True, contracts=contracts).chain()
-        peers = random.choice(_DIRECTORIES)
-        return Deferring(cast(Judge, chain), peers, random.choice(list(peers)), random_script(random, peers))
+        return near_an_edge(plain_case(random), random)
+
+    def stretches(self) -> Sequence[Stretch[Any]]:
+        return STRETCHES
 
     def smaller(self, given: Deferring) -> Iterator[Deferring]:
-        yield from (replace(given, script=fewer) for fewer in shortened(given.script))
-        yield from (replace(given, chain=chain) for chain in smaller_chains(given.chain))
-        for gone in (peer for peer in given.peers if peer != given.catch_all):
-            yield replace(given, peers={peer: names for peer, names in given.peers.items() if peer != gone})
+        """A try costs time by its chain, so a long one goes before the script."""
+        scripts = (replace(given, script=script) for script in smaller_scripts(given.script))
+        is_long = self.size(given) + len(given.chain.state) > 2 * SHORT
+        yield from smaller_organisations(given) if len(given.peers) > _FEW_PEERS else ()
+        yield from () if is_long else scripts
+        for chain in smaller_chains(given.chain):
+            if all(row.version[0] < chain.first_block for row in chain.state):
+                yield replace(given, chain=chain)
+        yield from scripts
+        yield from smaller_organisations(given) if len(given.peers) <= _FEW_PEERS else ()
 
     def size(self, given: Deferring) -> int:
         return sum(map(len, given.chain.blocks))
 
     def describe(self, given: Deferring) -> list[str]:
-        peers = [f"{peer} lists {', '.join(names) or 'nothing'}" for peer, names in given.peers.items()]
+        peers = [
+            f"{name_text(peer)} lists {names_text(names) or 'nothing'}" for peer, names in given.peers.items()
+        ]
         return [
-            f"{'; '.join(peers)}; {given.catch_all} is the catch-all",
+            f"{'; '.join(abridged(peers))}; {name_text(given.catch_all)} is the catch-all",
             *chain_lines(given.chain),
-            f"script: {'; '.join(map(step_text, given.script)) or 'empty'}",
+            f"script: {'; '.join(abridged(map(step_text, given.script))) or 'empty'}",
         ]
 
     def require_fit(self, given: Deferring, expected: SerialHistory) -> None:
@@ -109,6 +128,13 @@ class DeferredCommit(Profile[Deferring, SerialHistory]):
 
     def reseeded(self, given: Deferring, seed: int) -> Deferring:
         return replace(given, chain=replace(given.chain, seed=seed))
+
+
+def plain_case(random: Random) -> Deferring:
+    contracts = ("cc", "dd", "ee")[: random.choice([2, 2, 3])]
+    chain = ChainGenerator(random, ranges=True, endorsed=True, contracts=contracts).chain()
+    peers = random.choice(_DIRECTORIES)
+    return Deferring(cast(Judge, chain), peers, random.choice(list(peers)), random_script(random, peers))
 
 
 def random_script(random: Random, listed: Mapping[str, tuple[str, ...]]) -> tuple[NetworkStep, ...]:
@@ -125,16 +151,39 @@ def random_script(random: Random, listed: Mapping[str, tuple[str, ...]]) -> tupl
             releases.append(NetworkStep("release", donor, contracts=moved))
             peers = list(dict.fromkeys([*peers, heir]))
         else:
-            pick = random.randrange(3) if kind in ("pass", "repeat", "drop") else 0
+            pick = random.randrange(3) if kind in _MOVES else 0
             script.append(NetworkStep(cast(StepKind, kind), peer, pick))
         if releases and random.random() < 0.3:
             script.append(releases.pop())
     return tuple(script)
 
 
+def smaller_scripts(script: Sequence[NetworkStep]) -> Iterator[tuple[NetworkStep, ...]]:
+    yield from shortened(script)
+    for index, step in enumerate(script):
+        for shift in range(step.times.bit_length()) if step.times > 1 else ():
+            yield replaced(script, index, replace(step, times=max(step.times - (step.times >> shift), 1)))
+
+
+def smaller_organisations(given: Deferring) -> Iterator[Deferring]:
+    others = [peer for peer in given.peers if peer != given.catch_all]
+    for kept in fewer(others):
+        yield replace(
+            given, peers={peer: given.peers[peer] for peer in given.peers if peer in (*kept, given.catch_all)}
+        )
+    for peer, names in given.peers.items():
+        for some in fewer(names) if len(names) > _FEW_CONTRACTS else ():
+            yield replace(given, peers={**given.peers, peer: some})
+
+
+def names_text(names: Iterable[str], separator: str = ", ") -> str:
+    return separator.join(abridged(map(name_text, names)))
+
+
 def step_text(step: NetworkStep) -> str:
-    parts = [step.do, step.peer, ",".join(step.contracts), step.donor and f"from {step.donor}"]
-    return " ".join(filter(None, parts)) + (f" (pick {step.pick})" if step.pick else "")
+    parts = [step.do, name_text(step.peer), names_text(step.contracts, ",")]
+    parts += [step.donor and f"from {name_text(step.donor)}", f"(pick {step.pick})" if step.pick else ""]
+    return " ".join(filter(None, [*parts, f"{step.times} times" if step.times > 1 else ""]))
 
 
 DEFERRED_COMMIT = DeferredCommit(
@@ -158,6 +207,10 @@ DEFERRED_COMMIT = DeferredCommit(
 
 SPARE_ROUNDS, ROUNDS_PER_TRANSACTION = 10, 4
 MAX_MESSAGES, MAX_CHARACTERS = 20_000, 2**26
+WORK_PER_ALLOWANCE, MOST_CHARACTER_ALLOWANCES = 128, 4
+"""Work is the transactions times the square of the peers, since each may tell all the others of each."""
+
+Codes: TypeAlias = tuple[tuple[str, ...], ...]
 
 
 @dataclass
@@ -168,15 +221,15 @@ class Member:
     start: int
     base: int
     received: int
-    codes: dict[Version, str] = field(default_factory=dict)
+    codes: Codes = ()
 
     @property
     def committed(self) -> int:
-        return max(self.codes, default=(self.start, 0))[0]
+        return self.start + len(self.codes)
 
     @property
     def decided(self) -> int:
-        return min((at[0] - 1 for at, code in self.codes.items() if code == DEFERRED), default=self.committed)
+        return self.start + next((at for at, block in enumerate(self.codes) if DEFERRED in block), len(self.codes))
 
 
 class Network:
@@ -192,7 +245,8 @@ class Network:
         self.members[given.catch_all].contracts.add(UNLISTED)
         self.mail: dict[str, list[str]] = {peer: [] for peer in given.peers}
         """A retired peer stays here, and is no longer a member."""
-        self.unjudged = {position for position, _ in given.chain.transactions()}
+        self.allowances = max(sum(map(len, self.chain.blocks)) * len(given.peers) ** 2 // WORK_PER_ALLOWANCE, 1)
+        self.names = sorted(self.chain.names())
         self.messages = self.characters = 0
 
     def play(self) -> None:
@@ -201,10 +255,13 @@ class Network:
             Organise(chain.state, chain.first_block, given.peers, given.catch_all, chain.seed), Organised
         )
         for step in given.script:
-            self.take(step)
-        self.settle()
-        if self.unjudged:
-            raise Nonconforming("unjudged", "no peer gives transaction {}:{} a code".format(*min(self.unjudged)))
+            for _ in range(step.times):
+                if step.do in _MOVES and not self.mail.get(step.peer):
+                    break
+                self.take(step)
+        self.settle(len(chain.blocks))
+        if unjudged := self.serial.unjudged:
+            raise Nonconforming("unjudged", "no peer gives transaction {}:{} a code".format(*min(unjudged)))
         for peer in (*self.members, ""):
             self.serial.require_last(*self.query(peer))
         for index in range(len(chain.blocks)):
@@ -215,7 +272,7 @@ class Network:
     def take(self, step: NetworkStep) -> None:
         peer, mail = step.peer, self.mail.get(step.peer, [])
         match step.do:
-            case "pass" | "repeat" | "drop" if mail:
+            case "pass" | "repeat" | "drop":
                 index = step.pick % len(mail)
                 body = mail[index] if step.do == "repeat" else mail.pop(index)
                 if step.do != "drop":
@@ -232,20 +289,28 @@ class Network:
                 self.adopt(step)
             case "release" if peer in self.members:
                 self.release(step)
+            case "settle":
+                self.settle(step.pick)
 
-    def settle(self) -> None:
-        """The faults are over. In a round each peer gets its blocks and a timer, and then all its messages."""
-        rounds = SPARE_ROUNDS + ROUNDS_PER_TRANSACTION * sum(map(len, self.chain.blocks))
+    def settle(self, blocks: int) -> None:
+        """No faults, until so many blocks are decided.
+
+        In a round each peer gets its blocks and a timer, and then all its messages.
+        """
+        last = min(self.start + blocks, self.last)
+        rounds = SPARE_ROUNDS + ROUNDS_PER_TRANSACTION * sum(map(len, self.chain.blocks[:blocks]))
         for _ in range(rounds):
-            for peer in self.members:
-                for _ in self.chain.blocks:
+            for peer, member in self.members.items():
+                while (had := member.received) < last:
                     self.give_block(peer)
+                    if member.received <= had:
+                        break
                 self.tell(PeerTimer(peer))
             arriving, self.mail = self.mail, {peer: [] for peer in self.mail}
             for peer, bodies in arriving.items():
                 for body in bodies:
                     self.tell(PeerMessage(peer, body))
-            if not (behind := [peer for peer, member in self.members.items() if member.decided < self.last]):
+            if not (behind := [peer for peer, member in self.members.items() if member.decided < last]):
                 return
         number = self.members[behind[0]].decided + 1
         raise Nonconforming(
@@ -261,7 +326,7 @@ class Network:
         held = {*self.members[peer].contracts, *also} if peer else {*self.listed, UNLISTED}
         keys = [
             (namespace, key)
-            for namespace, key in sorted(self.chain.names())
+            for namespace, key in self.names
             if namespace in SHARED or (namespace if namespace in self.listed else UNLISTED) in held
         ]
         ranges = [
@@ -269,7 +334,7 @@ class Network:
             for namespace, last in dict(keys).items()
             for start, end in ([] if namespace in SHARED else [("", ""), ("", last), (last, "")])
         ]
-        ids = sorted({tx.id for _, tx in self.chain.transactions()})
+        ids = sorted(self.serial.first_uses)
         query = QueryState(peer, tuple(keys), tuple(ranges), tuple(ids))
         return query, self.adapter.ask(query, QueryAnswer)
 
@@ -320,7 +385,8 @@ class Network:
                 raise Nonconforming("address", f"{peer} writes to {message.to[:60]!r}, which is no peer")
             self.mail[message.to].append(message.body)
             self.messages, self.characters = self.messages + 1, self.characters + len(message.body)
-        if self.messages > MAX_MESSAGES or self.characters > MAX_CHARACTERS:
+        most_characters = MAX_CHARACTERS * min(self.allowances, MOST_CHARACTER_ALLOWANCES)
+        if self.messages > MAX_MESSAGES * self.allowances or self.characters > most_characters:
             sent = f"{self.messages} messages, of {self.characters} characters in all"
             raise Nonconforming("chatter", f"the peers have sent {sent}, which is more than one case allows")
         if member := self.members.get(peer):
@@ -329,12 +395,8 @@ class Network:
                 raise Nonconforming(
                     "shape", f"{peer} says `received` is {progress.received}, and it must be {bounds}"
                 )
-            codes = self.serial.require_report(peer, member.start, progress.codes, member.codes)
-            member.received, member.codes = progress.received, codes
-            self.unjudged -= {position for position, code in codes.items() if code not in (DEFERRED, FOREIGN)}
-
-
-State: TypeAlias = dict[Name, ReportedRow]
+            self.serial.require_report(peer, member.start, progress.codes, member.codes)
+            member.received, member.codes = progress.received, progress.codes
 
 
 def with_changes(state: State, changes: Iterable[ReportedRow]) -> State:
@@ -342,69 +404,54 @@ def with_changes(state: State, changes: Iterable[ReportedRow]) -> State:
     return {name: row for name, row in sorted(merged.items()) if row.value}
 
 
-def first_state(chain: Chain) -> State:
-    return with_changes({}, (ReportedRow(*astuple(row)) for row in chain.state))
-
-
-def prefixes(chain: Chain) -> list[Chain]:
-    return [replace(chain, blocks=chain.blocks[:end]) for end in range(1, len(chain.blocks) + 1)]
-
-
-def history_of(chain: Chain, ledgers: Sequence[Ledger]) -> SerialHistory:
-    """From the ledger of each of the chain's prefixes."""
-    states = [first_state(chain), *(with_changes({}, ledger.state) for ledger in ledgers)]
-    changes = [
-        tuple(
-            after.get(name, ReportedRow(*name, "", (0, 0)))
-            for name in sorted(before | after)
-            if before.get(name) != after.get(name)
-        )
-        for before, after in pairwise(states)
-    ]
-    return SerialHistory(ledgers[-1].codes, tuple(changes))
-
-
 class SerialStates:
     """What a serial peer holds at each block boundary. Boundary n is after the chain's first n blocks."""
 
     def __init__(self, chain: Chain, history: SerialHistory) -> None:
         self.chain, self.codes = chain, history.codes
-        self.states = list(accumulate(history.changes, with_changes, initial=first_state(chain)))
+        self.states = list(accumulate(history.changes, with_changes, initial=with_changes(first_state(chain), ())))
+        self.unjudged = {position for position, _ in chain.transactions()}
+        self.first_uses: dict[str, int] = {}
+        """For each id, the first boundary at which it is used."""
+        for (number, _), tx in chain.transactions():
+            self.first_uses.setdefault(tx.id, number + 1 - chain.first_block)
 
-    def require_report(
-        self, peer: str, start: int, found: Sequence[Sequence[str]], before: Mapping[Version, str]
-    ) -> dict[Version, str]:
-        """A peer's codes for the blocks after `start`, by position. Those of its last report must stand."""
+    def require_report(self, peer: str, start: int, found: Codes, before: Codes) -> None:
+        """A peer's codes for the blocks after `start`. Those of its last report must stand, and were checked."""
         serial = self.codes[start + 1 - self.chain.first_block :]
         if (sizes := list(map(len, found))) != (wanted := list(map(len, serial)))[: len(found)]:
-            lists = f"lists of {sizes[:20]} codes, for blocks of {wanted} transactions"
+            lists = f"lists of {sizes[:20]} codes, for blocks of {wanted[:20]} transactions"
             raise Nonconforming("shape", f"{peer} has {lists}")
-        codes = {}
-        for number, (theirs, ours) in enumerate(zip(found, serial, strict=False), start + 1):
-            for slot, (code, right) in enumerate(zip(theirs, ours, strict=True)):
-                if code not in (right, DEFERRED, FOREIGN):
-                    raise Nonconforming(
-                        "code", f"{peer} makes {number}:{slot} {code[:60]}, and it should be {right}"
-                    )
-                codes[number, slot] = code
-        for position, old in before.items():
-            if old != DEFERRED and (new := codes.get(position, "no code")) != old:
-                raise Nonconforming(
-                    "changed", f"{peer} gave {position_text(position)} the code {old}, and now gives it {new}"
-                )
-        return codes
+        news = [
+            ((start + 1 + index, slot), old, new, serial[index][slot])
+            for index, had, has in differences(before, found, ())
+            for slot, old, new in differences(had, has, None)
+        ]
+        for position, _, new, right in news:
+            if new not in (right, DEFERRED, FOREIGN, None):
+                place = position_text(position)
+                raise Nonconforming("code", f"{peer} makes {place} {new[:60]}, and it should be {right}")
+        for position, old, new, right in news:
+            if old not in (DEFERRED, None):
+                gave = f"{peer} gave {position_text(position)} the code {old}"
+                raise Nonconforming("changed", f"{gave}, and now gives it {new or 'no code'}")
+            if new == right:
+                self.unjudged.discard(position)
 
     def answer(self, query: QueryState, boundary: int) -> QueryAnswer:
         state = self.states[boundary]
-        names = [name for name in query.keys if name in state]
+        names, ordered = [name for name in query.keys if name in state], list(state)
         for keys in query.ranges:
-            inside = (name for name in state if name[0] == keys.namespace and keys.start <= name[1])
-            names += [name for name in inside if not keys.end or name[1] < keys.end]
-        used = {tx.id for block in self.chain.blocks[:boundary] for tx in block}
-        return QueryAnswer(tuple(state[name] for name in names), tuple(one for one in query.ids if one in used))
+            end = (keys.namespace, keys.end) if keys.end else (f"{keys.namespace}\0", "")
+            names += ordered[bisect_left(ordered, (keys.namespace, keys.start)) : bisect_left(ordered, end)]
+        used = (one for one in query.ids if self.first_uses[one] <= boundary)
+        return QueryAnswer(tuple(state[name] for name in names), tuple(used))
 
     def require_any(self, query: QueryState, found: QueryAnswer) -> None:
-        if not found.refused and all(found != self.answer(query, count) for count in range(len(self.states))):
+        """No boundary before the first use of an id that it shows can fit."""
+        earliest = max((self.first_uses.get(one, 0) for one in found.used), default=0)
+        answers = (self.answer(query, boundary) for boundary in range(earliest, len(self.states)))
+        if not found.refused and found not in answers:
             rows = dict.fromkeys(
                 row_text(row) for row in found.rows[:100] if row.version[0] >= self.chain.first_block
             )
@@ -422,7 +469,7 @@ class SerialStates:
                     "state", f"in the end {query_text(query)} shows {shown[0]}, where {shown[1]} is due"
                 )
         if found.used != right.used:
-            used = f"the ids {str(list(found.used))[:400]} used, and should find {list(right.used)}"
+            used = f"the ids [{names_text(found.used)}] used, and should find [{names_text(right.used)}]"
             raise Nonconforming("ids", f"in the end {query_text(query)} finds {used}")
 
     def require_block(self, index: int, found: AssembledBlock) -> None:
@@ -437,10 +484,19 @@ class SerialStates:
             raise Nonconforming("assembled", f"in block {number} as assembled, {failure}") from None
 
 
+def differences(old: Sequence[Any], new: Sequence[Any], missing: object) -> Iterator[tuple[int, Any, Any]]:
+    """By index. Replies are long and nearly alike, so the equal items are passed over without a loop in Python."""
+    pairs = list(zip_longest(old, new, fillvalue=missing))
+    return ((index, *pairs[index]) for index in compress(count(), starmap(ne, pairs)))
+
+
 def query_text(query: QueryState) -> str:
     return f"a query of {query.peer or 'the organisation'}"
 
 
 def row_text(row: ReportedRow) -> str:
     policy = f" (policy {row.policy})" if row.policy else ""
-    return f"{row.namespace}/{row.key}={row.value}@{position_text(row.version)}{policy}"[:200]
+    return clipped(
+        f"{name_text(row.namespace)}/{name_text(row.key)}={name_text(row.value)}@{position_text(row.version)}{policy}",
+        200,
+    )

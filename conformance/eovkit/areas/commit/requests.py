@@ -1,14 +1,15 @@
 """The requests and vectors of `deferred-commit`, and how the reference's sparse peers answer them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, cast
 
-from msgspec import Struct, msgpack
-from msgspec.structs import replace
+from msgspec import Meta, Struct, msgpack
+from msgspec.structs import astuple, replace
 
 from eovkit.areas.sparse_block.requests import ContractFilter, Natural, to_filter
 from eovkit.areas.validation.chains import (
+    Chain,
     Judge,
     Name,
     ReportedRow,
@@ -22,17 +23,18 @@ from eovkit.areas.validation.chains import (
 from eovkit.drivers.sparse import SparseScheduler
 from eovkit.drivers.variant import Variant
 from eovkit.ledger.errors import StepError
-from eovkit.ledger.state import LIFECYCLE, Entry, Key
+from eovkit.ledger.state import LIFECYCLE, Entry, Key, Position
 from eovkit.ledger.symbolic import CONFIG, SymbolicCodec
 from eovkit.ledger.transaction import Block, RangeRead
 from eovkit.sparse.deferral import Organisation
 from eovkit.sparse.filters import directory_of, excerpt_of
-from eovkit.sparse.peer import PeerState
+from eovkit.sparse.peer import PeerState, SparsePeer
 from eovkit.sparse.snapshots import Snapshot
 from eovkit.sparse.votes import Vote
 from eovkit.storage.sparse_store import SparseStore
 from eovkit.storage.tables import MemoryTable
 from eovkit.suite.adapter import Request, Value
+from eovkit.suite.edges import LONGEST
 from eovkit.suite.profile import Handlers
 
 SHARED = (CONFIG[0], LIFECYCLE)
@@ -40,7 +42,10 @@ DEFERRED, FOREIGN = "DEFERRED", "NOT_VALIDATED"
 UNLISTED = "*"
 """In a script, all the names that no peer lists."""
 
-StepKind: TypeAlias = Literal["block", "pass", "repeat", "drop", "timer", "restart", "query", "adopt", "release"]
+StepKind: TypeAlias = Literal[
+    "block", "pass", "repeat", "drop", "timer", "restart", "query", "adopt", "release", "settle"
+]
+MOST_TIMES = 2 * LONGEST
 
 
 class Organise(Request, frozen=True, tag="organise"):
@@ -151,7 +156,8 @@ class NetworkStep(Value, frozen=True, omit_defaults=True):
     """What the suite does next to a peer. A step that cannot be taken is skipped, so any script is legal.
 
     `pick` is an index, modulo their number, into the messages on their way to the peer. For a new peer's
-    `adopt`, it is how many blocks the snapshot stands behind the donor. A `query` asks about `contracts` too.
+    `adopt`, it is how many blocks the snapshot stands behind the donor. For `settle`, it is how many of the
+    chain's blocks every peer must decide. A `query` asks about `contracts` too.
     """
 
     do: StepKind
@@ -159,10 +165,21 @@ class NetworkStep(Value, frozen=True, omit_defaults=True):
     pick: Natural = 0
     donor: str = ""
     contracts: tuple[str, ...] = ()
+    times: Annotated[int, Meta(ge=1, le=MOST_TIMES)] = 1
 
     def __post_init__(self) -> None:
-        if not self.peer and self.do != "query":
+        if not self.peer and self.do not in ("query", "settle"):
             raise ValueError(f"the step {self.do} needs a peer")
+
+
+def steps_of(text: str) -> tuple[NetworkStep, ...]:
+    """Steps such as `block p1; query; adopt p3 cc,ee p1 1`: what to do, the peer, contracts, donor and pick."""
+    steps = []
+    for words in filter(None, map(str.split, text.split(";"))):
+        do, peer, contracts, donor, pick, *_ = *words, "", "", "", ""
+        moved = tuple(filter(None, contracts.split(",")))
+        steps.append(NetworkStep(cast(StepKind, do), peer, int(pick or 0), donor, moved))
+    return tuple(steps)
 
 
 class Deferring(Value, frozen=True):
@@ -187,6 +204,26 @@ class SerialHistory(Value, frozen=True):
     changes: tuple[tuple[ReportedRow, ...], ...]
 
 
+State: TypeAlias = dict[Name, ReportedRow]
+
+
+def first_state(chain: Chain) -> State:
+    return {row.name: ReportedRow(*astuple(row)) for row in chain.state}
+
+
+def net_changes(state: State, written: Iterable[ReportedRow]) -> tuple[ReportedRow, ...]:
+    """What a block's writes change in the state, to which they are applied."""
+    changes = []
+    for name, row in sorted({(row.namespace, row.key): row for row in written}.items()):
+        if row.value and state.get(name) != row:
+            state[name] = row
+            changes.append(row)
+        elif not row.value and name in state:
+            del state[name]
+            changes.append(ReportedRow(*name, "", (0, 0)))
+    return tuple(changes)
+
+
 # The reference's answers
 
 _WINDOWS = (512, 512, 512, 512, 2)
@@ -199,6 +236,31 @@ class Letter(Struct, frozen=True):
 
     sender: str
     vote: Vote | None
+
+
+class ReportedCodes:
+    """Every reply repeats a peer's codes, so each is read from the disk once for each start of the peer."""
+
+    def __init__(self, peer: SparsePeer, first_block: int) -> None:
+        self.peer, self.first_block = peer, first_block
+        self.blocks: list[tuple[str, ...]] = []
+        self.deferred: dict[int, set[int]] = {}
+
+    def now(self) -> tuple[tuple[str, ...], ...]:
+        peer = self.peer
+        for number, slots in list(self.deferred.items()):
+            if stored := slots.difference(peer.unstored.get(number, ())):
+                codes = list(self.blocks[number - self.first_block])
+                for slot in stored:
+                    outcome = peer.store.outcome(Position(number, slot))
+                    codes[slot] = outcome.verdict.code.name if outcome else FOREIGN
+                self.blocks[number - self.first_block] = tuple(codes)
+                slots -= stored
+        for number in range(self.first_block + len(self.blocks), peer.store.height):
+            self.blocks.append(tuple(DEFERRED if code is None else code.name for code in peer.codes(number)))
+            if slots := {slot for slot, code in enumerate(self.blocks[-1]) if code == DEFERRED}:
+                self.deferred[number] = slots
+        return tuple(self.blocks)
 
 
 class Peers:
@@ -238,6 +300,7 @@ class Peers:
         self.first_blocks = dict.fromkeys(disks, request.first_block)
         self.blocks: dict[int, Block] = {}
         self.outbox: list[PeerMail] = []
+        self.codes: dict[str, ReportedCodes] = {}
         return Organised()
 
     def block(self, request: PeerBlock) -> PeerProgress:
@@ -334,6 +397,6 @@ class Peers:
         messages, self.outbox = tuple(self.outbox), []
         if not peer:
             return PeerProgress(messages=messages)
-        blocks = map(peer.codes, range(self.first_blocks[name], peer.store.height))
-        codes = tuple(tuple(DEFERRED if code is None else code.name for code in block) for block in blocks)
-        return PeerProgress(peer.expected - 1, codes, messages)
+        if name not in self.codes or self.codes[name].peer is not peer:
+            self.codes[name] = ReportedCodes(peer, self.first_blocks[name])
+        return PeerProgress(peer.expected - 1, self.codes[name].now(), messages)
