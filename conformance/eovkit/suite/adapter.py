@@ -217,6 +217,10 @@ def without_nulls(value: object) -> object:
 
 def decode_reply(output: bytes, reply: type[Reply]) -> Reply:
     line, _, more = output.decode("utf-8-sig", errors="replace").partition("\n")
+    # Most replies are in order, and long ones are read several times faster in one pass.
+    if '"error"' not in line and "\\u" not in line and not more.strip():
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(line, type=reply)
     quoted = repr(line.strip()[:_QUOTED])
     try:
         fields = msgspec.json.decode(line, type=dict)
