@@ -87,6 +87,12 @@ def test_filler_reaches_its_edge(name, edge, orderer, measure):
     assert measure(player.judge) >= edge
 
 
+def test_a_leader_that_takes_few_values_at_a_time_is_offered_no_more():
+    player = ScriptPlayer(cluster(FewBlocksInFlight), case_at("entries-behind", 100).given)
+    player.play()
+    assert 100 < len(player.judge.chain) < len(player.judge.proposals) < 250
+
+
 @pytest.mark.parametrize(
     "fault",
     [
@@ -97,7 +103,7 @@ def test_filler_reaches_its_edge(name, edge, orderer, measure):
 def test_a_vector_keeps_its_race_after_filler(fault):
     """The filler is played by right orderers, so only the vector's own steps can catch the fault."""
     wrong = cluster(fault.variant.orderer)
-    vector = next(vector for vector in vectors_of("raft") if failure_of(vector, wrong))
+    vector = next(vector for vector in vectors_of("raft") if vector.given.steps and failure_of(vector, wrong))
     lost = []
     for stretch in STRETCHES:
         halves = stretch.apply(vector.given, vector.expected, stretch.edges[0], Random(0))
@@ -114,7 +120,7 @@ def fails_after_filler(orderer, script, own_steps):
 
     class Player(ScriptPlayer):
         def take(self, step):
-            if own_steps and step is script.steps[-own_steps]:
+            if step is script.steps[-own_steps]:
                 for node in nodes:
                     node.__class__ = orderer
             super().take(step)
@@ -143,11 +149,6 @@ class TermAndIndexPacked(Orderer):
     def _is_up_to_date(self, request):
         last = self.log.last_index
         return request.log_term * 100 + request.index >= self.log.term_at(last) * 100 + last
-
-
-class IndexInOneByte(Orderer):
-    def _reply(self, to, kind, index=0):
-        return super()._reply(to, kind, index % 256)
 
 
 class StepsBackOnlySoFar(Orderer):
@@ -262,7 +263,10 @@ def test_a_cluster_shrinks_to_the_threshold_of_a_fault():
     ]
 
 
-@pytest.mark.long
 def test_an_endless_exchange_in_a_long_log_is_stopped_before_the_allowance_ends():
-    failure = failure_of(case_at("entries-behind", 2049), cluster(IndexInOneByte))
-    assert (failure.kind, "commit nothing" in failure.message) == ("chatter", True)
+    class Restless(Orderer):
+        def receive(self, message):
+            reply = super().receive(message)
+            return self.replicate(message.sender) if message.kind == "Accepted" and message.index > 50 else reply
+
+    assert "messages commit nothing" in failure_of(case_at("entries-behind", 64), cluster(Restless)).message

@@ -226,16 +226,17 @@ class ScriptPlayer:
     def fill(self, node: int, group: Collection[int], values: int) -> None:
         """Each reply repeats all that is committed, so values are offered in bursts, before any of them commits.
 
-        A leader may take only a few at a time. The next burst is then no larger than what it took.
+        A leader may take only a few at a time. Later bursts are then no larger than what it took.
         """
-        goal, burst = self.judge.values_on(node) + values, min(values, FIRST_BURST)
+        goal, burst, most = self.judge.values_on(node) + values, min(values, FIRST_BURST), values
         while burst > 0:
             had, earlier = self.judge.values_on(node), len(self.in_flight)
             for _ in range(burst):
                 self.propose(node)
             self.spread(node, group, had + burst, earlier)
             has = self.judge.values_on(node)
-            burst = min(goal - has, has - had if has - had < burst else values)
+            most = has - had if has - had < burst else most
+            burst = min(goal - has, most)
 
     def spread(self, node: int, group: Collection[int], goal: int, earlier: int) -> None:
         """Ticks until the group holds so many values. Messages that pile up are lost, as each may breed more."""

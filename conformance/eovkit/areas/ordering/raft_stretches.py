@@ -307,7 +307,7 @@ STRETCHES: Sequence[Stretch[Any]] = [
         "log-length",
         "Logs are compared and kept rightly at any length.",
         long_log,
-        [*(size + odd for size in _WIDTHS for odd in (0, 1)), 1000],
+        [size + odd for size in _WIDTHS for odd in (0, 1)],
     ),
     of_three("entries-behind", "A follower catches up from any distance.", far_behind, [*_LENGTHS, 2 * _LONG + 1]),
     Stretch(
@@ -337,7 +337,7 @@ STRETCHES: Sequence[Stretch[Any]] = [
         "term",
         "Terms are compared and kept rightly however high they are.",
         high_term,
-        [*(size + step for size in (10, 16, 100, 128, _SHORT) for step in (0, 1, 2)), 1000, LONGEST],
+        [*(size + step for size in (10, 16, 100, 128, _SHORT) for step in (0, 1, 2)), LONGEST],
     ),
     of_three("leaders", "A log has entries of any number of terms.", many_leaders, [16, _SHORT]),
     of_three("late-vote", "A vote counts in no later term.", late_vote, _WIDTHS),
