@@ -9,7 +9,7 @@ verify: $(READY)  ## check the quick models, replay their traces, audit a real l
 	@$(BIN)/eovkit verify --all
 
 lemmas: $(READY)  ## TLC checks the proofs' conjuncts as plain invariants
-	$(BIN)/eovkit check judging overtaking overtaking-key-policies deferring deferring-cases following eight-slots raft-invariant
+	$(BIN)/eovkit check judging overtaking overtaking-key-policies deferring deferring-cases following eight-slots raft-invariant any-raft-invariant
 
 prove: lemmas  ## types, bounded checks and inductive proofs (needs Apalache)
 	$(BIN)/eovkit check --checker apalache

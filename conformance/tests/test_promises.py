@@ -53,6 +53,7 @@ PLANTED = {
     "MessagesAreAnswered": ("ordering-rivals", "RaftNode", "m.index >= LastIndex", "m.index > LastIndex"),
     "StraysAreAnswered": ("ordering-strays", "RaftNode", "m.term = old.term + 1", "m.term <= old.term + 1"),
     "MessagesGoWhereTheyShould": ("ordering-rivals", "Ordering", "(network \\ consumed)", "{}"),
+    "TakesStepsOfNext": ("ordering-own-choices", "Ordering", "\\/ Stand(n) \\/ Lead(n)", "\\/ Lead(n)"),
     "SignaturesCountAsInFabric": ("validation-observed", "Policies", "j < i => signatures", "j < 0 => signatures"),
     "WorkersSeeTheSerialView": ("pipeline-promise", "Pipeline", "DOMAIN job.before,", "DOMAIN job.dirty,"),
     "JobsGoInTurn": ("pipeline-promise", "Pipeline", 'Due(p, "ReadDirty")', "TRUE"),
@@ -118,6 +119,49 @@ def test_a_planted_bug_breaks_its_property(models, tmp_path, name):
     assert name in (*model.invariants, *model.properties)
     alone = {field: {name}.intersection(getattr(model, field)) for field in ("invariants", "properties")}
     assert check_model(replace(model, **{field: tuple(names) for field, names in alone.items()})).outcome == name
+
+
+# Each freedom of Ordering's Next has a guard. The reference never tries to pass one, so these have no variant.
+UNGUARDED = {
+    "a heartbeat commits what the peer has not acknowledged": (
+        "Ordering",
+        "Min(nodes[n].commit, ProgressOf(nodes[n], peer).match)",
+        "nodes[n].commit",
+        "LeaderCompleteness",
+    ),
+    "entries go without the commit index": ("Ordering", "!.commit = node.commit,", "", "OneChangeAtATime"),
+    "a follower sends entries": (
+        "Ordering",
+        'nodes[n].role = "leader" /\\ peer # n',
+        "peer # n",
+        "MessagesGoWhereTheyShould",
+    ),
+    "a snapshot of unstored entries is sent": ("Ordering", "index <= nodes[n].applied", "TRUE", "MessagesAreTrue"),
+    "unstored entries are compacted": ("Ordering", "index <= node.applied", "TRUE", "SnapshotsAreBacked"),
+    "an idle reply acknowledges uncommitted entries": (
+        "RaftNode",
+        '"Accepted", m.term, node.commit), Saying',
+        '"Accepted", m.term, LastIndex(node)), Saying',
+        "BeliefsAreTrue",
+    ),
+    "a node that steps down forgets its vote": (
+        "Ordering",
+        'Following(nodes[n], nodes[n].term, "")',
+        '[Following(nodes[n], nodes[n].term, "") EXCEPT !.vote = ""]',
+        "WordsAreKept",
+    ),
+}
+
+
+@pytest.mark.live
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.long] * (place > 1)) for place, name in enumerate(UNGUARDED)]
+)
+def test_a_freedom_of_raft_without_its_guard_breaks_a_property(models, tmp_path, name):
+    *edit, broken = UNGUARDED[name]
+    model = with_bug(models["any-raft-detours"], tmp_path, *edit)
+    alone = {field: tuple({broken}.intersection(getattr(model, field))) for field in ("invariants", "properties")}
+    assert check_model(replace(model, **alone)).outcome == broken
 
 
 @pytest.mark.parametrize(

@@ -36,12 +36,14 @@ TARGET = 0.9
 PROTOCOLS = {
     "validation": ("Validation", "Spec"),
     "pipeline": ("Pipeline", "Spec"),
-    "ordering": ("Ordering", "Spec"),
+    "ordering": ("Ordering", "Spec", "Campaign", "Replicate", "AdvanceCommit", "Receive", "Compact", "CatchUp"),
     "sparse-block": ("Relay", "Spec"),
     "commit": ("Deferral", "Spec", "StateAsOf"),
     "snapshot": ("Snapshots", "ScalingSpec"),
     "system": ("System", "SystemSpec"),
 }
+# No quick model takes the steps of Ordering that the reference does not.
+ALL_OF_RAFT = ("ordering-own-choices", "any-raft-steps", "any-raft-elections")
 # Data, the faulty sender, and TLC's fold.
 NOT_PROTOCOL = ("Values", "Tampering", "Apalache")
 
@@ -249,7 +251,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=300, help="stop a model that has grown after so long")
     options = parser.parse_args()
 
-    quick = [model for model in load_models() if model.expected == HOLDS and not model.deep]
+    quick = [one for one in load_models() if one.expected == HOLDS and (not one.deep or one.name in ALL_OF_RAFT)]
     # Those that check the most for their size come first. That changes only how soon a mutant is caught.
     models = sorted(quick, key=lambda one: (one.states or 5_000) / len([*one.invariants, *one.properties]) ** 3)
     models = [model for model in models if not options.under or (model.states or 0) <= options.under]

@@ -7,6 +7,11 @@
 (***************************************************************************)
 EXTENDS Ordering
 
+\* Whether nodes are held to the reference's own choices too. A model of all of Next replaces this.
+OwnChoices == TRUE
+
+TakesStepsOfNext == [][Next]_vars
+
 \* @type: ($node, $node, Int) => Bool;
 SameUpTo(one, other, last) ==
     /\ last <= LastIndex(one) /\ last <= LastIndex(other)
@@ -26,7 +31,10 @@ MessagesAreTrue ==
                 /\ m.kind = "Vote" => from.vote = m.sender /\ (from.role = "candidate" => <<m.logTerm, m.index>> = LogEnd(from))
                 /\ m.kind = "Voted" => from.vote = m.receiver
                 /\ m.kind = "Accepted" /\ to.term = m.term /\ to.role = "leader" => SameUpTo(from, to, m.index)
-                /\ m.kind = "Snapshot" => \A snapshot \in m.snapshot : snapshot.index <= from.snapshot.index
+                /\ m.kind = "Snapshot" => \A snapshot \in m.snapshot :
+                    /\ snapshot.index <= IF OwnChoices THEN from.snapshot.index ELSE from.commit
+                    /\ snapshot.height <= Len(from.blocks)
+                /\ m.kind = "Heartbeat" => m.commit <= from.commit /\ (to.term = m.term => SameUpTo(from, to, m.commit))
                 /\ m.kind = "Append" =>
                     /\ m.commit <= from.commit /\ m.index + Len(m.entries) <= LastIndex(from)
                     /\ m.index >= from.snapshot.index => m.logTerm = TermAt(from, m.index)
@@ -111,6 +119,8 @@ FollowsTheLeader(old, m, new, replies) ==
                     /\ SameUpTo(old, new, m.index) /\ last <= LastIndex(new)
                     /\ \A i \in DOMAIN m.entries : EntryAt(new, m.index + i) = m.entries[i]
                     /\ new.log = old.log \/ (LastIndex(new) = last /\ ~SameUpTo(old, new, last))
+       /\ m.kind = "Heartbeat" =>
+            new = [same EXCEPT !.commit = Max(@, Min(m.commit, LastIndex(old))), !.wanted = old.wanted] /\ replies = {}
        /\ \A snapshot \in m.snapshot :
             IF snapshot.index <= old.commit \/ Has(snapshot.index, snapshot.term)
             THEN /\ new = [same EXCEPT !.commit = Max(@, snapshot.index), !.wanted = old.wanted] /\ Says("Accepted", new.commit)
@@ -130,7 +140,7 @@ AnswersInFull(old, m, new, replies) ==
           THEN new = old /\ said = IF m.kind \in {"PreVote", "Vote", "Append", "Snapshot"} THEN {<<"Outdated", old.term>>} ELSE {}
           ELSE /\ new.term = m.term /\ \A reply \in replies : reply.term = m.term
                /\ new.vote = IF m.kind = "Vote" /\ replies # {} THEN m.sender ELSE IF m.term = old.term THEN old.vote ELSE ""
-               /\ CASE m.kind \in {"Append", "Snapshot"} -> FollowsTheLeader(old, m, new, replies)
+               /\ CASE m.kind \in {"Append", "Heartbeat", "Snapshot"} -> FollowsTheLeader(old, m, new, replies)
                     [] m.kind = "Vote" -> Grants("Voted", m.term > old.term \/ old.vote \in {"", m.sender})
                     [] m.term > old.term -> new.role = "follower" /\ new.leader = "" /\ replies = {}
                     [] m.kind = "Voted" -> Counts(old.role = "candidate")
@@ -170,19 +180,22 @@ StraysAreAnswered == network = {} => \A n \in Nodes : \A peer \in Nodes \ {n} : 
 KeepsItsWord(old, new) ==
     /\ new.term >= old.term /\ new.snapshot.index >= old.snapshot.index
     /\ new.commit >= old.commit /\ SameUpTo(old, new, old.commit)
-    /\ new.snapshot # old.snapshot => new.snapshot.index = new.applied /\ (new.applied = old.applied => LastIndex(new) = LastIndex(old))
+    /\ new.snapshot # old.snapshot =>
+        /\ OwnChoices => new.snapshot.index = new.applied
+        /\ new.applied = old.applied => LastIndex(new) = LastIndex(old)
     /\ new.wanted \in {0, old.wanted} \cup {snapshot.height : snapshot \in UNION {m.snapshot : m \in network}}
     /\ new.term = old.term /\ old.vote # "" => new.vote = old.vote
     /\ new.term = old.term /\ old.role = "leader" => SameUpTo(old, new, LastIndex(old))
 
-\* A node stands after a majority of pre-votes, and leads after a majority of votes, from consenters whose
-\* logs are no newer. A leader gives way only to a later term, a restart or its own removal.
+\* A node leads after a majority of votes, from consenters whose logs are no newer. The reference
+\* also stands only after a majority of pre-votes.
 \* @type: (Str, $node, $node) => Bool;
 ElectsFairly(n, old, new) ==
     LET majority == 2 * Cardinality(old.votes \cap Members(old)) > Cardinality(Members(old))
     IN /\ new.role # old.role \/ new.term # old.term =>
             CASE new.role = "precandidate" -> old.role # "leader" /\ n \in Members(old) /\ new.term = old.term
-              [] new.role = "candidate" -> old.role = "precandidate" /\ majority /\ new.term = old.term + 1
+              [] new.role = "candidate" -> /\ old.role # "leader" /\ n \in Members(old) /\ new.term = old.term + 1
+                                           /\ OwnChoices => old.role = "precandidate" /\ majority
               [] new.role = "leader" -> old.role = "candidate" /\ majority /\ new.term = old.term
               [] OTHER -> TRUE
        /\ new.term # old.term /\ new.role # "candidate" => \E m \in network : m.receiver = n /\ m.term = new.term /\ m.kind \notin {"PreVote", "PreVoted"}
@@ -209,16 +222,18 @@ CutsByTheLimits(old, new) ==
                 /\ SnapshotAt(old, LastIndex(old)).height - Len(old.blocks) < MaxUnstored
                 /\ FitsOneBlock(all) => Len(cut) = (IF MayWait(all) THEN 0 ELSE 1)
 
-\* A follower forwards to its leader. A leader sends each consenter all it can of what that lacks.
+\* A follower forwards to its leader. The reference's leader sends each consenter all it can of what that lacks.
 \* @type: $message => Bool;
 IsRightlySent(m) ==
     LET from == nodes[m.sender]
         next == ProgressOf(from, m.receiver).next
     IN /\ m.kind = "Forward" => m.receiver = from.leader
-       /\ m.kind \in {"Append", "Snapshot"} => from.role = "leader" /\ m.term = from.term /\ m.receiver \in Members(from)
-       /\ m.kind = "Snapshot" => m.snapshot = {from.snapshot} /\ next <= from.snapshot.index
-       /\ m.kind = "Append" => /\ m.index = next - 1 /\ m.index >= from.snapshot.index /\ m.commit = from.commit
-                               /\ Len(m.entries) = Min(MaxEntries, LastIndex(from) - m.index)
+       /\ m.kind \in {"Append", "Heartbeat", "Snapshot"} => from.role = "leader" /\ m.term = from.term
+       /\ m.kind = "Append" => m.index >= from.snapshot.index /\ m.commit = from.commit
+       /\ OwnChoices =>
+            /\ m.kind \in {"Append", "Snapshot"} => m.receiver \in Members(from)
+            /\ m.kind = "Snapshot" => m.snapshot = {from.snapshot} /\ next <= from.snapshot.index
+            /\ m.kind = "Append" => m.index = next - 1 /\ Len(m.entries) = Min(MaxEntries, LastIndex(from) - m.index)
 
 \* A step takes at most one message from the network, and hands it to its receiver alone.
 MessagesGoWhereTheyShould ==

@@ -1,7 +1,8 @@
 ----------------------------- MODULE MCOrdering -----------------------------
 (***************************************************************************)
-(* Ordering within bounds. A run first follows a script, if it has one,    *)
-(* and then takes every schedule that its budgets allow.                   *)
+(* Ordering within bounds, with the reference's own choices. A run first   *)
+(* follows a script, if it has one, and then takes every schedule that its *)
+(* budgets allow. MCAnyRaft has the rest of Next.                          *)
 (*                                                                         *)
 (* Two things keep that search small, and narrow it. A node sends only     *)
 (* messages that would change something. And unless a model replaces       *)

@@ -5,10 +5,14 @@
 (* commit. It keeps the promise in OneChain.                               *)
 (*                                                                         *)
 (* The network may lose, repeat and reorder messages. A node may restart   *)
-(* between any two steps; one that is down just takes none. Clocks are     *)
-(* left out, so a timeout may fire at any moment, and so are leases and    *)
-(* leadership transfer. Fabric follows a config block with a second entry  *)
-(* that changes the consenters; here the block's own entry does.           *)
+(* between any two steps; one that is down just takes none. Fabric follows *)
+(* a config block with a second entry that changes the consenters; here    *)
+(* the block's own entry does.                                             *)
+(*                                                                         *)
+(* Clocks and flow control are left out. Next leaves open all that they    *)
+(* decide: when a node stands or steps down, what a leader sends, and      *)
+(* which messages a node heeds. So it allows etcd's Raft, with its leases  *)
+(* and leadership transfer. The reference's own choices follow Next.       *)
 (***************************************************************************)
 EXTENDS RaftNode
 
@@ -44,13 +48,24 @@ VARIABLES
 
 vars == <<nodes, network, submitted>>
 
+\* @type: $node;
 NewNode ==
     [term |-> 0, vote |-> "", commit |-> 0, log |-> <<>>, blocks |-> <<>>,
      snapshot |-> [index |-> 0, term |-> 0, height |-> 0, members |-> Founders, sequence |-> 0],
      role |-> "follower", leader |-> "", votes |-> {}, progress |-> [m \in {} |-> [next |-> 0, match |-> 0]],
      applied |-> 0, wanted |-> 0, pending |-> <<>>, tip |-> NoBlock]
 
-Init == nodes = [n \in Nodes |-> NewNode] /\ network = {} /\ submitted = {}
+\* The founders, and perhaps others, may begin in term 1 with the same committed entries, which are of that
+\* term and hold no block. In etcd's Raft there is one for each founder, and in the reference none.
+\* @type: Seq($logEntry);
+Preamble == <<>>
+
+\* @type: (Seq($logEntry), Set(Str)) => Bool;
+InitWith(preamble, holders) ==
+    LET primed == [NewNode EXCEPT !.term = Min(Len(preamble), 1), !.log = preamble, !.commit = Len(preamble)]
+    IN nodes = [n \in Nodes |-> IF n \in Founders \cup holders THEN primed ELSE NewNode] /\ network = {} /\ submitted = {}
+
+Init == InitWith(Preamble, {})
 
 \* @type: (Str, $node) => Bool;
 Becomes(n, node) == nodes' = [nodes EXCEPT ![n] = node] /\ UNCHANGED <<network, submitted>>
@@ -76,10 +91,16 @@ RequestVote(n, peer) ==
     /\ nodes[n].role \in {"precandidate", "candidate"} /\ peer \in Members(nodes[n]) \ nodes[n].votes
     /\ Sends(VoteRequest(n, peer))
 
-\* With a majority of pre-votes, it starts a new term.
-Campaign(n) ==
-    /\ nodes[n].role = "precandidate" /\ IsQuorum(nodes[n], nodes[n].votes)
-    /\ Becomes(n, [nodes[n] EXCEPT !.role = "candidate", !.term = @ + 1, !.vote = n, !.votes = {n}])
+\* A consenter starts a new term. Safety needs no pre-votes, and a leader's chosen successor asks for none.
+Stand(n) ==
+    /\ nodes[n].role # "leader" /\ n \in Members(nodes[n])
+    /\ Becomes(n, [nodes[n] EXCEPT !.role = "candidate", !.term = @ + 1, !.vote = n, !.leader = "", !.votes = {n}])
+
+\* A node gives up leading or standing, as when it hears from no majority, or forgets its leader.
+StepDown(n) == Becomes(n, Following(nodes[n], nodes[n].term, ""))
+
+\* It tells a peer its term, and nothing else.
+TellTerm(n, peer) == peer # n /\ Sends(Message("Outdated", n, peer, nodes[n].term))
 
 \* Older entries can only commit behind one of the leader's own term, so it adds an empty one.
 \* @type: $node => Seq($logEntry);
@@ -150,36 +171,59 @@ CutOnTimeout(n) ==
 -----------------------------------------------------------------------------
 \* Replication
 
-Replication(n, peer) ==
-    LET node == nodes[n]
-        after == Max(ProgressOf(node, peer).next - 1, 0)
-        first == after - node.snapshot.index + 1
-    IN IF after < node.snapshot.index
-       THEN [Message("Snapshot", n, peer, node.term) EXCEPT !.snapshot = {node.snapshot}]
-       ELSE [Message("Append", n, peer, node.term) EXCEPT
-                !.index = after, !.logTerm = TermAt(node, after), !.commit = node.commit,
-                !.entries = SubSeq(node.log, first, Min(Len(node.log), first + MaxEntries - 1))]
+\* @type: (Str, Str) => Bool;
+LeadsOver(n, peer) == nodes[n].role = "leader" /\ peer # n
 
-\* The leader sends a follower its next entries, if any, or the snapshot that replaced them.
-Replicate(n, peer) ==
-    /\ nodes[n].role = "leader" /\ peer \in Members(nodes[n]) \ {n}
-    /\ Sends(Replication(n, peer))
+\* Entries go with the leader's whole commit index, or a follower could fall two changes of consenters behind its log.
+\* @type: (Str, Str, Int, Int) => $message;
+EntriesFor(n, peer, after, last) ==
+    LET node == nodes[n]
+    IN [Message("Append", n, peer, node.term) EXCEPT
+            !.index = after, !.logTerm = TermAt(node, after), !.commit = node.commit,
+            !.entries = SubSeq(node.log, after - node.snapshot.index + 1, last - node.snapshot.index)]
+
+\* The leader sends any stretch of its log, whatever the peer has acknowledged.
+SendEntries(n, peer, after, last) ==
+    /\ LeadsOver(n, peer) /\ nodes[n].snapshot.index <= after /\ after <= last
+    /\ last <= Min(LastIndex(nodes[n]), after + MaxEntries)
+    /\ Sends(EntriesFor(n, peer, after, last))
+
+\* @type: (Str, Str, Int) => $message;
+SnapshotFor(n, peer, index) == [Message("Snapshot", n, peer, nodes[n].term) EXCEPT !.snapshot = {SnapshotAt(nodes[n], index)}]
+
+\* It sends a snapshot of entries that it has stored, which it need not have dropped.
+SendSnapshot(n, peer, index) ==
+    /\ LeadsOver(n, peer) /\ nodes[n].snapshot.index <= index /\ index <= nodes[n].applied
+    /\ Sends(SnapshotFor(n, peer, index))
+
+\* It sends a heartbeat, which commits only what the peer has acknowledged. Past that, their logs may differ.
+SendHeartbeat(n, peer, commit) ==
+    /\ LeadsOver(n, peer) /\ commit <= Min(nodes[n].commit, ProgressOf(nodes[n], peer).match)
+    /\ Sends([Message("Heartbeat", n, peer, nodes[n].term) EXCEPT !.commit = commit])
 
 \* An older term's entry may still be overwritten, however many nodes hold it.
 \* @type: ($node, Int) => Bool;
 MayCommit(node, index) == TermAt(node, index) = node.term
 
-\* The leader commits what a majority holds. It forgets a consenter that this
-\* removes, and if that is itself, it steps down.
-AdvanceCommit(n) ==
+\* @type: $node => Set(Int);
+Indexes(node) == {node.snapshot.index + i : i \in DOMAIN node.log}
+
+\* @type: Str => Set(Int);
+Committable(n) ==
     LET node == nodes[n]
         Holders(index) == {n} \cup {peer \in DOMAIN node.progress : node.progress[peer].match >= index}
-        safe == {index \in {node.snapshot.index + i : i \in DOMAIN node.log} :
-                    index > node.commit /\ MayCommit(node, index) /\ IsQuorum(node, Holders(index))}
-        after == [node EXCEPT !.commit = CHOOSE index \in safe : \A other \in safe : other <= index]
-    IN /\ node.role = "leader" /\ safe # {}
-       /\ Becomes(n, IF n \notin Members(after) THEN Following(after, after.term, "")
-                     ELSE [after EXCEPT !.progress = [peer \in DOMAIN @ \cap Members(after) |-> @[peer]]])
+    IN {index \in Indexes(node) : index > node.commit /\ MayCommit(node, index) /\ IsQuorum(node, Holders(index))}
+
+\* @type: (Str, Int, Bool) => $node;
+Committing(n, index, stays) ==
+    LET after == [nodes[n] EXCEPT !.commit = index]
+    IN IF ~stays /\ n \notin Members(after) THEN Following(after, after.term, "")
+       ELSE [after EXCEPT !.progress = [peer \in DOMAIN @ \cap Members(after) |-> @[peer]]]
+
+\* The leader commits an entry that a majority holds, and forgets a consenter that this removes.
+\* If that is itself, it steps down, or stays and no longer counts towards a majority.
+CommitUpTo(n, index, stays) ==
+    nodes[n].role = "leader" /\ index \in Committable(n) /\ Becomes(n, Committing(n, index, stays))
 
 \* A forwarded envelope that the node cannot take now is lost.
 \* @type: $message => $answer;
@@ -189,16 +233,27 @@ AnswerTo(m) ==
     IN IF m.kind # "Forward" THEN Answer(node, m)
        ELSE Silent(IF Takes(node, envelope) THEN Taking(node, envelope) ELSE node)
 
-\* @type: ($message, Set($message)) => Bool;
-Delivers(m, consumed) ==
-    /\ m \in network
-    /\ \E answer \in {AnswerTo(m)} :
-        nodes' = [nodes EXCEPT ![m.receiver] = answer.node] /\ network' = (network \ consumed) \cup answer.replies
+\* A node takes all that a message says, or only its term, or nothing, as of a vote while it holds a lease.
+Heeds == {"all", "term", "nothing"}
+\* @type: ($message, Str) => $answer;
+Heeding(m, heeds) ==
+    IF heeds = "all" THEN AnswerTo(m)
+    ELSE Silent(IF heeds = "term" THEN Skimming(nodes[m.receiver], m) ELSE nodes[m.receiver])
+
+\* @type: ($message, $node, Set($message), Set($message)) => Bool;
+Responds(m, node, replies, consumed) ==
+    /\ nodes' = [nodes EXCEPT ![m.receiver] = node] /\ network' = (network \ consumed) \cup replies
     /\ UNCHANGED submitted
 
-\* A node receives a message; or a copy, and the message will come again; or nobody does.
-Receive(m) == Delivers(m, {m})
-ReceiveCopy(m) == Delivers(m, {})
+\* A node gets a message, which may come again. It gives the reply that is due, an idle one, or none.
+\* A rejection may hint at any entry up to the one that did not connect.
+\* @type: ($message, Str, Int, Bool) => Bool;
+Handle(m, heeds, hint, again) ==
+    /\ m \in network /\ hint <= m.index
+    /\ \E answer \in {Heeding(m, heeds)} : \E reply \in answer.replies \cup IdleReplies(answer.node, m, hint), silent \in BOOLEAN :
+        Responds(m, answer.node, IF silent THEN {} ELSE {reply}, IF again THEN {} ELSE {m})
+
+\* Nobody gets a message.
 Lose(m) == m \in network /\ network' = network \ {m} /\ UNCHANGED <<nodes, submitted>>
 
 -----------------------------------------------------------------------------
@@ -214,19 +269,16 @@ WriteBlock(n) ==
     IN /\ node.applied < node.commit
        /\ Becomes(n, [node EXCEPT !.applied = @ + 1, !.blocks = Stored(@, EntryAt(node, node.applied + 1).block)])
 
-\* It replaces the entries that it has stored by a snapshot.
-Compact(n) ==
+\* It replaces some of the entries that it has stored by a snapshot.
+CompactUpTo(n, index) ==
     LET node == nodes[n]
-    IN /\ node.applied > node.snapshot.index
-       /\ Becomes(n, [node EXCEPT !.snapshot = SnapshotAt(node, node.applied),
-                                  !.log = SubSeq(@, node.applied - node.snapshot.index + 1, Len(@))])
+    IN /\ node.snapshot.index < index /\ index <= node.applied
+       /\ Becomes(n, [node EXCEPT !.snapshot = SnapshotAt(node, index),
+                                  !.log = SubSeq(@, index - node.snapshot.index + 1, Len(@))])
 
-\* @type: $node => Bool;
-CaughtUp(node) == Len(node.blocks) >= node.wanted
-
-\* Behind the leader's snapshot, it fetches a block from a peer.
-CatchUp(n, peer, number) ==
-    /\ ~CaughtUp(nodes[n]) /\ peer # n /\ number \in DOMAIN nodes[peer].blocks
+\* It fetches a block from a peer.
+FetchBlock(n, peer, number) ==
+    /\ peer # n /\ number \in DOMAIN nodes[peer].blocks
     /\ Becomes(n, [nodes[n] EXCEPT !.blocks = Stored(@, nodes[peer].blocks[number])])
 
 \* @type: $node => $node;
@@ -239,28 +291,71 @@ Restart(n) == Becomes(n, Recovered(nodes[n]))
 -----------------------------------------------------------------------------
 Next ==
     \/ \E n \in Nodes :
-        \/ Timeout(n) \/ Campaign(n) \/ Lead(n) \/ StartCutting(n) \/ CutOnTimeout(n)
-        \/ AdvanceCommit(n) \/ WriteBlock(n) \/ Compact(n) \/ Restart(n)
+        \/ Timeout(n) \/ Stand(n) \/ Lead(n) \/ StepDown(n) \/ StartCutting(n) \/ CutOnTimeout(n)
+        \/ WriteBlock(n) \/ Restart(n)
         \/ \E envelope \in Envelopes : Submit(n, envelope)
+        \/ \E index \in Indexes(nodes[n]) : CompactUpTo(n, index) \/ \E stays \in BOOLEAN : CommitUpTo(n, index, stays)
         \/ \E peer \in Nodes :
-            \/ RequestVote(n, peer) \/ Replicate(n, peer)
-            \/ \E number \in DOMAIN nodes[peer].blocks : CatchUp(n, peer, number)
-    \/ \E m \in network : Receive(m) \/ ReceiveCopy(m) \/ Lose(m)
+            \/ RequestVote(n, peer) \/ TellTerm(n, peer)
+            \/ \E index \in 0..LastIndex(nodes[n]) :
+                \/ SendSnapshot(n, peer, index) \/ SendHeartbeat(n, peer, index)
+                \/ \E last \in index..LastIndex(nodes[n]) : SendEntries(n, peer, index, last)
+            \/ \E number \in DOMAIN nodes[peer].blocks : FetchBlock(n, peer, number)
+    \/ \E m \in network :
+        \/ Lose(m)
+        \/ \E heeds \in Heeds, again \in BOOLEAN : \E hint \in 0..m.index : Handle(m, heeds, hint, again)
 
 Spec == Init /\ [][Next]_vars
 
 Kept == INSTANCE OneChain WITH ledgers <- [n \in Nodes |-> nodes[n].blocks]
 THEOREM Spec => Kept!Spec
 
-\* Raft's own invariants, from which that follows.
+-----------------------------------------------------------------------------
+\* The reference's own choices. Each is a step of Next.
+
+\* It stands only with a majority of pre-votes.
+Campaign(n) == nodes[n].role = "precandidate" /\ IsQuorum(nodes[n], nodes[n].votes) /\ Stand(n)
+
+Replication(n, peer) ==
+    LET node == nodes[n]
+        after == Max(ProgressOf(node, peer).next - 1, 0)
+    IN IF after < node.snapshot.index THEN SnapshotFor(n, peer, node.snapshot.index)
+       ELSE EntriesFor(n, peer, after, Min(LastIndex(node), after + MaxEntries))
+
+\* It sends a consenter the entries after its last answer, if any, or the snapshot that replaced them.
+Replicate(n, peer) ==
+    /\ nodes[n].role = "leader" /\ peer \in Members(nodes[n]) \ {n}
+    /\ Sends(Replication(n, peer))
+
+\* It commits all that it can, and steps down if that removes it.
+AdvanceCommit(n) ==
+    /\ nodes[n].role = "leader"
+    /\ \E safe \in {Committable(n)} : \E index \in safe :
+        (\A other \in safe : other <= index) /\ Becomes(n, Committing(n, index, FALSE))
+
+\* It answers in full each message, and each copy of one that will come again.
+\* @type: ($message, Set($message)) => Bool;
+Delivers(m, consumed) == m \in network /\ \E answer \in {AnswerTo(m)} : Responds(m, answer.node, answer.replies, consumed)
+Receive(m) == Delivers(m, {m})
+ReceiveCopy(m) == Delivers(m, {})
+
+\* It compacts all that it has stored.
+Compact(n) == CompactUpTo(n, nodes[n].applied)
+
+\* @type: $node => Bool;
+CaughtUp(node) == Len(node.blocks) >= node.wanted
+
+\* It fetches blocks only while it is behind the leader's snapshot.
+CatchUp(n, peer, number) == ~CaughtUp(nodes[n]) /\ FetchBlock(n, peer, number)
+
+-----------------------------------------------------------------------------
+\* Raft's own invariants, from which the promise follows.
 
 TypeOK ==
     /\ \A n \in Nodes : IsNode(nodes[n], Nodes) /\ (nodes[n].leader = n <=> nodes[n].role = "leader")
     /\ \A m \in network : IsMessage(m, Nodes) /\ Len(m.entries) <= MaxEntries
 
 Leaders == {n \in Nodes : nodes[n].role = "leader"}
-\* @type: $node => Set(Int);
-Indexes(node) == {node.snapshot.index + i : i \in DOMAIN node.log}
 
 ElectionSafety == \A m, n \in Leaders : nodes[m].term = nodes[n].term => m = n
 
@@ -281,13 +376,13 @@ CommittedOnAMajority ==
         IN 2 * Cardinality({m \in members : Backs(nodes[m], nodes[n], index)}) > Cardinality(members)
 
 \* Majorities overlap only while consenters change one at a time. So no block follows a config in
-\* a log until that has committed, and each config is the next in sequence.
+\* a log until the node knows that to be committed, and each config is the next in sequence.
 OneChangeAtATime ==
     \A n \in Nodes : \A index \in Indexes(nodes[n]) :
         LET block == EntryAt(nodes[n], index).block
             before == SnapshotAt(nodes[n], index - 1)
             new == MembersIn(block)
-        IN /\ block # NoBlock => \E m \in Nodes : SnapshotAt(nodes[m], nodes[m].commit).sequence >= before.sequence
+        IN /\ block # NoBlock => SnapshotAt(nodes[n], nodes[n].commit).sequence >= before.sequence
            /\ new # {} => /\ block.data[1].sequence = before.sequence + 1
                           /\ Cardinality((new \ before.members) \cup (before.members \ new)) <= 1
 

@@ -131,6 +131,10 @@ OnAppend(node, m) ==
        ELSE IF ~Connects(node, m) THEN Reply(node, m, "Rejected", m.term, Min(m.index - 1, LastIndex(node)))
        ELSE Reply([node EXCEPT !.log = merged, !.commit = Max(@, Min(m.commit, last))], m, "Accepted", m.term, last)
 
+\* A heartbeat names no entry. Its sender has made sure that the node holds all that it commits.
+\* @type: ($node, $message) => $answer;
+OnHeartbeat(node, m) == Silent([node EXCEPT !.commit = Max(@, Min(m.commit, LastIndex(node)))])
+
 \* A snapshot holds no blocks, so the node fetches those first. Otherwise it would
 \* give up its log, and count towards a majority, for blocks that it does not have.
 \* @type: ($node, $snapshot) => Bool;
@@ -153,6 +157,7 @@ OnProgress(node, m) ==
               ELSE [node EXCEPT !.progress = m.sender :> [next |-> Max(match, m.index) + 1, match |-> match] @@ @])
 
 -----------------------------------------------------------------------------
+\* A node's answer in full.
 \* @type: ($node, $message) => $answer;
 Answer(old, m) ==
     LET node == IF m.term > old.term THEN Following(old, m.term, "") ELSE old
@@ -164,9 +169,31 @@ Answer(old, m) ==
        ELSE CASE m.kind = "Vote" -> OnVote(node, m)
               [] m.kind = "Voted" -> Counting(node, m, node.role = "candidate")
               [] m.kind = "Append" -> OnAppend(Following(node, m.term, m.sender), m)
+              [] m.kind = "Heartbeat" -> OnHeartbeat(Following(node, m.term, m.sender), m)
               [] m.kind = "Snapshot" -> OnSnapshot(Following(node, m.term, m.sender), m)
               [] m.kind \in {"Accepted", "Rejected"} -> OnProgress(node, m)
               [] OTHER -> Silent(node)
+
+LeadersKinds == {"Append", "Heartbeat", "Snapshot"}
+
+\* It may instead take from a message only the term, and who leads that.
+\* @type: ($node, $message) => $node;
+Skimming(node, m) ==
+    IF m.kind \in {"PreVote", "PreVoted"} \/ m.term < node.term THEN node
+    ELSE IF m.kind \in LeadersKinds THEN Following(node, m.term, m.sender)
+    ELSE IF m.term > node.term THEN Following(node, m.term, "") ELSE node
+
+\* These replies bind it to nothing new, so it may give one whatever it took from the message.
+\* "Outdated" tells only its term, and so serves for any refusal.
+\* @type: ($node, $message, Int) => Set($message);
+IdleReplies(node, m, hint) ==
+    LET \* @type: (Str, Int, Int) => $message;
+        Saying(kind, term, index) == [Message(kind, m.receiver, m.sender, term) EXCEPT !.index = index]
+    IN {Saying("Outdated", node.term, 0)} \cup
+        IF m.kind = "PreVote" /\ IsUpToDate(node, m) THEN {Saying("PreVoted", m.term, 0)}
+        ELSE IF m.kind \in LeadersKinds /\ m.term = node.term
+        THEN {Saying("Accepted", m.term, node.commit), Saying("Rejected", m.term, hint)}
+        ELSE {}
 
 -----------------------------------------------------------------------------
 \* Types, given the names of all nodes
@@ -186,7 +213,7 @@ IsNode(node, names) ==
 
 \* @type: ($message, Set(Str)) => Bool;
 IsMessage(m, names) ==
-    /\ m.kind \in {"PreVote", "PreVoted", "Vote", "Voted", "Append", "Snapshot", "Accepted", "Rejected", "Outdated", "Forward"}
+    /\ m.kind \in LeadersKinds \cup {"PreVote", "PreVoted", "Vote", "Voted", "Accepted", "Rejected", "Outdated", "Forward"}
     /\ m.sender \in names /\ m.receiver \in names \ {m.sender}
     /\ m.term \in Nat /\ m.index \in Nat /\ m.logTerm \in 0..m.term /\ m.commit \in Nat
     /\ (m.kind = "Snapshot" <=> m.snapshot # {}) /\ (m.kind = "Forward" <=> m.envelope # {})

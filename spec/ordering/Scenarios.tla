@@ -87,6 +87,8 @@ AfterSnapshots == <<
     \o Order("n1", 3) \o Send("n1", "n2", 2) \o Order("n1", 4) \o Once("Compact", "n1") \o LearnTerm("n3", "n2")
     \o Elect("n2", "n3") \o Send("n2", "n1", 3) \o Once("Restart", "n1") >>
 
+ScriptedEnvelopes == {Small(id) : id \in 1..4} \cup {Reconfiguration(7, Three \ {"n3"})}
+
 \* A restart is always possible, so each of these comes to its end, and the run goes on.
 EveryScenario ==
     LET all == AllScenarios \o RemovedUnawares \o SnapshotOfHeldEntries \o LongerButOlder \o AfterSnapshots

@@ -27,7 +27,7 @@ WatchedLinksAreCopies == \A link \in WatchedLinks : link = original
 
 WatchedLinksAgree == OneLinkAt(watched.index, watched.term)
 
-WatchedInit == Init /\ watched = Gen(1) /\ original = Gen(1)
+WatchedInit == ProofInit /\ watched = Gen(1) /\ original = Gen(1) /\ (WatchedLinks = {} \/ original \in WatchedLinks)
 WatchedNext == Next /\ Watching
 
 \* The proof of ElectionSafety shows that every step keeps these.

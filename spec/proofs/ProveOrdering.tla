@@ -48,7 +48,11 @@ AnyState ==
     /\ network = {m \in {AnyMessage(1), AnyMessage(2), AnyMessage(3)} : Perhaps(0)}
     /\ submitted = Gen(1)
 
-ProofInit == Init
+\* @type: $logEntry;
+Blank == [term |-> 1, block |-> NoBlock]
+
+\* With no preamble, or one of up to three entries.
+ProofInit == \E count \in 0..3 : InitWith(SubSeq(<<Blank, Blank, Blank>>, 1, count), {})
 ProofNext == Next
 
 \* Two leaders whose logs differ at an index, a candidate with a vote on its way, and entries in flight.
