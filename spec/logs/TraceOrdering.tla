@@ -1,11 +1,14 @@
 ---------------------------- MODULE TraceOrdering ---------------------------
 (***************************************************************************)
 (* Follows the merged logs of a channel's orderers through Ordering. Each  *)
-(* event takes the action of its name, and must agree with what came of it.*)
+(* event takes an action of Next, and must agree with what came of it.     *)
 (***************************************************************************)
 EXTENDS Ordering, EventLog
 
-CONSTANT GenesisLimits
+CONSTANTS
+    GenesisLimits,
+    \* How many entries the founders' logs begin with, and who else begins with them.
+    PreambleLength, PreambleHolders
 
 VARIABLES
     \* Each node's log up to its commit index, so that no step folds over all of it.
@@ -52,20 +55,25 @@ LoggedChild(parent, data) ==
 -----------------------------------------------------------------------------
 \* One operator for each event
 
-Leads == Require("it is the leader", Before.role = "leader")
+StateOf(node) ==
+    [term |-> node.term, vote |-> node.vote, commit |-> node.commit, snapshot_index |-> node.snapshot.index,
+     last_index |-> LastIndex(node), last_term |-> TermAt(node, LastIndex(node)),
+     last_block |-> Len(node.blocks), role |-> node.role, applied |-> node.applied]
 
-OnTimeout ==
-    /\ Require("it is a consenter that does not lead", Before.role # "leader" /\ Actor \in Members(Before))
-    /\ Timeout(Actor)
+Leads == Require("it is the leader", Before.role = "leader")
+MayStand == Require("it is a consenter that does not lead", Before.role # "leader" /\ Actor \in Members(Before))
+ToAnother == Require("the peer is another node", Event.peer # Actor)
+
+OnTimeout == MayStand /\ Timeout(Actor)
 
 OnRequestVote ==
     /\ Require("it stands for election", Before.role \in {"precandidate", "candidate"})
     /\ Require("the peer is a consenter whose vote it lacks", Event.peer \in Members(Before) \ Before.votes)
     /\ RequestVote(Actor, Event.peer)
 
-OnCampaign ==
-    /\ Require("it has a majority of pre-votes", Before.role = "precandidate" /\ IsQuorum(Before, Before.votes))
-    /\ Campaign(Actor)
+OnCampaign == MayStand /\ Stand(Actor)
+
+OnTellTerm == ToAnother /\ TellTerm(Actor, Event.peer)
 
 OnLead ==
     /\ Require("it has a majority of votes", Before.role = "candidate" /\ IsQuorum(Before, Before.votes))
@@ -84,33 +92,63 @@ OnSubmit ==
 
 OnCutOnTimeout == Require("an envelope is pending", TimerRuns(Before)) /\ CutOnTimeout(Actor)
 
-OnReplicate ==
-    /\ Leads /\ Require("the peer is another consenter", Event.peer \in Members(Before) \ {Actor})
-    /\ Replicate(Actor, Event.peer)
+OnEntries(m) ==
+    LET last == m.index + Len(m.entries)
+    IN /\ Require("the entries are in its log", Before.snapshot.index <= m.index /\ last <= LastIndex(Before))
+       /\ Require("there are at most max_entries", Len(m.entries) <= MaxEntries)
+       /\ SendEntries(Actor, Event.peer, m.index, last)
 
-\* The log says whether the same message will come again. A config may have lowered
-\* the absolute size since an envelope was forwarded, and then that is lost.
+OnHeartbeatSent(m) ==
+    /\ Require("the heartbeat commits only what is committed", m.commit <= Before.commit)
+    /\ Require("the heartbeat commits only what the peer has acknowledged", m.commit <= ProgressOf(Before, Event.peer).match)
+    /\ SendHeartbeat(Actor, Event.peer, m.commit)
+
+OnSnapshotSent(m) ==
+    /\ Require("the snapshot ends between its own and its last applied entry",
+               \E snapshot \in m.snapshot : snapshot.index \in Before.snapshot.index..Before.applied)
+    /\ \E snapshot \in m.snapshot : SendSnapshot(Actor, Event.peer, snapshot.index)
+
+OnReplicate ==
+    /\ Leads /\ ToAnother
+    /\ Require("it sends entries, a heartbeat or a snapshot", \E m \in Event.sent : m.kind \in LeadersKinds)
+    /\ \E m \in Event.sent :
+        CASE m.kind = "Append" -> OnEntries(m) [] m.kind = "Heartbeat" -> OnHeartbeatSent(m) [] OTHER -> OnSnapshotSent(m)
+
+\* The log does not say how much of a message the node heeded, so this takes the most that explains the event.
+\* If nothing does, the answer in full shows what differs. A config may have lowered the absolute size since
+\* an envelope was forwarded, and then that is lost.
 OnReceive ==
-    /\ Require("the message was sent", Event.message \in network)
-    /\ IF \E envelope \in Event.message.envelope : envelope.size > Limits.absolute
-       THEN IF Event.again THEN UNCHANGED vars ELSE Lose(Event.message)
-       ELSE IF Event.again THEN ReceiveCopy(Event.message) ELSE Receive(Event.message)
+    LET m == Event.message
+        hint == IF Event.sent = {} THEN 0 ELSE Min(m.index, (CHOOSE reply \in Event.sent : TRUE).index)
+        Explains(heeds) ==
+            \E answer \in {Heeding(m, heeds)} :
+                /\ Event.state \subseteq {StateOf(answer.node)}
+                /\ Event.sent \subseteq answer.replies \/ Event.sent \subseteq IdleReplies(answer.node, m, hint)
+        Heeded(heeds) == Handle(m, heeds, hint, Event.again) /\ network' \ network = Event.sent
+        InFull == IF Event.again THEN ReceiveCopy(m) ELSE Receive(m)
+    IN /\ Require("the message was sent", m \in network)
+       /\ IF \E envelope \in m.envelope : envelope.size > Limits.absolute
+          THEN IF Event.again THEN UNCHANGED vars ELSE Lose(m)
+          ELSE IF m.kind = "Forward" THEN InFull
+          ELSE IF Explains("all") THEN Heeded("all")
+          ELSE IF Explains("term") THEN Heeded("term")
+          ELSE IF Explains("nothing") THEN Heeded("nothing")
+          ELSE InFull
 
 OnAdvanceCommit ==
-    LET index == Event.state.commit
+    LET index == Event.index
         holders == {Actor} \cup {peer \in DOMAIN Before.progress : Before.progress[peer].match >= index}
     IN /\ Leads
        /\ Require("the entry is in its log, and not yet committed", index \in (Before.commit + 1)..LastIndex(Before))
        /\ Require("the entry is of its own term", MayCommit(Before, index))
        /\ Require("a majority holds the entry", IsQuorum(Before, holders))
-       /\ AdvanceCommit(Actor)
+       /\ CommitUpTo(Actor, index, \E state \in Event.state : state.role = "leader")
 
 OnWriteBlock == Require("a committed entry waits", Before.applied < Before.commit) /\ WriteBlock(Actor)
 
 OnCompact ==
-    Require("it has applied an entry since its snapshot", Before.applied > Before.snapshot.index) /\ Compact(Actor)
-
-OnCatchUp == Require("it lacks a snapshot's blocks", ~CaughtUp(Before)) /\ CatchUp(Actor, Event.peer, Event.number)
+    /\ Require("the snapshot ends at an entry that it has applied since its last", Event.index \in (Before.snapshot.index + 1)..Before.applied)
+    /\ CompactUpTo(Actor, Event.index)
 
 \* What it finds on its disk is what it had.
 OnRestart ==
@@ -119,17 +157,12 @@ OnRestart ==
     /\ Agree("entries", Before.log, Event.entries)
     /\ Agree("last_hash", Hash(LastOf(Before.blocks)), Event.last_hash)
 
-StateOf(node) ==
-    [term |-> node.term, vote |-> node.vote, commit |-> node.commit, snapshot_index |-> node.snapshot.index,
-     last_index |-> LastIndex(node), last_term |-> TermAt(node, LastIndex(node)),
-     last_block |-> Len(node.blocks), role |-> node.role, applied |-> node.applied]
-
 AgreesWith(after) ==
     LET added == IF after.role # "leader" THEN <<>>
                  ELSE SubSeq(after.log, LastIndex(Before) - after.snapshot.index + 1, Len(after.log))
         cut == {added[i].block : i \in DOMAIN added} \ {NoBlock}
         stored == IF Len(after.blocks) > Len(Before.blocks) THEN Hash(LastOf(after.blocks)) ELSE ""
-    IN /\ Agree("state", StateOf(after), Event.state)
+    IN /\ \A state \in Event.state : Agree("state", StateOf(after), state)
        /\ Agree("sent", network' \ network, Event.sent)
        /\ Agree("cut", {Hash(block) : block \in cut}, {Event.cut[i].hash : i \in DOMAIN Event.cut})
        /\ Agree("stored", stored, Event.stored)
@@ -152,9 +185,11 @@ Logged ==
          [] Event.action = "RequestVote" -> OnRequestVote
          [] Event.action = "Campaign" -> OnCampaign
          [] Event.action = "Lead" -> OnLead
+         [] Event.action = "StepDown" -> StepDown(Actor)
+         [] Event.action = "TellTerm" -> OnTellTerm
          [] Event.action = "StartCutting" -> OnStartCutting
          [] Event.action = "Compact" -> OnCompact
-         [] Event.action = "CatchUp" -> OnCatchUp
+         [] Event.action = "CatchUp" -> FetchBlock(Actor, Event.peer, Event.number)
          [] Event.action = "Restart" -> OnRestart
     /\ \E after \in {nodes'[Actor]} : AgreesWith(after) /\ Remember(after)
 
@@ -171,7 +206,9 @@ Step ==
       [] Event.action = "Swap" -> Swap /\ UNCHANGED <<committed, limits>>
       [] OTHER -> Logged
 
-TraceInit == Init /\ committed = [n \in Nodes |-> NewNode.snapshot] /\ limits = (0 :> GenesisLimits)
+TraceInit ==
+    /\ InitWith([i \in 1..PreambleLength |-> [term |-> 1, block |-> NoBlock]], PreambleHolders)
+    /\ committed = [n \in Nodes |-> NewNode.snapshot] /\ limits = (0 :> GenesisLimits)
 
 TraceNext ==
     Follow(Step, [nodes |-> nodes, network |-> network, submitted |-> submitted,

@@ -45,15 +45,15 @@ def disagreements(streams: Iterable[Stream]) -> dict[tuple[str, str], Rejection]
 
 def facts_in(stream: Stream) -> Iterator[tuple[Line[Any], Fact]]:
     held: Filter | None = None
-    sizes: dict[str, int] = {}
+    cut: dict[str, ordering_events.Block] = {}
     written: dict[events.Position, list[events.Key]] = {}
     for line in stream.lines:
         facts: Iterable[Fact] = ()
         match event := line.event:
             case ordering_events.Step():
-                sizes |= {block.hash: len(block.envelopes) for block in event.cut}
-                if event.stored in sizes:
-                    facts = [size_of(event.state.last_block, sizes[event.stored])]
+                cut |= {block.hash: block for block in event.cut}
+                if event.stored in cut:
+                    facts = [size_of(cut[event.stored].number, len(cut[event.stored].envelopes))]
             case events.SparseStart():
                 held = filter_of(event)
             case events.Deliver() | events.DeliverExcerpt():

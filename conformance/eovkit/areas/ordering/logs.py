@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
 
+from msgspec.structs import replace
+
 from eovkit.ledger.errors import InputError
 from eovkit.logs.reading import MOST_BLOCKS, MOST_ENTRIES_SINCE_SNAPSHOT, Line, NodeLine, Stream, require_at_most
 from eovkit.logs.script import Script, Step, Symbols, Tla, UnmetCondition, record, sequence, set_of, step, word
@@ -18,6 +20,7 @@ REPLACEMENTS = {
     "Child": "LoggedChild",
 }
 _EVENTS_PER_SWEEP = 100
+_MOST_STEPS_WITHOUT_STATE = 3
 
 
 Lines: TypeAlias = Sequence[Line[Any]]
@@ -30,10 +33,14 @@ def scripts(streams: Sequence[Stream], channel: Sequence[Stream]) -> list[Script
     logs = {stream.lines[0].event.name: stream.lines for stream in streams}
     require_one_cluster(streams, set(logs))
     first: events.Start = streams[0].lines[0].event
+    preamble = preamble_of([lines[0] for lines in logs.values()])
     translation = Translation(first)
+    holders = (name for name, lines in logs.items() if lines[0].event.state.term)
     constants: dict[str, Tla | int] = {
         "Nodes": set_of(map(translation.node, logs)),
         "Founders": set_of(map(translation.node, first.config.consenters)),
+        "PreambleLength": preamble,
+        "PreambleHolders": set_of(map(translation.node, holders)),
         "Envelopes": "{}",
         "GenesisLimits": limits_of(first.config),
         # The limits in force come from the configs.
@@ -51,13 +58,9 @@ def require_one_cluster(streams: Sequence[Stream], names: set[str]) -> None:
         start = stream.lines[0]
         if (owner := owners.setdefault(start.event.name, stream)) is not stream:
             raise InputError(f"{start}: the orderer {start.event.name} has a log in {owner.lines[0].path} too")
-        if start.event.state.term or start.event.state.last_block:
-            raise InputError(f"{start}: the log must begin when the orderer's disk is new, and this is later")
+        require_states(stream.lines)
         for line in stream.lines:
-            event, state = line.event, line.event.state
-            entries = state.last_index - state.snapshot_index
-            require_at_most(MOST_ENTRIES_SINCE_SNAPSHOT, entries, "entries since the last snapshot", line)
-            require_at_most(MOST_BLOCKS, state.last_block, "blocks", line)
+            event = line.event
             if isinstance(event, events.Receive) and event.message.sender not in names:
                 raise InputError(
                     f"{line}: this message is from {event.message.sender}, whose log is not given. "
@@ -67,6 +70,41 @@ def require_one_cluster(streams: Sequence[Stream], names: set[str]) -> None:
                 for name in ("genesis", "config", "max_unstored", "max_entries"):
                     if getattr(event, name) != getattr(first.event, name):
                         raise InputError(f"{line}: `{name}` must be the same at every start, as at {first}")
+
+
+def require_states(lines: Lines) -> None:
+    """Steps may leave their state to one that soon follows, so that nothing they did goes unreported."""
+    waiting: list[Line[Any]] = []
+    for line in lines:
+        if not (state := line.event.state):
+            waiting.append(line)
+        elif waiting and isinstance(line.event, events.Start):
+            break
+        else:
+            waiting.clear()
+            entries = state.last_index - state.snapshot_index
+            require_at_most(MOST_ENTRIES_SINCE_SNAPSHOT, entries, "entries since the last snapshot", line)
+            require_at_most(MOST_BLOCKS, state.last_block, "blocks", line)
+        if len(waiting) > _MOST_STEPS_WITHOUT_STATE:
+            break
+    if waiting:
+        raise InputError(
+            f"{waiting[0]}: this step has no `state`, so one of the next {_MOST_STEPS_WITHOUT_STATE} steps "
+            "must have it, before any restart"
+        )
+
+
+def preamble_of(starts: Sequence[Line[events.Start]]) -> int:
+    """How many entries the founders' new disks hold. All are committed, in a term 1 that nobody led."""
+    founders = (line.event for line in starts if line.event.name in line.event.config.consenters)
+    length = min((start.state.last_index for start in founders), default=0)
+    for line in starts:
+        state = line.event.state
+        primed = length and (state.term, state.vote, state.commit, state.last_index) == (1, None, length, length)
+        if state.last_block or (state.term and not primed):
+            raise InputError(f"{line}: the log must begin when the orderer's disk is new, and this is later")
+        require_at_most(MOST_ENTRIES_SINCE_SNAPSHOT, state.snapshot_index, "entries on a new disk", line)
+    return length
 
 
 def limits_of(config: events.Config) -> Tla:
@@ -100,39 +138,49 @@ class Translation:
         """Who has stored each block."""
         self.undropped: dict[str, set[int]] = {}
         self.last_block: dict[str, int] = {}
+        self.snapshot_index: dict[str, int] = {}
 
     def steps(self, order: Sequence[NodeLine]) -> Iterator[Step]:
         for index, ((name, line), (again, arrives)) in enumerate(zip(order, still_to_come(order), strict=True)):
             if isinstance(line.event, events.Start):
-                yield self.restart(name, line)
+                yield from self.restart(name, line)
             else:
                 yield from self.action(name, line, again)
                 if line.event.sent and not arrives:
                     yield step(line, "Lose", message=self.message(line.event.sent))
+            if state := line.event.state:
+                self.snapshot_index[name] = state.snapshot_index
             if index % _EVENTS_PER_SWEEP == 0:
                 yield self.sweep(line)
 
-    def restart(self, name: str, line: Line[events.Start]) -> Step:
-        start = line.event
-        return step(
+    def restart(self, name: str, line: Line[events.Start]) -> Iterator[Step]:
+        """A disk may hold a snapshot in place of its preamble, or of entries that were kept only in memory."""
+        start, index = line.event, line.event.state.snapshot_index
+        quiet: dict[str, Tla] = {"node": self.node(name), "sent": "{}", "cut": "<<>>", "stored": '""'}
+        if name not in self.snapshot_index:
+            yield from [step(line, "WriteBlock", state="{}", **quiet)] * index
+        if index > self.snapshot_index.get(name, 0):
+            yield step(line, "Compact", index=index, state="{}", **quiet)
+        yield step(
             line,
             "Restart",
-            node=self.node(name),
             snapshot=self.snapshot(start.snapshot),
             entries=self.entries(start.entries),
             last_hash=self.hash(start.last_hash),
             state=self.state(start.state),
-            sent="{}",
-            cut="<<>>",
-            stored='""',
+            **quiet,
         )
 
     def action(self, name: str, line: Line[events.Step], again: bool) -> Iterator[Step]:
         event, action = line.event, type(line.event).__name__
         given: dict[str, Tla | int] = {}
         match event:
-            case events.RequestVote() | events.Replicate():
+            case events.RequestVote() | events.Replicate() | events.TellTerm():
                 given = {"peer": self.node(event.peer)}
+            case events.AdvanceCommit():
+                given = {"index": event.state.commit}
+            case events.Compact():
+                given = {"index": event.state.snapshot_index}
             case events.Submit():
                 given = {"envelope": self.envelope(event.envelope)}
             case events.Receive():
@@ -164,8 +212,8 @@ class Translation:
         yield taken._replace(text=self.symbols.share(taken.text))
         if event.stored in self.blocks:
             self.holders.setdefault(event.stored, []).append(name)
-            self.last_block[name] = event.state.last_block
-            self.undropped.setdefault(name, set()).add(event.state.last_block)
+            self.last_block[name] = self.blocks[event.stored].number
+            self.undropped.setdefault(name, set()).add(self.last_block[name])
 
     def sweep(self, line: Line[Any]) -> Step:
         slots = []
@@ -189,7 +237,9 @@ class Translation:
         """The spec counts configs from the genesis block's."""
         return max(-1, min(logged - self.first_sequence, LARGEST))
 
-    def state(self, state: events.State) -> Tla:
+    def state(self, state: events.State | None) -> Tla:
+        if state is None:
+            return "{}"
         fields = record(
             term=state.term,
             vote='""' if state.vote is None else self.node(state.vote),
@@ -201,7 +251,7 @@ class Translation:
             role=word(state.role),
             applied=state.applied,
         )
-        return self.symbols.share(fields)
+        return self.symbols.share(set_of([fields]))
 
     def envelope(self, envelope: events.Envelope) -> Tla:
         name = self.symbols.of("e", envelope.id)
@@ -295,6 +345,13 @@ def offers_of(line: Line[Any]) -> list[Offer]:
     )
 
 
+def shows(start: events.Start, last: events.Step) -> bool:
+    """Whether the disk is as the last step left it, but for entries that a later snapshot replaces."""
+    assert last.state, "require_states has seen to it"
+    index = min(max(start.state.snapshot_index, last.state.snapshot_index), last.state.applied)
+    return replace(last.state, snapshot_index=index).durable == start.state.durable
+
+
 def without_lost_steps(lines: Lines, received: set[events.Message]) -> Iterator[Line[Any]]:
     """Leave out a step that was logged, and then killed before its write: the next start does not show it.
 
@@ -303,11 +360,7 @@ def without_lost_steps(lines: Lines, received: set[events.Message]) -> Iterator[
     sends = Counter(line.event.sent for line in lines if isinstance(line.event, events.Step))
     for line, following in pairwise(lines):
         event, start = line.event, following.event
-        if (
-            isinstance(event, events.Step)
-            and isinstance(start, events.Start)
-            and event.state.durable != start.state.durable
-        ):
+        if isinstance(event, events.Step) and isinstance(start, events.Start) and not shows(start, event):
             sends[event.sent] -= 1
             if event.sent not in received or sends[event.sent]:
                 continue

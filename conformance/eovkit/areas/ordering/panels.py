@@ -224,7 +224,7 @@ def log_panels(
 ) -> Iterator[list[Panel]]:
     """For each event from the `first` on. Messages name a node as a consenter, and so do the lanes."""
     names = {node: line.event.name for node, line in logged if line.name == "ordering.start"}
-    states = {names[node]: line.event.state for node, line in logged[:first]}
+    states = {names[node]: line.event.state for node, line in logged[:first] if line.event.state}
     charted, sent_at = [], dict[events.Message, int]()
     for place, (node, line) in enumerate(logged[first:]):
         event = line.event
@@ -239,7 +239,8 @@ def log_panels(
     for (node, line), chart in zip(
         logged[first:], charts(sorted(set(names.values())), charted, rejected), strict=True
     ):
-        states[names[node]] = line.event.state
+        if line.event.state:
+            states[names[node]] = line.event.state
         yield [
             chart,
             table("Orderers", _LOGGED_COLUMNS, (state_row(*one) for one in sorted(states.items())), wide=True),

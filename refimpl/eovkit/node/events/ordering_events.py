@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from eovkit.node.events.log import Count, Event, Part, Unbounded
 from eovkit.ordering.blocks import Kind
@@ -43,7 +43,7 @@ class Snapshot(Part, frozen=True):
 
 
 class Message(Part, frozen=True):
-    kind: Kind
+    kind: Kind | Literal["Heartbeat"]
     sender: str
     receiver: str
     term: Count
@@ -87,7 +87,8 @@ class Start(Event, frozen=True, tag="ordering.start"):
 class Step(Event, frozen=True, kw_only=True):
     """What came of a step. Each kind adds what went into it."""
 
-    state: State
+    state: State | None = None
+    """A Raft library may take a few steps in one call, and show its state only after the last."""
     sent: Message | None = None
     cut: tuple[Block, ...] = ()
     stored: str | None = None
@@ -104,6 +105,13 @@ class Campaign(Step, frozen=True, tag="ordering.campaign"): ...
 
 
 class Lead(Step, frozen=True, tag="ordering.lead"): ...
+
+
+class StepDown(Step, frozen=True, tag="ordering.step_down"): ...
+
+
+class TellTerm(Step, frozen=True, tag="ordering.tell_term"):
+    peer: str
 
 
 class StartCutting(Step, frozen=True, tag="ordering.start_cutting"): ...
@@ -124,13 +132,15 @@ class Receive(Step, frozen=True, tag="ordering.receive"):
     message: Message
 
 
-class AdvanceCommit(Step, frozen=True, tag="ordering.advance_commit"): ...
+class AdvanceCommit(Step, frozen=True, kw_only=True, tag="ordering.advance_commit"):
+    state: State = field()
 
 
 class WriteBlock(Step, frozen=True, tag="ordering.write_block"): ...
 
 
-class Compact(Step, frozen=True, tag="ordering.compact"): ...
+class Compact(Step, frozen=True, kw_only=True, tag="ordering.compact"):
+    state: State = field()
 
 
 class CatchUp(Step, frozen=True, tag="ordering.catch_up"):
@@ -143,6 +153,8 @@ OrderingEvent: TypeAlias = (
     | RequestVote
     | Campaign
     | Lead
+    | StepDown
+    | TellTerm
     | StartCutting
     | Submit
     | CutOnTimeout
