@@ -62,10 +62,8 @@ def _prefix(namespace: str, collection: str) -> bytes:
     return b"s" + hexlify(msgpack.encode((namespace, collection))) + b"/"
 
 
-def _row_of(key: Key, entry: Entry) -> tuple[bytes, bytes | None]:
-    return _prefix(key.namespace, key.collection) + key.name, msgpack.encode(
-        astuple(entry)
-    ) if entry.value else None
+def _stored_key(key: Key) -> bytes:
+    return _prefix(key.namespace, key.collection) + key.name
 
 
 class TableStore:
@@ -119,7 +117,10 @@ class TableStore:
         return None if raw is None else _decode_position(raw)
 
     def commit(self, updates: Mapping[Key, Entry], ids: Mapping[str, Position]) -> None:
-        rows = dict(map(_row_of, updates, updates.values()))
+        rows = {
+            _stored_key(key): msgpack.encode(astuple(entry)) if entry.value else None
+            for key, entry in updates.items()
+        }
         for tx_id, position in ids.items():
             if self.first_use(tx_id) is None:
                 rows[b"i" + tx_id.encode()] = msgpack.encode(position)
@@ -134,7 +135,7 @@ class TableStore:
     ) -> None:
         """Fill an empty store with the state at some height, a page at a time."""
         rows = chain(
-            (_row_of(key, entry) for key, entry in entries),
+            ((_stored_key(key), msgpack.encode(astuple(entry))) for key, entry in entries),
             ((b"i" + tx_id.encode(), msgpack.encode(position)) for tx_id, position in ids),
             [(b"height", msgpack.encode(height))],
         )
