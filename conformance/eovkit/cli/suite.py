@@ -23,7 +23,7 @@ from eovkit.cli.output import (
     progress,
     say,
 )
-from eovkit.forensics.text import plural
+from eovkit.forensics.text import one_line, plural
 from eovkit.ledger.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from eovkit.suite.cases import Result
     from eovkit.suite.conform import ConformReport, FailedStretch, Failure, ProfileReport, Score
 
-_OTHERS_SHOWN, _MESSAGE_SHOWN = 10, 150
+_OTHERS_SHOWN = 10
 _TOO_OLD = "the peer joins no channel of Fabric v3"
 
 
@@ -194,7 +194,7 @@ def findings(failed: Sequence[Failure], stretches: Sequence[FailedStretch] = ())
 
 
 def first_line(message: str) -> str:
-    return message.partition("\n")[0][:_MESSAGE_SHOWN]
+    return one_line(message.partition("\n")[0])
 
 
 def details(failure: Failure) -> str:

@@ -1,5 +1,6 @@
 """Where batches run: here, on local cores, or on a Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -55,7 +56,7 @@ def workers_for(jobs: int, scheduler: str | None = None) -> Iterator[Workers]:
 def on_cores(jobs: int) -> Iterator[Workers]:
     """A fork would copy the locks of the caller's threads, so the workers are spawned."""
     others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), stop_on_signal) as pool:
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), prepare_worker) as pool:
         try:
             yield Workers(jobs, pool.submit)
         except BrokenExecutor:
@@ -66,12 +67,14 @@ def on_cores(jobs: int) -> Iterator[Workers]:
                 worker.terminate()
 
 
-def stop_on_signal() -> None:
+def prepare_worker() -> None:
     def stop(number: int, frame: object) -> None:
         for adapter in list(RUNNING):
             adapter.close(grace=0)
         os._exit(128 + number)
 
+    # As in the command itself. By default, collecting takes over a third of the time of a large case.
+    gc.set_threshold(50_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, stop)
 
