@@ -126,6 +126,21 @@ def test_a_listed_edge_that_fails_in_another_way_is_not_excused(peer_with, tmp_p
     assert [failure.message for failure in report.failed] == ["a second fault"]
 
 
+def test_a_trait_excuses_an_edge_case_only_if_that_passes_without_it(peer_with, tmp_path):
+    def trouble(requests):
+        txs = [tx for one in requests if isinstance(one, CommitBlocks) for block in one.blocks for tx in block]
+        return (
+            Nonconforming("error", "no ranges") if any(tx.ranges for tx in txs) else after_nine_restarts(requests)
+        )
+
+    peer_with(trouble)
+    (known := tmp_path / "known.toml").write_text('[differences.gets-only]\nwhy = ""\ntrait = "ranges"')
+    report = conform("x", stretches=["restarts"], known=known)
+    assert report.known == {"gets-only": 3}
+    assert {failure.kind for failure in report.failed} == {"state"}
+    assert "tired" in report.failed[0].smallest.message
+
+
 def test_a_listed_edge_that_passes_must_be_struck_out(peer_with, tmp_path):
     peer_with(lambda requests: None)
     report = conform("x", stretches=["restarts"], known=known_edges(tmp_path, "recovery/restarts/10"))
