@@ -85,14 +85,25 @@ func (l *ledger) administer(id string, set *applicationpb.TxNamespace) {
 // namespaceFor renames, since Fabric allows names that Fabric-X does not, such as those with a dash or a capital.
 func (l *ledger) namespaceFor(namespace string) string {
 	if l.namespaces[namespace] == "" {
-		id := fmt.Sprint("n", len(l.namespaces))
-		if l.namespaces[namespace] = id; len(l.namespaces) > l.created {
-			l.created++
-			creation := []*applicationpb.ReadWrite{{Key: []byte(id)}}
-			l.administer(id, &applicationpb.TxNamespace{NsId: committerpb.MetaNamespaceID, ReadWrites: creation})
+		if len(l.namespaces) == l.created {
+			l.createNamespaces(min(l.created+1, 100))
 		}
+		l.namespaces[namespace] = namespaceID(len(l.namespaces))
 	}
 	return l.namespaces[namespace]
+}
+
+func namespaceID(number int) string {
+	return fmt.Sprint("n", number)
+}
+
+func (l *ledger) createNamespaces(count int) {
+	set := &applicationpb.TxNamespace{NsId: committerpb.MetaNamespaceID}
+	for range count {
+		set.ReadWrites = append(set.ReadWrites, &applicationpb.ReadWrite{Key: []byte(namespaceID(l.created))})
+		l.created++
+	}
+	l.administer(fmt.Sprint("namespaces-", l.created), set)
 }
 
 func (l *ledger) historyOf(key name) *history {
