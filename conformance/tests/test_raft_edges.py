@@ -252,8 +252,8 @@ def shrunk(orderer, name, edge):
 
 def test_filler_shrinks_to_the_threshold_of_a_fault():
     lines = RAFT.describe(shrunk(VoteTermInFourBits, "late-vote", 64))
-    assert len(lines) <= 6
-    assert any(": 16 times: " in line for line in lines)
+    assert len(lines) <= 8
+    assert any(line.endswith(": 16 times:") for line in lines)
 
 
 def test_a_cluster_shrinks_to_the_threshold_of_a_fault():

@@ -64,7 +64,7 @@ class Raft(Profile[ClusterScript, Invariants]):
         return STRETCHES
 
     def size(self, given: ClusterScript) -> int:
-        return len(given.steps)
+        return sum(1 + len(step.steps) for step in given.steps)
 
     def describe(self, given: ClusterScript) -> list[str]:
         return script_lines(given)

@@ -58,7 +58,7 @@ _STEP_TEXTS: dict[Action, str] = {
     "settle": "{node} ticks, and messages flow among {group} until none is left",
     "probe": "if {node} leads, the faults pause until a new value commits on every member",
     "fill": "{node} is given values, and messages flow among {group} until it has committed {times} more",
-    "loop": "{times} times: {steps}",
+    "loop": "{times} times:",
 }
 
 
@@ -125,8 +125,11 @@ class Invariants(Value, frozen=True):
 
 
 def script_lines(script: ClusterScript) -> list[str]:
-    head = f"nodes: {script.nodes}, members: {script.members}, entries to a message: {script.max_entries}"
-    return [head, *(f"{index}: {step_text(step, script.members)}" for index, step in enumerate(script.steps))]
+    lines = [f"nodes: {script.nodes}, members: {script.members}, entries to a message: {script.max_entries}"]
+    for index, step in enumerate(script.steps):
+        lines.append(f"{index}: {step_text(step, script.members)}")
+        lines += [f"     {step_text(inner, script.members)}" for inner in step.steps]
+    return lines
 
 
 def step_text(step: ClusterStep, members: int) -> str:
@@ -138,7 +141,6 @@ def step_text(step: ClusterStep, members: int) -> str:
         pick=step.pick,
         value=f"the value {step.value}" if step.value else "a value",
         times=step.times,
-        steps="; ".join(step_text(one, members) for one in step.steps),
     )
 
 
@@ -162,8 +164,9 @@ def renumbered(steps: Iterable[ClusterStep], number_of: Callable[[int], int]) ->
 
 
 def smaller_scripts(script: ClusterScript) -> Iterator[ClusterScript]:
-    """A try costs time by its filler, so that is halved first. Its exact amount is found last."""
+    """A long log allows few tries, so what follows the filler goes first. Its exact amount is found last."""
     steps = script.steps
+    yield from (replace(script, steps=steps[:end]) for end in range(1, len(steps)) if steps[end - 1].times > 1)
     for index, step in enumerate(steps):
         if step.times > 1:
             yield replace(script, steps=replaced(steps, index, replace(step, times=step.times // 2)))
