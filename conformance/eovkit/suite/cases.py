@@ -151,7 +151,7 @@ def edges_of(profile: str) -> list[tuple[Stretch[Any], Any]]:
 
 
 def edge_at(profile: str, number: int) -> tuple[Stretch[Any], Any]:
-    return edges_of(profile)[number % len(edges_of(profile))]
+    return edges_of(profile)[number]
 
 
 def edge_name(profile: str, number: int) -> str:
@@ -161,21 +161,16 @@ def edge_name(profile: str, number: int) -> str:
 
 
 def edge_numbers(profile: str, cases: int, seed: int) -> list[int]:
-    """The default number of cases reaches every edge once. More go round again, and fewer take a sample."""
+    """The default number of cases reaches every edge, and fewer take a sample."""
     count = len(edges_of(profile))
-    rounds, rest = divmod(count * cases // DEFAULT_CASES, count or 1)
-    sample = Random(f"{profile}/seed-{seed}").sample(range(rounds * count, (rounds + 1) * count), rest)
-    return [*range(rounds * count), *sorted(sample)]
+    wanted = count * min(cases, DEFAULT_CASES) // DEFAULT_CASES
+    return sorted(Random(f"{profile}/seed-{seed}").sample(range(count), wanted))
 
 
 def edge_case(profile: str, seed: int, number: int, avoided: Collection[str] = ()) -> Vector:
-    """The seed and the round pick the vector that is stretched."""
-    round_, (stretch, edge), vectors = (
-        number // len(edges_of(profile)),
-        edge_at(profile, number),
-        vectors_of(profile),
-    )
-    name = f"{profile}/seed-{seed}/{stretch.name}/{edge}" + f"/{round_ + 1}" * bool(round_)
+    """The seed picks the vector that is stretched."""
+    (stretch, edge), vectors = edge_at(profile, number), vectors_of(profile)
+    name = f"{profile}/seed-{seed}/{stretch.name}/{edge}"
     random = Random(name)
     drawn = random.sample(vectors, len(vectors))
     for vector in sorted(drawn, key=lambda vector: vector.name in avoided) if avoided else drawn:
