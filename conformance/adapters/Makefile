@@ -1,4 +1,4 @@
-# Every folder with a go.mod is an adapter. `make` tests them all, and `make fabric` tests one.
+# Every folder with a go.mod is an adapter. `make` tests those of real systems, and `make fabric` tests one.
 
 EOVKIT ?= ../../.venv/bin/eovkit
 # More options for `eovkit conform`, such as --cases 2000.
@@ -10,7 +10,7 @@ PROGRAMS := $(ADAPTERS:%=bin/%)
 # The programs are phony too, since Go knows best what is out of date.
 .PHONY: conform build lint clean $(ADAPTERS) $(PROGRAMS)
 
-conform: $(ADAPTERS)
+conform: $(filter-out from-docs,$(ADAPTERS))
 
 build: $(PROGRAMS)
 

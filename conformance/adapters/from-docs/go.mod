@@ -1,0 +1,3 @@
+module from-docs
+
+go 1.23
