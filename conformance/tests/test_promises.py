@@ -137,7 +137,12 @@ UNGUARDED = {
         "MessagesGoWhereTheyShould",
     ),
     "a snapshot of unstored entries is sent": ("Ordering", "index <= nodes[n].applied", "TRUE", "MessagesAreTrue"),
-    "unstored entries are compacted": ("Ordering", "index <= node.applied", "TRUE", "SnapshotsAreBacked"),
+    "unstored entries are compacted": (
+        "Ordering",
+        "index <= node.applied",
+        "index <= node.commit",
+        "SnapshotsAreBacked",
+    ),
     "an idle reply acknowledges uncommitted entries": (
         "RaftNode",
         '"Accepted", m.term, node.commit), Saying',
