@@ -13,7 +13,8 @@ from eovkit.areas.ordering.profile_raft import RAFT, ScriptPlayer
 from eovkit.areas.ordering.raft_requests import CommittedBlock, NewCluster, RestartNode, SentMessage
 from eovkit.areas.ordering.raft_scripts import ClusterScript
 from eovkit.areas.table import SEEDED_FAULTS
-from eovkit.drivers.variant import REFERENCE
+from eovkit.drivers.variant import REFERENCE, Variant
+from eovkit.ordering.orderer import Orderer
 from eovkit.suite.cases import failure_of
 from eovkit.suite.server import Server, Setup
 
@@ -64,6 +65,39 @@ def test_a_written_scenario_catches_each_fault(fault):
     server = reference(fault.variant)
     failures = (failure_of(vector, server) for vector in VECTORS if "/random/" not in vector.name)
     assert any(failure and failure.kind != "error" for failure in failures)
+
+
+class OldAcknowledgementCounted(Orderer):
+    def receive(self, message):
+        is_old = message.kind == "Accepted" and message.term < self.log.term
+        index = min(message.index, self.log.last_index)
+        return super().receive(replace(message, term=self.log.term, index=index) if is_old else message)
+
+
+class VotesKept(Orderer):
+    def receive(self, message):
+        reply = super().receive(message)
+        if message.kind == "Voted" and self.role == "candidate":
+            self.votes = self.kept = self.votes | getattr(self, "kept", set())
+        return reply
+
+
+class EmptyLogVotesForAny(Orderer):
+    def _is_up_to_date(self, request):
+        return self.log.last_index == self.log.snapshot.index or super()._is_up_to_date(request)
+
+
+@pytest.mark.parametrize(
+    ("orderer", "name", "kind"),
+    [
+        (OldAcknowledgementCounted, "late-acknowledgement", "stuck"),
+        (VotesKept, "votes-of-a-lost-election", "leaders"),
+        (EmptyLogVotesForAny, "vote-behind-a-snapshot", "stuck"),
+    ],
+)
+def test_a_scenario_catches_the_mistake_that_its_rule_names(orderer, name, kind):
+    (vector,) = (vector for vector in VECTORS if vector.name == f"raft/rules/{name}")
+    assert failure_of(vector, reference(Variant(orderer=orderer))).kind == kind
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ def test_the_spec_gives_the_results_of_the_small_edge_cases():
     ]
     cases = [edge_case(name, 0, at) for name, at in numbers if edge_at(name, at)[0].name not in ENCODED[name]]
     cases = [case for case in cases if not case.given.shift]
-    assert len({case.rule for case in cases}) == 7
+    assert len({case.rule for case in cases}) == 8
     ledgers = spec_ledgers([case.given.chain for case in cases])
     assert list(map(unordered, ledgers)) == [unordered(case.expected) for case in cases]
 

@@ -3,13 +3,22 @@
 Batched in Blocks.tla decides where a block is cut. A Raft script expects that the invariants of Ordering.tla hold.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from random import Random
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from eovkit.areas.ordering.profile_cutting import Batch, Batches, Cut, Event, random_case
-from eovkit.areas.ordering.raft_scripts import ClusterScript, Invariants, ScriptGenerator, steps_of
+from eovkit.areas.ordering.raft_scripts import (
+    Action,
+    ClusterScript,
+    ClusterStep,
+    Invariants,
+    ScriptGenerator,
+    steps_of,
+)
 from eovkit.suite.authoring import evaluate
 from eovkit.suite.vectors import Vector
 
@@ -88,6 +97,11 @@ def cut_in_spec_terms(given: Cut) -> dict[str, object]:
 RANDOM_SCRIPTS = 50
 BEGIN = "elect 1; settle 1"
 GROWN = f"{BEGIN}; change 1 #4; settle 1 2 4; settle 1 2 4; change 1 #5; settle 1 2 4 5; settle 1 2 4 5"
+TAIL = "; ".join(["propose 1"] * 5)
+LEADS_AGAIN = "elect 3 4 5; settle 3 4 5; settle 3 1; settle 3 1; settle 3 2; settle 3 2; elect 1 3 4"
+"""Node 1 is deposed, loses its tail, and is elected again with no restart."""
+OUTVOTED = "propose 1; settle 1 3; clear; elect 4 2 5; settle 4 2 5; propose 4; settle 4 2 5"
+"""Node 1 has a value on two of five nodes, and the other three go on without it."""
 
 
 class Scenario(NamedTuple):
@@ -183,6 +197,92 @@ RULE_SCENARIOS = {
         nodes=5,
         spare=2,
     ),
+    "vote-in-a-known-term": Scenario(
+        "A vote survives a restart, also if the node knew the term before it voted.",
+        "elect 3; settle 3; campaign 1 2 4; campaign 5 2 4; settle 5 4; settle 3 4; settle 1 3; restart 3; "
+        "settle 5 3; settle 1 2",
+        nodes=5,
+    ),
+    "own-vote-survives-restart": Scenario(
+        "A leader that restarts has still voted for itself.", "campaign 3 2; elect 1 2; restart 1; settle 3 1"
+    ),
+    "tail-stays-gone": Scenario(
+        "Entries that fewer ones have replaced do not come back in a restart.",
+        f"{BEGIN}; {TAIL}; clear; elect 2 3; settle 2 3; propose 2; settle 2 1; settle 2 1; clear; restart 1; "
+        "elect 3 1; settle 3 1; propose 3; settle 3 1",
+    ),
+    "snapshot-survives-restart": Scenario(
+        "A snapshot that a node has installed survives its restart, and so do the entries behind it.",
+        f"{BEGIN}; propose 1; settle 1 2; compact 1; clear; settle 1 3; settle 1 3; propose 1; commit 1 3; clear; "
+        "restart 3; elect 2 3; settle 2 3; propose 2; settle 2 3",
+    ),
+    "votes-of-a-lost-election": Scenario(
+        "A candidate that stands again starts with no votes but its own.",
+        "campaign 1 2 3; campaign 5 3 4; settle 1 2; settle 5 4; clear; campaign 1 3 4; settle 1 3; elect 5 2 4",
+        nodes=5,
+    ),
+    "leader-again": Scenario(
+        "A leader that is elected again counts nothing that was acknowledged in its earlier term.",
+        f"{BEGIN}; {TAIL}; settle 1 2; clear; {LEADS_AGAIN}; {OUTVOTED}",
+        nodes=5,
+    ),
+    "late-acknowledgement": Scenario(
+        "An acknowledgement counts only in the term for which it was given.",
+        f"{BEGIN}; {TAIL}; {'deliver 1 2; ' * 5}clear 1 3 4 5; {LEADS_AGAIN}; {'deliver 1 2; ' * 5}{OUTVOTED}",
+        nodes=5,
+    ),
+    "change-overwritten": Scenario(
+        "A change that never commits is undone with its entry.",
+        f"{BEGIN}; change 1 #3; clear; elect 2 3; settle 2; settle 2; elect 1; probe 1",
+    ),
+    "snapshot-before-a-change": Scenario(
+        "A snapshot has the members as of its last entry, without a change that has not committed.",
+        f"{BEGIN}; propose 1; settle 1; change 1 #3; clear; compact 1; elect 2 3; settle 2; settle 2; restart 1; "
+        "elect 1; probe 1",
+    ),
+    "members-survive-restart": Scenario(
+        "A node that restarts still knows who the members are.",
+        f"{GROWN}; settle 1; settle 1; clear; restart 2; restart 3; elect 3 2; settle 3 2; propose 3; settle 3 2; "
+        "propose 1; settle 1 4 5",
+        nodes=5,
+        spare=2,
+    ),
+    "outsider-stands": Scenario(
+        "The vote of a node that is not yet a member does not count, even for itself.",
+        "elect 4 2; elect 1 3",
+        nodes=4,
+        spare=1,
+    ),
+    "removed-node-stands": Scenario(
+        "The vote of a node that has been removed does not count, even for itself.",
+        f"{BEGIN}; change 1 #4; settle 1; settle 1; elect 4 2; settle 4 2; propose 4; settle 4 2; propose 1; "
+        "settle 1 3",
+        nodes=4,
+    ),
+    "vote-behind-a-snapshot": Scenario(
+        "A node that has compacted its whole log still refuses a candidate with a shorter one.",
+        f"{BEGIN}; propose 1; settle 1 2; settle 1 2; clear; compact 2; elect 3 2; settle 3 2; propose 3; "
+        "settle 3 2",
+    ),
+    "old-snapshot-again": Scenario(
+        "A snapshot that arrives again takes back nothing that has committed since.",
+        f"{BEGIN}; propose 1; settle 1 2; compact 1; clear; settle 1 3; settle 1 3; propose 1; settle 1 3; "
+        f"{''.join(f'repeat 1 3 #{pick}; ' for pick in range(24))}clear; elect 2 3; settle 2 3; propose 2; "
+        "settle 2 3",
+    ),
+    "rival-additions": Scenario(
+        "A new leader adds no member while an earlier leader's change may yet commit.",
+        f"{BEGIN}; change 1 #5; settle 1 5; clear; elect 2 3 4; change 2 #6; settle 2 3 6; settle 2 3 6; clear; "
+        "elect 1 4 5; settle 1 4 5; propose 1; settle 1 4 5",
+        nodes=6,
+        spare=2,
+    ),
+    "rival-removals": Scenario(
+        "A new leader removes no member while an earlier leader's change may yet commit.",
+        f"{BEGIN}; change 1 #4; clear; elect 2 3 4; change 2 #1; settle 2 4; clear; elect 1 3; settle 1 3; "
+        "propose 1; settle 1 3",
+        nodes=4,
+    ),
 }
 
 SPEC_SCENARIOS = {
@@ -261,6 +361,27 @@ PAPER_SCENARIOS = {
 }
 
 
+INTERRUPTIONS: dict[str, tuple[str, Sequence[Action]]] = {
+    "with-restarts": ("No restart changes that.", ["restart"]),
+    "with-snapshots": ("No snapshot changes that, nor a restart from one.", ["compact", "restart"]),
+}
+
+
+def interrupted(script: ClusterScript, actions: Sequence[Action]) -> ClusterScript:
+    """After each step, each node that it may have changed does these. One that must stay in office does not."""
+    steps = []
+    for index, step in enumerate(script.steps):
+        steps.append(step)
+        if step.do in ("clear", "drop", "restart"):
+            continue
+        is_local = step.do in ("timeout", "tick", "propose", "change", "compact")
+        for node in (step.node, *step.peers) if step.peers or is_local else range(1, script.nodes + 1):
+            own = (later.do for later in script.steps[index + 1 :] if later.node == node)
+            if next(own, "restart") in ("elect", "campaign", "restart"):
+                steps += [ClusterStep(action, node) for action in actions]
+    return replace(script, steps=tuple(steps))
+
+
 def raft_vectors() -> Iterator[Vector]:
     for file, source, scenarios in [
         ("rules", "Raft's rules", RULE_SCENARIOS),
@@ -268,9 +389,11 @@ def raft_vectors() -> Iterator[Vector]:
         ("paper", "the Raft paper", PAPER_SCENARIOS),
     ]:
         for name, scenario in scenarios.items():
-            yield Vector(
-                "raft", f"raft/{file}/{name}", scenario.rule, source, "spec", script_of(scenario), Invariants()
-            )
+            script = script_of(scenario)
+            yield Vector("raft", f"raft/{file}/{name}", scenario.rule, source, "spec", script, Invariants())
+            for way, (words, actions) in INTERRUPTIONS.items() if script.steps else ():
+                rule, given = f"{scenario.rule} {words}", interrupted(script, actions)
+                yield Vector("raft", f"raft/{way}/{name}", rule, source, "spec", given, Invariants())
     rule = "Under any schedule there is one leader to a term and one committed sequence, and progress resumes."
     for number in range(RANDOM_SCRIPTS):
         script = ScriptGenerator(Random(f"vector/raft/{number}")).script()

@@ -79,6 +79,8 @@ class Plan:
         self.held: list[Version] = []
         self.is_piled = True
         """Whether every block is added before anything finishes."""
+        self.finishing: dict[int, int] = {}
+        """For some blocks of a pile, how many transactions finish just before it is added all the same."""
         self.count = 0
 
     def add(self, tx: Tx, waits: Iterable[Version] = (), kind: str = "", held: bool = False) -> Version:
@@ -117,7 +119,8 @@ class Plan:
             others = (other for other in everyone if other != config)
             dependencies |= {Dependency(max(config, one), min(config, one), "config") for one in others}
         steps = [self.random.choice([1, -1]) for _ in range(len(everyone) + len(blocks) * (not self.is_piled))]
-        choices = (*[0] * len(blocks) * self.is_piled, *steps)
+        adding = ([*steps[: self.finishing.get(number, 0)], 0] for number in range(1, len(blocks) + 1))
+        choices = (*(choice for own in adding if self.is_piled for choice in own), *steps)
         return Workload(blocks, choices, tuple(self.held)), Dependencies(tuple(sorted(dependencies, key=astuple)))
 
 
@@ -152,6 +155,20 @@ def far_in_a_chain(plan: Plan, gap: int) -> None:
     plan.is_piled = gap <= WIDEST
     plan.add_all(plan.each_kind("id"), partial(add_filler, plan, gap, 1))
     plan.add_all(plan.each_kind())
+
+
+def behind_a_backlog(plan: Plan, length: int) -> None:
+    """More arrive than a graph may hold. Each time that some have finished, a block must wait for the last."""
+    add_filler(plan, length, _BLOCK)
+    rounds = {
+        count: [(one, plan.add(one.earlier, held=True)) for one in plan.each_kind("id")]
+        for count in (1, 16, length // 4, length // 2)
+    }
+    for count, pairs in rounds.items():
+        plan.cut()
+        plan.finishing[len(plan.blocks)] = count
+        for one, earlier in pairs:
+            plan.add(one.later, [earlier], one.kind)
 
 
 def in_a_line(plan: Plan, length: int) -> None:
@@ -278,6 +295,12 @@ def scheduling_stretches(profile: str) -> list[Stretch[Any]]:
         stretch("far-in-a-block", "A dependency holds across a long block.", _LENGTHS, far_in_a_block),
         stretch(
             "far-in-a-chain", "A dependency holds across many blocks.", (*lengths, LONGEST + 4), far_in_a_chain
+        ),
+        stretch(
+            "backlog",
+            "A new block does not overtake those that wait for room.",
+            (130, WIDEST) if is_full else (130, WIDEST, 2 * WIDEST),
+            behind_a_backlog,
         ),
         stretch("line", "A long line of dependencies is released in order.", lengths, in_a_line),
         of_kinds(

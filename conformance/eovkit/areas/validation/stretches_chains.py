@@ -7,8 +7,9 @@ change. The vector that the seed draws is added to those. Filler has codes that 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import permutations, product
+from itertools import pairwise, permutations, product
 from random import Random
+from string import ascii_letters, digits, punctuation
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import msgspec
@@ -62,6 +63,7 @@ Expected = TypeVar("Expected")
 PROFILES = ("mvcc", "ranges", "endorsement")
 """Each has the rules of those before it."""
 STALE, PHANTOM, UNENDORSED = "MVCC_READ_CONFLICT", "PHANTOM_READ_CONFLICT", "ENDORSEMENT_POLICY_FAILURE"
+FLAWS = ("BAD_CREATOR_SIGNATURE", "BAD_RWSET")
 
 FEW_LENGTHS = (16, 256, LONGEST + 4)
 LENGTHS = sorted([*FEW_LENGTHS, 100, 2000, LONGEST])
@@ -79,6 +81,32 @@ ID_PAIRS = name_pairs(lambda name: "\0" not in name)
 ORGANISATION_PAIRS = [*ID_PAIRS, Pair("like-channel", "Channel", "channels")]
 SEPARATORS = ("", *"-_/:|.,;#~$@=+ \t\n\0\x01\x1f", "::")
 LIKE_NOTHING = ("null", "nil", "None", "undefined", "false", "0", "NaN", "[]", "{}", '""', " ", "\0", "\n", "=")
+FORMATS = {
+    "json-objects": (
+        *('{"b":1,"a":2}', '{ "a": 1 }\n', '{"a":1,"a":2}', '{"a":null}', '{"a":"\\u0041\\/<"}', '{"a":'),
+        *('{"a":1.0}', '{"a":9007199254740993}', '{"_id":"a","_rev":"1"}', '{"_deleted":true}', '{"~version":1}'),
+    ),
+    "other-json": ("[1, 2]", "[null]", '"a"', '"\\u0061"', '"\\ud800"', "true", "True", " null"),
+    "numbers": ("007", "+1", "-0", "-1", "1.0", "1.10", ".5", "1e3", "1E999", "0x1F", "1_000", "1,5", "9" * 40),
+    "dates": ("2020-01-02", "2020-01-02T03:04:05.000+00:00", "03:04"),
+    "encodings": ("YQ==", "YQ", "YR==", "YWJj", "-_-_", "+/+/", "base64:YQ==", "DEADbeef", "\\x61", "\x1f\x8b\b"),
+    "escapes": ("%61", "%", "a+b", "&amp;", "<a/>", "\\", "\\n", "\\0", "'", "''", "%s", "${a}", "$1", "?"),
+    "blanks": (" a ", "a  b", "\ta\t", "a\r\nb", "a\rb", "\n\n", "\u00a0", "\u2028", "\x85", "\x1a", "a\0\0"),
+    "markers": ("\0\0", "\x01", "\x7f", "\xff", "-", "~", "\\N", "deleted", "tombstone", "__deleted__", "<nil>"),
+}
+"""Texts that a store might parse and write out in other bytes, or take for a mark of its own."""
+PAGE_KINDS = ("prefix", "letter-case", "trailing-space", "trailing-nul", "cut-at-nul", "composed", "utf-16-order")
+PAGE_PAIRS = [
+    *(pair for pair in KEY_PAIRS if pair.kind in PAGE_KINDS),
+    Pair("composite-child", "a\0", "a\0\0b\0"),
+    Pair("highest-child", "a", "a\U0010ffffb"),
+]
+"""A scan that goes on from just after the first may skip the second, or find the first again."""
+ALPHABETS = {
+    "letters": digits + ascii_letters,
+    "punctuation": f" {punctuation}0Aa",
+    "beyond-ascii": "ez~\u00c9\u00df\u00e9\u00ff\u0100\u0161\u20ac\uff5e",
+}
 
 
 class Stored(Struct, Generic[Given, Expected]):
@@ -397,6 +425,124 @@ def with_long_value(material: Material, length: int) -> Decided:
     return material.before(renamed(material.rule("fresh-get"), values))
 
 
+def with_formats(material: Material, kind: str) -> Decided:
+    """Each text is a value from the start, a value that is written, and a key."""
+    filler = material.filler()
+    for number, text in enumerate(FORMATS[kind]):
+        filler.store(Row(Filler.NAMESPACE, f"stored{number}", text, (0, number)))
+        filler.add(Put(Filler.NAMESPACE, f"written{number}", text), Put(Filler.NAMESPACE, text, "v"))
+    filler.cut()
+    filler.add(*(filler.get(name) for name in sorted(filler.rows) if name[0] == Filler.NAMESPACE))
+    return material.before(filler.done())
+
+
+# What a peer may keep in a cache or an index
+
+
+class Cached(NamedTuple):
+    """A kind of thing, of which each has a name. Its state is None while it does not exist."""
+
+    states: Sequence[str | None]
+    start: Callable[[Filler, str, str], None]
+    change: Callable[[Filler, str, str | None], None]
+    use: Callable[[Material, Filler, str, str | None], None]
+    """Adds transactions whose codes show that state, and which leave it as it is."""
+
+
+def use_key(material: Material, filler: Filler, key: str, value: str | None) -> None:
+    name = (Filler.NAMESPACE, key)
+    filler.add(filler.get(name))
+    filler.add(Get(*name, None if value else (0, 0)), code=STALE)
+    if material.has_ranges:
+        filler.add(filler.scan(*name, f"{key}z"))
+
+
+def use_definition(_: Material, filler: Filler, contract: str, policy: str | None) -> None:
+    for endorser in ("One", "Other"):
+        code = "INVALID_CHAINCODE" if not policy else "VALID" if endorser == policy else UNENDORSED
+        filler.add(contract=contract, endorsers=(endorser,), code=code)
+        filler.add(Put(contract, "k", endorser), endorsers=(Filler.ORGANISATION, endorser), code=code)
+
+
+def change_key_policy(filler: Filler, key: str, policy: str | None) -> None:
+    """A key that had no policy, or was deleted, gets none by a plain put."""
+    name = (Filler.NAMESPACE, key)
+    had = name in filler.rows and filler.rows[name].policy
+    setting = [SetPolicy(*name, policy)] if policy is not None and (policy or had) else []
+    filler.add(Put(*name, None if policy is None else "v"), *setting, endorsers=(Filler.ORGANISATION, "Other"))
+
+
+def use_key_policy(_: Material, filler: Filler, key: str, policy: str | None) -> None:
+    stale = Get(Filler.NAMESPACE, "absent", (0, 0))
+    for endorser in (Filler.ORGANISATION, "Other"):
+        code = STALE if endorser == (policy or Filler.ORGANISATION) else UNENDORSED
+        filler.add(stale, Put(Filler.NAMESPACE, key, "w"), endorsers=(endorser,), code=code)
+
+
+CACHED = {
+    "key": Cached(
+        (None, "1", "2"),
+        lambda filler, key, value: filler.store(Row(Filler.NAMESPACE, key, value, (0, 0))),
+        lambda filler, key, value: filler.add(Put(Filler.NAMESPACE, key, value)),
+        use_key,
+    ),
+    "definition": Cached(
+        (None, "One", "Other"),
+        Filler.define,
+        lambda filler, name, policy: filler.add(
+            Put(LIFECYCLE, name, policy), contract=LIFECYCLE, endorsers=("Org1",)
+        ),
+        use_definition,
+    ),
+    "key-policy": Cached(
+        (None, "", "Other"),
+        lambda filler, key, policy: filler.store(Row(Filler.NAMESPACE, key, "v", (0, 0), policy)),
+        change_key_policy,
+        use_key_policy,
+    ),
+}
+
+
+def with_lifetimes(material: Material, edge: "At") -> Decided:
+    """For any three states, one thing goes through them. It is used in the first and the last, if not in all."""
+    filler, pace, kind = material.filler(), edge.size, CACHED[edge.rule]
+    lives = {f"life{number:02}": life for number, life in enumerate(product(kind.states, repeat=3))}
+    for name, (first, *_) in lives.items():
+        if first is not None:
+            kind.start(filler, name, first)
+    for stage in range(3):
+        for name, life in lives.items() if stage else ():
+            kind.change(filler, name, life[stage])
+        if stage != 1 or pace != "in-one-block":
+            filler.cut()
+        for name, life in lives.items() if stage != 1 or pace == "used-between" else ():
+            kind.use(material, filler, name, life[stage])
+        if stage != 1 or pace == "used-between":
+            filler.cut()
+    return material.before(filler.done())
+
+
+def with_used_id(material: Material, code: str) -> Decided:
+    """A transaction with that code has used its id, for the next block and for those after it."""
+    filler, name = material.filler(), (Filler.NAMESPACE, "k")
+    reads: dict[str, list[Get | Scan]] = {
+        STALE: [Get(*name, (0, 0))],
+        PHANTOM: [Scan(*name, "", True, (Found("k", (0, 0)),))],
+    }
+    defects: dict[str, dict[str, Any]] = {
+        **{flaw: {"flaw": flaw} for flaw in FLAWS},
+        "INVALID_CHAINCODE": {"contract": "undefined"},
+        UNENDORSED: {"endorsers": ("Other",)},
+    }
+    filler.define(Filler.NAMESPACE)
+    for used in ("next", "later"):
+        filler.add(*reads.get(code, ()), Put(*name, used), id=used, code=code, **defects.get(code, {}))
+    for used in ("next", "later"):
+        filler.cut()
+        filler.add(Put(*name, "again"), id=used, code="DUPLICATE_TXID")
+    return material.before(filler.done())
+
+
 # Near-equal names
 
 
@@ -450,6 +596,25 @@ def with_keys(material: Material, pair: Pair) -> Decided:
     filler = material.filler()
     add_twins(material, filler, (Filler.NAMESPACE, pair.first), (Filler.NAMESPACE, pair.second))
     return in_turn([renamed(material.drawn, Renaming(keys=lambda key: pair.first + key)), filler.done()])
+
+
+def across_pages(material: Material, pair: Pair) -> Decided:
+    """A range of such pairs alone. Whatever the size of a page, the first or the second ends inside one."""
+    filler = material.filler()
+    for number, key in product(range(513), (pair.first, pair.second)):
+        filler.store(Row(Filler.NAMESPACE, f"k{number:03}{key}", "v", (0, number)))
+    filler.add(filler.scan(Filler.NAMESPACE))
+    return material.before(filler.done())
+
+
+def with_namespace_order(material: Material, alphabet: str) -> Decided:
+    """A get fails in one namespace and a range in the next. Any other order swaps two such neighbours."""
+    filler = material.filler()
+    names = sorted({"a", "b", "a10", *(f"a{one}{end}" for one in ALPHABETS[alphabet] for end in ("", "b"))})
+    for got, scanned in (both for pair in pairwise(names) for both in permutations(pair)):
+        reads = Get(got, "k", (0, 0)), Scan(scanned, "", "", True, (Found("k", (0, 0)),))
+        filler.add(*reads, code=STALE if got < scanned else PHANTOM)
+    return material.before(filler.done())
 
 
 def with_namespaces(material: Material, pair: Pair) -> Decided:
@@ -565,6 +730,7 @@ def chain_stretches(profile: str) -> list[Stretch[Any]]:
     nothings = [Pair(f"like-nothing-{text.encode().hex()}", text, text) for text in LIKE_NOTHING]
     joined = [Pair(f"by-{one.encode().hex() or 'nothing'}", f"a{one}b", f"b{one}c") for one in SEPARATORS]
     judged = partial(only, "endorsement")
+    paces = ("used-between", "unused-between", "in-one-block")
     table = [
         stretch("height", "Verdicts are the same at any height.", numbers(HIGHEST_FIRST_BLOCK, 1), at_height),
         stretch(
@@ -575,6 +741,18 @@ def chain_stretches(profile: str) -> list[Stretch[Any]]:
         ),
         stretch("keys", "Keys are compared and ordered by their bytes.", KEY_PAIRS, with_keys),
         stretch("namespaces", "Namespaces too go by their bytes.", NAMESPACE_PAIRS, with_namespaces),
+        stretch(
+            "page-ends",
+            "A range finds both of two near-equal keys, wherever a page ends.",
+            only("ranges", PAGE_PAIRS),
+            across_pages,
+        ),
+        stretch(
+            "namespace-order",
+            "Of two namespaces whose reads fail, the first by its bytes gives the code.",
+            [*ALPHABETS] * (profile != "mvcc"),
+            with_namespace_order,
+        ),
         stretch("joined-names", "Names that are equal once joined still differ.", joined, with_joined_names),
         stretch("ids", "Ids that are nearly equal differ.", judged(either_way(ID_PAIRS)) or ID_PAIRS, with_ids),
         stretch(
@@ -590,6 +768,19 @@ def chain_stretches(profile: str) -> list[Stretch[Any]]:
             with_organisations,
         ),
         stretch("values", "Any value but the empty one is stored as it is.", nothings + KEY_PAIRS, with_values),
+        stretch("formats", "No key or value is parsed, whatever it looks like.", [*FORMATS], with_formats),
+        stretch(
+            "lifetimes",
+            "What is changed, deleted or made again counts as it now is.",
+            [*at(paces, "key"), *judged(at(paces, "definition") + at(paces[:2], "key-policy"))],
+            with_lifetimes,
+        ),
+        stretch(
+            "used-ids",
+            "A transaction has used its id, whatever its code.",
+            judged(("VALID", *FLAWS, "INVALID_CHAINCODE", UNENDORSED, STALE, PHANTOM)),
+            with_used_id,
+        ),
         stretch("long-value", "A value is stored whole.", [*numbers(2**16 + 1, 1), 2**20 + 1], with_long_value),
         stretch(
             "long-block",

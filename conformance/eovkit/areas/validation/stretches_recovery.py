@@ -7,15 +7,16 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec.structs import replace
 
-from eovkit.areas.validation.chains import Chain, Judge, Ledger, Put, Validate
+from eovkit.areas.validation.chains import Chain, Get, Judge, Ledger, Put, Validate
 from eovkit.areas.validation.recovery import InterruptedChain, Interruption
+from eovkit.areas.validation.stretches_chains import STALE
 from eovkit.areas.validation.stretching import Decided, Filler, merged
 from eovkit.suite.edges import LONGEST, MOST_EXACT, Halves, Stretch, numbers, sizes
 
 _ENDS = 8
 ENCODED = {
-    "recovery": ("versions", "keys", "namespaces", "joined-names", "values", "long-value"),
-    "full-recovery": ("ids-in-two-blocks", "organisations"),
+    "recovery": ("versions", "keys", "namespaces", "joined-names", "values", "formats", "long-value"),
+    "full-recovery": ("ids-in-two-blocks", "used-ids", "organisations", "lifetimes"),
 }
 """The stretches of chains that try how a peer encodes things on its disk. Every edge is played again."""
 STORED = {
@@ -58,6 +59,18 @@ def recovery_stretches(profile: str, chains: Sequence[Stretch[Any]]) -> list[Str
         ),
         filled(
             "blocks-repeated", "A block that comes again changes nothing, however old it is.", far, repeated_late
+        ),
+        Stretch(
+            "old-codes",
+            "Each block that comes again has its own codes, before a crash and after it.",
+            far[:2],
+            partial(with_filler, repeated_around_a_crash, make=unlike_blocks),
+        ),
+        Stretch(
+            "large-blocks",
+            "Large blocks are all recovered, and so are those behind them.",
+            [2**12, 2**16, 2**19] if profile == "recovery" else [2**16],
+            with_large_blocks,
         ),
         filled(
             "checkpoints",
@@ -126,14 +139,19 @@ def has_much_to_lose(given: InterruptedChain, expected: Ledger) -> bool:
 
 
 def with_filler(
-    plan: Plan, given: InterruptedChain, expected: Ledger, count: int, random: Random
+    plan: Plan,
+    given: InterruptedChain,
+    expected: Ledger,
+    count: int,
+    random: Random,
+    make: Callable[[Chain, int], Decided] | None = None,
 ) -> Halves | None:
     """That many more blocks take the restart's place, between what must be recovered and what depends on it."""
     if not has_much_to_lose(given, expected):
         return None
     checkpoint, gap = given.interruptions[0], given.interruptions[1].after
     chain, ledger = merged(
-        [Decided(given.chain, expected), lasting_blocks(given.chain, count)],
+        [Decided(given.chain, expected), (make or lasting_blocks)(given.chain, count)],
         lambda index, block, _: (block + (gap if index else count * (block >= gap)), 0),
     )
     assert isinstance(chain, Validate | Judge)
@@ -148,6 +166,31 @@ def lasting_blocks(like: Chain, count: int) -> Decided:
         filler.add(filler.get(last), Put(*last, None) if number % 3 == 2 else Put(*own, "v"))
         filler.cut()
     return filler.done()
+
+
+def unlike_blocks(like: Chain, count: int) -> Decided:
+    """Each spells its number in its codes, so no two have the same."""
+    filler = Filler(like)
+    for number in range(count):
+        name = (Filler.NAMESPACE, f"k{number:04}")
+        for digit in f"{number:b}":
+            reads = [Get(*name, (0, 0))] * (digit == "0")
+            filler.add(*reads, Put(*name, "v"), code=STALE if reads else "VALID")
+        filler.cut()
+    return filler.done()
+
+
+def with_large_blocks(given: InterruptedChain, expected: Ledger, length: int, random: Random) -> Halves | None:
+    """Each has a value of more than that length, and together they have more than 2 MiB, or are 65."""
+
+    def large_blocks(like: Chain, count: int) -> Decided:
+        filler = Filler(like)
+        for number in range(count):
+            filler.add(Put(Filler.NAMESPACE, f"k{number:04}", str(number).rjust(length + 1, "v")))
+            filler.cut()
+        return filler.done()
+
+    return with_filler(crashed_late, given, expected, min(2**21 // length, 64) + 1, random, large_blocks)
 
 
 def replayed(given: InterruptedChain, expected: Ledger, count: int, random: Random) -> Halves | None:
@@ -170,6 +213,12 @@ def recovered_early(start: int, end: int) -> list[Interruption]:
 def repeated_late(start: int, end: int) -> list[Interruption]:
     back = end - start + 1
     return [Interruption(end, "restart"), Interruption(end, "repeat", end), Interruption(end, "rewind", back)]
+
+
+def repeated_around_a_crash(start: int, end: int) -> list[Interruption]:
+    """A block that was stored a second time shows in the crash."""
+    again = [Interruption(end, "rewind", end), Interruption(end + 1, "crash")]
+    return [*again, *(Interruption(end + 1, "repeat", back) for back in range(1, end + 2))]
 
 
 def after_each(
