@@ -96,6 +96,7 @@ class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
     models: dict[str, dict[str, Any]]
     templates: dict[str, dict[str, Any]] = {}
     proofs: dict[str, dict[str, Any]] = {}
+    theorems: dict[str, dict[str, Any]] = {}
 
 
 Listed = TypeVar("Listed", bound=Model)

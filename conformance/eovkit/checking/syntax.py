@@ -32,15 +32,16 @@ class Syntax:
         except InputError as error:
             raise InputError(f"{model.folder}: model {model.name} does not parse:\n{error}") from None
         self._symbols = {entry.findtext("UID"): entry[1] for entry in tree.iterfind("context/entry")}
-        (root,) = (
-            one for one in self._symbols.values() if one.tag == "ModuleNode" and name_of(one) == model.module
-        )
-        own = (self._symbols[child.findtext("UID")] for child in root if child.tag.endswith("Ref"))
+        self.modules = {name_of(one): one for one in self._symbols.values() if one.tag == "ModuleNode"}
+        own = (self.declared(child) for child in self.modules[model.module] if child.tag.endswith("Ref"))
         self.named = {name_of(symbol): symbol for symbol in own}
         self.variables = {symbol: name for name, symbol in self.named.items() if is_variable(symbol)}
 
     def symbol(self, reference: Node) -> Node:
-        return self.replaced(self._symbols[reference.findtext("UID")])
+        return self.replaced(self.declared(reference))
+
+    def declared(self, reference: Node) -> Node:
+        return self._symbols[reference.findtext("UID")]
 
     def replaced(self, symbol: Node) -> Node:
         other = self.model.replace.get(name := name_of(symbol))

@@ -1,0 +1,186 @@
+"""The types in a spec's `@type` comments, and a value of each about which nothing is known."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from eovkit.checking.smt.symbolic import (
+    Function,
+    Member,
+    Set,
+    Value,
+    as_function,
+    as_set,
+    as_term,
+    field_of,
+    length_of,
+    natural,
+    sequence,
+    symbol,
+    with_fields_of,
+)
+from eovkit.checking.smt.terms import Sort, Term, Unsupported, variable
+from eovkit.checking.syntax import Node, name_of
+
+_SORTS: dict[str, Sort] = {"Bool": "Bool", "Int": "Int", "Str": "Str", "any": "Index"}
+
+
+class Type(NamedTuple):
+    kind: str
+    """A sort, Set, Seq, tuple, record, function, operator, or `any` for a type variable."""
+    parts: tuple[Type, ...] = ()
+    """The result is last, in a function or an operator."""
+    names: tuple[str, ...] = ()
+    """Of a record's fields, in order."""
+
+    def is_flat(self) -> bool:
+        return self.kind in _SORTS or (self.kind in ("tuple", "record") and all(map(Type.is_flat, self.parts)))
+
+
+class Annotations:
+    """SANY exports no comments, so these are read from the text before each declaration."""
+
+    def __init__(self, modules: Mapping[str, str]) -> None:
+        self._modules = modules
+
+    def of(self, declaration: Node) -> Type | None:
+        lines = self._modules.get(declaration.findtext("location/filename", ""), "").split("\n")
+        line, column = (int(declaration.findtext(f"location/{part}/begin", 1)) for part in ("line", "column"))
+        before = "\n".join([*lines[: line - 1], "".join(lines[line - 1 : line])[: column - 1]])
+        comments = re.search(r"(\\\*[^\n]*\s+|\(\*[^*]*\*\)\s*)*(LOCAL\s+)?\Z", before[-4000:])
+        found = re.findall(r"@type:([^;]*);", comments[0] if comments else "")
+        return self.parsed(found[-1]) if found else None
+
+    def required(self, declaration: Node) -> Type:
+        if not (found := self.of(declaration)):
+            raise Unsupported(f"{name_of(declaration)} needs a @type comment")
+        return found
+
+    def parsed(self, text: str) -> Type:
+        tokens = ["", *re.findall(r"<<|>>|->|=>|\$?\w+|\S", text.replace("\\*", ""))[::-1]]
+
+        def take(*expected: str) -> str:
+            if not tokens[-1] or (expected and tokens[-1] not in expected):
+                raise Unsupported(f"cannot read the type {' '.join(text.split())}")
+            return tokens.pop()
+
+        def until(closing: str, named: bool = False) -> Iterator[tuple[str, Type]]:
+            while tokens[-1] != closing:
+                name = (take(), take(":"))[0] if named else ""
+                yield name, whole()
+                if tokens[-1] != closing:
+                    take(",")
+            take(closing)
+
+        def simple() -> list[Type]:
+            if (token := take()) == "(":
+                return [one for _, one in until(")")]
+            if token == "{":
+                fields = dict(sorted(until("}", named=True)))
+                return [Type("record", tuple(fields.values()), tuple(fields))]
+            if token in ("Set", "Seq") or token == "<<":
+                parts = simple() if token != "<<" else [one for _, one in until(">>")]
+                return [Type(token.replace("<<", "tuple"), tuple(parts))]
+            if token.startswith("$"):
+                return [self._alias(token[1:])]
+            tokens.append(token)
+            return [Type("any")] if re.fullmatch("[a-z]", token) and take() else [Type(take("Bool", "Int", "Str"))]
+
+        def whole() -> Type:
+            parts = simple()
+            if tokens[-1] == "=>" or len(parts) != 1:
+                return Type(take("=>") and "operator", (*parts, whole()))
+            return Type(take() and "function", (*parts, whole())) if tokens[-1] == "->" else parts[0]
+
+        result = whole()
+        if tokens[-1]:
+            take("nothing more")
+        return result
+
+    def _alias(self, name: str) -> Type:
+        pattern = rf"@typeAlias:\s*{name}\s*=([^;]*);"
+        if len(found := {one for text in self._modules.values() for one in re.findall(pattern, text)}) != 1:
+            raise Unsupported(f"the type ${name} has {'more than one' if found else 'no'} @typeAlias")
+        return self.parsed(found.pop())
+
+
+def unknown(type_: Type, name: str, key: Hashable, arguments: Sequence[Term] = ()) -> Value:
+    """Any value of a type, as a function of the `arguments`. The same `name` and `key` give the same one."""
+    kind, parts, names = type_
+
+    def part(of: Type, label: str, *more: Term) -> Value:
+        return unknown(of, f"{name}.{label}", key, [*arguments, *more])
+
+    if kind in _SORTS:
+        return symbol(name, key, tuple(one.sort for one in arguments), _SORTS[kind])(*arguments)
+    if kind == "record":
+        return {label: part(of, label) for label, of in zip(names, parts, strict=True)}
+    if kind == "tuple":
+        return tuple(part(of, str(place)) for place, of in enumerate(parts, 1))
+    if kind == "Seq":
+        return sequence(natural(f"Len.{name}", key, arguments), lambda index: part(parts[0], "item", index))
+    if kind == "function":
+        domain = as_set(part(Type("Set", parts[:1]), "domain"))
+        return Function(domain, lambda value: part(parts[1], "at", *terms_in(value, parts[0])))
+    if kind != "Set":
+        raise Unsupported(f"{name} is an operator, where a value should be")
+
+    def has(*terms: Term) -> Term:
+        return as_term(part(Type("Bool"), "has", *terms), "Bool")
+
+    if not parts[0].is_flat():
+        return Set(lambda: [Member((one := variable("Index"),), has(one), part(parts[0], "member", one))])
+
+    def members() -> list[Member]:
+        terms = terms_in(value := variables_for(parts[0]), parts[0])
+        return [Member(tuple(terms), has(*terms), value)]
+
+    return Set(members, lambda value: has(*terms_in(value, parts[0])))
+
+
+def variables_for(flat: Type) -> Value:
+    if flat.kind in _SORTS:
+        return variable(_SORTS[flat.kind])
+    parts = tuple(map(variables_for, flat.parts))
+    return dict(zip(flat.names, parts, strict=True)) if flat.kind == "record" else parts
+
+
+def terms_in(value: Value, flat: Type) -> list[Term]:
+    if not flat.is_flat():
+        raise Unsupported("a function's keys may hold no set, sequence or function")
+    if flat.kind in _SORTS:
+        return [as_term(value, _SORTS[flat.kind])]
+    return [one for part, of in parts_in(value, flat) for one in terms_in(part, of)]
+
+
+def parts_in(value: Value, type_: Type) -> list[tuple[Value, Type]]:
+    """Of a record or a tuple."""
+    if value is None:
+        return [(None, of) for of in type_.parts]
+    if type_.kind == "record":
+        with_fields_of(value, dict.fromkeys(type_.names))
+        return [(field_of(value, name), of) for name, of in zip(type_.names, type_.parts, strict=True)]
+    if not isinstance(value, tuple) or len(value) != len(type_.parts):
+        raise Unsupported(f"this is not a tuple of {len(type_.parts)}")
+    return list(zip(value, type_.parts, strict=True))
+
+
+def require_type(value: Value, type_: Type) -> None:
+    """What is proved of any value of a type says nothing of a value of another."""
+    kind, parts, _ = type_
+    if kind in ("record", "tuple"):
+        for part, of in parts_in(value, type_):
+            require_type(part, of)
+    elif kind == "Set":
+        for member in as_set(value).possible():
+            require_type(member.value, parts[0])
+    elif kind in ("Seq", "function"):
+        if kind == "Seq":
+            length_of(value)
+        function = as_function(value)
+        require_type(function.domain.image(function.at), Type("Set", parts[-1:]))
+        require_type(function.domain, Type("Set", (Type("Int"),) if kind == "Seq" else parts[:1]))
+    elif kind not in ("any", "operator"):
+        as_term(value, _SORTS[kind])
