@@ -46,12 +46,7 @@ Conflicts(earlier, later, sameBlock) ==
 
 \* The view that a serial peer has of the transaction at an index of the block after this ledger.
 \* @type: ($ledger, $block, Int) => $view;
-SerialView(ledger, block, index) ==
-    LET \* @type: ({ index: Int, view: $view }, $tx) => { index: Int, view: $view };
-        Step(sofar, tx) ==
-            [index |-> sofar.index + 1,
-             view |-> NextView(sofar.view, Judge(tx, <<Len(ledger.codes) + 1, sofar.index>>, sofar.view))]
-    IN ApaFoldSeqLeft(Step, [index |-> 0, view |-> FirstView(ledger.state, ledger.ids)], SubSeq(block, 1, index)).view
+SerialView(ledger, block, index) == JudgeAll(ledger, SubSeq(block, 1, index)).view
 
 \* Whether two views agree on all that can matter to a transaction.
 \* @type: ($tx, $view, $view) => Bool;

@@ -147,14 +147,19 @@ NextView(view, verdict) ==
                  !.repolicied = @ \cup verdict.repolicied,
                  !.admitted = @ \cup verdict.admitted]
 
-\* The state that a block leaves is what the next one can see.
-\* @type: ($ledger, $block) => $ledger;
-ValidateBlock(ledger, block) ==
+\* The codes of a block's transactions, and the view after the last.
+\* @type: ($ledger, $block) => { codes: Seq(Str), view: $view };
+JudgeAll(ledger, block) ==
     LET \* @type: ({ codes: Seq(Str), view: $view }, $tx) => { codes: Seq(Str), view: $view };
         Step(sofar, tx) ==
             LET verdict == Judge(tx, <<Len(ledger.codes) + 1, Len(sofar.codes)>>, sofar.view)
             IN [codes |-> Append(sofar.codes, verdict.code), view |-> NextView(sofar.view, verdict)]
-        end == ApaFoldSeqLeft(Step, [codes |-> <<>>, view |-> FirstView(ledger.state, ledger.ids)], block)
+    IN ApaFoldSeqLeft(Step, [codes |-> <<>>, view |-> FirstView(ledger.state, ledger.ids)], block)
+
+\* The state that a block leaves is what the next one can see.
+\* @type: ($ledger, $block) => $ledger;
+ValidateBlock(ledger, block) ==
+    LET end == JudgeAll(ledger, block)
     IN [codes |-> Append(ledger.codes, end.codes),
         state |-> Unexpired(end.view.current, Len(ledger.codes) + 2),
         ids |-> ledger.ids \cup IdsIn(block)]

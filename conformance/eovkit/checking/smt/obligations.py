@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
 
+from eovkit.checking.models import pick
 from eovkit.checking.smt.script import script, uses_in
 from eovkit.checking.smt.steps import Step, steps_of, unfolded
 from eovkit.checking.smt.symbolic import Value, as_term
@@ -31,7 +32,7 @@ from eovkit.checking.smt.terms import (
     place_of,
     variable,
 )
-from eovkit.checking.smt.theorems import Theorem
+from eovkit.checking.smt.theorems import Theorem, load_theorems
 from eovkit.checking.smt.translator import (
     TOP,
     Closure,
@@ -88,7 +89,10 @@ class Prover:
         self.syntax = Syntax(theorem, modules)
         texts = {name: text for name, text in modules.items() if name in self.syntax.modules}
         self.spec = Spec(self.syntax, Annotations(texts), on_call=self._note_call)
-        self._contracts = {self._constant(name): self._constant(one) for name, one in theorem.contracts.items()}
+        self._sources = [*self._imported(), theorem]
+        """Whose lemmas it proves. Those that it imports are proved again, since its `replace` may change them."""
+        contracts = (pair for source in self._sources for pair in source.contracts.items())
+        self._contracts = {self._constant(name): self._constant(one) for name, one in contracts}
         self._established = set(map(self._constant, theorem.trusted))
         self._instances: dict[Term, tuple[Term, set[Symbol]]] = {}
         """Of contracts, each with the symbols that stand for the call that it describes."""
@@ -103,6 +107,14 @@ class Prover:
                 if level_of(self.syntax.formula(name)) > level:
                     raise self.syntax.refusal(f"{name} is more than {LEVEL_NAMES[level]}")
 
+    def _imported(self) -> list[Theorem]:
+        own = self.theorem
+        sources = pick(load_theorems(own.folder), own.imports) if own.imports else []
+        for source in sources:
+            if lacking := {*source.assumptions, *source.trusted} - {*own.assumptions, *own.trusted}:
+                raise self.syntax.refusal(f"it imports {source.name}, and so must assume {min(lacking)} too")
+        return sources
+
     def obligations(self, wanted: Callable[[str], bool] = lambda name: True) -> Iterator[Obligation]:
         """`wanted` gets GOAL or GOAL/STEP."""
         self._wanted = wanted
@@ -114,16 +126,15 @@ class Prover:
             raise self.syntax.refusal("its definitions are recursive, or nested too deeply") from None
 
     def _obligations(self) -> Iterator[Obligation]:
-        theorem, opaque = self.theorem, {}
-        for symbol in map(self._constant, theorem.opaque):
-            opaque[symbol] = self.spec.types.required(symbol).parts[-1]
-            require_type(Translator(self.spec).call(symbol, self._any_arguments(symbol), TOP), opaque[symbol])
-        for name in theorem.lemmas:
-            revealed = theorem.reveals.get(name, ())
-            self.spec.opaque = {one: type_ for one, type_ in opaque.items() if name_of(one) not in revealed}
-            yield from self._of_lemma(name)
-            self._established.add(self._constant(name))
-        self.spec.opaque, now = opaque, Translator(self.spec)
+        for source in self._sources:
+            opaque = self._opaque(source)
+            for name in source.lemmas:
+                revealed = source.reveals.get(name, ())
+                self.spec.opaque = {one: type_ for one, type_ in opaque.items() if name_of(one) not in revealed}
+                yield from self._of_lemma(source, name)
+                self._established.add(self._constant(name))
+                self._instances.clear()
+        self.spec.opaque, theorem, now = opaque, self.theorem, Translator(self.spec)
         assumed = self._facts(now, theorem.assumptions, TOP)
         for label, first in steps_of(self.spec, theorem.init, is_first=True) if theorem.conjuncts else ():
             for name in theorem.conjuncts:
@@ -134,6 +145,17 @@ class Prover:
             earlier |= self._facts(now, [name], TOP)
         for label, step in steps_of(self.spec, theorem.next) if theorem.conjuncts else ():
             yield from self._of_step(label, step, usual, earlier)
+
+    def _opaque(self, source: Theorem) -> dict[Node, Type]:
+        """The type of each one's result. It is checked with those before it already opaque."""
+        self.spec.opaque = opaque = dict[Node, Type]()
+        for symbol in map(self._constant, source.opaque):
+            type_ = self.spec.types.required(symbol)
+            result = type_.parts[-1] if type_.kind == "operator" else type_
+            require_type(Translator(self.spec).call(symbol, self._any_arguments(symbol), TOP), result)
+            opaque[symbol] = result
+        self._instances.clear()
+        return opaque
 
     def _of_step(self, label: str, step: Step, usual: Facts, invariants: Facts) -> Iterator[Obligation]:
         theorem, earlier = self.theorem, dict(invariants)
@@ -156,28 +178,28 @@ class Prover:
     ) -> Iterator[Obligation]:
         if self._wanted("/".join(filter(None, (goal, label)))):
             translator, guards = (where.translator, where.guards) if isinstance(where, Step) else (where, [])
-            given = [*self._hypotheses(goal, label, usual, more), *((label, one) for one in guards)]
+            given = [*self._hypotheses(self.theorem, goal, label, usual, more), *((label, one) for one in guards)]
             for place, facts, claim in self._parts(translator, self.syntax.formula(goal), scope, given):
                 yield self._obligation(goal, label, place, facts, claim)
 
-    def _hypotheses(self, goal: str, label: str, usual: Facts, more: Facts) -> list[Fact]:
+    def _hypotheses(self, source: Theorem, goal: str, label: str, usual: Facts, more: Facts) -> list[Fact]:
         """By the first entry of `uses` that fits."""
         if label.partition(".")[0] == self.theorem.init:
             return [(name, fact()) for name, fact in usual.items()]
         full, facts = "/".join(filter(None, (goal, label))), {**usual, **more}
-        fitting = (names for key, names in self.theorem.uses.items() if key == goal or fnmatchcase(full, key))
+        fitting = (names for key, names in source.uses.items() if key == goal or fnmatchcase(full, key))
         names = [one for name in next(fitting, ["*"]) for one in (usual if name == "*" else [name])]
         if lacking := [name for name in names if name not in facts]:
             raise self.syntax.refusal(f"{full} cannot use {lacking[0]}, which is not established before it")
         return [(name, facts[name]()) for name in dict.fromkeys([*[goal] * (goal in usual), *names])]
 
-    def _of_lemma(self, name: str) -> Iterator[Obligation]:
+    def _of_lemma(self, source: Theorem, name: str) -> Iterator[Obligation]:
         if not self._wanted(name):
             return
         symbol, translator = self._constant(name), Translator(self.spec)
-        arguments, assumed = self._any_arguments(symbol), self._facts(translator, self.theorem.assumptions, TOP)
-        given = self._hypotheses(name, "", assumed, {})
-        if name in self.theorem.inductions:
+        arguments, assumed = self._any_arguments(symbol), self._facts(translator, source.assumptions, TOP)
+        given = self._hypotheses(source, name, "", assumed, {})
+        if name in source.inductions:
             as_term(arguments[0].values.get(False), "Int")
             number = variable("Int")
             smaller = as_term(translator.call(symbol, [known(minus(number, ONE)), *arguments[1:]], TOP), "Bool")

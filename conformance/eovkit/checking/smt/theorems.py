@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from eovkit.checking.files import SPEC
-from eovkit.checking.models import Identifier, Model, load_table
+from eovkit.checking.models import Identifier, Model, Slug, load_table
 
 
 class Theorem(Model, frozen=True):
@@ -16,6 +16,7 @@ class Theorem(Model, frozen=True):
     next: Identifier = "Next"
     assumptions: tuple[Identifier, ...] = ()
     conjuncts: tuple[Identifier, ...] = ()
+    imports: tuple[Slug, ...] = ()
     lemmas: tuple[Identifier, ...] = ()
     inductions: tuple[Identifier, ...] = ()
     trusted: tuple[Identifier, ...] = ()

@@ -182,7 +182,7 @@ class Translator:
             return OPERATORS[name](*[self.forced(one, scope) for one in arguments])
         if symbol.tag == "OpDeclNode" or name_of(symbol) in self.syntax.model.constants:
             return self._declared(symbol, scope)
-        if not arguments and not scope.substituted:
+        if not arguments and not scope.substituted and symbol not in self.spec.opaque:
             return self.forced(self._definitions.setdefault(symbol, Closure(symbol)), scope)
         if (type_ := self.spec.opaque.get(symbol)) and has_own_constants(scope):
             whole = Fingerprint(tuple(self.forced(one, scope) for one in arguments))
