@@ -16,7 +16,7 @@ UnlistedContract == Sparse({}, << <<Blind(Put(A) @@ Put(E))>> >>)
 FreshGetOnReplicas == Sparse({}, << <<Blind(Put(A))>>, <<At(1, On("cc", <<Get(A)>>, Empty))>> >>)
 
 \* The second transaction fails in both contracts, and differently.
-StaleAndUnendorsed == Sparse({}, << <<Blind(Put(A)), At(0, By({"Org1"}, On("cc", <<Get(A)>>, Put(D))))>> >>)
+StaleAndUnendorsed == Sparse({}, << <<Blind(Put(A)), At(0, SignedBy({"Org1"}, On("cc", <<Get(A)>>, Put(D))))>> >>)
 StaleTwice == Sparse({}, << <<Blind(Put(A) @@ Put(D)), At(0, On("cc", <<Range({A}), Get(D)>>, Empty))>> >>)
 
 \* The last transaction is deferred behind the second, and needs to know what its block has stored.
@@ -28,7 +28,7 @@ DeferredAfterGuard ==
 UpgradeThenCall == Sparse({}, << <<At(0, Define("cc", "Org2"))>>, <<At(0, Invoke(<<>>, Empty))>> >>)
 
 \* Two copies of an id name different contracts, and the first fails its policy.
-CopiesApart == Sparse({}, << <<WithId(1, At(0, By({"Org2"}, Update(A)))), WithId(1, At(0, Update(D)))>> >>)
+CopiesApart == Sparse({}, << <<WithId(1, At(0, SignedBy({"Org2"}, Update(A)))), WithId(1, At(0, Update(D)))>> >>)
 
 AllCases ==
     OneCrossing \cup GetThenCrossing \cup CrossingThenPut \cup CrossingThenOther \cup UnlistedContract
@@ -47,9 +47,9 @@ ExpiryWhileDeferred ==
 \* One peer's long memory: policies, deletes and ids, in a block and after it.
 Remembering ==
     LET Guard(policy, request) == At(0, Setting(A, policy, request))
-        Org(name, writes) == At(0, By({name}, On("cc", <<>>, writes)))
+        Org(name, writes) == At(0, SignedBy({name}, On("cc", <<>>, writes)))
     IN Sparse({}, << <<Guard("Org2", On("cc", <<>>, Put(A)))>>, <<Org("Org2", Delete(A)), Org("Org2", Put(A)), Org("Org1", Put(A))>> >>)
-       \cup Sparse({A}, << <<Guard("Org1", By({"Org2"}, Update(A))), Guard("Org1", Flawed("BAD_CREATOR_SIGNATURE", Update(A))),
+       \cup Sparse({A}, << <<Guard("Org1", SignedBy({"Org2"}, Update(A))), Guard("Org1", Flawed("BAD_CREATOR_SIGNATURE", Update(A))),
                              At(0, Update(A))>> >>)
        \cup Sparse({}, << <<WithId(1, At(0, Update(A))), WithId(1, At(0, Update(D)))>>, <<WithId(1, At(0, Update(A)))>> >>)
        \cup Sparse({}, << <<At(0, Reconfigure("Org2"))>>, <<At(0, Define("dd", "Org1")), At(0, Flawed("BAD_RWSET", Update(A)))>> >>)

@@ -19,7 +19,7 @@ SparseGenesis(keys) ==
 StartSparse == {[genesis |-> SparseGenesis({}), chain |-> <<>>]}
 
 \* These leave out the read of the definition, which only an upgrade can make stale.
-On(contract, reads, writes) == By({"Org1", "Org2"}, Call(contract, reads, writes))
+On(contract, reads, writes) == SignedBy({"Org1", "Org2"}, Call(contract, reads, writes))
 Update(key) == On(key[1], <<Get(key)>>, Put(key))
 Both == On("cc", <<Get(A), Get(D)>>, Put(A) @@ Put(D))
 
@@ -28,16 +28,16 @@ Updating == {Update(A), Update(D), Both}
 
 \* Each way in which two contracts can meet, and can fail.
 Crossing ==
-    Updating \cup {On("cc", <<Range({A})>>, Put(D)), On("dd", <<Get(D)>>, Delete(A)), By({"Org1"}, Both)}
+    Updating \cup {On("cc", <<Range({A})>>, Put(D)), On("dd", <<Get(D)>>, Delete(A)), SignedBy({"Org1"}, Both)}
 
 Spanning == {Both, On("dd", <<Get(D), Get(E)>>, Put(E)), On("cc", <<Range({A})>>, Put(D) @@ Put(E))}
 
 SparseCopies ==
-    {Update(A), Update(D), By({"Org2"}, Update(A)), By({"Org1"}, Both), Flawed("BAD_RWSET", Update(A))}
+    {Update(A), Update(D), SignedBy({"Org2"}, Update(A)), SignedBy({"Org1"}, Both), Flawed("BAD_RWSET", Update(A))}
 
 SparsePolicies ==
-    {Setting(A, "Org2", Both), Setting(A, "Org2", By({"Org1"}, Both)), By({"Org1"}, On("cc", <<>>, Put(A))),
-     Define("cc", "Org2"), Reconfigure("Org2"), By({"Org1"}, Invoke(<<>>, Put(E)))}
+    {Setting(A, "Org2", Both), Setting(A, "Org2", SignedBy({"Org1"}, Both)), SignedBy({"Org1"}, On("cc", <<>>, Put(A))),
+     Define("cc", "Org2"), Reconfigure("Org2"), SignedBy({"Org1"}, Invoke(<<>>, Put(E)))}
 
 SparseEverything ==
     Crossing \cup Spanning \cup SparseCopies \cup SparsePolicies \cup {Update(E), Define("ee", "")}

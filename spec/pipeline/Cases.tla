@@ -25,7 +25,7 @@ FreshGet == Case({}, << <<Writes(Put(A))>>, <<Reads(1, Get(A))>> >>)
 FreshRange == Case({}, << <<Writes(Put(A))>>, <<Reads(1, Range({A}))>> >>)
 FreshUpdateThenGet ==
     Case({}, << <<Writes(Put(A))>>, <<At(1, Invoke(<<Get(A)>>, Put(A))), Reads(1, Get(A))>> >>)
-FreshCall == Case({}, << <<At(0, Define("cc", "Org2"))>>, <<At(1, By({"Org2"}, Invoke(<<>>, Empty)))>> >>)
+FreshCall == Case({}, << <<At(0, Define("cc", "Org2"))>>, <<At(1, SignedBy({"Org2"}, Invoke(<<>>, Empty)))>> >>)
 
 \* Definitions and key policies
 UpgradeThenCallWithoutRead ==
@@ -34,7 +34,7 @@ StaleUpgradeThenCall ==
     Case({}, << <<At(0, Define("cc", "Org1"))>>, <<At(0, Define("cc", "Org1")), At(1, Invoke(<<>>, Empty))>> >>)
 GuardedKeyRecreated ==
     Case({}, << <<At(0, Setting(A, "Org2", Invoke(<<>>, Put(A))))>>,
-                <<At(0, By({"Org2"}, Invoke(<<>>, Delete(A)))), Writes(Put(A))>> >>)
+                <<At(0, SignedBy({"Org2"}, Invoke(<<>>, Delete(A)))), Writes(Put(A))>> >>)
 
 \* Ranges, and writes that cancel
 UpdateThenRange == Case({A}, << <<Writes(Put(A)), Reads(0, Range({A}))>> >>)
@@ -52,10 +52,10 @@ PutThenStaleRange == Case({}, << <<Writes(Put(A))>>, <<Reads(0, Range({A}))>> >>
 \* Repeated ids
 CopyInNextBlock == Case({}, << <<WithId(1, Writes(Empty))>>, <<WithId(1, Writes(Empty))>> >>)
 BadCopyThenGoodCopy ==
-    Case({}, << <<WithId(1, At(0, By({"Org2"}, Invoke(<<>>, Empty)))), WithId(1, Writes(Empty))>> >>)
+    Case({}, << <<WithId(1, At(0, SignedBy({"Org2"}, Invoke(<<>>, Empty)))), WithId(1, Writes(Empty))>> >>)
 
 \* A transaction that fails in two ways
-PutThenUnendorsedGet == Case({}, << <<Writes(Put(A)), At(0, By({"Org2"}, Invoke(<<Get(A)>>, Empty)))>> >>)
+PutThenUnendorsedGet == Case({}, << <<Writes(Put(A)), At(0, SignedBy({"Org2"}, Invoke(<<Get(A)>>, Empty)))>> >>)
 PutsThenGetAndRange ==
     Case({A}, << <<Writes(Put(A)), Writes(Put(B)), At(0, Invoke(<<Get(B), Range({A})>>, Empty))>> >>)
 
@@ -84,17 +84,17 @@ AllCases == UNION {
 \* Private data that expires while it is dirty or just stored, and a gate that is set on the way.
 ExpiryAndGates ==
     LET start == Redefined(WithSecrets, GenesisWith({Secret}))
-        Org2(height, request) == At(height, By({"Org2"}, request))
+        Org2(height, request) == At(height, SignedBy({"Org2"}, request))
     IN CaseFrom(start, << <<Org2(0, Setting(Secret, "Org1", Invoke(<<>>, Empty)))>>, <<Writes(Empty)>>,
                           <<Reads(1, Get(Secret))>>, <<Org2(1, Invoke(<<>>, Put(Secret))), Reads(3, Get(Secret))>> >>)
        \cup CaseFrom(start, << <<Writes(Empty)>>, <<Reads(0, Get(Secret))>>, <<Reads(0, Get(Secret))>> >>)
        \cup Case({}, << <<At(0, Define("cc", TwoOfThree))>>,
-                        <<At(1, Invoke(<<>>, Empty)), At(1, By({"Org1", "Org3"}, Invoke(<<>>, Empty)))>> >>)
+                        <<At(1, Invoke(<<>>, Empty)), At(1, SignedBy({"Org1", "Org3"}, Invoke(<<>>, Empty)))>> >>)
 
 \* What a block's notes must keep: the first entry that it found, its policies and its ids.
 Remembering ==
     LET Guard(policy, writes) == At(0, Setting(A, policy, Invoke(<<>>, writes)))
-        Org2(writes) == At(0, By({"Org2"}, Invoke(<<>>, writes)))
+        Org2(writes) == At(0, SignedBy({"Org2"}, Invoke(<<>>, writes)))
     IN Case({}, << <<Guard("Org2", Put(A))>>, <<Org2(Delete(A)), Org2(Put(A)), Writes(Put(A))>> >>)
        \cup Case({}, << <<Writes(Put(B)), Guard("Org1", Empty), Writes(Put(A)), Reads(0, Get(A))>>, <<Writes(Put(A))>> >>)
        \cup Case({A}, << <<Writes(Empty), WithId(1, Writes(Put(A))), WithId(1, Reads(0, Get(A)))>>, <<WithId(1, Writes(Empty))>> >>)

@@ -19,7 +19,7 @@ Gives(expected, cases) == {[start |-> start, codes |-> expected] : start \in cas
 Now(request) == At(0, request)
 Idle == Invoke(<<>>, Empty)
 Guard(key, request) == Setting(key, "Org1", request)
-Wrongly(request) == By({"Org2"}, request)
+Wrongly(request) == SignedBy({"Org2"}, request)
 Copy(request) == WithId(1, Now(request))
 Filler == <<Now(Idle)>>
 

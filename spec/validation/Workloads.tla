@@ -58,12 +58,12 @@ Define(contract, policy) ==
     Call(Lifecycle, <<Get(Definition(contract))>>, Definition(contract) :> policy)
 Reconfigure(policy) == [Call("", <<>>, Config :> policy) EXCEPT !.endorsers = {}]
 
-By(endorsers, tx) == [tx EXCEPT !.endorsers = endorsers]
+SignedBy(endorsers, tx) == [tx EXCEPT !.endorsers = endorsers]
 Setting(key, policy, tx) == [tx EXCEPT !.policies = key :> policy]
 Flawed(flaw, tx) == [tx EXCEPT !.flaw = flaw]
 
 -----------------------------------------------------------------------------
-ByEither(requests) == {By({org}, request) : org \in {"Org1", "Org2"}, request \in requests}
+ByEither(requests) == {SignedBy({org}, request) : org \in {"Org1", "Org2"}, request \in requests}
 
 \* At most one read and one write, and at least one of the two.
 Accesses(reads, writes) ==
@@ -77,7 +77,7 @@ TwoKeysGetPut == Accesses({Get(A), Get(B)}, {Put(A), Put(B)})
 
 KeyPolicies ==
     ByEither({Invoke(<<>>, Put(A)), Setting(A, "Org2", Invoke(<<>>, Empty))})
-    \cup {Invoke(<<>>, Delete(A)), By({"Org2"}, Setting(A, "", Invoke(<<>>, Empty))),
+    \cup {Invoke(<<>>, Delete(A)), SignedBy({"Org2"}, Setting(A, "", Invoke(<<>>, Empty))),
           Setting(A, "Org2", Invoke(<<Get(A)>>, Put(A)))}
 
 Definitions ==
@@ -87,17 +87,17 @@ Definitions ==
 Upgrades == ByEither({Invoke(<<>>, Empty)}) \cup {Define("cc", "Org1"), Define("cc", "Org2")}
 
 Copies ==
-    {Invoke(<<Get(A)>>, Put(A)), By({"Org2"}, Invoke(<<>>, Empty))}
+    {Invoke(<<Get(A)>>, Put(A)), SignedBy({"Org2"}, Invoke(<<>>, Empty))}
     \cup {Flawed(flaw, Invoke(<<>>, Empty)) : flaw \in {"BAD_CREATOR_SIGNATURE", "BAD_RWSET"}}
 
 \* Every set of endorsers, against a contract's gate, the channel's and a key's.
 Coalitions ==
-    {By(orgs, request) : orgs \in SUBSET {"Org1", "Org2", "Org3"},
+    {SignedBy(orgs, request) : orgs \in SUBSET {"Org1", "Org2", "Org3"},
                          request \in {Setting(A, TwoOfThree, Invoke(<<>>, Put(A))), Call("dd", <<>>, Empty)}}
 
 Secrets ==
     ByEither({Invoke(<<Get(Secret)>>, Put(Secret)), Invoke(<<>>, Put(Lasting))})
-    \cup {Invoke(<<Get(Secret)>>, Empty), By({"Org2"}, Setting(Secret, "Org1", Invoke(<<>>, Empty)))}
+    \cup {Invoke(<<Get(Secret)>>, Empty), SignedBy({"Org2"}, Setting(Secret, "Org1", Invoke(<<>>, Empty)))}
 
 \* Two values, two contracts, and each change that keeps a part of the entry before it.
 Overwrites ==
