@@ -131,8 +131,8 @@ def exported(module: str, modules: tuple[tuple[str, str], ...]) -> Node:
                 raise InputError(complaint_in(Output(unframed=parsed.stdout)))
             complaint = complaint_in(Output(unframed=process.stderr))
             raise ToolError(f"TLC's parser failed on {module}, with status {process.returncode}:\n{complaint}")
-    # Strings may hold control characters, which XML forbids and nothing here reads.
-    return ElementTree.fromstring(start + document.replace("&#", "#"))
+    # Strings may hold control characters, which XML forbids. They must stay unlike any other text.
+    return ElementTree.fromstring(start + document.replace("&#", "\N{REPLACEMENT CHARACTER}#"))
 
 
 def run_java(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:

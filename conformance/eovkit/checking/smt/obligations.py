@@ -24,6 +24,7 @@ from eovkit.checking.smt.terms import (
     Unsupported,
     all_of,
     below,
+    constant,
     for_all,
     implies,
     minus,
@@ -44,16 +45,15 @@ from eovkit.checking.smt.translator import (
     primed,
     primitive_name,
 )
-from eovkit.checking.smt.types import Annotations, Type, require_type, terms_in, unknown
+from eovkit.checking.smt.types import Annotations, Type, require_type, terms_in, unknown, variables_for
 from eovkit.checking.syntax import (
-    ACTION,
     CONJUNCTIONS,
     CONSTANT,
-    LEVEL_NAMES,
     STATE,
     Node,
     Syntax,
     body_of,
+    is_variable,
     level_of,
     name_of,
     operands_of,
@@ -88,7 +88,7 @@ class Prover:
         self.theorem, modules = theorem, theorem.modules()
         self.syntax = Syntax(theorem, modules)
         texts = {name: text for name, text in modules.items() if name in self.syntax.modules}
-        self.spec = Spec(self.syntax, Annotations(texts), on_call=self._note_call)
+        self.spec = Spec(self.syntax, Annotations(texts), self._settings(), on_call=self._note_call)
         self._sources = [*self._imported(), theorem]
         """Whose lemmas it proves. Those that it imports are proved again, since its `replace` may change them."""
         contracts = (pair for source in self._sources for pair in source.contracts.items())
@@ -98,14 +98,35 @@ class Prover:
         """Of contracts, each with the symbols that stand for the call that it describes."""
         self._is_in_contract = False
         self._needs_splitting = cache(self._has_reasons)
-        for names, level in (
-            (theorem.assumptions, CONSTANT),
-            ((theorem.init, *theorem.conjuncts, *theorem.invariants) if theorem.conjuncts else (), STATE),
-            ((theorem.next, *theorem.properties) if theorem.conjuncts else (), ACTION),
-        ):
-            for name in names:
-                if level_of(self.syntax.formula(name)) > level:
-                    raise self.syntax.refusal(f"{name} is more than {LEVEL_NAMES[level]}")
+        self._require_names()
+
+    def _settings(self) -> dict[Node, Term]:
+        """The values of `constants`. A misspelt name there or in `replace` would leave another spec to prove."""
+        theorem, named = self.theorem, self.syntax.named
+        for name, other in [*theorem.replace.items(), *zip(theorem.constants, theorem.constants, strict=True)]:
+            if name not in named or is_variable(named[name]) or other not in named:
+                lacking = name if other in named else other
+                raise self.syntax.refusal(f"{theorem.module} has no constant or definition {lacking}")
+            if named[name].findtext("arity") != ("0" if name == other else named[other].findtext("arity")):
+                raise self.syntax.refusal(f"{name} has other parameters than what takes its place")
+        return {
+            named[name]: TRUE if value is True else FALSE if value is False else constant(value)
+            for name, value in theorem.constants.items()
+        }
+
+    def _require_names(self) -> None:
+        own, refusal = self.theorem, self.syntax.refusal
+        lemmas = [name for source in self._sources for name in source.lemmas]
+        names = [POSSIBLE, *own.assumptions, *own.lemmas, *own.conjuncts, *own.invariants, *own.properties]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise refusal(f"the name {repeated[0]} is used twice")
+        if stray := {*own.inductions, *own.reveals, *own.contracts.values()} - {*lemmas, *own.trusted}:
+            raise refusal(f"{min(stray)} is not among its lemmas")
+        for operator, lemma in self._contracts.items():
+            if operator.findtext("arity") != lemma.findtext("arity"):
+                raise refusal(f"the contract {name_of(lemma)} needs the parameters of {name_of(operator)}")
+        for name in (*own.assumptions, *own.conjuncts, *own.invariants, *own.properties):
+            self.syntax.formula(name)
 
     def _imported(self) -> list[Theorem]:
         own = self.theorem
@@ -117,13 +138,23 @@ class Prover:
 
     def obligations(self, wanted: Callable[[str], bool] = lambda name: True) -> Iterator[Obligation]:
         """`wanted` gets GOAL or GOAL/STEP."""
-        self._wanted = wanted
+        names: list[str] = []
+
+        def noted(name: str) -> bool:
+            names.append(name)
+            return wanted(name)
+
+        self._wanted, own = noted, self.theorem
         try:
             yield from self._obligations()
         except Unsupported as error:
             raise self.syntax.refusal(f"the prover cannot translate it: {error}") from None
         except RecursionError:
             raise self.syntax.refusal("its definitions are recursive, or nested too deeply") from None
+        # A wrong twin may have lost steps that the `uses` of its original names.
+        for key in [own.fails] if own.fails else own.uses:
+            if not any(fits(name, key) for name in names):
+                raise self.syntax.refusal(f"no goal or step fits {key}")
 
     def _obligations(self) -> Iterator[Obligation]:
         for source in self._sources:
@@ -134,8 +165,8 @@ class Prover:
                 yield from self._of_lemma(source, name)
                 self._established.add(self._constant(name))
                 self._instances.clear()
-        self.spec.opaque, theorem, now = opaque, self.theorem, Translator(self.spec)
-        assumed = self._facts(now, theorem.assumptions, TOP)
+        self.spec.opaque, theorem, now = opaque, self.theorem, Translator(self.spec, STATE)
+        assumed = self._facts(Translator(self.spec, CONSTANT), theorem.assumptions, TOP)
         for label, first in steps_of(self.spec, theorem.init, is_first=True) if theorem.conjuncts else ():
             for name in theorem.conjuncts:
                 yield from self._of(name, label, first, TOP, assumed, {})
@@ -147,13 +178,15 @@ class Prover:
             yield from self._of_step(label, step, usual, earlier)
 
     def _opaque(self, source: Theorem) -> dict[Node, Type]:
-        """The type of each one's result. It is checked with those before it already opaque."""
+        """The type of each one. Its result is checked with those before it already opaque."""
         self.spec.opaque = opaque = dict[Node, Type]()
         for symbol in map(self._constant, source.opaque):
-            type_ = self.spec.types.required(symbol)
-            result = type_.parts[-1] if type_.kind == "operator" else type_
-            require_type(Translator(self.spec).call(symbol, self._any_arguments(symbol), TOP), result)
-            opaque[symbol] = result
+            type_, arguments = self.spec.types.required(symbol), self._any_arguments(symbol)
+            type_ = type_ if type_.kind == "operator" else Type("operator", (type_,))
+            if any(one.function for one in arguments):
+                raise self.syntax.refusal(f"{name_of(symbol)} takes an operator, and so cannot be opaque")
+            require_type(Translator(self.spec, CONSTANT).call(symbol, arguments, TOP), type_.parts[-1])
+            opaque[symbol] = type_
         self._instances.clear()
         return opaque
 
@@ -187,7 +220,7 @@ class Prover:
         if label.partition(".")[0] == self.theorem.init:
             return [(name, fact()) for name, fact in usual.items()]
         full, facts = "/".join(filter(None, (goal, label))), {**usual, **more}
-        fitting = (names for key, names in source.uses.items() if key == goal or fnmatchcase(full, key))
+        fitting = (names for key, names in source.uses.items() if fits(full, key))
         names = [one for name in next(fitting, ["*"]) for one in (usual if name == "*" else [name])]
         if lacking := [name for name in names if name not in facts]:
             raise self.syntax.refusal(f"{full} cannot use {lacking[0]}, which is not established before it")
@@ -196,15 +229,16 @@ class Prover:
     def _of_lemma(self, source: Theorem, name: str) -> Iterator[Obligation]:
         if not self._wanted(name):
             return
-        symbol, translator = self._constant(name), Translator(self.spec)
+        symbol, translator = self._constant(name), Translator(self.spec, CONSTANT)
         arguments, assumed = self._any_arguments(symbol), self._facts(translator, source.assumptions, TOP)
         given = self._hypotheses(source, name, "", assumed, {})
         if name in source.inductions:
-            as_term(arguments[0].values.get(False), "Int")
+            if not arguments or self.spec.types.required(symbol).parts[0].kind != "Int":
+                raise self.syntax.refusal(f"the first parameter of the induction {name} must be of type Int")
             number = variable("Int")
             smaller = as_term(translator.call(symbol, [known(minus(number, ONE)), *arguments[1:]], TOP), "Bool")
             given.append((f"{name}, of one less", implies(below(ZERO, number), smaller)))
-            translator, arguments[0] = Translator(self.spec, unfolding=number), known(number)
+            translator, arguments[0] = Translator(self.spec, CONSTANT, unfolding=number), known(number)
         for place, facts, claim in self._parts(translator, *translator.entered(symbol, arguments, TOP), given):
             yield self._obligation(name, "", place, facts, claim)
 
@@ -227,8 +261,11 @@ class Prover:
     ) -> Iterator[tuple[str, list[Fact], Term]]:
         """A use of a lemma needs no proof. In `By(reasons, claim)` the reasons are proved, and then assumed."""
 
+        is_proved = False
+
         def enters(symbol: Node, arguments: Sequence[Closure], scope: Scope) -> bool:
-            return not self._is_instance(translator, symbol, arguments, scope)
+            nonlocal is_proved
+            return not (is_proved := self._is_instance(translator, symbol, arguments, scope))
 
         def parts(node: Node, scope: Scope, *more: Fact) -> Iterator[tuple[str, list[Fact], Term]]:
             line = f"{node.findtext('location/filename')}.tla:{node.findtext('location/line/begin')}"
@@ -238,7 +275,7 @@ class Prover:
         if self._needs_splitting(node, frozenset(self._established)):
             node, scope = unfolded(translator, node, scope, enters)
             kind, operands = translator.primitive(node), operands_of(node)
-            if node.tag == "OpApplNode" and translator.operator(node, scope) in self._established:
+            if is_proved:
                 return
         if kind in CONJUNCTIONS:
             for operand in operands:
@@ -275,8 +312,15 @@ class Prover:
         for argument, type_ in zip(
             arguments, self.spec.types.required(symbol).parts if arguments else (), strict=False
         ):
-            if type_.kind != "operator":
-                require_type(translator.forced(argument, scope), type_)
+            if type_.kind == "operator":
+                some = [known(None if of.kind == "any" else variables_for(of)) for of in type_.parts[:-1]]
+                was_in_contract, self._is_in_contract = self._is_in_contract, True
+                require_type(translator.applied(argument, some, scope), type_.parts[-1])
+                self._is_in_contract = was_in_contract
+            elif (value := translator.forced(argument, scope)) is None:
+                return False
+            else:
+                require_type(value, type_)
         return True
 
     def _note_call(
@@ -311,6 +355,11 @@ class Prover:
                 f"{self.theorem.module} has no definition of {name} that is free of variables"
             )
         return symbol
+
+
+def fits(name: str, key: str) -> bool:
+    """Whether GOAL/STEP is of the goal that the key names, or fits it as a glob."""
+    return key == name.partition("/")[0] or fnmatchcase(name, key)
 
 
 def heads_in(result: Term) -> set[Symbol]:

@@ -14,11 +14,13 @@ from eovkit.checking.smt.symbolic import (
     concatenation,
     equal,
     every,
+    field_name,
     field_of,
     interval,
     length_of,
     listed,
     overlay,
+    sequence,
     size_of,
     subsequence,
     union,
@@ -39,7 +41,6 @@ from eovkit.checking.smt.terms import (
     plus,
     same,
     total,
-    value_of,
 )
 
 
@@ -96,7 +97,7 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     "SUBSET": subsets,
     "Cardinality": lambda values: size_of(as_set(values)),
     # Records, functions and sequences
-    "$RcdSelect": lambda record, name: field_of(record, str(value_of(name))),
+    "$RcdSelect": lambda record, name: field_of(record, field_name(name)),
     "$FcnApply": lambda function, key: None if function is None else as_function(function).at(key),
     "DOMAIN": lambda function: as_function(function).domain,
     ":>": lambda key, value: Function(listed([key]), lambda _: value),
@@ -104,7 +105,7 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     "SetAsFun": from_no_pairs,
     "$Tuple": lambda *values: values,
     "Len": length_of,
-    "Append": lambda items, item: concatenation(items, (item,)),
+    "Append": lambda items, item: concatenation(items, sequence(ONE, lambda _: item, 1)),
     "\\o": concatenation,
     "SubSeq": lambda items, first, last: subsequence(items, as_int(first), as_int(last)),
     "Head": lambda items: as_function(items).at(ONE),

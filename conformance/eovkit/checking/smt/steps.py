@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from eovkit.checking.smt.symbolic import Value
 from eovkit.checking.smt.terms import FALSE, Term, Unsupported, negation
 from eovkit.checking.smt.translator import DISJUNCTIONS, TOP, WRAPPERS, Closure, Scope, Spec, Translator, known
-from eovkit.checking.smt.types import require_type
+from eovkit.checking.smt.types import Type, require_type
 from eovkit.checking.syntax import ACTION, CONJUNCTIONS, STATE, Node, level_of, name_of, operands_of
 
 
@@ -18,26 +18,27 @@ def unfolded(
     translator: Translator, node: Node, scope: Scope, enters: Callable[[Node, Sequence[Closure], Scope], bool]
 ) -> tuple[Node, Scope]:
     """What a node comes to without its LETs, and inside each definition that the caller `enters`."""
-    while True:
-        while node.tag in WRAPPERS:
-            node, scope = translator.inside(node, scope)
-        if node.tag != "OpApplNode" or translator.primitive(node):
-            return node, scope
-        symbol = translator.operator(node, scope)
-        arguments, local = [Closure(one, scope) for one in operands_of(node)], scope.bound.get(symbol)
-        is_given = name_of(symbol) in translator.syntax.model.constants or symbol in translator.spec.opaque
-        if symbol.tag != "UserDefinedOpKind" or is_given or not enters(symbol, arguments, scope):
-            return node, scope
-        node, scope = translator.entered(
-            symbol, arguments, local.seen_from(scope) if local else scope._replace(bound={})
-        )
+    if node.tag in WRAPPERS:
+        return unfolded(translator, *translator.inside(node, scope), enters)
+    if node.tag != "OpApplNode" or translator.primitive(node):
+        return node, scope
+    symbol, arguments = translator.operator(node, scope), [Closure(one, scope) for one in operands_of(node)]
+    is_closed = symbol in translator.spec.given or symbol in translator.spec.opaque
+    if symbol.tag != "UserDefinedOpKind" or not enters(symbol, arguments, scope) or is_closed:
+        return node, scope
+    own = local.seen_from(scope) if (local := scope.bound.get(symbol)) else scope._replace(bound={})
+    return unfolded(translator, *translator.entered(symbol, arguments, own), enters)
 
 
 class Step:
     """One way through an action, or through the formula of the first states."""
 
     def __init__(self, spec: Spec, name: str, is_first: bool, choices: list[int]) -> None:
-        self.translator, self.guards, self.names = Translator(spec), list[Term](), [name]
+        self.translator, self.guards, self.names = (
+            Translator(spec, STATE if is_first else ACTION),
+            list[Term](),
+            [name],
+        )
         self.widths: list[int] = []
         """How many ways there were at each fork."""
         self._is_first, self._choices, self._wants_name = is_first, choices, False
@@ -74,7 +75,7 @@ class Step:
             self._walk(operands[0], self._bound(node, scope))
         elif kind == "UNCHANGED":
             self._keep(operands[0], scope)
-        elif not (kind == "=" and self._assigns(operands[0], operands[1], scope)):
+        elif not (kind in ("=", "\\in") and self._assigns(kind, operands[0], operands[1], scope)):
             self.guards.append(translator.formula(node, scope))
 
     def _arm(self, node: Node, scope: Scope) -> Node:
@@ -116,34 +117,36 @@ class Step:
             self.names += entered[:1]
         return self.translator.value(node, scope)
 
-    def _unassigned(self, node: Node, scope: Scope) -> Node | None:
-        translator = self.translator
-        symbol = translator.operator(node, scope) if node.tag == "OpApplNode" else None
-        is_own = symbol in translator.syntax.variables and symbol not in scope.substituted and not scope.is_primed
-        return symbol if is_own and symbol not in translator.states[not self._is_first] else None
+    def _variable(self, node: Node, scope: Scope) -> Node | None:
+        symbol = self.translator.operator(node, scope) if node.tag == "OpApplNode" else None
+        is_own = symbol in self.translator.syntax.variables and symbol not in scope.substituted
+        return symbol if is_own else None
 
-    def _assigns(self, left: Node, right: Node, scope: Scope) -> bool:
-        if not self._is_first and self.translator.primitive(left) != "'":
+    def _assigns(self, kind: str, left: Node, right: Node, scope: Scope) -> bool:
+        """For `=` and `\\in`. A step that left its variable's type would be lost, so that is refused."""
+        translator, state = self.translator, self.translator.states[not self._is_first]
+        if not self._is_first and translator.primitive(left) != "'":
             return False
-        target = left if self._is_first else operands_of(left)[0]
-        if self._unassigned(target, scope) is None:
+        if (variable := self._variable(left if self._is_first else operands_of(left)[0], scope)) is None:
             return False
-        value = self.translator.value(right, scope)
+        value, type_ = translator.value(right, scope), translator.spec.types.required(variable)
         try:
-            require_type(value, self.translator.spec.types.required(self.translator.operator(target, scope)))
+            require_type(value, type_ if kind == "=" else Type("Set", (type_,)))
         except Unsupported as error:
-            raise self.translator.refusal(right, f"it is not of its variable's type: {error}") from None
+            raise translator.refusal(right, f"it does not fit the type of {name_of(variable)}: {error}") from None
         # Looking at the value may have read the variable.
-        if (variable := self._unassigned(target, scope)) is not None:
-            self.translator.states[not self._is_first][variable] = value
-        return variable is not None
+        if is_free := kind == "=" and variable not in state:
+            state[variable] = value
+        return is_free
 
     def _keep(self, node: Node, scope: Scope) -> None:
         node, scope = unfolded(self.translator, node, scope, lambda *_: True)
         if self.translator.primitive(node) == "$Tuple":
             for operand in operands_of(node):
                 self._keep(operand, scope)
-        elif (variable := self._unassigned(node, scope)) is not None:
+        elif (variable := self._variable(node, scope)) is not None and variable not in self.translator.states[
+            True
+        ]:
             self.translator.states[True][variable] = self.translator.value(node, scope)
         else:
             self.guards.append(self.translator.unchanged(node, scope))
@@ -159,6 +162,8 @@ def steps_of(spec: Spec, name: str, is_first: bool = False) -> Iterator[tuple[st
             yield label + f".{seen.count(label)}" * (seen.count(label) > 1), step
         while choices and choices[-1] + 1 == step.widths[len(choices) - 1]:
             choices.pop()
+        if not choices and not seen:
+            raise spec.syntax.refusal(f"{name} is plainly false, so there would be nothing to prove")
         if not choices:
             return
         choices[-1] += 1

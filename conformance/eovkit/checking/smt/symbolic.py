@@ -6,7 +6,7 @@ solver needs a theory of sets, and nothing has a bound on its size.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -40,7 +40,8 @@ from eovkit.checking.smt.terms import (
 )
 
 Value: TypeAlias = "Term | tuple[Value, ...] | dict[str, Value] | Set | Function | None"
-"""None is what TLA+ leaves undefined, such as an item of the empty sequence. It fits any type."""
+"""None is what TLA+ leaves undefined, such as an item of the empty sequence. It fits any type: it is an
+unknown number, string or Boolean, an empty set or function, or a record or tuple of such."""
 
 Result = TypeVar("Result")
 
@@ -188,6 +189,12 @@ def field_of(record: Value, name: str) -> Value:
     return record and record[name]
 
 
+def field_name(value: Value) -> str:
+    if not isinstance(name := value_of(as_term(value, "Str")), str):
+        raise Unsupported("the name of a record's field must be written out")
+    return name
+
+
 def concatenation(first: Value, second: Value) -> Function:
     one, other, split = as_function(first), as_function(second), length_of(first)
     longest = None if one.longest is None or other.longest is None else one.longest + other.longest
@@ -200,9 +207,10 @@ def concatenation(first: Value, second: Value) -> Function:
 
 def subsequence(whole: Value, first: Term, last: Term) -> Function:
     skipped, items = minus(first, ONE), as_function(whole)
-    length_of(whole)
     length = choice(at_most(skipped, last), minus(last, skipped), ZERO)
-    return sequence(length, lambda index: items.at(plus(index, skipped)), items.longest)
+    is_inside = all_of([at_most(last, length_of(whole)), at_most(ZERO, skipped)]) is TRUE
+    longest = items.longest if is_inside or items.longest is None else whole_number(length)
+    return sequence(length, lambda index: items.at(plus(index, skipped)), longest)
 
 
 def overlay(upper: Function, lower: Function) -> Function:
@@ -217,28 +225,28 @@ def either(condition: Term, yes: Callable[[], Value], no: Callable[[], Value]) -
 
 
 def first_of(cases: Sequence[tuple[Term, Value]]) -> Value:
-    """The last stands for what is undefined, where no condition holds."""
+    """It is undefined if no condition holds."""
     result: Value = None
     for condition, value in reversed(cases):
-        result = result if condition is FALSE else merged(condition, value, result)
+        result = merged(condition, value, result)
     return result
 
 
 def merged(condition: Term, yes: Value, no: Value) -> Value:
     """IF condition THEN yes ELSE no."""
-    if yes is no or yes is None or no is None or condition is TRUE:
-        return no if yes is None else yes
+    if yes is no or condition is TRUE or condition is FALSE:
+        return no if condition is FALSE else yes
+    if yes is None:
+        return merged(negation(condition), no, yes)
     if isinstance(yes, Term):
         return choice(condition, yes, as_term(no, yes.sort))
     if isinstance(yes, dict):
-        return {
-            name: merged(condition, part, field_of(no, name)) for name, part in with_fields_of(no, yes).items()
-        }
-    if isinstance(yes, tuple) and isinstance(no, tuple) and len(yes) == len(no):
-        return tuple(merged(condition, *parts) for parts in zip(yes, no, strict=True))
+        return {name: merged(condition, yes[name], part) for name, part in fields_of(no, yes).items()}
+    if isinstance(yes, tuple) and (parts := items_of(no, len(yes))) is not None:
+        return tuple(merged(condition, *pair) for pair in zip(yes, parts, strict=True))
     if isinstance(yes, Set):
-        parts = union(yes.those(lambda _: condition), as_set(no).those(lambda _: negation(condition)))
-        return Set(parts.members, lambda value: choice(condition, yes.has(value), as_set(no).has(value)))
+        both = union(yes.those(lambda _: condition), as_set(no).those(lambda _: negation(condition)))
+        return Set(both.members, lambda value: choice(condition, yes.has(value), as_set(no).has(value)))
     one, other = as_function(yes), as_function(no)
 
     def at(key: Value) -> Value:
@@ -250,25 +258,29 @@ def merged(condition: Term, yes: Value, no: Value) -> Value:
     return sequence(choice(condition, one.length, other.length), at, longest)
 
 
-def with_fields_of(other: Value, record: dict[str, Value]) -> dict[str, Value]:
-    if not isinstance(other, dict) or other.keys() != record.keys():
-        raise Unsupported(f"a record with the fields {', '.join(record)} meets a value of another type")
-    return record
+def fields_of(record: Value, names: Collection[str]) -> dict[str, Value]:
+    if record is not None and not (isinstance(record, dict) and record.keys() == set(names)):
+        raise Unsupported(f"a record with the fields {', '.join(names)} meets a value of another type")
+    return {name: field_of(record, name) for name in names}
+
+
+def items_of(value: Value, count: int) -> tuple[Value, ...] | None:
+    """If it is a tuple of so many."""
+    items = (None,) * count if value is None else value
+    return items if isinstance(items, tuple) and len(items) == count else None
 
 
 def equal(one: Value, other: Value) -> Term:
-    if one is None or other is None:
-        return as_term(None, "Bool")
     if one is other:
         return TRUE
+    if one is None:
+        return equal(other, one)
     if isinstance(one, Term):
         return same(one, as_term(other, one.sort))
     if isinstance(one, dict):
-        return all_of(
-            equal(part, field_of(other, name)) for name, part in sorted(with_fields_of(other, one).items())
-        )
-    if isinstance(one, tuple) and isinstance(other, tuple):
-        return all_of(map(equal, one, other)) if len(one) == len(other) else FALSE
+        return all_of(equal(one[name], part) for name, part in fields_of(other, sorted(one)).items())
+    if isinstance(one, tuple) and (other is None or isinstance(other, tuple)):
+        return FALSE if (parts := items_of(other, len(one))) is None else all_of(map(equal, one, parts))
     if isinstance(one, Set):
         return all_of([one.each(as_set(other).has), as_set(other).each(one.has)])
     if isinstance(other, tuple):
@@ -336,7 +348,7 @@ def symbol(name: str, key: Hashable, sorts: tuple[Sort, ...], sort: Sort) -> Sym
 
 def chosen(candidates: Set) -> Value:
     """Some member, if there is one. That is all that a proof may know of a CHOOSE."""
-    members, cases = candidates.possible(), []
+    members, cases = candidates.possible(), list[tuple[Term, Value]]()
     whole = Fingerprint(Set(lambda: members))
     sorts = tuple(one.sort for one in whole.parameters)
     for index, (variables, condition, value) in enumerate(members):
@@ -351,13 +363,24 @@ def chosen(candidates: Set) -> Value:
             pick.axioms = [quantified("forall", [*general.values()], axiom, witnesses[generic[one]])]
         values = {one: pick(*whole.parameters.values()) for one, pick in picks.items()}
         cases.append((substituted(condition, values), with_terms(value, values)))
+    if len(members) == 1 and members[0].variables:
+        return cases[0][1]
+    # Which of several members it is must not depend on the order in which they are written.
+    for index, (fits, value) in enumerate(cases):
+        is_passed = symbol("passed", (whole.key, index), sorts, "Bool")(*whole.parameters.values())
+        is_last = negation(any_of(later for later, _ in cases[index + 1 :]))
+        cases[index] = all_of([fits, implies(is_passed, is_last)]), value
     return first_of(cases)
 
 
 def selection(whole: Value, keeps: Callable[[Value], Term]) -> Function:
     """SelectSeq. Two unknown functions, each the other's inverse, lead from its places to the whole's and back."""
     items, place = as_function(whole), variable("Int")
-    kept = Fingerprint(all_of([items.domain.has(place), keeps(items.at(place))]), place)
+    length_of(whole)
+    # The axioms are of all parameters, and would be false of a template that did not bound the places.
+    if (is_wanted := items.domain.those(lambda index: keeps(items.at(index))).has(place)) is FALSE:
+        return as_function(())
+    kept = Fingerprint(is_wanted, place)
     general = {name: variable(name.sort) for name in kept.parameters}
     sorts, (own, is_kept) = tuple(one.sort for one in general), kept.template
     source, rank = (symbol(name, kept.key, ("Int", *sorts), "Int") for name in ("selected", "rank"))
@@ -373,7 +396,6 @@ def selection(whole: Value, keeps: Callable[[Value], Term]) -> Function:
             for_all([one, other, *rest], implies(is_before, below(origin, source(other, *rest)))),
         ]
     length = natural("Len.selected", kept.key, actual := [*kept.parameters.values()])
-    length_of(whole)
     return sequence(length, lambda index: items.at(source(index, *actual)), items.longest)
 
 

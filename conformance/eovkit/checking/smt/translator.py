@@ -19,6 +19,7 @@ from eovkit.checking.smt.symbolic import (
     chosen,
     either,
     equal,
+    field_name,
     field_of,
     length_of,
     listed,
@@ -39,11 +40,22 @@ from eovkit.checking.smt.terms import (
     implies,
     minus,
     negation,
-    value_of,
     variable,
 )
 from eovkit.checking.smt.types import Annotations, Type, require_type, unknown
-from eovkit.checking.syntax import CONJUNCTIONS, Node, Syntax, body_of, is_variable, name_of, operands_of
+from eovkit.checking.syntax import (
+    ACTION,
+    CONJUNCTIONS,
+    CONSTANT,
+    LEVEL_NAMES,
+    STATE,
+    Node,
+    Syntax,
+    body_of,
+    is_variable,
+    name_of,
+    operands_of,
+)
 from eovkit.ledger.errors import InputError
 
 MOST_EVALUATED = 1_000_000
@@ -96,16 +108,20 @@ class Spec:
 
     syntax: Syntax
     types: Annotations
+    given: Mapping[Node, Term]
+    """The theorem's `constants`."""
     opaque: Mapping[Node, Type] = field(default_factory=dict)
-    """Operators of which nothing is known, but that equal arguments give equal results."""
+    """Operators of which nothing is known, but their types and that equal arguments give equal results."""
     on_call: Callable[[Translator, Node, Sequence[Closure], Scope, Value], None] = lambda *_: None
 
 
 class Translator:
     """For one state, and the state after it. A variable may be given a value until it is first read."""
 
-    def __init__(self, spec: Spec, unfolding: Term | None = None) -> None:
+    def __init__(self, spec: Spec, level: int, unfolding: Term | None = None) -> None:
         self.spec, self.syntax = spec, spec.syntax
+        self._level = level
+        """The highest that it may read. SANY's levels would not do, since they are from before `replace`."""
         self.states: dict[bool, dict[Node, Value]] = {False: {}, True: {}}
         self._unfolding = unfolding
         """A fold whose length has this variable shows its last step, as an induction needs."""
@@ -156,6 +172,9 @@ class Translator:
         if node.tag == "SubstInNode":
             pairs = [(self.syntax.declared(old), new) for old, new in node.iterfind("substs/Subst")]
             changed = {old: Closure(new, scope) for old, new in pairs if not self._is_just(new, old, scope)}
+            # What replaces a constant may speak of others, which this INSTANCE must not change.
+            if not all(map(is_variable, changed)):
+                changed = {old: Closure(new, scope) for old, new in pairs}
             scope = scope._replace(substituted=changed)
         return body, scope
 
@@ -180,13 +199,16 @@ class Translator:
             if name not in OPERATORS:
                 raise Unsupported(f"{name.lstrip('$')} is not supported")
             return OPERATORS[name](*[self.forced(one, scope) for one in arguments])
-        if symbol.tag == "OpDeclNode" or name_of(symbol) in self.syntax.model.constants:
+        if symbol in self.spec.given:
+            return self.spec.given[symbol]
+        if symbol.tag == "OpDeclNode":
             return self._declared(symbol, scope)
         if not arguments and not scope.substituted and symbol not in self.spec.opaque:
             return self.forced(self._definitions.setdefault(symbol, Closure(symbol)), scope)
         if (type_ := self.spec.opaque.get(symbol)) and has_own_constants(scope):
-            whole = Fingerprint(tuple(self.forced(one, scope) for one in arguments))
-            value = unknown(type_, name_of(symbol), whole.key, [*whole.parameters.values()])
+            whole = Fingerprint(values := tuple(self.forced(one, scope) for one in arguments))
+            require_type(values, Type("tuple", type_.parts[:-1]))
+            value = unknown(type_.parts[-1], name_of(symbol), whole.key, [*whole.parameters.values()])
         else:
             value = self.value(*self.entered(symbol, arguments, scope._replace(bound={})))
         self.spec.on_call(self, symbol, arguments, scope, value)
@@ -196,6 +218,9 @@ class Translator:
         parameters = list(map(self.syntax.declared, definition.iterfind("params/*/FormalParamNodeRef")))
         if (body := body_of(definition)) is None or definition.find("recursive") is not None:
             raise self.refusal(definition, f"{name_of(definition)} is recursive, or has no definition")
+        # A standard module's definitions are often mere placeholders for what TLC has built in.
+        if (module := body.findtext("location/filename")) not in self.spec.types.modules:
+            raise Unsupported(f"the module {module} is not supported")
         return body, scope.binding(parameters, arguments)
 
     def applied(self, operator: Closure, arguments: Sequence[Closure], scope: Scope) -> Value:
@@ -218,10 +243,11 @@ class Translator:
         return closure.values[own.is_primed]
 
     def _declared(self, symbol: Node, scope: Scope) -> Value:
-        name = name_of(symbol)
-        if (given := self.syntax.model.constants.get(name)) is not None:
-            return OPERATORS[str(given).upper()]() if isinstance(given, bool) else constant(given)
-        is_primed = scope.is_primed and is_variable(symbol)
+        name, is_primed = name_of(symbol), scope.is_primed and is_variable(symbol)
+        if (ACTION if is_primed else STATE if is_variable(symbol) else CONSTANT) > self._level:
+            raise Unsupported(f"what reads {name + chr(39) * is_primed} is more than {LEVEL_NAMES[self._level]}")
+        if symbol.findtext("arity") != "0":
+            raise Unsupported(f"the constant {name} has parameters")
         if symbol not in (state := self.states[is_primed]):
             state[symbol] = unknown(self.spec.types.required(symbol), name, is_primed)
         return state[symbol]
@@ -288,7 +314,7 @@ class Translator:
             if not path:
                 return self.value(new, scope.binding([_AT], [known(old)]))
             if isinstance(old, dict):
-                name = str(value_of(as_term(path[0], "Str")))
+                name = field_name(path[0])
                 return old | {name: changed(field_of(old, name), path[1:], new)}
             if isinstance(old, tuple) and (place := whole_number(path[0])) and 0 < place <= len(old):
                 return (*old[: place - 1], changed(old[place - 1], path[1:], new), *old[place:])
@@ -376,9 +402,11 @@ def primed(scope: Scope) -> Scope:
 
 
 def primitive_name(symbol: Node | None) -> str:
-    if symbol is None or (symbol.tag != "BuiltInKind" and symbol.findtext("location/filename") not in _LIBRARIES):
+    """Its body shows where it is from, even once an INSTANCE has given it another name."""
+    if symbol is None:
         return ""
-    return name_of(symbol)
+    is_primitive = symbol.tag == "BuiltInKind" or symbol.findtext("body/*/location/filename") in _LIBRARIES
+    return name_of(symbol).rpartition("!")[2] if is_primitive else ""
 
 
 def has_own_constants(scope: Scope) -> bool:

@@ -14,12 +14,12 @@ from eovkit.checking.smt.symbolic import (
     as_function,
     as_set,
     as_term,
-    field_of,
+    fields_of,
+    items_of,
     length_of,
     natural,
     sequence,
     symbol,
-    with_fields_of,
 )
 from eovkit.checking.smt.terms import Sort, Term, Unsupported, variable
 from eovkit.checking.syntax import Node, name_of
@@ -43,13 +43,13 @@ class Annotations:
     """SANY exports no comments, so these are read from the text before each declaration."""
 
     def __init__(self, modules: Mapping[str, str]) -> None:
-        self._modules = modules
+        self.modules = modules
 
     def of(self, declaration: Node) -> Type | None:
-        lines = self._modules.get(declaration.findtext("location/filename", ""), "").split("\n")
+        lines = self.modules.get(declaration.findtext("location/filename", ""), "").split("\n")
         line, column = (int(declaration.findtext(f"location/{part}/begin", 1)) for part in ("line", "column"))
         before = "\n".join([*lines[: line - 1], "".join(lines[line - 1 : line])[: column - 1]])
-        comments = re.search(r"(\\\*[^\n]*\s+|\(\*[^*]*\*\)\s*)*(LOCAL\s+)?\Z", before[-4000:])
+        comments = re.search(r"(\\\*[^\n]*\n\s*|\(\*[^*]*\*\)\s*)*(LOCAL\s+)?\Z", before[-4000:])
         found = re.findall(r"@type:([^;]*);", comments[0] if comments else "")
         return self.parsed(found[-1]) if found else None
 
@@ -101,7 +101,7 @@ class Annotations:
 
     def _alias(self, name: str) -> Type:
         pattern = rf"@typeAlias:\s*{name}\s*=([^;]*);"
-        if len(found := {one for text in self._modules.values() for one in re.findall(pattern, text)}) != 1:
+        if len(found := {one for text in self.modules.values() for one in re.findall(pattern, text)}) != 1:
             raise Unsupported(f"the type ${name} has {'more than one' if found else 'no'} @typeAlias")
         return self.parsed(found.pop())
 
@@ -157,14 +157,10 @@ def terms_in(value: Value, flat: Type) -> list[Term]:
 
 def parts_in(value: Value, type_: Type) -> list[tuple[Value, Type]]:
     """Of a record or a tuple."""
-    if value is None:
-        return [(None, of) for of in type_.parts]
-    if type_.kind == "record":
-        with_fields_of(value, dict.fromkeys(type_.names))
-        return [(field_of(value, name), of) for name, of in zip(type_.names, type_.parts, strict=True)]
-    if not isinstance(value, tuple) or len(value) != len(type_.parts):
+    parts = fields_of(value, type_.names).values() if type_.kind == "record" else items_of(value, len(type_.parts))
+    if parts is None:
         raise Unsupported(f"this is not a tuple of {len(type_.parts)}")
-    return list(zip(value, type_.parts, strict=True))
+    return list(zip(parts, type_.parts, strict=True))
 
 
 def require_type(value: Value, type_: Type) -> None:
