@@ -166,14 +166,15 @@ def as_function(value: Value) -> Function:
     """A tuple is a sequence too."""
     if isinstance(value, Function):
         return value
-    if value is not None and not isinstance(value, tuple):
+    if value is None:
+        return Function(listed([]), lambda key: None, ZERO, 0)
+    if not isinstance(value, tuple):
         raise Unsupported("this is not a function or a sequence")
-    items = value or ()
-    cases = list(enumerate(items, 1))
+    cases = list(enumerate(value, 1))
     return sequence(
-        constant(len(items)),
+        constant(len(value)),
         lambda index: first_of([(same(index, constant(n)), one) for n, one in cases]),
-        len(items),
+        len(value),
     )
 
 
