@@ -123,7 +123,7 @@ def test_without_apalache_check_says_how_to_get_it(eovkit, monkeypatch, tmp_path
 
 
 def test_a_name_goes_with_its_checker(eovkit):
-    assert "is for --checker apalache" in eovkit("check", "prove-validation").err
+    assert "is for --checker apalache" in eovkit("check", "bound-validation").err
     assert "is for --checker tlc" in eovkit("check", "pipeline", "--checker", "apalache").err
 
 

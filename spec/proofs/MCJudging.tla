@@ -1,21 +1,21 @@
 ------------------------------ MODULE MCJudging -----------------------------
 (***************************************************************************)
-(* Judging within bounds, so that TLC guards the inductive invariant where *)
-(* Apalache is not at hand.                                                *)
+(* The proof of validation within bounds, beside the wrong rules. TLC      *)
+(* checks that real runs meet its assumptions and its invariant.           *)
 (***************************************************************************)
-EXTENDS Judging, Workloads
+EXTENDS ProveValidation, WrongValidation
 
-CONSTANT MaxBlocks, MaxSlots
+TwoKeysAndPolicies == TwoKeys \cup KeyPolicies
 
-\* An endorser saw the key as the block began, or saw it absent.
-Endorsed(request, snapshot) ==
-    [request EXCEPT !.id = next[1] * MaxSlots + next[2], !.reads = [i \in DOMAIN @ |->
-        [@[i] EXCEPT !.seen = [key \in DOMAIN @ |-> Lookup(snapshot, key).version]]]]
+\* The invariant of the induction along a block.
+ViewsAgree ==
+    Len(codes) < Len(chain) =>
+        \E block \in {chain[Len(codes) + 1]} : \E given \in {JudgeAll(Committed, block).codes} : \A i \in 0..Len(block) :
+            Agrees(SerialView(Committed, block, i), AlongUpTo(i, MeetsEveryClaim, Committed, block, Kept!Shown, given).past)
 
-MCNext ==
-    \/ next[2] < MaxSlots /\ \E request \in TwoKeys \cup KeyPolicies, snapshot \in {view.settled, GenesisWith({})} :
-        JudgeOne(Endorsed(request, snapshot))
-    \/ next[2] > 0 /\ next[1] < MaxBlocks /\ EndBlock
-
-MCSpec == StartFrom(GenesisWith({A})) /\ [][MCNext]_vars
+\* A later block refuses a stale read. It then accepts a transaction whose view has changed, but looks alike.
+NothingInteresting ==
+    ~ /\ Len(codes) = 2 /\ codes[2] = <<"MVCC_READ_CONFLICT", "VALID">>
+      /\ LET View(index) == SerialView(LedgerAt(genesis, chain, 1), chain[2], index)
+         IN IsRegular(chain[2][2]) /\ View(0) # View(1) /\ LookAlike(chain[2][2], View(0), View(1))
 =============================================================================

@@ -130,18 +130,23 @@ Grows ==
 \* @type: (Str => Bool) => Set(Int);
 IdsWhere(Counts(_)) == UNION {{blocks[b][i].id : i \in {i \in DOMAIN codes[b] : Counts(codes[b][i])}} : b \in DOMAIN codes}
 
-\* Goes through the new block: whether a claim holds of each transaction, and what the block leaves.
-\* @type: (($tx, Str, $past) => Bool) => { index: Int, kept: Bool, past: $past };
-Through(Claim(_, _, _)) ==
-    LET number == Len(codes')
-        \* @type: ({ index: Int, kept: Bool, past: $past }, $tx) => { index: Int, kept: Bool, past: $past };
+\* What the chain shows before the new block.
+\* @type: $past;
+Shown == [start |-> state, now |-> state, changed |-> {}, contested |-> {},
+          taken |-> IdsWhere(LAMBDA code : TRUE), spent |-> IdsWhere(LAMBDA code : code = "VALID")]
+
+\* Goes along a block and its codes: whether a claim holds of each transaction, and what the block leaves.
+\* @type: (($tx, Str, $past) => Bool, $past, Int, $block, Seq(Str)) => { index: Int, kept: Bool, past: $past };
+Along(Claim(_, _, _), past, number, block, given) ==
+    LET \* @type: ({ index: Int, kept: Bool, past: $past }, $tx) => { index: Int, kept: Bool, past: $past };
         Step(sofar, tx) ==
-            LET code == codes'[number][sofar.index + 1]
+            LET code == given[sofar.index + 1]
             IN [index |-> sofar.index + 1, kept |-> sofar.kept /\ Claim(tx, code, sofar.past),
                 past |-> After(sofar.past, tx, <<number, sofar.index>>, code)]
-        past == [start |-> state, now |-> state, changed |-> {}, contested |-> {},
-                 taken |-> IdsWhere(LAMBDA code : TRUE), spent |-> IdsWhere(LAMBDA code : code = "VALID")]
-    IN ApaFoldSeqLeft(Step, [index |-> 0, kept |-> TRUE, past |-> past], blocks'[number])
+    IN ApaFoldSeqLeft(Step, [index |-> 0, kept |-> TRUE, past |-> past], block)
+
+\* @type: (($tx, Str, $past) => Bool) => { index: Int, kept: Bool, past: $past };
+Through(Claim(_, _, _)) == LET number == Len(codes') IN Along(Claim, Shown, number, blocks'[number], codes'[number])
 
 \* Each of these holds of every step that changes the ledger.
 Serializable == Grows /\ \E end \in {Through(ReadsHold)} : end.kept /\ state' = Surviving(end.past.now, Len(codes'))
@@ -150,5 +155,8 @@ ValidOnce == Through(IsFirstValid).kept
 Justified == Through(HasReason).kept
 Deterministic == \E theirs \in {otherCodes} : \A b \in DOMAIN codes' \cap DOMAIN theirs : codes'[b] = theirs[b]
 
-Spec == [][Serializable /\ Authorised /\ ValidOnce /\ Justified /\ Deterministic]_<<genesis, blocks, codes, state>>
+Next == Serializable /\ Authorised /\ ValidOnce /\ Justified /\ Deterministic
+vars == <<genesis, blocks, codes, state>>
+
+Spec == [][Next]_vars
 =============================================================================

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from eovkit.checking.models import pick
 from eovkit.checking.smt.script import script, uses_in
 from eovkit.checking.smt.steps import Step, steps_of, unfolded
-from eovkit.checking.smt.symbolic import Value, as_term
+from eovkit.checking.smt.symbolic import Fingerprint, Value, as_term
 from eovkit.checking.smt.terms import (
     FALSE,
     ONE,
@@ -45,7 +45,7 @@ from eovkit.checking.smt.translator import (
     primed,
     primitive_name,
 )
-from eovkit.checking.smt.types import Annotations, Type, require_type, terms_in, unknown, variables_for
+from eovkit.checking.smt.types import Annotations, Type, require_type, terms_in, unknown
 from eovkit.checking.syntax import (
     CONJUNCTIONS,
     CONSTANT,
@@ -247,9 +247,14 @@ class Prover:
             if type_.kind != "operator":
                 return known(unknown(type_, name, symbol))
             taken = Type("tuple", type_.parts[:-1])
-            return Closure(
-                None, function=lambda *some: unknown(type_.parts[-1], name, symbol, terms_in(some, taken))
-            )
+
+            def result(*some: Value) -> Value:
+                if taken.is_flat():
+                    return unknown(type_.parts[-1], name, symbol, terms_in(some, taken))
+                whole = Fingerprint(some)
+                return unknown(type_.parts[-1], name, (symbol, whole.key), [*whole.parameters.values()])
+
+            return Closure(None, function=result)
 
         names = [name_of(self.syntax.declared(one)) for one in symbol.iterfind("params/*/FormalParamNodeRef")]
         if len(types := self.spec.types.required(symbol).parts[:-1] if names else ()) != len(names):
@@ -282,7 +287,8 @@ class Prover:
                 yield from parts(operand, scope)
         elif kind in ("By", "=>"):
             yield from parts(operands[0], scope) if kind == "By" else ()
-            yield from parts(operands[1], scope, (kind, translator.formula(operands[0], scope)))
+            if (premise := translator.formula(operands[0], scope)) is not FALSE:
+                yield from parts(operands[1], scope, (kind, premise))
         elif kind == "$BoundedForall":
             names, tuples = translator.bindings(node, scope)
             for _, condition, values in tuples.possible():
@@ -313,7 +319,7 @@ class Prover:
             arguments, self.spec.types.required(symbol).parts if arguments else (), strict=False
         ):
             if type_.kind == "operator":
-                some = [known(None if of.kind == "any" else variables_for(of)) for of in type_.parts[:-1]]
+                some = [known(None if of.kind == "any" else unknown(of, "any", of)) for of in type_.parts[:-1]]
                 was_in_contract, self._is_in_contract = self._is_in_contract, True
                 require_type(translator.applied(argument, some, scope), type_.parts[-1])
                 self._is_in_contract = was_in_contract
