@@ -20,6 +20,8 @@ CONJUNCTIONS = ("$ConjList", "\\land")
 
 _VARIABLE_KIND = "3"
 _ERRORS = re.compile(r"\*\*\* ?(Errors|Parse Error|Abort)|Fatal errors|Lexical error")
+# The prover comes back to the same nodes so often that finding their parts would be half its work.
+_remembered = lru_cache(maxsize=2**15)
 
 
 class Syntax:
@@ -57,7 +59,7 @@ class Syntax:
         return body
 
     def operator(self, node: Node) -> Node | None:
-        reference = node.find("operator/*")
+        reference = None if node.tag == "OpArgNode" else reference_in(node)
         return None if reference is None else self.symbol(reference)
 
     def built_in(self, node: Node) -> str:
@@ -106,10 +108,18 @@ def is_variable(symbol: Node) -> bool:
     return symbol.tag == "OpDeclNode" and symbol.findtext("kind") == _VARIABLE_KIND
 
 
+@_remembered
+def reference_in(node: Node) -> Node | None:
+    """To the operator that a node applies, or passes on as an argument."""
+    return node.find("argument/*" if node.tag == "OpArgNode" else "operator/*")
+
+
+@_remembered
 def body_of(node: Node) -> Node | None:
     return node.find("body/*")
 
 
+@_remembered
 def operands_of(node: Node) -> list[Node]:
     return node.findall("operands/*")
 

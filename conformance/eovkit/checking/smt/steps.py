@@ -34,11 +34,8 @@ class Step:
     """One way through an action, or through the formula of the first states."""
 
     def __init__(self, spec: Spec, name: str, is_first: bool, choices: list[int]) -> None:
-        self.translator, self.guards, self.names = (
-            Translator(spec, STATE if is_first else ACTION),
-            list[Term](),
-            [name],
-        )
+        self.translator = Translator(spec, STATE if is_first else ACTION)
+        self.guards, self.names = list[Term](), [name]
         self.widths: list[int] = []
         """How many ways there were at each fork."""
         self._is_first, self._choices, self._wants_name = is_first, choices, False
@@ -141,13 +138,12 @@ class Step:
 
     def _keep(self, node: Node, scope: Scope) -> None:
         node, scope = unfolded(self.translator, node, scope, lambda *_: True)
+        variable, after = self._variable(node, scope), self.translator.states[True]
         if self.translator.primitive(node) == "$Tuple":
             for operand in operands_of(node):
                 self._keep(operand, scope)
-        elif (variable := self._variable(node, scope)) is not None and variable not in self.translator.states[
-            True
-        ]:
-            self.translator.states[True][variable] = self.translator.value(node, scope)
+        elif variable is not None and variable not in after:
+            after[variable] = self.translator.value(node, scope)
         else:
             self.guards.append(self.translator.unchanged(node, scope))
 

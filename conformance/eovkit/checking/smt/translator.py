@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar, cast
 
 from eovkit.checking.smt.operators import OPERATORS
@@ -55,6 +55,7 @@ from eovkit.checking.syntax import (
     is_variable,
     name_of,
     operands_of,
+    reference_in,
 )
 from eovkit.ledger.errors import InputError
 
@@ -174,7 +175,7 @@ class Translator:
             changed = {old: Closure(new, scope) for old, new in pairs if not self._is_just(new, old, scope)}
             # What replaces a constant may speak of others, which this INSTANCE must not change.
             if not all(map(is_variable, changed)):
-                changed = {old: Closure(new, scope) for old, new in pairs}
+                changed |= {old: Closure(new, scope) for old, new in pairs if not is_variable(old)}
             scope = scope._replace(substituted=changed)
         return body, scope
 
@@ -189,7 +190,9 @@ class Translator:
 
     def operator(self, node: Node, scope: Scope) -> Node:
         """What a node applies or passes on, after the theorem's `replace`."""
-        symbol = self.syntax.declared(node.findall("operator/*" if node.tag == "OpApplNode" else "argument/*")[0])
+        reference = reference_in(node)
+        assert reference is not None
+        symbol = self.syntax.declared(reference)
         return symbol if symbol in scope.substituted else self.syntax.replaced(symbol)
 
     def call(self, symbol: Node, arguments: Sequence[Closure], scope: Scope) -> Value:
@@ -245,7 +248,8 @@ class Translator:
     def _declared(self, symbol: Node, scope: Scope) -> Value:
         name, is_primed = name_of(symbol), scope.is_primed and is_variable(symbol)
         if (ACTION if is_primed else STATE if is_variable(symbol) else CONSTANT) > self._level:
-            raise Unsupported(f"what reads {name + chr(39) * is_primed} is more than {LEVEL_NAMES[self._level]}")
+            prime = "'" * is_primed
+            raise Unsupported(f"what reads {name}{prime} is more than {LEVEL_NAMES[self._level]}")
         if symbol.findtext("arity") != "0":
             raise Unsupported(f"the constant {name} has parameters")
         if symbol not in (state := self.states[is_primed]):
@@ -401,6 +405,7 @@ def primed(scope: Scope) -> Scope:
     return scope._replace(is_primed=True)
 
 
+@lru_cache(maxsize=4096)
 def primitive_name(symbol: Node | None) -> str:
     """Its body shows where it is from, even once an INSTANCE has given it another name."""
     if symbol is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from eovkit.checking.smt.symbolic import (
@@ -44,8 +45,9 @@ class Annotations:
 
     def __init__(self, modules: Mapping[str, str]) -> None:
         self.modules = modules
+        self.of, self._alias = cache(self._of), cache(self._read_alias)
 
-    def of(self, declaration: Node) -> Type | None:
+    def _of(self, declaration: Node) -> Type | None:
         lines = self.modules.get(declaration.findtext("location/filename", ""), "").split("\n")
         line, column = (int(declaration.findtext(f"location/{part}/begin", 1)) for part in ("line", "column"))
         before = "\n".join([*lines[: line - 1], "".join(lines[line - 1 : line])[: column - 1]])
@@ -99,7 +101,7 @@ class Annotations:
             take("nothing more")
         return result
 
-    def _alias(self, name: str) -> Type:
+    def _read_alias(self, name: str) -> Type:
         pattern = rf"@typeAlias:\s*{name}\s*=([^;]*);"
         if len(found := {one for text in self.modules.values() for one in re.findall(pattern, text)}) != 1:
             raise Unsupported(f"the type ${name} has {'more than one' if found else 'no'} @typeAlias")
