@@ -9,6 +9,7 @@ Answer = Literal["unsat", "sat", "unknown"]
 _MILLION = 10**6
 _STRATEGIES: list[tuple[float, dict[str, bool | int]]] = [
     (0.1, {"mbqi": False}),
+    (0.1, {"mbqi": False, "relevancy": 0}),
     (0.1, {"mbqi": True}),
     (0.1, {"ematching": False}),
     (1, {"mbqi": False, "random_seed": 1}),
