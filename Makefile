@@ -11,8 +11,13 @@ verify: $(READY)  ## check the quick models, replay their traces, audit a real l
 lemmas: $(READY)  ## TLC checks the proofs' conjuncts as plain invariants
 	$(BIN)/eovkit check judging overtaking overtaking-key-policies deferring deferring-cases following eight-slots raft-invariant any-raft-invariant
 
-prove: lemmas  ## types, bounded checks and inductive proofs (needs Apalache)
-	$(BIN)/eovkit check --checker apalache
+prove: $(READY)  ## the proofs, and Apalache's checks if it is there. CVC5=100 has cvc5 confirm every obligation
+	$(BIN)/eovkit check --checker smt --cvc5 $(or $(CVC5),0)
+	@if command -v "$${EOVKIT_APALACHE:-apalache-mc}" > /dev/null || [ -n "$$EOVKIT_APALACHE" ]; then \
+	  $(BIN)/eovkit check --checker apalache; \
+	else \
+	  echo "Skipped, as Apalache is not installed: the checks of types and bounded runs that \`eovkit models\` marks."; \
+	fi
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from eovkit.checking.check import CheckResult, check_model
     from eovkit.checking.itf import Trace, read_trace
     from eovkit.checking.models import Model, load_models
+    from eovkit.checking.smt.proving import TheoremResult, check_theorems
+    from eovkit.checking.smt.theorems import Theorem, load_theorems
     from eovkit.checking.traces import generate_traces
     from eovkit.contracts.stub import ContractError, Stub
     from eovkit.drivers.variant import Variant
@@ -86,6 +88,8 @@ __all__ = [
     "Snapshot",
     "SparsePeer",
     "Stub",
+    "Theorem",
+    "TheoremResult",
     "ToolError",
     "Trace",
     "Variant",
@@ -94,12 +98,14 @@ __all__ = [
     "advise",
     "audit_ledger",
     "check_model",
+    "check_theorems",
     "conform",
     "diff",
     "explain",
     "generate_traces",
     "history",
     "load_models",
+    "load_theorems",
     "load_vectors",
     "read_trace",
     "replay_paths",

@@ -46,6 +46,8 @@ class CheckResult:
 
 
 def check_model(model: Model) -> CheckResult:
+    if type(model) is not Model:
+        raise InputError(f"{model.name} is no model for TLC. A theorem is for `check_theorems`.")
     started, plan = time.monotonic(), plan_for(model)
     outputs, trace = [], None
     for search in plan.searches:

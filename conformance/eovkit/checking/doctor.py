@@ -11,8 +11,9 @@ from tempfile import TemporaryDirectory
 from eovkit.checking import apalache
 from eovkit.checking.check import check_model
 from eovkit.checking.models import Model
+from eovkit.checking.smt import solvers
 from eovkit.checking.tlc import java, tlc_jar
-from eovkit.ledger.errors import EovkitError
+from eovkit.ledger.errors import EovkitError, ToolError
 
 _PROBE = """---- MODULE Probe ----
 VARIABLE x
@@ -21,6 +22,7 @@ MCSpec == x = 0 /\\ [][x' = x]_vars
 Zero == x = 0
 ====
 """
+_CONTRADICTION = "(set-logic UFLIA) (assert (< 1 0)) (check-sat)"
 _REINSTALL = "Install eovkit again: it comes with the package."
 
 
@@ -39,8 +41,10 @@ def examine() -> list[Tool]:
         probe("Python", "everything", platform.python_version, ""),
         probe("Java", "TLC", lambda: f"{first_line(str(java()), '-version')}, at {java()}", _REINSTALL),
         probe("TLC", "check, traces, verify", tlc_version, ""),
+        probe("Z3", "check --checker smt", z3_at_work, _REINSTALL),
         probe("LevelDB", "audit, verify", leveldb_version, _REINSTALL),
         probe("Fabric's messages", "audit, verify", protos_version, _REINSTALL),
+        probe("cvc5", "check --cvc5", cvc5_at_work, "", required=False),
         probe("Apalache", "check --checker apalache", apalache_version, "", required=False),
     ]
 
@@ -62,6 +66,20 @@ def tlc_version() -> str:
         (Path(name) / "Probe.tla").write_text(_PROBE)
         result = check_model(Model("probe", Path(name), "system", "Probe", invariants=("Zero",), states=1))
     return f"{result.tool}, at {tlc_jar()}"
+
+
+def z3_at_work() -> str:
+    version = solvers.z3_version()
+    if solvers.ask_z3(_CONTRADICTION, 1) != "unsat":
+        raise ToolError(f"{version} cannot prove the simplest claim")
+    return version
+
+
+def cvc5_at_work() -> str:
+    version = solvers.cvc5_version()
+    if solvers.ask_cvc5(_CONTRADICTION) != "unsat":
+        raise ToolError(f"{version} cannot prove the simplest claim")
+    return version
 
 
 def leveldb_version() -> str:

@@ -11,7 +11,7 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 
 from eovkit.checking.apalache import labelled, program, run_apalache, version_of
-from eovkit.checking.check import CheckResult, check_models, cores
+from eovkit.checking.check import CheckResult, cores
 from eovkit.checking.files import SPEC
 from eovkit.checking.itf import FORMAT, Origin, Trace, read_trace
 from eovkit.checking.models import HOLDS, Identifier, Model, load_table
@@ -78,12 +78,10 @@ def load_proofs(folder: Path | str = SPEC) -> list[Proof]:
     return load_table(Path(folder), "proofs", Proof)
 
 
-def check_all(models: Sequence[Model]) -> Iterator[CheckResult]:
-    """Each by its own checker. Apalache's solver uses one core, so its checks run side by side."""
-    if searched := [model for model in models if not isinstance(model, Proof)]:
-        yield from check_models(searched)
+def check_proofs(proofs: Sequence[Proof]) -> Iterator[CheckResult]:
+    """Apalache's solver uses one core, so its checks run side by side."""
     with ThreadPoolExecutor(min(cores(), _MOST_AT_ONCE)) as pool:
-        yield from pool.map(check_proof, [model for model in models if isinstance(model, Proof)])
+        yield from pool.map(check_proof, proofs)
 
 
 def check_proof(proof: Proof) -> CheckResult:

@@ -4,7 +4,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from eovkit.checking.itf import Trace, encode_trace
 from eovkit.checking.models import HOLDS, Model
 from eovkit.checking.proofs import Proof, check_proof
 from eovkit.checking.searches import plan_for
+from eovkit.checking.smt.evidence import counterexample_of
+from eovkit.checking.smt.theorems import Theorem
 from eovkit.checking.states import StateReader
 from eovkit.checking.tlc import QUICK_START, TOP_SPEED, workspace
 from eovkit.checking.values import Map, State, Value
@@ -40,7 +42,9 @@ def has_own_traces(model: Model) -> bool:
 
 def generate_traces(model: Model, seed: int = 0, count: int | None = None) -> Iterator[Trace]:
     """The same model, seed and TLC give the same traces. `count` sets the walks, or cuts a tour short."""
-    if isinstance(model, Proof):
+    if isinstance(model, Theorem):
+        yield replace(next(generate_traces(counterexample_of(model), seed, count)), name=model.name)
+    elif isinstance(model, Proof):
         if not (trace := check_proof(model).counterexample):
             raise InputError(f"{model.name} holds, so Apalache gives no trace")
         yield trace

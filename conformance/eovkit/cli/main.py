@@ -15,6 +15,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from eovkit.cli.check import check
 from eovkit.cli.experiments import bench, reproduce
 from eovkit.cli.ledgers.advise import advise
 from eovkit.cli.ledgers.audit import audit
@@ -23,7 +24,7 @@ from eovkit.cli.ledgers.explain import explain
 from eovkit.cli.ledgers.history import history
 from eovkit.cli.network import call, filters, merge, orderer, peer, split, up
 from eovkit.cli.output import exiting
-from eovkit.cli.specs import check, check_log, doctor, models, replay, specs, traces, verify
+from eovkit.cli.specs import check_log, doctor, models, replay, specs, traces, verify
 from eovkit.cli.suite import adapter, conform
 from eovkit.cli.view import view
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from eovkit.cli.junit import Case, Junit, require_place, write_junit
+from eovkit.cli.check import Names, Spec, describe_result, result_fields, warning_lines
 from eovkit.cli.ledgers.audit import audit_fields
 from eovkit.cli.output import (
     AS_EXPECTED,
@@ -27,13 +26,8 @@ from eovkit.forensics.text import plural
 from eovkit.ledger.errors import InputError
 
 if TYPE_CHECKING:
-    from eovkit.checking.check import CheckResult
-    from eovkit.checking.models import Model
     from eovkit.replay.player import ReplayReport
     from eovkit.replay.verify import Verification
-
-Names = Annotated[list[str] | None, Argument(metavar="[MODEL]...", show_default=False)]
-Spec = Annotated[Path | None, Option(metavar="DIR", help="Use an edited copy of the specs.")]
 
 _MISMATCHES_SHOWN = 10
 
@@ -44,6 +38,7 @@ def verify(
 ) -> int:
     """Check models, replay their traces and audit a real ledger. Start here."""
     from eovkit.checking.proofs import load_proofs
+    from eovkit.checking.smt.theorems import load_theorems
     from eovkit.replay.verify import verify as verify_chain
 
     done = verify_chain(every_model, lambda result: note(describe_result(result)), note)
@@ -52,7 +47,7 @@ def verify(
             {
                 "problems": done.problems,
                 "models": list(map(result_fields, done.checks)),
-                "not_run": [proof.name for proof in load_proofs()],
+                "not_run": list(dict.fromkeys(one.name for one in (*load_theorems(), *load_proofs()))),
                 "replay": replay_fields(done.replay),
                 "audits": {engine: audit_fields(report) for engine, report in done.audits.items()},
             }
@@ -68,6 +63,7 @@ def verify(
 def summary(done: Verification) -> str:
     from eovkit.checking.models import HOLDS
     from eovkit.checking.proofs import load_proofs
+    from eovkit.checking.smt.theorems import load_theorems
 
     holding = [result for result in done.checks if result.outcome == HOLDS]
     states = sum(result.distinct_states or 0 for result in holding)
@@ -82,141 +78,29 @@ Verified, in {done.seconds:.0f} s.
             {plural(len(replay.forks), "counterexample")} go wrong in Python too, given the same wrong rule.
   Fabric    On a ledger written by Fabric v3.1.5, the serial peer, the pipelined peer and
             {peers} sparse peers together each give all {codes:,} codes and {hashes:,} commit hashes.
-  Not run   Apalache's {len(load_proofs())} checks, its proofs among them: `eovkit check --checker apalache`.
+  Not run   {len(load_theorems())} checks by the prover, for any size: `eovkit check --checker smt`.
+            Apalache's {len(load_proofs())} checks: `eovkit check --checker apalache`.
 
 Next: `eovkit models` lists the models, and `eovkit audit LEDGER` checks a ledger of yours."""
 
 
-def check(
-    names: Names = None,
-    checker: Annotated[
-        Literal["tlc", "apalache"], Option(case_sensitive=False, help="The model checker.")
-    ] = "tlc",
-    deep: Annotated[bool, Option("--deep", help="Add the larger scopes.")] = False,
-    spec: Spec = None,
-    junit: Junit = None,
-    json: Json = False,
-) -> int:
-    """Model-check all the quick models, or those named."""
-    from eovkit.checking.apalache import program, version_of
-    from eovkit.checking.files import SPEC
-    from eovkit.checking.models import load_models, pick
-    from eovkit.checking.proofs import check_all, load_proofs
-
-    require_place(junit)
-    models, proofs = load_models(spec or SPEC), load_proofs(spec or SPEC)
-    known: Sequence[Model] = proofs if checker == "apalache" else models
-    chosen = pick([*models, *proofs], names) if names else [model for model in known if deep or not model.deep]
-    if stray := next((model for model in chosen if model not in known), None):
-        raise InputError(f"{stray.name} is for --checker {'apalache' if stray in proofs else 'tlc'}")
-    if not chosen:
-        raise InputError(f"{spec}: models.toml lists nothing for {checker} to check")
-    note(
-        f"Checking {plural(len(chosen), 'model')} with {version_of(program()) if checker == 'apalache' else 'TLC'}"
-    )
-    show, results = note if json else say, []
-    for result in check_all(chosen):
-        results.append(result)
-        show(describe_result(result))
-        if result.counterexample and (names or not result.as_expected):
-            show("\n".join(f"        {line}" for line in counterexample_lines(result)))
-
-    if junit:
-        write_junit(junit, "models", list(map(junit_case, results)))
-    left_out = [] if names else [model.name for model in known if model not in chosen]
-    surprises = [result.model.name for result in results if not result.as_expected]
-    if json:
-        results.sort(key=lambda result: chosen.index(result.model))
-        print_json({"models": list(map(result_fields, results)), "checker": results[0].tool, "not_run": left_out})
-    elif surprises:
-        say(f"\nNot as expected: {', '.join(surprises)}.")
-    else:
-        say(f"\n{plural(len(results), 'model')} checked, with the expected outcome.")
-    if left_out and not json:
-        say(f"Not run without --deep: {plural(len(left_out), 'model')}, which `eovkit models` marks.")
-    return FINDING if surprises else AS_EXPECTED
-
-
-def describe_result(result: CheckResult) -> str:
-    from eovkit.checking.models import HOLDS
-    from eovkit.checking.proofs import Proof
-
-    model = result.model
-    size = plural(model.walks, "walk") if model.walks else plural(result.distinct_states or 0, "state")
-    if isinstance(model, Proof):
-        size = model.kind if model.length is None else plural(model.length, "step")
-    outcome = HOLDS if result.outcome == HOLDS else f"breaks {result.outcome}"
-    if not result.as_expected:
-        outcome += f", but should {'hold' if model.expected == HOLDS else f'break {model.expected}'}"
-    elif result.outcome != HOLDS:
-        outcome += ", as it should"
-    mark = "ok" if result.as_expected else "FAIL"
-    line = f"  {mark:<5} {model.name:<34} {size:>16} {result.seconds:5.0f} s  {outcome}"
-    return "\n".join([line, *warning_lines(result.warnings)])
-
-
-def counterexample_lines(result: CheckResult) -> list[str]:
-    if not result.counterexample:
-        return []
-    from eovkit.viewer.traces import summarise
-
-    return summarise(result.counterexample)
-
-
-def warning_lines(warnings: Sequence[str]) -> list[str]:
-    return [f"        warning: {warning}" for warning in warnings]
-
-
-def junit_case(result: CheckResult) -> Case:
-
-    model = result.model
-    problem = f"expected {model.expected}, found {result.outcome}"
-    return Case(
-        model.area,
-        model.name,
-        result.seconds,
-        None if result.as_expected else "failure",
-        problem,
-        "\n".join(counterexample_lines(result)),
-        "\n".join(result.warnings),
-    )
-
-
-def result_fields(result: CheckResult) -> dict[str, object]:
-    from eovkit.checking.proofs import Proof
-
-    return {
-        "name": result.model.name,
-        "area": result.model.area,
-        "method": result.model.kind
-        if isinstance(result.model, Proof)
-        else "walks"
-        if result.model.walks
-        else "search",
-        "expected": result.model.expected,
-        "outcome": result.outcome,
-        "distinct_states": result.distinct_states,
-        "seconds": round(result.seconds, 2),
-    } | ({"warnings": result.warnings} if result.warnings else {})
-
-
 def models(spec: Spec = None, json: Json = False) -> int:
     """List the models, with the outcome that each must have."""
+    from eovkit.checking.checkers import load_checks
     from eovkit.checking.files import SPEC
-    from eovkit.checking.models import load_models
-    from eovkit.checking.proofs import Proof, load_proofs
 
-    models, proofs = load_models(spec or SPEC), load_proofs(spec or SPEC)
+    checks = load_checks(spec or SPEC)
     if json:
         fields = ("name", "area", "expected", "deep", "about")
-        tables: dict[str, Sequence[Model]] = {"models": models, "proofs": proofs}
+        tables = {"models": checks["tlc"], "theorems": checks["smt"], "proofs": checks["apalache"]}
         print_json(
             {name: [{f: getattr(one, f) for f in fields} for one in table] for name, table in tables.items()}
         )
     else:
-        for model in [*models, *proofs]:
-            marks = "(Apalache) " * isinstance(model, Proof) + "(deep) " * model.deep
-            say(f"{model.name:<34} {model.expected:<23} {marks}{model.about}")
+        for checker, table in checks.items():
+            for model in table:
+                marks = {"smt": "(SMT) ", "apalache": "(Apalache) "}.get(checker, "") + "(deep) " * model.deep
+                say(f"{model.name:<34} {model.expected:<23} {marks}{model.about}")
     return AS_EXPECTED
 
 
@@ -244,13 +128,12 @@ def traces(
     json: Json = False,
 ) -> int:
     """Write traces: counterexamples, random walks and tours of every transition."""
+    from eovkit.checking.checkers import checks_named, load_checks
     from eovkit.checking.files import SPEC
-    from eovkit.checking.models import load_models, pick
-    from eovkit.checking.proofs import load_proofs
     from eovkit.checking.traces import has_own_traces, write_traces
 
-    known = load_models(spec or SPEC)
-    chosen = pick([*known, *load_proofs(spec or SPEC)], names) if names else list(filter(has_own_traces, known))
+    checks = load_checks(spec or SPEC)
+    chosen = checks_named(checks, names) if names else list(filter(has_own_traces, checks["tlc"]))
     if not chosen:
         raise InputError(f"{spec}: no model fails, tours or has samples. Name one, to get random walks of it.")
     files, warnings, surprises = [], {}, {}

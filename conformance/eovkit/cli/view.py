@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from eovkit.cli.check import Spec
 from eovkit.cli.ledgers import CONNECTION, Channel, Connection, IndexFolder, PeerAddress, SnapshotFolder
 from eovkit.cli.ledgers.state import PasswordFile, StatePlace
 from eovkit.cli.output import (
@@ -17,7 +18,6 @@ from eovkit.cli.output import (
     progress,
     say,
 )
-from eovkit.cli.specs import Spec
 from eovkit.forensics.text import printable
 from eovkit.ledger.errors import InputError
 

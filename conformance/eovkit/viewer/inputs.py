@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import TypeAlias
 
 from eovkit.checking.check import CheckResult, check_model
+from eovkit.checking.checkers import checks_named, load_checks
 from eovkit.checking.files import SPEC, head_of
 from eovkit.checking.itf import Trace, read_trace
-from eovkit.checking.models import HOLDS, Model, load_models, pick
-from eovkit.checking.proofs import Proof, check_proof, load_proofs
+from eovkit.checking.models import HOLDS, Model
+from eovkit.checking.proofs import Proof, check_proof
+from eovkit.checking.smt.evidence import counterexample_of
+from eovkit.checking.smt.theorems import Theorem
 from eovkit.checking.traces import walks_of
 from eovkit.forensics.reading.formats import HEAD_BYTES, content_of, is_text, why_unreadable
 from eovkit.forensics.reading.peers import Peer
@@ -72,6 +75,8 @@ def view(
     if not path.exists():
         model = model_named(str(names[0]), Path(spec or SPEC))
         refuse("a model", channel=channel)
+        if isinstance(model, Theorem):
+            model = counterexample_of(model)
         if isinstance(model, Proof):
             return model_view(model, check_proof(model).counterexample, variant, step)
         # The shipped models are known to hold where they say so, and some take many minutes to show it.
@@ -103,9 +108,9 @@ def may_hold_blocks(path: Path) -> bool:
 def model_named(name: str, spec: Path) -> Model:
     if Path(name).name != name or name.lower().endswith((".json", ".xz")):
         raise InputError(f"{name}: there is no such file or folder")
-    models = [*load_models(spec), *load_proofs(spec)]
+    checks = load_checks(spec)
     try:
-        return pick(models, [name])[0]
+        return checks_named(checks, [name])[0]
     except InputError as error:
         raise InputError(f"{name}: there is no such file or folder, and {error}") from None
 
@@ -113,6 +118,8 @@ def model_named(name: str, spec: Path) -> Model:
 def model_view(model: Model, counterexample: Trace | None, variant: str | None, step: int | None) -> View:
     if not counterexample and isinstance(model, Proof):
         raise InputError(f"{model.name} holds, so Apalache gives no trace to draw")
+    if not counterexample and isinstance(model, Theorem):
+        model = counterexample_of(model)
     trace = counterexample or next(walks_of(model, seed=0, count=1), None)
     if trace is None:
         raise InputError(f"model {model.name} has no step to draw")

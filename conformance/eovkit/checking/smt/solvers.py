@@ -1,12 +1,17 @@
-"""Puts a script to Z3. Its limit counts the solver's own steps, so a busy machine gives the same answer."""
+"""Puts a script to Z3 or cvc5. Limits count a solver's own steps, so a busy machine gives the same answer.
+
+Each is imported when first asked, since Z3 is slow to load and cvc5 is an extra.
+"""
 
 from typing import Literal
 
-import z3
+from eovkit.ledger.errors import ToolError
 
 Answer = Literal["unsat", "sat", "unknown"]
 
 _MILLION = 10**6
+_LAST_RESORT_MILLISECONDS = 600_000  # for the parts of a solver that count no steps
+_CVC5_STEPS = 200_000
 _STRATEGIES: list[tuple[float, dict[str, bool | int]]] = [
     (0.1, {"mbqi": False}),
     (0.1, {"mbqi": False, "relevancy": 0}),
@@ -18,11 +23,57 @@ _STRATEGIES: list[tuple[float, dict[str, bool | int]]] = [
 """Each with its share of the effort. Quantifiers are instantiated by matching terms, from models, or both."""
 
 
+def z3_version() -> str:
+    try:
+        import z3
+    except Exception as error:  # it raises a kind of its own if its library does not load
+        raise ToolError(f"Z3 does not load: {error}") from None
+    return f"Z3 {z3.get_version_string()}"
+
+
+def cvc5_version() -> str:
+    try:
+        import cvc5
+    except ImportError:
+        raise ToolError("cvc5 is not installed. In eovkit's folder, run: pip install '.[cvc5]'") from None
+    return f"cvc5 {cvc5.__version__}"
+
+
 def ask_z3(script: str, effort: float) -> Answer:
+    """Threads can do this side by side. Z3 must not catch Ctrl-C, which it would pass off as "unknown"."""
+    import z3
+
     for share, options in _STRATEGIES:
         solver = z3.SimpleSolver(ctx=z3.Context())
-        solver.set(auto_config=False, rlimit=int(share * effort * _MILLION), timeout=600_000, **options)
-        solver.from_string(script)
-        if (answer := solver.check()) != z3.unknown:
+        solver.set(auto_config=False, ctrl_c=False, timeout=_LAST_RESORT_MILLISECONDS)
+        solver.set(rlimit=int(share * effort * _MILLION), **options)
+        try:
+            solver.from_string(script)
+            answer = solver.check()
+        except z3.Z3Exception as error:
+            raise ToolError(f"Z3 failed: {error}") from None
+        if answer != z3.unknown:
             return "unsat" if answer == z3.unsat else "sat"
     return "unknown"
+
+
+def ask_cvc5(script: str) -> Answer:
+    """This holds the interpreter's lock until it is done."""
+    import cvc5
+
+    solver = cvc5.Solver(cvc5.TermManager())
+    for option, value in {"rlimit-per": _CVC5_STEPS, "tlimit-per": _LAST_RESORT_MILLISECONDS}.items():
+        solver.setOption(option, str(value))
+    solver.setOption("enum-inst", "true")
+    parser, printed = cvc5.InputParser(solver), ""
+    parser.setStringInput(cvc5.InputLanguage.SMT_LIB_2_6, script, "obligation")
+    try:
+        while not (command := parser.nextCommand()).isNull():
+            printed += command.invoke(solver, parser.getSymbolManager())
+    except RuntimeError as error:
+        printed = str(error)
+    if printed.startswith("unknown"):
+        return "unknown"
+    if printed.strip() not in ("unsat", "sat"):
+        raise ToolError(f"cvc5 failed: {printed.strip()[:300]}")
+    return "unsat" if printed.strip() == "unsat" else "sat"
