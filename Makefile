@@ -9,7 +9,7 @@ verify: $(READY)  ## check the quick models, replay their traces, audit a real l
 	@$(BIN)/eovkit verify --all
 
 lemmas: $(READY)  ## TLC checks the proofs' conjuncts as plain invariants
-	$(BIN)/eovkit check judging overtaking overtaking-key-policies deferring deferring-cases following eight-slots raft-invariant any-raft-invariant
+	$(BIN)/eovkit check judging overtaking overtaking-key-policies deferring deferring-cases following any-sender eight-slots raft-invariant any-raft-invariant
 
 prove: $(READY)  ## the proofs, and Apalache's checks if it is there. CVC5=100 has cvc5 confirm every obligation
 	$(BIN)/eovkit check --checker smt --cvc5 $(or $(CVC5),0)

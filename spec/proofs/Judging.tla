@@ -86,6 +86,7 @@ AgreesAlong(count, Claim(_, _, _), ledger, block, past, given) ==
     IN IsJudged(ledger, block, past, given) /\ count \in 0..Len(block) => \A less \in Int : less = count - 1 =>
         LET before == AlongUpTo(less, Claim, ledger, block, past, given)
             view == SerialView(ledger, block, less)
+            \* @type: $position;
             at == <<Len(ledger.codes) + 1, less>>
             verdict == Judge(block[count], at, view)
         IN By(count > 0 => By(IsJudgeable(block[count]) /\ Agrees(view, before.past) /\ before.index = less /\ given[count] = verdict.code,

@@ -71,7 +71,8 @@ Recurs(ledger, block, View(_), Verdict(_)) ==
 \* They are the serial peer's.
 \* @type: (Int, $ledger, $block, Int => $view, Int => $verdict) => Bool;
 ViewsRecur(count, ledger, block, View(_), Verdict(_)) ==
-    LET at == <<Len(ledger.codes) + 1, count - 1>>
+    LET \* @type: $position;
+        at == <<Len(ledger.codes) + 1, count - 1>>
     IN Recurs(ledger, block, View, Verdict) /\ count \in 0..Len(block) =>
         By(/\ SerialViewSteps(ledger, block, count)
            /\ JudgeIsAFunction(block[count], at, View(count - 1), block[count], at, SerialView(ledger, block, count - 1)),

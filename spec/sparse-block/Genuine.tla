@@ -22,13 +22,15 @@ VARIABLES
 InBoth == DOMAIN accepted \cap DOMAIN ordered["ours"]
 
 \* A symbolic hash lists what it covers. Each header covers its block's transactions, and all headers before it.
-OnTheChain ==
+CoversItsBlock ==
     \A n \in DOMAIN accepted :
         LET header == accepted[n].header
         IN /\ n \in InBoth /\ header.number = n /\ Len(header.previous) = n
            /\ Len(header.data.bodies) = Len(ordered["ours"][n])
            /\ \A i \in DOMAIN header.data.bodies : header.data.bodies[i].item = ordered["ours"][n][i]
-           /\ \A m \in DOMAIN accepted : m < n => header.previous[m + 1] = [number |-> m, data |-> accepted[m].header.data]
+CoversTheEarlier ==
+    \A n, m \in DOMAIN accepted : m < n => accepted[n].header.previous[m + 1] = [number |-> m, data |-> accepted[m].header.data]
+OnTheChain == CoversItsBlock /\ CoversTheEarlier
 
 TrueLabels ==
     \A n \in InBoth :

@@ -58,10 +58,13 @@ Tamper(fake) ==
     /\ inFlight' = {[sent EXCEPT !.message = fake] : sent \in inFlight}
     /\ UNCHANGED <<ordered, accepted, wanted, objection>>
 
+\* @type: ($sparseBlock, $header, Set(Str)) => Str;
+ObjectionTo(m, parent, filter) == FailedCheck(m, parent, filter, BodyLabel)
+
 \* The peer checks the message, and takes it or says why not.
 Inspect ==
     \E m \in {sent.message : sent \in inFlight} :
-        /\ objection' = FailedCheck(m, Parent, wanted, BodyLabel)
+        /\ objection' = ObjectionTo(m, Parent, wanted)
         /\ accepted' =
             IF objection' # "" THEN accepted
             ELSE Append(accepted, [header |-> m.header, filter |-> wanted, labels |-> m.labels, bodies |-> m.bodies])

@@ -23,6 +23,7 @@ from eovkit.checking.smt.symbolic import (
     sequence,
     size_of,
     subsequence,
+    symbol,
     union,
     whole_number,
 )
@@ -51,6 +52,11 @@ def product(one: Value, other: Value) -> Term:
     raise Unsupported("one side of * must be a number")
 
 
+def unknown_number(name: str) -> Callable[[Value, Value], Term]:
+    """A proof knows only that equal operands give equal results."""
+    return lambda one, other: symbol(name, "arithmetic", ("Int", "Int"), "Int")(as_int(one), as_int(other))
+
+
 def subsets(whole: Value) -> Set:
     def members() -> list[Member]:
         raise Unsupported("SUBSET may stand only on the right of \\in")
@@ -76,6 +82,8 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     "-": lambda one, other: minus(as_int(one), as_int(other)),
     "-.": lambda one: minus(ZERO, as_int(one)),
     "*": product,
+    "\\div": unknown_number("quotient"),
+    "^": unknown_number("power"),
     "<": lambda one, other: below(as_int(one), as_int(other)),
     ">": lambda one, other: below(as_int(other), as_int(one)),
     "\\leq": lambda one, other: at_most(as_int(one), as_int(other)),

@@ -42,7 +42,7 @@ from eovkit.checking.smt.terms import (
     negation,
     variable,
 )
-from eovkit.checking.smt.types import Annotations, Type, require_type, unknown
+from eovkit.checking.smt.types import Annotations, Type, require_type, type_of, unknown
 from eovkit.checking.syntax import (
     ACTION,
     CONJUNCTIONS,
@@ -370,6 +370,8 @@ class Translator:
             return start
         definition, index = self.operator(operator, scope), variable("Int")
         type_ = Type(start.sort) if isinstance(start, Term) else self.spec.types.required(definition).parts[0]
+        if type_.is_generic():
+            type_ = type_of(step(start, index))
         result = step(unknown(type_, "sofar", type_, [index]), index)
         require_type((start, result), Type("tuple", (type_, type_)))
         whole = Fingerprint((start, result), index)

@@ -39,6 +39,9 @@ class Type(NamedTuple):
     def is_flat(self) -> bool:
         return self.kind in _SORTS or (self.kind in ("tuple", "record") and all(map(Type.is_flat, self.parts)))
 
+    def is_generic(self) -> bool:
+        return self.kind == "any" or any(map(Type.is_generic, self.parts))
+
 
 class Annotations:
     """SANY exports no comments, so these are read from the text before each declaration."""
@@ -140,6 +143,19 @@ def unknown(type_: Type, name: str, key: Hashable, arguments: Sequence[Term] = (
         return [Member(tuple(terms), has(*terms), value)]
 
     return Set(members, lambda value: has(*terms_in(value, parts[0])))
+
+
+def type_of(value: Value) -> Type:
+    """A guess, for `require_type` to check."""
+    if isinstance(value, Term) and value.sort != "Index":
+        return Type(value.sort)
+    if isinstance(value, dict):
+        return Type("record", tuple(type_of(value[name]) for name in sorted(value)), tuple(sorted(value)))
+    if isinstance(value, Set):
+        return Type("Set", (type_of(next((one.value for one in value.possible()), None)),))
+    if isinstance(value, Function):
+        return Type("Seq", (type_of(value.at(variable("Int"))),))
+    return Type("tuple", tuple(map(type_of, value))) if isinstance(value, tuple) else Type("any")
 
 
 def variables_for(flat: Type) -> Value:
