@@ -83,5 +83,9 @@ def test_the_command_starts_without_the_code_that_does_the_work():
     assert loaded & {"cryptography", "fabric_protos", "grpc", "jgo", "matplotlib", "eovkit.validation"} == set()
 
 
+def test_z3_is_loaded_only_to_prove():
+    assert "z3" not in modules_loaded_by("import eovkit.checking.smt.proving, eovkit.checking.doctor")
+
+
 def test_a_module_imported_while_a_variant_is_in_force_gets_the_variant_and_then_loses_it():
     run_python(LATE_IMPORTS)

@@ -40,7 +40,7 @@ VariantGetUnsafe(a, b) == <<a, b>>  VariantGetOrElse(a, b, c) == <<a, b, c>>
 
 
 class Proof(Model, frozen=True):
-    """docs/reference/proofs.md explains each field."""
+    """docs/reference/apalache.md explains each field."""
 
     init: Identifier = "ProofInit"
     next: Identifier = "ProofNext"

@@ -276,7 +276,7 @@ class Attempt:
         # Of a right theorem, only a run that breaks one of its own claims is a counterexample.
         claims = {*theorem.conjuncts, *theorem.invariants, *theorem.properties, *theorem.trusted}
         for run in runs.values():
-            if run.counterexample and (theorem.fails or run.outcome in claims):
+            if run.counterexample and (theorem.fails or (run.outcome in claims and not self._misfits)):
                 outcome, trace = outcome if theorem.fails else run.outcome, run.counterexample
         warnings = tuple(dict.fromkeys(warning for run in runs.values() for warning in run.warnings))
         common = (theorem, outcome, None, sum(self._seconds), tool, trace and replace(trace, name=theorem.name))

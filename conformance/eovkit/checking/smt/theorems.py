@@ -13,7 +13,7 @@ UNKNOWN = "unknown"
 
 
 class Theorem(Model, frozen=True):
-    """docs/reference/proofs.md explains each field."""
+    """docs/reference/theorems.md explains each field."""
 
     init: Identifier = "Init"
     next: Identifier = "Next"
