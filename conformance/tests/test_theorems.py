@@ -29,7 +29,7 @@ Eight == next # 8
 Anything == TRUE
 Successor(ticket) == 1 + ticket
 \* @type: Int => Bool;
-Rises(ticket) == After(ticket) > ticket
+Rises(ticket) == ticket > 0 => After(ticket) > 1
 AlwaysRises == Rises(next) /\ After(next) = Successor(next)
 Stops == Init /\ [][next < 3 /\ Next]_vars
 """
@@ -56,6 +56,12 @@ invariants = ["NotNegative"]
 like = "sold-twice"
 specification = "Stops"
 replace = { After = "Successor" }
+
+[theorems.rises]
+like = "tickets"
+lemmas = ["Rises"]
+conjuncts = []
+invariants = []
 
 [theorems.weak]
 like = "tickets"
@@ -183,6 +189,19 @@ def test_a_script_is_solved_once_in_a_run(prove, theorem, monkeypatch):
     first, second = check_theorems([theorem(), replace(theorem(), name="again")])
     assert first.obligations == second.obligations
     assert len(asked) == len(set(asked)) > 0
+
+
+def test_an_imported_lemma_is_proved_once_unless_a_definition_differs(prove, theorem):
+    def results(source, **changes):
+        return list(check_theorems([source, theorem(imports=("rises",), **changes)]))[-1]
+
+    def goals(result):
+        return {one.goal for one in result.obligations}
+
+    assert (results(theorem("rises")).outcome, "Rises" in goals(results(theorem("rises")))) == ("holds", False)
+    assert "Rises" in goals(prove(imports=("rises",)))
+    assert "Rises" in goals(results(theorem("rises"), replace={"After": "Successor"}))
+    assert results(theorem("rises", witness="")).problems == ("it rests on rises, which is not proved",)
 
 
 def test_a_twin_needs_a_run_with_its_own_wrong_rule(theorem):

@@ -15,7 +15,7 @@ from eovkit.checking.models import HOLDS, Model
 from eovkit.checking.proofs import Proof, check_proof
 from eovkit.checking.searches import plan_for
 from eovkit.checking.smt.evidence import counterexample_of
-from eovkit.checking.smt.theorems import Theorem
+from eovkit.checking.smt.theorems import Theorem, load_theorems
 from eovkit.checking.states import StateReader
 from eovkit.checking.tlc import QUICK_START, TOP_SPEED, workspace
 from eovkit.checking.values import Map, State, Value
@@ -37,6 +37,9 @@ class WrittenTraces(NamedTuple):
 
 def has_own_traces(model: Model) -> bool:
     """Whether the model is listed for its traces. Any other gives random walks when asked."""
+    if model.expected != HOLDS and model.deep and not model.variant:
+        # A run that only backs a theorem has nothing to replay on.
+        return not any(model.name in (one.witness, one.counterexample) for one in load_theorems(model.folder))
     return model.expected != HOLDS or model.tour or model.samples > 0
 
 

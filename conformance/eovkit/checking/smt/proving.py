@@ -7,10 +7,11 @@ obligations, so they do not depend on which thread is quicker.
 import hashlib
 import multiprocessing
 import re
+import signal
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -80,15 +81,17 @@ def check_theorems(
     tlc_jar()  # fetch it once, before the threads want it
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_CALL))
     workers, started, results = Workers(cvc5), deque[Attempt](), dict[tuple[Path, str], TheoremResult]()
-    waiting = deque(theorems if goal else with_bases(theorems))
+    ordered = list(theorems) if goal else with_bases(theorems)
+    waiting = deque(ordered)
     try:
         while waiting or started:
             if waiting and not (started and started[0].is_done()):
-                started.append(Attempt(waiting.popleft(), workers, goal, folder))
+                earlier, theorem = ordered[: -len(waiting)], waiting.popleft()
+                bases = [] if goal else [*bases_of(theorem), *imported_unchanged(theorem, earlier)]
+                started.append(Attempt(theorem, bases, workers, goal, folder))
                 continue
             theorem = started[0].theorem
-            bases = [] if goal else [results[one.folder, one.name] for one in bases_of(theorem)]
-            results[theorem.folder, theorem.name] = result = started.popleft().result(tool, bases)
+            results[theorem.folder, theorem.name] = result = started.popleft().result(tool, results)
             yield result
     finally:
         workers.close()
@@ -99,6 +102,14 @@ def bases_of(theorem: Theorem) -> list[Theorem]:
     if theorem.fails or not theorem.builds_on:
         return []
     return pick(load_theorems(theorem.folder), theorem.builds_on)
+
+
+def imported_unchanged(theorem: Theorem, earlier: Sequence[Theorem]) -> Iterator[Theorem]:
+    """Those that the run proves anyway, of the same definitions. Their lemmas need not be proved again."""
+    for one in earlier if not theorem.fails else ():
+        is_alike = (one.folder, one.replace, one.constants) == (theorem.folder, theorem.replace, theorem.constants)
+        if is_alike and one.name in theorem.imports and not one.fails and one.sources()[0] in theorem.sources():
+            yield one
 
 
 def with_bases(theorems: Sequence[Theorem], above: Sequence[Theorem] = ()) -> list[Theorem]:
@@ -125,9 +136,9 @@ class Workers:
     def __init__(self, cvc5_percent: int) -> None:
         self.threads, self.room = ThreadPoolExecutor(cores()), Semaphore(_MOST_WAITING)
         self._cvc5_percent, self._is_closed = cvc5_percent, False
-        # A fork would copy the locks of the threads.
-        spawn = multiprocessing.get_context("spawn")
-        self._processes = ProcessPoolExecutor(cores(), spawn) if cvc5_percent else None
+        # A fork would copy the locks of the threads. Ctrl-C is for this process alone.
+        spawn, deaf = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
+        self._processes = ProcessPoolExecutor(cores(), spawn, signal.signal, deaf) if cvc5_percent else None
         self._answers: dict[tuple[bytes, float], tuple[Answer, Answer | None]] = {}
         self._locks: dict[tuple[bytes, float], Lock] = {}
         self._runs: dict[tuple[Path, str], Future[CheckResult]] = {}
@@ -182,7 +193,10 @@ class Series:
 class Attempt:
     """Making one translates a theorem, and hands all its work to the workers."""
 
-    def __init__(self, theorem: Theorem, workers: Workers, goal: str | None, folder: Path | None) -> None:
+    def __init__(
+        self, theorem: Theorem, bases: Sequence[Theorem], workers: Workers, goal: str | None, folder: Path | None
+    ) -> None:
+        self._bases, self._borrowed = bases, {lemma for base in bases for lemma in base.lemmas}
         self.theorem, self._workers, self._goal = theorem, workers, None if theorem.fails else goal
         self._folder, self._written, started = folder, 0, time.thread_time()
         self._seconds: list[float] = []
@@ -213,7 +227,7 @@ class Attempt:
         if self._goal:
             return goal != POSSIBLE and fits(name, self._goal)
         if goal != POSSIBLE:
-            return True
+            return name not in self._borrowed
         if any(fnmatchcase(action_of(step), one) for one in self.theorem.impossible):
             return False
         return action_of(step) not in self._ways or are_proved(self._ways[action_of(step)].solved())
@@ -262,13 +276,14 @@ class Attempt:
         tasks = [task for series in (self._own, self._control, *self._ways.values()) for task in series.tasks]
         return all(task.done() for task in tasks) and all(run.done() for run in self._runs.values())
 
-    def result(self, tool: str, bases: Sequence[TheoremResult]) -> TheoremResult:
+    def result(self, tool: str, earlier: Mapping[tuple[Path, str], TheoremResult]) -> TheoremResult:
         theorem, solved = self.theorem, self._own.solved()
         runs = {name: run.result() for name, run in self._runs.items()}
+        bases = [earlier[base.folder, base.name] for base in self._bases]
         problems = [
             *(self._faults_of_twin(solved) if theorem.fails else self._faults_of_proof(solved)),
             *(f"Z3 proves {one}, and cvc5 refutes it" for one in solved if one.cvc5 == "sat"),
-            *(f"it builds on {base.model.name}, which is not proved" for base in bases if not base.as_expected),
+            *(f"it rests on {base.model.name}, which is not proved" for base in bases if not base.as_expected),
             *self._misfits,
             *surprises(theorem, runs),
         ]
