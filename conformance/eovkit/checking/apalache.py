@@ -20,7 +20,7 @@ HOW_TO_GET = (
 _VIOLATED = 12
 # A failed evaluation, a type error, and a spec that does not parse.
 _SPEC_AT_FAULT = (75, 120, 150)
-_ROUTINE = re.compile(r"^(#|Output directory|Parsing file|EXITCODE|\s*$)| I@[\d:.]+$")
+_ROUTINE = re.compile(r"^(#|Output directory|Parsing file|No source location for|EXITCODE|\s*$)| I@[\d:.]+$")
 # That an inlined expression has no place in the source is no remark on the model.
 _WARNING = re.compile(r"^(?!No source location for)(.*?) *W@[\d:.]+$", re.MULTILINE)
 _BAD_INPUT = re.compile(r"Configuration error|Input error|Parsing error|Error by TLA\+ parser")
