@@ -137,16 +137,16 @@ Shown == [start |-> state, now |-> state, changed |-> {}, contested |-> {},
 
 \* Goes along a block and its codes: whether a claim holds of each transaction, and what the block leaves.
 \* @type: (($tx, Str, $past) => Bool, $past, Int, $block, Seq(Str)) => { index: Int, kept: Bool, past: $past };
-Along(Claim(_, _, _), past, number, block, given) ==
+Along(Demand(_, _, _), past, number, block, given) ==
     LET \* @type: ({ index: Int, kept: Bool, past: $past }, $tx) => { index: Int, kept: Bool, past: $past };
         Step(sofar, tx) ==
             LET code == given[sofar.index + 1]
-            IN [index |-> sofar.index + 1, kept |-> sofar.kept /\ Claim(tx, code, sofar.past),
+            IN [index |-> sofar.index + 1, kept |-> sofar.kept /\ Demand(tx, code, sofar.past),
                 past |-> After(sofar.past, tx, <<number, sofar.index>>, code)]
     IN ApaFoldSeqLeft(Step, [index |-> 0, kept |-> TRUE, past |-> past], block)
 
 \* @type: (($tx, Str, $past) => Bool) => { index: Int, kept: Bool, past: $past };
-Through(Claim(_, _, _)) == LET number == Len(codes') IN Along(Claim, Shown, number, blocks'[number], codes'[number])
+Through(Demand(_, _, _)) == LET number == Len(codes') IN Along(Demand, Shown, number, blocks'[number], codes'[number])
 
 \* Each of these holds of every step that changes the ledger.
 Serializable == Grows /\ \E end \in {Through(ReadsHold)} : end.kept /\ state' = Surviving(end.past.now, Len(codes'))
