@@ -154,13 +154,6 @@ def test_each_induction_has_a_wrong_twin_and_is_guarded_by_tlc(models):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("wrong", ["h5a-clean-up-by-key", "h7a-id-not-yet-stored", "without-wr"])
-def test_a_wrong_pipeline_does_not_take_the_steps_that_are_proved(models, wrong):
-    model = replace(models["overtaking"], replace=models[wrong].replace, invariants=())
-    assert check_model(model).outcome == "TakesFlatSteps"
-
-
-@pytest.mark.long
 def test_a_sparse_peer_that_forgets_its_stored_outcomes_does_not_take_the_steps_that_are_proved(models):
     right = models["deferring-cases"]
     wrong = right.replace | {"Starts": "DeferredAfterDelete", "DoneIn": "DoneInMemory"}

@@ -1,195 +1,160 @@
 ----------------------------- MODULE Overtaking -----------------------------
 (***************************************************************************)
-(* Pipeline's steps on flat values, small enough for a solver.             *)
-(* MCOvertaking checks that Pipeline takes no other steps.                 *)
+(* Why a worker of Pipeline sees what the serial ghost saw, whichever      *)
+(* transactions have overtaken which.                                      *)
 (*                                                                         *)
-(* The peer holds a task for each transaction, from extraction to          *)
-(* clean-up, so nothing grows with the run. Edges, pending ids and a       *)
-(* block's notes are read off the tasks. Workers are not counted.          *)
-(*                                                                         *)
-(* Judge is left out. A transaction comes with the verdict that a serial   *)
-(* peer gives it, which may be anything, and its worker publishes that.    *)
-(* A real worker does too if it sees what the serial peer sees (Locality), *)
-(* and that it always does is what there is to prove.                      *)
+(* Edges keep transactions that clash in the chain's order. So while one   *)
+(* has a job, all that could change its view have applied their writes if  *)
+(* they are earlier, and none has if it is later. The newest such write is *)
+(* dirty or stored. It is stored before it stops being dirty, and a worker *)
+(* looks in the store last.                                                *)
 (***************************************************************************)
-EXTENDS Integers
+EXTENDS SerialGhost
 
-(*
-  An entry is only ever copied, so a number stands for it. So does one for
-  "no such key". A table has Unset for the keys of which it says nothing.
+\* @type: Set(Str) => Set($position);
+Jobs(steps) == {p \in DOMAIN jobs : jobs[p].due \in steps}
 
-  @typeAlias: table = Str -> Int;
-  @typeAlias: judged = { id: Int, consulted: Set(Str), scanned: Set(Str), written: Set(Str),
-      updates: $table, repolicied: Set(Str), admitted: Bool };
-  @typeAlias: copy = { dirty: $table, stored: $table, before: $table,
-      repolicied: Set(Str), admitted: Bool, used: Bool };
+\* @type: $position => Bool;
+HasApplied(p) == p \in DOMAIN judged /\ (p \notin waiting \/ Due(p, "Remove"))
 
-  A task has its `turn` in the chain, the step that is `due`, its worker's copy,
-  and the entries that it was the first of its block to replace.
-
-  @typeAlias: task = { turn: Int, block: Int, tx: $judged, due: Str, job: $copy, found: $table };
-*)
-Overtaking_aliases == TRUE
-
-CONSTANTS
-    \* @type: Set(Str);
-    Keys,
-    \* @type: Int;
-    Unset
-
-VARIABLES
-    \* The committed ledger.
-    \* @type: Int;
-    height,
-    \* @type: $table;
-    state,
-    \* @type: Set(Int);
-    ids,
-    \* The next transaction to extract.
-    \* @type: { turn: Int, block: Int };
-    cursor,
-    \* @type: Set($task);
-    tasks,
-    \* The newest valid write to each key, and its block or else 0.
-    \* @type: $table;
-    dirty,
-    \* @type: Str -> Int;
-    dirtiedIn
-
-ledgerVars == <<height, state, ids>>
-\* @type: <<$table, Str -> Int>>;
-dirtyVars == <<dirty, dirtiedIn>>
-
-\* @type: $table;
-Blank == [key \in Keys |-> Unset]
-\* @type: ($table, Set(Str)) => $table;
-Only(table, keys) == [key \in Keys |-> IF key \in keys THEN table[key] ELSE Unset]
-\* @type: ($table, $table) => $table;
-Over(upper, lower) == [key \in Keys |-> LET entry == upper[key] IN IF entry # Unset THEN entry ELSE lower[key]]
-\* @type: $table => Set(Str);
-KeysOf(table) == {key \in Keys : table[key] # Unset}
-
-\* @type: (Set($task), Str) => Set($task);
-Writers(those, key) == {t \in those : t.tx.updates[key] # Unset}
-\* @type: Set($task) => Set($task);
-Newest(those) == LET all == those IN {t \in all : \A other \in all : other.turn <= t.turn}
-\* @type: (Set(Int), Int) => Int;
-TheOr(entries, otherwise) == LET all == entries IN IF all = {} THEN otherwise ELSE CHOOSE entry \in all : TRUE
-
-\* An entry after the updates of these tasks, in the chain's order.
-\* @type: ($table, Set($task), Str) => Int;
-After(table, those, key) == TheOr({t.tx.updates[key] : t \in Newest(Writers(those, key))}, table[key])
-
-\* @type: $task => Bool;
-IsWaiting(t) == t.due # "Commit"
-\* @type: $task => Bool;
-HasApplied(t) == t.due \in {"Remove", "Commit"}
-Due(steps) == {t \in tasks : t.due \in steps}
-In(block) == {t \in tasks : t.block = block}
-
-\* @type: $judged => Set(Str);
-Footprint(tx) == tx.consulted \cup tx.scanned \cup tx.written
+\* A transaction waits, perhaps with a job, and then has a result. Its block is stored after that.
+InOrder ==
+    /\ Len(codes) < cursor[1]
+    /\ \A p \in waiting : p \in DOMAIN judged /\ p \in DOMAIN newest /\ p[1] > Len(codes)
+    /\ \A p \in DOMAIN jobs : p \in waiting /\ jobs[p].due \in {"ReadDirty", "ReadStore", "Apply", "Remove"}
+    /\ \A p \in DOMAIN results : p \in DOMAIN judged /\ p \notin waiting
 
 \* All ten kinds of edge.
-\* @type: ($task, $task) => Bool;
-Conflict(earlier, later) ==
-    \/ \E key \in earlier.tx.written : key \in Footprint(later.tx)
-    \/ \E key \in later.tx.written : key \in Footprint(earlier.tx)
-    \/ earlier.block = later.block /\ earlier.tx.id = later.tx.id
+\* @type: ($position, $position) => Bool;
+Clash(q, p) ==
+    \/ \E key \in judged[q].written : key \in judged[p].footprint
+    \/ \E key \in judged[p].written : key \in judged[q].footprint
+    \/ q[1] = p[1] /\ judged[q].id = judged[p].id
 
-\* Of any verdict, by Locality.
-\* @type: $judged => Bool;
-KeepsToItsWrites(tx) == KeysOf(tx.updates) \cup tx.repolicied \subseteq tx.written
+\* An edge lasts as long as its earlier transaction waits.
+ClashesHaveEdges ==
+    \A q \in waiting, p \in waiting : Precedes(q, p) /\ Clash(q, p) => \E edge \in edges : edge.later = p /\ edge.earlier = q
 
-\* @type: $copy;
-NoJob ==
-    [dirty |-> Blank, stored |-> Blank, before |-> Blank, repolicied |-> {}, admitted |-> FALSE, used |-> FALSE]
+\* Claim waits for all edges, and no transaction can come to stand before a claimed one.
+NoClashOvertakes ==
+    \A q \in waiting, p \in DOMAIN judged : Precedes(q, p) /\ Clash(q, p) => p \in waiting \ DOMAIN jobs
 
-\* @type: $table => Bool;
-StartFrom(genesis) ==
-    /\ height = 0 /\ state = genesis /\ ids = {} /\ cursor = [turn |-> 1, block |-> 1]
-    /\ tasks = {} /\ dirty = Blank /\ dirtiedIn = [key \in Keys |-> 0]
+\* A result is the serial verdict.
+ResultsAreSerial ==
+    \A p \in DOMAIN results : results[p].code = judged[p].verdict.code /\ results[p].updates = UpdatesOf(p)
 
 -----------------------------------------------------------------------------
-\* The extractor takes the next transaction, which may be the last of its block.
-\* @type: ($judged, Bool) => Bool;
-Extract(tx, last) ==
-    /\ KeepsToItsWrites(tx)
-    /\ tasks' = tasks \cup {[turn |-> cursor.turn, block |-> cursor.block, tx |-> tx,
-                             due |-> "Claim", job |-> NoJob, found |-> Blank]}
-    /\ cursor' = [turn |-> cursor.turn + 1, block |-> IF last THEN cursor.block + 1 ELSE cursor.block]
-    /\ UNCHANGED <<ledgerVars, dirtyVars>>
+\* The store, the dirty state and the notes
 
-\* @type: $task => Bool;
-Becomes(task) ==
-    LET new == task IN tasks' = {t \in tasks : t.turn # new.turn} \cup {new} /\ UNCHANGED <<ledgerVars, cursor>>
+\* @type: $position;
+FirstUnstored == <<Len(codes) + 1, 0>>
 
-\* A worker takes a transaction that waits for nobody.
-\* @type: $task => Bool;
-Claim(task) ==
-    /\ task.due = "Claim" /\ \A t \in tasks : t.turn < task.turn /\ IsWaiting(t) => ~Conflict(t, task)
-    /\ Becomes([task EXCEPT !.due = "ReadDirty"]) /\ UNCHANGED dirtyVars
+\* The store is what the serial peer had after the same blocks.
+StoreIsSerial == FirstUnstored \in DOMAIN newest /\ views[FirstUnstored] = FirstView(state, ids)
 
-\* For each key that the block has changed, the entry that it found.
-\* @type: Int => $table;
-Before(block) == [key \in Keys |-> TheOr({entry \in {t.found[key] : t \in In(block)} : entry # Unset}, Unset)]
+\* A key's writers apply in order. Clean-up drops only a key whose newest writer is stored.
+DirtyIsApplied == \A key \in DOMAIN dirty : IsUpdate(dirty[key], key) /\ HasApplied(dirty[key].version)
+DirtyIsNewest ==
+    \A q \in DOMAIN judged : \A key \in DOMAIN UpdatesOf(q) :
+        HasApplied(q) => IF key \in DOMAIN dirty THEN ~Precedes(dirty[key].version, q) ELSE q[1] <= Len(codes)
 
-\* The worker copies what concerns its transaction from the dirty state and notes.
-\* @type: $task => Bool;
-ReadDirty(task) ==
-    LET tx == task.tx
-        before == Before(task.block)
-        done == {t \in In(task.block) : HasApplied(t)}
-        job == [dirty |-> Only(dirty, Footprint(tx)), stored |-> Blank,
-                before |-> Only(before, tx.consulted \cup tx.written),
-                repolicied |-> {key \in tx.written : \E t \in done : key \in t.tx.repolicied},
-                admitted |-> \E t \in done : t.tx.id = tx.id /\ t.tx.admitted,
-                used |-> \E t \in tasks : t.tx.id = tx.id /\ t.block < task.block]
-    IN task.due = "ReadDirty" /\ Becomes([task EXCEPT !.due = "ReadStore", !.job = job]) /\ UNCHANGED dirtyVars
+\* A block has notes from its first extraction until after it is stored.
+NotesKnowTheIds ==
+    /\ \A q \in DOMAIN judged : q[1] > Len(codes) => q[1] \in DOMAIN notes
+    /\ \A b \in DOMAIN notes : notes[b].ids = {judged[q].id : q \in {q \in DOMAIN judged : q[1] = b}}
 
-\* The worker looks in the store for the rest.
-\* @type: $task => Bool;
-ReadStore(task) ==
-    LET rest == Footprint(task.tx) \ KeysOf(task.job.dirty)
-        job == [task.job EXCEPT !.stored = Only(state, rest), !.used = @ \/ task.tx.id \in ids]
-    IN task.due = "ReadStore" /\ Becomes([task EXCEPT !.due = "Apply", !.job = job]) /\ UNCHANGED dirtyVars
+\* @type: Int => Set($position);
+AppliedIn(number) == {q \in DOMAIN judged : q[1] = number /\ HasApplied(q)}
 
-\* The worker publishes its writes, and notes what they replace.
-\* @type: $task => Bool;
-Apply(task) ==
-    LET changed == KeysOf(task.tx.updates)
-        before == Before(task.block)
-        first == changed \ KeysOf(before)
-        current == Over(task.job.dirty, task.job.stored)
-    IN /\ task.due = "Apply"
-       /\ Becomes([task EXCEPT !.due = "Remove", !.found = Only(current, first)])
-       /\ dirty' = Over(task.tx.updates, dirty)
-       /\ dirtiedIn' = [key \in Keys |-> IF key \in changed THEN task.block ELSE dirtiedIn[key]]
+\* They gather the verdicts that have been applied in it.
+NotesKnowTheirBlock ==
+    \A b \in DOMAIN notes :
+        /\ notes[b].repolicied = UNION {judged[q].verdict.repolicied : q \in AppliedIn(b)}
+        /\ notes[b].admitted = UNION {judged[q].verdict.admitted : q \in AppliedIn(b)}
+NotesKnowTheWritten == \A b \in DOMAIN notes : DOMAIN notes[b].before = UNION {DOMAIN UpdatesOf(q) : q \in AppliedIn(b)}
 
-\* The worker releases those that waited for it.
-\* @type: $task => Bool;
-Remove(task) ==
-    task.due = "Remove" /\ Becomes([task EXCEPT !.due = "Commit", !.job = NoJob]) /\ UNCHANGED dirtyVars
+\* The first of a block to apply a write to a key is its first writer there, so it found the settled entry.
+NotesHoldTheSettled ==
+    \A b \in DOMAIN notes : \A key \in DOMAIN notes[b].before :
+        b <= cursor[1] /\ Seen(notes[b].before, key, b) = Lookup(views[<<b, 0>>].current, key)
 
-\* The committer stores the next block, once all of it is decided.
-Commit ==
-    LET block == In(height + 1)
-    IN /\ In(height) = {} /\ height + 1 < cursor.block /\ \A t \in block : ~IsWaiting(t)
-       /\ height' = height + 1 /\ ids' = ids \cup {t.tx.id : t \in block}
-       /\ state' = [key \in Keys |-> After(state, block, key)]
-       /\ UNCHANGED <<cursor, tasks, dirtyVars>>
+-----------------------------------------------------------------------------
+\* A job's copy
 
-\* @type: Int => Set(Str);
-Flushed(block) == {key \in Keys : dirtiedIn[key] = block}
+\* Whether no block that is still to be stored changes a key before this transaction.
+\* @type: ($position, $key) => Bool;
+IsStored(p, key) == key \in DOMAIN newest[p] => newest[p][key].version[1] <= Len(codes)
 
-\* The committer drops what the store now answers for.
-CleanUp ==
-    LET flushed == Flushed(height)
-    IN /\ In(height) # {}
-       /\ tasks' = {t \in tasks : t.block # height}
-       /\ dirty' = Only(dirty, Keys \ flushed)
-       /\ dirtiedIn' = [key \in Keys |-> IF key \in flushed THEN 0 ELSE dirtiedIn[key]]
-       /\ UNCHANGED <<ledgerVars, cursor>>
+\* Whether some entries give the serial view of each key that the store cannot.
+\* @type: ($state, $position) => Bool;
+CoversTheStore(entries, p) ==
+    \A key \in judged[p].footprint :
+        IF key \in DOMAIN entries THEN Seen(entries, key, p[1]) = Lookup(views[p].current, key) ELSE IsStored(p, key)
 
-Work == Commit \/ CleanUp \/ \E t \in tasks : Claim(t) \/ ReadDirty(t) \/ ReadStore(t) \/ Apply(t) \/ Remove(t)
+\* Whether notes, or a copy of them, have the settled entry of each key that was written ahead in the block.
+\* @type: ($state, $position) => Bool;
+HasTheSettled(before, p) ==
+    \A key \in judged[p].consulted \cup judged[p].written :
+        /\ key \in DOMAIN before <=> key \in views[p].written
+        /\ key \in DOMAIN before => Seen(before, key, p[1]) = Lookup(views[p].settled, key)
+
+\* @type: (Set($key), Set(Int), $position) => Bool;
+HasThePolicyStage(repolicied, admitted, p) ==
+    /\ \A key \in judged[p].written : key \in repolicied <=> key \in views[p].repolicied
+    /\ judged[p].id \in admitted <=> judged[p].id \in views[p].admitted
+
+\* A job's copy of the notes is right when it is made, and no serial view changes.
+JobsKnowTheirBlock ==
+    \A p \in Jobs({"ReadStore", "Apply", "Remove"}) :
+        HasTheSettled(jobs[p].before, p) /\ HasThePolicyStage(jobs[p].repolicied, jobs[p].admitted, p)
+
+\* So is its copy of the dirty state. What was not dirty is stored, and stays stored.
+DirtyCopiesHold == \A p \in Jobs({"ReadStore"}) : CoversTheStore(jobs[p].dirty, p)
+
+\* The store gives the rest.
+WholeCopiesHold ==
+    \A p \in Jobs({"Apply", "Remove"}) : \A key \in judged[p].footprint :
+        Seen(jobs[p].dirty @@ jobs[p].stored, key, p[1]) = Lookup(views[p].current, key)
+
+\* An earlier block's id is likewise in its notes until it is in the store.
+JobsKnowTheIds ==
+    \A p \in DOMAIN jobs :
+        LET id == judged[p].id
+        IN /\ id \in jobs[p].used => id \in views[p].used
+           /\ id \in views[p].used /\ ~Due(p, "ReadDirty") => id \in jobs[p].used \/ (Due(p, "ReadStore") /\ id \in ids)
+
+-----------------------------------------------------------------------------
+\* What follows from the conjuncts: each place gives a job that reads it the serial view
+
+\* What no unstored block changes is as the store has it, unless it has expired since.
+StoreAnswers ==
+    \A p \in waiting, key \in Keys : IsStored(p, key) => Seen(state, key, p[1]) = Lookup(views[p].current, key)
+
+\* The store and the notes hold the ids of earlier blocks, and no others.
+StoredIdsAreUsed == \A p \in waiting : ids \subseteq views[p].used
+UsedIdsAreFound == \A p \in waiting : PendingIds(p) \subseteq views[p].used /\ views[p].used \subseteq PendingIds(p) \cup ids
+
+Unapplied == Jobs({"ReadDirty", "ReadStore", "Apply"})
+
+\* A key's applied writers are just its earlier ones, so what is dirty is the newest update.
+DirtyAnswers ==
+    \A p \in Unapplied :
+        By(\A key \in judged[p].footprint :
+            IF key \in DOMAIN dirty THEN key \in DOMAIN newest[p] /\ dirty[key] = newest[p][key] ELSE IsStored(p, key),
+           CoversTheStore(dirty, p))
+
+\* Of the verdicts in a job's block that concern it, the notes likewise have just the earlier ones.
+NotesAnswer ==
+    \A p \in Unapplied :
+        By(\A key \in judged[p].footprint : key \in DOMAIN notes[p[1]].before <=> key \in views[p].written,
+           HasTheSettled(notes[p[1]].before, p))
+NotesAnswerThePolicyStage == \A p \in Unapplied : HasThePolicyStage(notes[p[1]].repolicied, notes[p[1]].admitted, p)
+
+\* A worker judges on a view that looks like the serial one.
+SeesSerially == \A p \in Jobs({"Apply", "Remove"}) : LookAlike(Tx(p), ViewOf(p), views[p])
+
+\* So it gives the serial verdict.
+JudgesSerially ==
+    \A p \in Jobs({"Apply", "Remove"}) :
+        By(Locality(Tx(p), p, ViewOf(p), views[p]) /\ IsRegular(Tx(p)), VerdictOf(p) = judged[p].verdict)
 =============================================================================
