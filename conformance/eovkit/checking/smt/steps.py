@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from eovkit.checking.smt.symbolic import Value
-from eovkit.checking.smt.terms import FALSE, Term, Unsupported, negation
+from eovkit.checking.smt.symbolic import Member, Value, merged
+from eovkit.checking.smt.terms import FALSE, Term, Unsupported, choice, constant, negation, same, variable
 from eovkit.checking.smt.translator import DISJUNCTIONS, TOP, WRAPPERS, Closure, Scope, Spec, Translator, known
 from eovkit.checking.smt.types import Type, require_type
 from eovkit.checking.syntax import ACTION, CONJUNCTIONS, STATE, Node, level_of, name_of, operands_of
@@ -91,6 +91,8 @@ class Step:
             return scope.binding([translator.syntax.declared(first[0])], [known(self._case_of(first[-1], scope))])
         names, tuples = translator.bindings(node, scope)
         members = tuples.possible()
+        if len(members) > 1 and not any(one.variables for one in members):
+            members = [any_member(members)]
         _, condition, values = members[self._fork(len(members))] if members else ((), FALSE, (None,) * len(names))
         assert isinstance(values, tuple)
         self.guards.append(condition)
@@ -146,6 +148,15 @@ class Step:
             after[variable] = self.translator.value(node, scope)
         else:
             self.guards.append(self.translator.unchanged(node, scope))
+
+
+def any_member(written_out: Sequence[Member]) -> Member:
+    """One for them all, since a way for each would multiply the steps."""
+    which, whole = variable("Int"), written_out[0]
+    for place, (_, condition, value) in enumerate(written_out[1:]):
+        is_it = same(which, constant(place))
+        whole = Member((which,), choice(is_it, condition, whole.condition), merged(is_it, value, whole.value))
+    return whole
 
 
 def steps_of(spec: Spec, name: str, is_first: bool = False) -> Iterator[tuple[str, Step]]:

@@ -15,6 +15,7 @@ from eovkit.checking.smt.terms import (
     ONE,
     TRUE,
     ZERO,
+    Binder,
     Sort,
     Symbol,
     Term,
@@ -30,6 +31,7 @@ from eovkit.checking.smt.terms import (
     implies,
     minus,
     negation,
+    parts_of,
     plus,
     quantified,
     same,
@@ -271,6 +273,15 @@ def items_of(value: Value, count: int) -> tuple[Value, ...] | None:
     return items if isinstance(items, tuple) and len(items) == count else None
 
 
+def patched(is_there: Term, put: Value, replaced: Value, own: Value) -> Value:
+    """IF is_there THEN put ELSE own, where `own` is `replaced` if is_there. So a field that stays needs no IF."""
+    if is_there is FALSE or put is replaced:
+        return own
+    if isinstance(put, dict) and isinstance(replaced, dict) and isinstance(own, dict):
+        return {name: patched(is_there, one, replaced[name], own[name]) for name, one in fields_of(put, own).items()}
+    return merged(is_there, put, own)
+
+
 def equal(one: Value, other: Value) -> Term:
     if one is other:
         return TRUE
@@ -290,7 +301,14 @@ def equal(one: Value, other: Value) -> Term:
     are_sequences = left.length is not None and right.length is not None
     domains = equal(left.length, right.length) if are_sequences else equal(left.domain, right.domain)
     keys = listed(constant(n + 1) for n in range(len(one))) if isinstance(one, tuple) else left.domain
-    return all_of([domains, keys.each(lambda key: equal(left.at(key), right.at(key)))])
+    formulas = [domains]
+    for variables, condition, key in keys.possible():
+        conjuncts = parts_of("and", equal(left.at(key), right.at(key)))
+        # Each inner quantifier stands apart, or a solver would use it only where it has met the other parts.
+        inner = [part for part in conjuncts if isinstance(part.head, Binder)]
+        groups = [all_of(part for part in conjuncts if part not in inner), *inner]
+        formulas += [for_all(variables, implies(condition, group)) for group in groups]
+    return all_of(formulas)
 
 
 def with_terms(value: Value, values: dict[Term, Term]) -> Value:

@@ -24,6 +24,7 @@ from eovkit.checking.smt.symbolic import (
     length_of,
     listed,
     merged,
+    patched,
     selection,
     whole_number,
 )
@@ -325,10 +326,11 @@ class Translator:
             if old is None:
                 return None
             function = as_function(old)
-            put = changed(function.at(path[0]), path[1:], new)
+            put = changed(replaced := function.at(path[0]), path[1:], new)
 
             def at(key: Value) -> Value:
-                return either(equal(key, path[0]), lambda: put, lambda: function.at(key))
+                is_there = equal(key, path[0])
+                return put if is_there is TRUE else patched(is_there, put, replaced, function.at(key))
 
             return Function(function.domain, at, function.length, function.longest)
 
