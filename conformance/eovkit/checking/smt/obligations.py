@@ -91,6 +91,8 @@ class Prover:
         self.spec = Spec(self.syntax, Annotations(texts), self._settings(), on_call=self._note_call)
         self._sources = [*self._imported(), theorem]
         """Whose lemmas it proves. Those that it imports are proved again, since its `replace` may change them."""
+        self._bases = self._built_on()
+        """Theorems about the same runs. Their conjuncts and invariants are taken to hold in every state."""
         contracts = (pair for source in self._sources for pair in source.contracts.items())
         self._contracts = {self._constant(name): self._constant(one) for name, one in contracts}
         self._established = set(map(self._constant, theorem.trusted))
@@ -117,7 +119,8 @@ class Prover:
     def _require_names(self) -> None:
         own, refusal = self.theorem, self.syntax.refusal
         lemmas = [name for source in self._sources for name in source.lemmas]
-        names = [POSSIBLE, *own.assumptions, *own.lemmas, *own.conjuncts, *own.invariants, *own.properties]
+        names = [name for base in self._bases for name in (*base.conjuncts, *base.invariants)]
+        names += [POSSIBLE, *own.assumptions, *own.lemmas, *own.conjuncts, *own.invariants, *own.properties]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise refusal(f"the name {repeated[0]} is used twice")
         if stray := {*own.inductions, *own.reveals, *own.contracts.values()} - {*lemmas, *own.trusted}:
@@ -129,12 +132,26 @@ class Prover:
             self.syntax.formula(name)
 
     def _imported(self) -> list[Theorem]:
+        return self._others(self.theorem.imports, "imports")
+
+    def _built_on(self) -> list[Theorem]:
+        own, bases = self.theorem, self._others(self.theorem.builds_on, "builds on")
+        for base in bases:
+            if not {*base.builds_on} < {*own.builds_on} or base.fails:
+                raise self.syntax.refusal(f"{base.name} must hold, and build on only a part of what this does")
+            # A wrong twin proves nothing, and shows that its goal fails even with the right theorem's help.
+            for field in () if own.fails else ("module", "init", "next", "constants", "replace"):
+                if getattr(base, field) != getattr(own, field):
+                    raise self.syntax.refusal(f"it builds on {base.name}, and so must have the same `{field}`")
+        return bases
+
+    def _others(self, names: Sequence[str], relation: str) -> list[Theorem]:
         own = self.theorem
-        sources = pick(load_theorems(own.folder), own.imports) if own.imports else []
-        for source in sources:
-            if lacking := {*source.assumptions, *source.trusted} - {*own.assumptions, *own.trusted}:
-                raise self.syntax.refusal(f"it imports {source.name}, and so must assume {min(lacking)} too")
-        return sources
+        others = pick(load_theorems(own.folder), names) if names else []
+        for other in others:
+            if lacking := {*other.assumptions, *other.trusted} - {*own.assumptions, *own.trusted}:
+                raise self.syntax.refusal(f"it {relation} {other.name}, and so must assume {min(lacking)} too")
+        return others
 
     def obligations(self, wanted: Callable[[str], bool] = lambda name: True) -> Iterator[Obligation]:
         """`wanted` gets GOAL or GOAL/STEP."""
@@ -170,7 +187,9 @@ class Prover:
         for label, first in steps_of(self.spec, theorem.init, is_first=True) if theorem.conjuncts else ():
             for name in theorem.conjuncts:
                 yield from self._of(name, label, first, TOP, assumed, {})
-        usual, earlier = assumed | self._facts(now, theorem.conjuncts, TOP), dict[str, Callable[[], Term]]()
+        conjuncts = [name for one in (*self._bases, theorem) for name in one.conjuncts]
+        usual = assumed | self._facts(now, conjuncts, TOP)
+        earlier = self._facts(now, [name for base in self._bases for name in base.invariants], TOP)
         for name in theorem.invariants:
             yield from self._of(name, "", now, TOP, usual, earlier)
             earlier |= self._facts(now, [name], TOP)
@@ -191,7 +210,8 @@ class Prover:
         return opaque
 
     def _of_step(self, label: str, step: Step, usual: Facts, invariants: Facts) -> Iterator[Obligation]:
-        theorem, earlier = self.theorem, dict(invariants)
+        theorem, proved = self.theorem, [name for base in self._bases for name in base.conjuncts]
+        earlier = {**invariants, **self._facts(step.translator, proved, primed(TOP))}
         if self._wanted(f"{POSSIBLE}/{label}"):
             given = [*((name, fact()) for name, fact in usual.items()), *((label, one) for one in step.guards)]
             yield self._obligation(POSSIBLE, label, "", given, FALSE)
