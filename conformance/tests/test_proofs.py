@@ -140,17 +140,11 @@ def test_apalaches_counterexample_replays_and_is_drawn():
 
 
 def test_each_induction_has_a_wrong_twin_and_is_guarded_by_tlc(models):
-    """TLC checks a conjunct on one watched index and term in its form for all of them."""
-    for_all = {
-        "WatchedTermIsDecided": "WrittenTermsAreDecided",
-        "WatchedLeaderIsAhead": "LeadersAreAhead",
-        "WatchedLinksAreCopies": "LinksAgree",
-    }
     (named,) = re.findall(r"^lemmas:.*\n.*eovkit check (.*)", (SPEC.parent / "Makefile").read_text(), re.MULTILINE)
     guarded = {name for model in named.split() for name in models[model].invariants}
     for proof in (proof for proof in PROOFS if proof.conjuncts and proof.expected == HOLDS):
         assert any({*twin.conjuncts} >= {*proof.conjuncts} and twin.expected != HOLDS for twin in PROOFS)
-        assert {for_all.get(name, name) for name in proof.conjuncts} <= guarded
+        assert {*proof.conjuncts} <= guarded
 
 
 @pytest.mark.long

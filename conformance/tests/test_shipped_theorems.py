@@ -30,6 +30,18 @@ EDITS = {
         ("sparse-block/SparseBlock.tla", "IF ProvenDataHash(m) # m.header.data", "IF FALSE"),
         ("prove-genuine", "ContentsAreTrue"),
     ),
+    "half of the consenters are a quorum": (
+        ("ordering/RaftNode.tla", "> Cardinality(all)", ">= Cardinality(all)"),
+        ("prove-election", "CountsAQuorum"),
+    ),
+    "a voter does not compare logs": (
+        ("ordering/RaftNode.tla", r"m.sender} /\ IsUpToDate(node, m)", "m.sender}"),
+        ("prove-leader-completeness", "HoldersVoteWell/*OnVote*"),
+    ),
+    "a heartbeat commits what its receiver may lack": (
+        ("ordering/Ordering.tla", "Min(nodes[n].commit, ProgressOf(nodes[n], peer).match)", "nodes[n].commit"),
+        ("prove-leader-completeness", "HeartbeatsAreSafe/SendHeartbeat"),
+    ),
 }
 
 

@@ -159,6 +159,19 @@ def test_an_action_is_ruled_out_only_if_the_theorem_says_so(prove):
     assert prove(**both, next="WithPauses").outcome == "holds"
 
 
+@pytest.mark.parametrize(
+    ("changes", "says"),
+    [
+        ({"next": "WithPauses"}, "the same `next`"),
+        ({"replace": {"After": "Successor"}}, "the same `replace`"),
+        ({"builds_on": ("tickets-twin",)}, "tickets-twin must hold"),
+    ],
+)
+def test_a_theorem_builds_only_on_one_that_holds_of_the_same_runs(theorem, changes, says):
+    with pytest.raises(InputError, match=says):
+        proving.Prover(theorem("weak", **{"builds_on": ("tickets",)} | changes))
+
+
 def test_a_proof_stops_at_its_first_three_open_obligations(prove):
     result = prove(conjuncts=("Five", "Six", "Seven", "Eight"), uses={"*": ()}, invariants=())
     assert list(map(str, result.open)) == ["Five/Next", "Six/Next", "Seven/Next"]

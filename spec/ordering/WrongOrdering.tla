@@ -27,6 +27,12 @@ InstallAtOnce(node, snapshot) == TRUE
 \* For Connects: a follower compares the index of the previous entry, but not its term.
 ConnectsByIndex(node, m) == m.index <= LastIndex(node)
 
+\* For EntriesFor: a leader sends an entry's term, and leaves out its block.
+EntryWithoutBlock(n, peer, after, last) ==
+    [Message("Append", n, peer, nodes[n].term) EXCEPT
+        !.index = after, !.logTerm = TermAt(nodes[n], after),
+        !.entries = IF last = after THEN <<>> ELSE <<[term |-> TermAt(nodes[n], after + 1), block |-> NoBlock]>>]
+
 \* For TimerRuns: the timer is not stopped when the batch is cut.
 TimerNeverStops(node) == node.tip # NoBlock
 

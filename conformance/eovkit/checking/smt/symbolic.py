@@ -278,7 +278,9 @@ def patched(is_there: Term, put: Value, replaced: Value, own: Value) -> Value:
     if is_there is FALSE or put is replaced:
         return own
     if isinstance(put, dict) and isinstance(replaced, dict) and isinstance(own, dict):
-        return {name: patched(is_there, one, replaced[name], own[name]) for name, one in fields_of(put, own).items()}
+        return {
+            name: patched(is_there, one, replaced[name], own[name]) for name, one in fields_of(put, own).items()
+        }
     return merged(is_there, put, own)
 
 
