@@ -26,6 +26,7 @@ BROKEN = {
 def test_a_rule_that_forks_the_pipeline_breaks_its_proof(models, wrong, broken):
     (right,) = pick(load_theorems(), ["prove-pipeline"])
     rules = {name: rule for name, rule in models[wrong].replace.items() if name not in models["pipeline"].replace}
-    twin = replace(right, module="MCOvertaking", replace=rules, fails=broken + "*")
+    evidence = {"fails": broken + "*", "counterexample": wrong, "expected": models[wrong].expected}
+    twin = replace(right, module="MCOvertaking", replace=rules, **evidence)
     obligations = Prover(twin).obligations(lambda name: name.startswith(broken))
     assert any(ask_z3(one.script(), effort=1) != "unsat" for one in obligations)
