@@ -103,7 +103,7 @@ def test_every_property_has_a_wrong_rule_or_a_planted_bug_that_breaks_it(models)
     # The models of spec/proofs check lemmas. A proof is shown to bite as a whole, by its wrong twin.
     own = [model for model in models.values() if not (SPEC / "proofs" / f"{model.module}.tla").exists()]
     checked = {name for m in own for name in (*m.invariants, *m.properties, m.liveness) if name}
-    assert checked == {*PLANTED, *(model.expected for model in models.values())} - {HOLDS}
+    assert checked == {*PLANTED, *(model.expected for model in own)} - {HOLDS}
 
 
 def with_bug(model, folder, module, right, wrong):
