@@ -80,7 +80,7 @@ def check(
         used = ", ".join(dict.fromkeys(result.tool for result in results))
         print_json({"models": list(map(result_fields, results)), "checker": used, "not_run": left_out})
         return FINDING if surprises else AS_EXPECTED
-    say("\n".join(["", *([proof_totals(results, cvc5 > 0)] if theorems else [])]))
+    say("\n".join(["", *([proof_totals(results, cvc5 > 0)] if any(not one.fails for one in theorems) else [])]))
     if surprises:
         say(f"Not as expected: {', '.join(surprises)}.")
     else:
