@@ -26,6 +26,10 @@ EDITS = {
         ("validation/Rules.tla", r"StillHolds(read, view.current) /\ DOMAIN", "DOMAIN"),
         ("prove-validation", "ReadsAreChecked"),
     ),
+    "clean-up empties the whole dirty state": (
+        ("pipeline/Pipeline.tla", r"{key \in DOMAIN dirty : dirty[key].version[1] = number}", "DOMAIN dirty"),
+        ("prove-pipeline", "DirtyIsNewest/CleanUp"),
+    ),
     "a sparse block's root is not checked": (
         ("sparse-block/SparseBlock.tla", "IF ProvenDataHash(m) # m.header.data", "IF FALSE"),
         ("prove-genuine", "ContentsAreTrue"),
