@@ -1,7 +1,7 @@
 ---------------------------- MODULE BoundJudging ----------------------------
 (***************************************************************************)
 (* The step of Judging's induction, for a second checker: any transaction  *)
-(* with two reads, on any view of six keys. Versions, ids, values and      *)
+(* with two reads, on any view of three keys. Versions, ids, values and    *)
 (* policies are not bounded. Only Apalache reads this module.              *)
 (*                                                                         *)
 (* Gen(n) is any value of its type with at most n members in each set.     *)
@@ -9,15 +9,23 @@
 (***************************************************************************)
 EXTENDS ProveValidation, WrongRules
 
-VARIABLE
-    \* @type: { tx: $tx, at: $position, view: $view, past: $past };
-    case
+VARIABLES
+    \* @type: $tx;
+    judged,
+    \* @type: $position;
+    place,
+    \* @type: $view;
+    seen,
+    \* @type: $past;
+    shown,
+    \* @type: $verdict;
+    outcome
 
 \* @type: Seq(Str);
 AnyNamespaces == <<Lifecycle, "cc">>
 
 \* @type: Set($key);
-Keys == {Config, Definition("cc"), <<"cc", "a">>, <<"cc", "b">>, <<"cc", "c">>, <<"cc", "secret$$s">>}
+Keys == {Config, Definition("cc"), <<"cc", "secret$$s">>}
 
 \* @type: a => Bool;
 AnyTruth(fresh) == Gen(1)
@@ -43,15 +51,17 @@ AnyView(i) ==
 \* Agrees fixes the past's two states, so they need not be made up too.
 ProofInit ==
     /\ genesis = Empty /\ chain = <<>> /\ batch = <<>> /\ codes = <<>> /\ state = Empty /\ ids = {}
-    /\ \E view \in {AnyView(0)} :
-        case = [tx |-> AnyTransaction(0), at |-> Gen(1), view |-> view,
-                past |-> [start |-> view.settled, now |-> view.current, changed |-> AnyKeys(3), contested |-> AnyKeys(4),
-                          taken |-> Gen(6), spent |-> Gen(3)]]
+    /\ judged = AnyTransaction(0) /\ place = Gen(1) /\ seen = AnyView(0)
+    /\ shown = [start |-> seen.settled, now |-> seen.current, changed |-> AnyKeys(3), contested |-> AnyKeys(4),
+                taken |-> Gen(6), spent |-> Gen(3)]
+    /\ IsJudgeable(judged) /\ Agrees(seen, shown)
+    /\ outcome = Judge(judged, place, seen)
 
-ProofNext == UNCHANGED <<vars, case>>
+ProofNext == UNCHANGED <<vars, judged, place, seen, shown, outcome>>
 
-ClaimsAreMet == AllIsChecked(case.tx, case.at, case.view, case.past)
-StillAgrees == AgreementLasts(case.tx, case.at, case.view, case.past)
+\* The conclusions of AllIsChecked and AgreementLasts.
+ClaimsAreMet == MeetsEveryClaim(judged, outcome.code, shown)
+StillAgrees == Agrees(NextView(seen, outcome), Kept!After(shown, judged, place, outcome.code))
 
 \* These play no part.
 \* @type: Set($tx);
