@@ -57,6 +57,15 @@ def unknown_number(name: str) -> Callable[[Value, Value], Term]:
     return lambda one, other: symbol(name, "arithmetic", ("Int", "Int"), "Int")(as_int(one), as_int(other))
 
 
+def domain_of(value: Value) -> Set:
+    """Written out for a sequence of several items whose number is known, since Z3 is slow to try each index."""
+    function = as_function(value)
+    length = None if function.length is None else whole_number(function.length)
+    if length is None or length < 2 or length != function.longest:
+        return function.domain
+    return listed(constant(place + 1) for place in range(length))
+
+
 def subsets(whole: Value) -> Set:
     def members() -> list[Member]:
         raise Unsupported("SUBSET may stand only on the right of \\in")
@@ -107,7 +116,7 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     # Records, functions and sequences
     "$RcdSelect": lambda record, name: field_of(record, field_name(name)),
     "$FcnApply": lambda function, key: None if function is None else as_function(function).at(key),
-    "DOMAIN": lambda function: as_function(function).domain,
+    "DOMAIN": domain_of,
     ":>": lambda key, value: Function(listed([key]), lambda _: value),
     "@@": lambda upper, lower: overlay(as_function(upper), as_function(lower)),
     "SetAsFun": from_no_pairs,
