@@ -16,7 +16,7 @@ from eovkit.ledger.errors import ToolError
 
 _ALIAS = re.compile(r"@typeAlias:\s*(\w+)\s*=([^;]*);")
 _DECLARATION = re.compile(r"@type:([^;]*);(?:\s|\*\))*(\w+)")
-_TOKEN = re.compile(r"<<|>>|->|\$?\w+|\S")
+_TOKEN = re.compile(r"<<|>>|->|=>|\$?\w+|\S")
 
 
 class StateReader:
@@ -46,7 +46,7 @@ class StateReader:
 
 
 class Type(NamedTuple):
-    """`kind` is Set, Seq, tuple, record, function or the name of a plain type."""
+    """`kind` is Set, Seq, tuple, record, function, operator or the name of a plain type."""
 
     kind: str
     parts: tuple["Type", ...] = ()
@@ -82,6 +82,9 @@ def parse_type(text: str, aliases: Mapping[str, str]) -> Type:
 
     def whole() -> Type:
         left = simple()
+        if tokens and tokens[-1] == "=>":
+            tokens.pop()
+            return Type("operator", (*(left.parts if left.kind == "(" else [left]), whole()))
         if tokens and tokens[-1] == "->":
             tokens.pop()
             return Type("function", (left, whole()))
@@ -102,9 +105,8 @@ def parse_type(text: str, aliases: Mapping[str, str]) -> Type:
                 tokens.pop()  # the colon
             parts.append(whole())
             separator = tokens.pop()
-        return (
-            parts[0] if token == "(" else Type("tuple" if token == "<<" else "record", tuple(parts), tuple(fields))
-        )
+        kind = {"<<": "tuple", "{": "record"}.get(token, token)
+        return parts[0] if kind == "(" and len(parts) == 1 else Type(kind, tuple(parts), tuple(fields))
 
     return whole()
 

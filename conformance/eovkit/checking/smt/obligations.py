@@ -290,7 +290,9 @@ class Prover:
 
         def enters(symbol: Node, arguments: Sequence[Closure], scope: Scope) -> bool:
             nonlocal is_proved
-            return not (is_proved := self._is_instance(translator, symbol, arguments, scope))
+            return not (
+                is_proved := translator.at(node, lambda: self._is_instance(translator, symbol, arguments, scope))
+            )
 
         def parts(node: Node, scope: Scope, *more: Fact) -> Iterator[tuple[str, list[Fact], Term]]:
             line = f"{node.findtext('location/filename')}.tla:{node.findtext('location/line/begin')}"
@@ -324,7 +326,8 @@ class Prover:
             body = body_of(symbol)
             if name_of(symbol) == "By" or symbol in lemmas:
                 return True
-            if body is not None and not primitive_name(symbol) and self._needs_splitting(body, lemmas):
+            is_plain = not primitive_name(symbol) and symbol.find("recursive") is None
+            if body is not None and is_plain and self._needs_splitting(body, lemmas):
                 return True
         return False
 

@@ -131,12 +131,12 @@ class Translator:
         self._evaluated = 0
 
     def formula(self, node: Node, scope: Scope) -> Term:
-        return self._at(node, lambda: as_term(self.value(node, scope), "Bool"))
+        return self.at(node, lambda: as_term(self.value(node, scope), "Bool"))
 
     def value(self, node: Node, scope: Scope) -> Value:
-        return self._at(node, lambda: self._value(node, scope))
+        return self.at(node, lambda: self._value(node, scope))
 
-    def _at(self, node: Node, evaluate: Callable[[], Result]) -> Result:
+    def at(self, node: Node, evaluate: Callable[[], Result]) -> Result:
         try:
             return evaluate()
         except Unsupported as error:
@@ -263,7 +263,7 @@ class Translator:
             raise self.refusal(node, "a bound name must be a plain name, and range over a set")
         names, tuples = list[Node](), listed([()])
         for bound in node.iterfind("boundSymbols/bound"):
-            values = self._at(node, lambda bound=bound: as_set(self.value(bound[-1], scope)))  # type: ignore[misc]
+            values = self.at(node, lambda bound=bound: as_set(self.value(bound[-1], scope)))  # type: ignore[misc]
             for reference in bound.iterfind("FormalParamNodeRef"):
                 names.append(self.syntax.declared(reference))
                 tuples = extended(tuples, values)
@@ -341,7 +341,7 @@ class Translator:
         return value
 
     def unchanged(self, node: Node, scope: Scope) -> Term:
-        return self._at(node, lambda: equal(self.value(node, primed(scope)), self.value(node, scope)))
+        return self.at(node, lambda: equal(self.value(node, primed(scope)), self.value(node, scope)))
 
     def _step_or_stutter(self, node: Node, scope: Scope) -> Value:
         step, subscript = operands_of(node)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
+from string import ascii_lowercase
 from typing import NamedTuple
 
+from eovkit.checking import states
 from eovkit.checking.smt.symbolic import (
     Function,
     Member,
@@ -48,7 +50,12 @@ class Annotations:
 
     def __init__(self, modules: Mapping[str, str]) -> None:
         self.modules = modules
-        self.of, self._alias = cache(self._of), cache(self._read_alias)
+        self.of = cache(self._of)
+        found = set(
+            re.findall(r"@typeAlias:\s*(\w+)\s*=([^;]*);", "\n".join(modules.values()).replace("\\*", " "))
+        )
+        names = [name for name, _ in found]
+        self._aliases = {name: text for name, text in found if names.count(name) == 1}
 
     def _of(self, declaration: Node) -> Type | None:
         lines = self.modules.get(declaration.findtext("location/filename", ""), "").split("\n")
@@ -64,51 +71,22 @@ class Annotations:
         return found
 
     def parsed(self, text: str) -> Type:
-        tokens = ["", *re.findall(r"<<|>>|->|=>|\$?\w+|\S", text.replace("\\*", ""))[::-1]]
+        try:
+            return checked(states.parse_type(text.replace("\\*", " "), self._aliases))
+        except (LookupError, RecursionError):
+            raise Unsupported(f"cannot read the type {' '.join(text.split())}, or its @typeAlias") from None
 
-        def take(*expected: str) -> str:
-            if not tokens[-1] or (expected and tokens[-1] not in expected):
-                raise Unsupported(f"cannot read the type {' '.join(text.split())}")
-            return tokens.pop()
 
-        def until(closing: str, named: bool = False) -> Iterator[tuple[str, Type]]:
-            while tokens[-1] != closing:
-                name = (take(), take(":"))[0] if named else ""
-                yield name, whole()
-                if tokens[-1] != closing:
-                    take(",")
-            take(closing)
-
-        def simple() -> list[Type]:
-            if (token := take()) == "(":
-                return [one for _, one in until(")")]
-            if token == "{":
-                fields = dict(sorted(until("}", named=True)))
-                return [Type("record", tuple(fields.values()), tuple(fields))]
-            if token in ("Set", "Seq") or token == "<<":
-                parts = simple() if token != "<<" else [one for _, one in until(">>")]
-                return [Type(token.replace("<<", "tuple"), tuple(parts))]
-            if token.startswith("$"):
-                return [self._alias(token[1:])]
-            tokens.append(token)
-            return [Type("any")] if re.fullmatch("[a-z]", token) and take() else [Type(take("Bool", "Int", "Str"))]
-
-        def whole() -> Type:
-            parts = simple()
-            if tokens[-1] == "=>" or len(parts) != 1:
-                return Type(take("=>") and "operator", (*parts, whole()))
-            return Type(take() and "function", (*parts, whole())) if tokens[-1] == "->" else parts[0]
-
-        result = whole()
-        if tokens[-1]:
-            take("nothing more")
-        return result
-
-    def _read_alias(self, name: str) -> Type:
-        pattern = rf"@typeAlias:\s*{name}\s*=([^;]*);"
-        if len(found := {one for text in self.modules.values() for one in re.findall(pattern, text)}) != 1:
-            raise Unsupported(f"the type ${name} has {'more than one' if found else 'no'} @typeAlias")
-        return self.parsed(found.pop())
+def checked(read: states.Type) -> Type:
+    kind, parts, names = read.kind, tuple(map(checked, read.parts)), read.fields
+    if kind == "record":
+        fields = dict(sorted(zip(names, parts, strict=True)))
+        return Type(kind, tuple(fields.values()), tuple(fields))
+    if kind not in (
+        ("Set", "Seq", "tuple", "function", "operator") if parts else ("Bool", "Int", "Str", *ascii_lowercase)
+    ):
+        raise LookupError(kind)
+    return Type("any" if len(kind) == 1 else kind, parts)
 
 
 def unknown(type_: Type, name: str, key: Hashable, arguments: Sequence[Term] = ()) -> Value:
