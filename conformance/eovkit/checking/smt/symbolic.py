@@ -395,7 +395,7 @@ def chosen(candidates: Set) -> Value:
 
 
 def selection(whole: Value, keeps: Callable[[Value], Term]) -> Function:
-    """SelectSeq. Two unknown functions, each the other's inverse, lead from its places to the whole's and back."""
+    """SelectSeq. An unknown function leads from its places, in order, to all those of the whole that are kept."""
     items, place = as_function(whole), variable("Int")
     length_of(whole)
     # The axioms are of all parameters, and would be false of a template that did not bound the places.
@@ -404,16 +404,15 @@ def selection(whole: Value, keeps: Callable[[Value], Term]) -> Function:
     kept = Fingerprint(is_wanted, place)
     general = {name: variable(name.sort) for name in kept.parameters}
     sorts, (own, is_kept) = tuple(one.sort for one in general), kept.template
-    source, rank = (symbol(name, kept.key, ("Int", *sorts), "Int") for name in ("selected", "rank"))
+    source = symbol("selected", kept.key, ("Int", *sorts), "Int")
     if not source.axioms:
         (one, other), rest = (variable("Int"), variable("Int")), [*general.values()]
         places, origin = interval(ONE, natural("Len.selected", kept.key, rest)), source(one, *rest)
-        is_back = all_of([substituted(is_kept, general | {own: origin}), same(rank(origin, *rest), one)])
-        is_forth = all_of([places.has(rank(one, *rest)), same(source(rank(one, *rest), *rest), one)])
+        is_reached = places.some(lambda index: same(source(as_int(index), *rest), one))
         is_before = all_of([places.has(one), places.has(other), below(one, other)])
-        source.axioms = rank.axioms = [
-            for_all([one, *rest], implies(places.has(one), is_back)),
-            for_all([one, *rest], implies(substituted(is_kept, general | {own: one}), is_forth)),
+        source.axioms = [
+            for_all([one, *rest], implies(places.has(one), substituted(is_kept, general | {own: origin}))),
+            for_all([one, *rest], implies(substituted(is_kept, general | {own: one}), is_reached)),
             for_all([one, other, *rest], implies(is_before, below(origin, source(other, *rest)))),
         ]
     length = natural("Len.selected", kept.key, actual := [*kept.parameters.values()])
