@@ -148,10 +148,10 @@ def test_each_induction_has_a_wrong_twin_and_is_guarded_by_tlc(models):
 
 
 @pytest.mark.long
-def test_a_sparse_peer_that_forgets_its_stored_outcomes_does_not_take_the_steps_that_are_proved(models):
+def test_a_sparse_peer_that_forgets_its_stored_outcomes_breaks_the_invariant_that_is_proved(models):
     right = models["deferring-cases"]
     wrong = right.replace | {"Starts": "DeferredAfterDelete", "DoneIn": "DoneInMemory"}
-    assert check_model(replace(right, replace=wrong, invariants=())).outcome == "RefinesDeferring"
+    assert check_model(replace(right, replace=wrong)).outcome == "HeldVotesAreRight"
 
 
 def test_the_table_of_claims_has_every_check():

@@ -30,6 +30,14 @@ EDITS = {
         ("pipeline/Pipeline.tla", r"{key \in DOMAIN dirty : dirty[key].version[1] = number}", "DOMAIN dirty"),
         ("prove-pipeline", "DirtyIsNewest/CleanUp"),
     ),
+    "a sparse peer does not wait for the votes on earlier copies of an id": (
+        ("commit/SparsePeer.tla", r"q[2] <= p[2] /\ Lacking", r"q[2] = p[2] /\ Lacking"),
+        ("prove-deferral", "AwaitsAllItsVotes"),
+    ),
+    "a sparse peer keeps its dirty state through a crash": (
+        ("commit/SparsePeer.tla", "!.results = Empty, !.dirty = Empty]", "!.results = Empty]"),
+        ("prove-deferral", "DirtyHasLastDecided/Recover"),
+    ),
     "a sparse block's root is not checked": (
         ("sparse-block/SparseBlock.tla", "IF ProvenDataHash(m) # m.header.data", "IF FALSE"),
         ("prove-genuine", "ContentsAreTrue"),

@@ -40,6 +40,7 @@ vars == <<submissionVars, organisationVars>>
 
 Peers == DOMAIN peers
 
+\* @type: Str => $filter;
 FilterOf(name) ==
     Listed[name] \cup IF name = CatchAll THEN AllContracts \ UNION {Listed[n] : n \in DOMAIN Listed} ELSE {}
 
@@ -132,20 +133,27 @@ Resend(asker, voter, vote) ==
 
 MayAssemble == \A name \in Peers : Decided(peers[name]) > Len(codes)
 
+\* What the peers have stored of one transaction, put together.
+\* @type: (Str -> $peer, $position) => { code: Str, updates: $state };
+JoinedAt(all, p) ==
+    LET parts == {all[n].outcomes[p] : n \in {n \in DOMAIN all : p \in DOMAIN all[n].outcomes}}
+    IN [code |-> IF parts = {} THEN "NOT_VALIDATED" ELSE (CHOOSE part \in parts : TRUE).code,
+        updates |-> [key \in UNION {DOMAIN part.updates : part \in parts} |->
+                        (CHOOSE part \in parts : key \in DOMAIN part.updates).updates[key]]]
+
+\* @type: (Str -> $peer, Int, $block, $state) => { codes: Seq(Str), state: $state };
+Joined(all, number, block, start) ==
+    LET \* @type: ({ codes: Seq(Str), state: $state }, $tx) => { codes: Seq(Str), state: $state };
+        Join(sofar, tx) ==
+            LET whole == JoinedAt(all, <<number, Len(sofar.codes)>>)
+            IN [codes |-> Append(sofar.codes, whole.code), state |-> Updated(sofar.state, whole.updates)]
+    IN ApaFoldSeqLeft(Join, [codes |-> <<>>, state |-> start], block)
+
 \* The auditor joins the peers' outcomes for the next wholly decided block.
 Assemble ==
     LET number == Len(codes) + 1
-        \* @type: ({ codes: Seq(Str), state: $state }, $tx) => { codes: Seq(Str), state: $state };
-        Join(sofar, tx) ==
-            LET \* @type: $position;
-                p == <<number, Len(sofar.codes)>>
-                parts == {peers[n].outcomes[p] : n \in {n \in Peers : p \in DOMAIN peers[n].outcomes}}
-                updates == [key \in UNION {DOMAIN part.updates : part \in parts} |->
-                               (CHOOSE part \in parts : key \in DOMAIN part.updates).updates[key]]
-                code == IF parts = {} THEN "NOT_VALIDATED" ELSE (CHOOSE part \in parts : TRUE).code
-            IN [codes |-> Append(sofar.codes, code), state |-> Updated(sofar.state, updates)]
     IN /\ MayAssemble
-       /\ \E end \in {ApaFoldSeqLeft(Join, [codes |-> <<>>, state |-> state], chain[number])} :
+       /\ \E end \in {Joined(peers, number, chain[number], state)} :
             codes' = Append(codes, end.codes) /\ state' = Unexpired(end.state, number + 1)
        /\ ids' = UNION {StoredIds(peers[name], number + 1) : name \in Peers}
        /\ UNCHANGED <<submissionVars, peers, network>>

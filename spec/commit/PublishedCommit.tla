@@ -12,6 +12,10 @@ OnlyWhenAllDecided(peer, number) == \A p \in Waiting(peer) : p[1] > number
 \* For Ready: a transaction that has everyone's votes goes ahead, edges or not.
 ReadyOnOthersVotes(peer) == {p \in Waiting(peer) \ Voted(peer) : ~Blocked(peer, p) \/ Awaited(peer, p) = {}}
 
+\* For KindsAt: a writer does not wait for an earlier reader.
+KindsWithoutReaders(peer, earlier, later) ==
+    Conflicts(ShareAt(peer, earlier), ShareAt(peer, later), earlier[1] = later[1]) \ {"wr"}
+
 \* For Keeps
 KeepsOnlyForBlocksInHand(peer, vote) == vote.at[1] \in DOMAIN peer.blocks
 KeepsEverything(peer, vote) == TRUE
