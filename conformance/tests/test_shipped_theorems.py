@@ -38,6 +38,14 @@ EDITS = {
         ("commit/SparsePeer.tla", "!.results = Empty, !.dirty = Empty]", "!.results = Empty]"),
         ("prove-deferral", "DirtyHasLastDecided/Recover"),
     ),
+    "a sparse peer votes without waiting for earlier blocks": (
+        ("commit/SparsePeer.tla", r"/\ KindsAt(peer, q, p) # {}", r"/\ q[1] = p[1] /\ KindsAt(peer, q, p) # {}"),
+        ("prove-deferral", "ClashesHaveEdges"),
+    ),
+    "a candidate leads without a majority": (
+        ("ordering/Ordering.tla", r'= "candidate" /\ IsQuorum(nodes[n], nodes[n].votes)', '= "candidate"'),
+        ("prove-election", "LeadersHaveWon/Lead"),
+    ),
     "a sparse block's root is not checked": (
         ("sparse-block/SparseBlock.tla", "IF ProvenDataHash(m) # m.header.data", "IF FALSE"),
         ("prove-genuine", "ContentsAreTrue"),
