@@ -19,7 +19,7 @@ CONSTANTS
     \* @type: Set(Str);
     FirstHolders
 
-\* No node has the name that stands for nobody.
+\* No node has the name that stands for nobody, and only nodes begin with a log.
 NodesHaveNames == "" \notin Nodes /\ Founders \cup FirstHolders \subseteq Nodes
 
 NoConfigs == \A envelope \in Envelopes : envelope.members = {}
@@ -72,10 +72,11 @@ HistoryInit ==
     /\ reached = {Reach(n, 1, i) : n \in Founders \cup FirstHolders, i \in DOMAIN FirstLog}
     /\ counted = {[term |-> 1, index |-> i] : i \in DOMAIN FirstLog}
 
-Votes(n) == nodes'[n].vote # "" /\ <<nodes'[n].term, nodes'[n].vote>> # <<nodes[n].term, nodes[n].vote>>
+\* What a node may do in a step. `Moves` is of the end of its log, and `Counts` of a commit on no other node's word.
+Votes(n) == nodes'[n].vote # "" /\ ~(nodes'[n].term = nodes[n].term /\ nodes'[n].vote = nodes[n].vote)
 Wins(n) == nodes'[n].role = "leader" /\ nodes[n].role # "leader"
 Writes(n) == nodes'[n].role = "leader" /\ Len(nodes'[n].log) > Len(nodes[n].log)
-Moves(n) == <<LastTerm(nodes'[n]), LastIndex(nodes'[n])>> # <<LastTerm(nodes[n]), LastIndex(nodes[n])>>
+Moves(n) == ~(LastTerm(nodes'[n]) = LastTerm(nodes[n]) /\ LastIndex(nodes'[n]) = LastIndex(nodes[n]))
 Reaches(n) == Moves(n) /\ LastTerm(nodes'[n]) = nodes'[n].term
 Counts(n) ==
     /\ nodes[n].role = "leader" /\ nodes'[n].commit > nodes[n].commit
@@ -86,7 +87,7 @@ WholeLogAfter(n) ==
     SubSeq(written[source[n]], 1, LastIndex(nodes[n]))
         \o SubSeq(nodes'[n].log, Len(nodes[n].log) + 1, Len(nodes'[n].log))
 
-\* It allows every step, since it takes a node that writes if there is one, and otherwise any.
+\* It rules out no step: for `written`, it takes a node that writes if there is one, and otherwise any.
 Recording ==
     /\ ballots' = ballots \cup {Ballot(n, nodes'[n].term, nodes'[n].vote) : n \in {n \in Nodes : Votes(n)}}
     /\ elected' = elected \cup {Election(n, nodes'[n].term) : n \in {n \in Nodes : Wins(n)}}
