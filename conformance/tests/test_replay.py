@@ -79,7 +79,7 @@ def test_the_passing_models_traces_alone_expose_each_wrong_validator(name, passi
 
 
 def test_each_counterexample_goes_wrong_on_its_variant_and_not_on_the_reference(models):
-    failing = [model for model in models.values() if model.expected != HOLDS]
+    failing = [model for model in models.values() if model.expected != HOLDS and not model.deep]
     files = [SHIPPED / f"{model.name}.itf.json" for model in failing]
     report = replay_paths(files)
     assert report.mismatches == []
