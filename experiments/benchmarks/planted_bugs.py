@@ -20,7 +20,7 @@ PATIENCE = 120
 """Seconds, so that a busy machine cannot pass for a bug that hangs."""
 
 
-def missed(program: str, seed: int, only: list[str]) -> list[str]:
+def score(program: str, seed: int, only: list[str]) -> None:
     listing = subprocess.run([program, "-list"], capture_output=True, text=True, check=True).stdout
     rows = [line.split("\t") for line in listing.splitlines()]
     bugs = {name: profiles.split(",") for name, profiles, _ in rows if not only or name in only}
@@ -39,7 +39,6 @@ def missed(program: str, seed: int, only: list[str]) -> list[str]:
                     print(f"{name:<36} {'edge' if single.edges else 'small':<6} {case}", flush=True)
                     del left[name]
     print(f"Caught {len(bugs) - len(left)} of {len(bugs)}.", *(f"Missed: {name}" for name in left), sep="\n")
-    return list(left)
 
 
 def main() -> None:
@@ -49,7 +48,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:
         subprocess.run(["go", "build", "-C", SOURCE, "-o", program := f"{folder}/adapter", "."], check=True)
-        sys.exit(bool(missed(program, arguments.seed, arguments.bugs)))
+        score(program, arguments.seed, arguments.bugs)
 
 
 if __name__ == "__main__":

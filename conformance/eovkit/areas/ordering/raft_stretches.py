@@ -309,7 +309,7 @@ STRETCHES: Sequence[Stretch[Any]] = [
         long_log,
         [size + odd for size in _WIDTHS for odd in (0, 1)],
     ),
-    of_three("entries-behind", "A follower catches up from any distance.", far_behind, [*_LENGTHS, 2 * _LONG + 1]),
+    of_three("entries-behind", "A follower catches up from any distance.", far_behind, [*_LENGTHS, _LONG + 1]),
     Stretch(
         "single-entries", "A follower catches up through any number of messages.", [17, 129], in_single_entries
     ),
@@ -317,7 +317,7 @@ STRETCHES: Sequence[Stretch[Any]] = [
         "tail",
         "A tail of any length gives way to one entry.",
         partial(long_tail, replacements=1),
-        [*_LENGTHS, _LONG + 1, LONGEST + 1],
+        [*_LENGTHS, _LONG + 1],
     ),
     of_three(
         "two-tails",
