@@ -7,9 +7,18 @@ from xml.etree import ElementTree
 import pytest
 from msgspec.structs import replace
 
-from eovkit.api import InputError, check_model, check_theorems, load_models, load_theorems, read_trace, view
+from eovkit.api import (
+    InputError,
+    ToolError,
+    check_model,
+    check_theorems,
+    load_models,
+    load_theorems,
+    read_trace,
+    view,
+)
 from eovkit.checking.files import SPEC
-from eovkit.checking.smt import proving
+from eovkit.checking.smt import proving, solvers
 from eovkit.checking.smt.evidence import misfits, models_of
 from eovkit.checking.smt.solvers import ask_cvc5, ask_z3
 
@@ -194,6 +203,13 @@ def test_cvc5_can_refute_z3(theorem, monkeypatch):
     monkeypatch.setattr(proving, "ask_z3", lambda script, effort: "unsat")
     (result,) = check_theorems([theorem("weak")], goal="Few", cvc5=100)
     assert "Z3 proves Few/Next, and cvc5 refutes it" in result.problems
+
+
+def test_cvc5_is_stopped_at_its_limit_and_its_errors_are_no_answers(monkeypatch):
+    with pytest.raises(ToolError, match="cvc5 failed"):
+        ask_cvc5("(set-logic UFLIA) (assert undeclared) (check-sat)")
+    monkeypatch.setattr(solvers, "_CVC5_SECONDS", 0.001)
+    assert ask_cvc5("(set-logic UFLIA)" + "(assert (< 1 0))" * 200_000 + "(check-sat)") == "unknown"
 
 
 def test_a_script_is_solved_once_in_a_run(prove, theorem, monkeypatch):

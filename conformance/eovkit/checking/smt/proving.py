@@ -5,14 +5,12 @@ obligations, so they do not depend on which thread is quicker.
 """
 
 import hashlib
-import multiprocessing
 import re
-import signal
 import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -28,7 +26,7 @@ from eovkit.checking.smt.obligations import POSSIBLE, Obligation, Prover, fits
 from eovkit.checking.smt.solvers import Answer, ask_cvc5, ask_z3, cvc5_version, z3_version
 from eovkit.checking.smt.theorems import UNKNOWN, Theorem, load_theorems
 from eovkit.checking.tlc import tlc_jar
-from eovkit.ledger.errors import InputError, ToolError
+from eovkit.ledger.errors import InputError
 
 _MOST_OPEN = 3  # each takes the whole effort
 _MOST_WAITING = 64
@@ -136,9 +134,6 @@ class Workers:
     def __init__(self, cvc5_percent: int) -> None:
         self.threads, self.room = ThreadPoolExecutor(cores()), Semaphore(_MOST_WAITING)
         self._cvc5_percent, self._is_closed = cvc5_percent, False
-        # A fork would copy the locks of the threads. Ctrl-C is for this process alone.
-        spawn, deaf = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
-        self._processes = ProcessPoolExecutor(cores(), spawn, signal.signal, deaf) if cvc5_percent else None
         self._answers: dict[tuple[bytes, float], tuple[Answer, Answer | None]] = {}
         self._locks: dict[tuple[bytes, float], Lock] = {}
         self._runs: dict[tuple[Path, str], Future[CheckResult]] = {}
@@ -154,21 +149,12 @@ class Workers:
             if key not in self._answers and not self._is_closed:
                 answer = ask_z3(job.script, effort)
                 is_picked = answer == "unsat" and int.from_bytes(digest) % 100 < self._cvc5_percent
-                self._answers[key] = answer, self._second_opinion(job) if is_picked else None
+                self._answers[key] = answer, ask_cvc5(job.script) if is_picked else None
         return Solved(job.goal, job.step, job.place, *self._answers.get(key, ("unknown", None)))
-
-    def _second_opinion(self, job: Job) -> Answer:
-        assert self._processes
-        try:
-            return self._processes.submit(ask_cvc5, job.script).result()
-        except BrokenExecutor:
-            raise ToolError(f"cvc5 died on {job.goal}, perhaps for lack of memory") from None
 
     def close(self) -> None:
         self._is_closed = True
         self.threads.shutdown(cancel_futures=True)
-        if self._processes:
-            self._processes.shutdown()
 
 
 @dataclass

@@ -3,6 +3,9 @@
 Each is imported when first asked, since Z3 is slow to load and cvc5 is an extra.
 """
 
+import signal
+import subprocess
+import sys
 from typing import Literal
 
 from eovkit.ledger.errors import ToolError
@@ -11,7 +14,7 @@ Answer = Literal["unsat", "sat", "unknown"]
 
 _MILLION = 10**6
 _LAST_RESORT_MILLISECONDS = 600_000  # for the parts of a solver that count no steps
-_CVC5_STEPS = 200_000
+_CVC5_STEPS, _CVC5_SECONDS = 200_000, 5.0
 _STRATEGIES: list[tuple[float, dict[str, bool | int]]] = [
     (0.1, {"mbqi": False}),
     (0.1, {"mbqi": False, "relevancy": 0}),
@@ -58,22 +61,30 @@ def ask_z3(script: str, effort: float) -> Answer:
 
 
 def ask_cvc5(script: str) -> Answer:
-    """This holds the interpreter's lock until it is done."""
+    """In its own process: cvc5 holds the interpreter's lock, and on some scripts heeds none of its limits."""
+    command = [sys.executable, "-P", "-m", __name__, str(_CVC5_SECONDS)]
+    process = subprocess.run(command, input=script, capture_output=True, text=True)
+    printed = process.stdout.strip()
+    if process.returncode == -signal.SIGPROF or printed.startswith("unknown"):
+        return "unknown"
+    if process.returncode or printed not in ("unsat", "sat"):
+        raise ToolError(f"cvc5 failed, with status {process.returncode}: {(printed + process.stderr)[-300:]}")
+    return "unsat" if printed == "unsat" else "sat"
+
+
+def run_cvc5(script: str, seconds: float) -> None:
+    """The system ends this process once it has used so much processor time."""
     import cvc5
 
+    signal.setitimer(signal.ITIMER_PROF, seconds)
     solver = cvc5.Solver(cvc5.TermManager())
-    for option, value in {"rlimit-per": _CVC5_STEPS, "tlimit-per": _LAST_RESORT_MILLISECONDS}.items():
-        solver.setOption(option, str(value))
+    solver.setOption("rlimit-per", str(_CVC5_STEPS))
     solver.setOption("enum-inst", "true")
-    parser, printed = cvc5.InputParser(solver), ""
+    parser = cvc5.InputParser(solver)
     parser.setStringInput(cvc5.InputLanguage.SMT_LIB_2_6, script, "obligation")
-    try:
-        while not (command := parser.nextCommand()).isNull():
-            printed += command.invoke(solver, parser.getSymbolManager())
-    except RuntimeError as error:
-        printed = str(error)
-    if printed.startswith("unknown"):
-        return "unknown"
-    if printed.strip() not in ("unsat", "sat"):
-        raise ToolError(f"cvc5 failed: {printed.strip()[:300]}")
-    return "unsat" if printed.strip() == "unsat" else "sat"
+    while not (command := parser.nextCommand()).isNull():
+        print(command.invoke(solver, parser.getSymbolManager()), end="", flush=True)
+
+
+if __name__ == "__main__":
+    run_cvc5(sys.stdin.read(), float(sys.argv[1]))
