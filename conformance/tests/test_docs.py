@@ -61,8 +61,7 @@ def test_the_map_has_every_action_and_no_unread_row():
         if module.startswith("MC")
         for name in re.findall(r'(?:Named\(|Did\(|step.name = )"(\w+)"', text)
     }
-    # Advance moves a proof's history variable and nothing of the protocol, so no Python performs it.
-    assert recorded - {definition for _, definition, _ in MAP} == {"Init", "Advance"}
+    assert recorded - {definition for _, definition, _ in MAP} == {"Init"}
     assert len(MAP) == len(re.findall(r"^\|.*`", PAGES["map"], re.MULTILINE))
 
 
