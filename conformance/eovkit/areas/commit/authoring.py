@@ -244,7 +244,7 @@ def cases() -> Iterator[tuple[str, str, str, Deferring]]:
             for name, steps in _TABLES[model.name].items():
                 rule = "The paper's worked example comes out as on a serial peer."
                 yield f"paper/{name}", rule, PAPER, replace(given, script=steps_of(steps))
-        elif model.expected != HOLDS and model.area in ("commit", "snapshot"):
+        elif model.expected != HOLDS and not model.deep and model.area in ("commit", "snapshot"):
             yield from findings(model.name, model.about)
     for number in range(_RANDOM):
         given = plain_case(Random(f"vector/{PROFILE}/{number}"))

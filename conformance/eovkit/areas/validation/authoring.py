@@ -179,7 +179,7 @@ def _modelled_chains() -> Iterator[SourcedChain]:
         if model.name in _TABLES:
             name, rule = _TABLES[model.name]
             yield SourcedChain(f"paper/{name}", rule, PAPER, chain_in(next(walks_of(model, 0, 1))))
-        elif model.expected != HOLDS and model.area in ("validation", "pipeline", "commit"):
+        elif model.expected != HOLDS and not model.deep and model.area in ("validation", "pipeline", "commit"):
             chain = chain_in(read_trace(TRACES / "itf" / f"{model.name}.itf.json"))
             rule = f"The serial result stands, on the chain where a wrong rule fails: {model.about}."
             # These profiles have no collections, so an adapter would take a private key for a public one.
