@@ -302,4 +302,7 @@ def test_the_solver_allows_tlcs_value_of_each_question_and_no_changed_one(oracle
         for answer, number in {oracle.answers[number][place]: number for number in oracle.samples}.items():
             given, claim = oracle.is_sample(number, now), formula if answer else negation(formula)
             assert answer_to(given, claim) != "unsat", (question, number)
-            assert not is_exact(claim) or answer_to(given, negation(claim)) == "unsat", (question, number)
+            assert not is_exact(claim) or answer_to(given, negation(claim), effort=10) == "unsat", (
+                question,
+                number,
+            )
