@@ -79,6 +79,10 @@ CouchDb = Annotated[
     Option(metavar="URL", help="Keep state in CouchDB, at http://USER@HOST:PORT. Set EOVKIT_COUCHDB_PASSWORD."),
 ]
 PasswordFile = Annotated[Path | None, Option(metavar="FILE", help="Read CouchDB's password from here instead.")]
+StoreName = Annotated[
+    str | None,
+    Option("--store", metavar="MODULE:NAME", help="Keep state in a store of your own, which this opens."),
+]
 Tuning = Annotated[list[str] | None, Option("--set", metavar="NAME=NUMBER", help="A peer's tuning setting.")]
 
 

@@ -39,6 +39,9 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     couchdb: str | None = None
     couchdb_password_file: str | None = None
     tuning: dict[str, Any] = {}
+    variant: str = ""
+    store: str = ""
+    """These two are MODULE:NAME, or empty for eovkit's own."""
 
     def __post_init__(self) -> None:
         for channel in self.channels:
