@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from eovkit.api import check_theorems, load_theorems
-from eovkit.checking.checkers import checks_named, load_checks
+from eovkit.checking.checkers import checks_named
 from eovkit.checking.files import SPEC
 
 THEOREMS = load_theorems()
@@ -86,7 +86,7 @@ def test_cvc5_refutes_no_obligation_and_confirms_most():
 
 
 def test_the_released_names_still_name_checks():
-    assert [one.name for one in checks_named(load_checks(), RELEASED.split())] == RELEASED.split()
+    assert [one.name for one in checks_named(SPEC, RELEASED.split())] == RELEASED.split()
 
 
 def test_each_theorem_has_a_wrong_twin_and_a_row_in_the_table():

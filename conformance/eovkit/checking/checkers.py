@@ -12,12 +12,17 @@ from eovkit.checking.smt.theorems import load_theorems
 Checker = Literal["tlc", "smt", "apalache"]
 
 
-def load_checks(folder: Path = SPEC) -> dict[Checker, Sequence[Model]]:
-    return {"tlc": load_models(folder), "smt": load_theorems(folder), "apalache": load_proofs(folder)}
+def load_checks(folder: Path = SPEC, *, with_shipped: bool = False) -> dict[Checker, Sequence[Model]]:
+    return {
+        "tlc": load_models(folder, with_shipped=with_shipped),
+        "smt": load_theorems(folder, with_shipped=with_shipped),
+        "apalache": load_proofs(folder, with_shipped=with_shipped),
+    }
 
 
-def checks_named(
-    checks: dict[Checker, Sequence[Model]], names: Sequence[str], first: Checker = "tlc"
-) -> list[Model]:
-    """Where checkers share a name, it means that of the `first`, or else of the one that comes first."""
-    return pick([one for checker in reversed([first, *checks]) for one in checks[checker]], names)
+def checks_named(folder: Path, names: Sequence[str], first: Checker = "tlc") -> list[Model]:
+    """A name means the folder's own check before a shipped one, and that of the `first` checker before others."""
+    sources = load_checks(folder, with_shipped=True), load_checks(folder)
+    return pick(
+        [one for checks in sources for checker in reversed([first, *checks]) for one in checks[checker]], names
+    )

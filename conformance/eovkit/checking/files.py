@@ -46,7 +46,7 @@ def files_under(folder: Path, suffix: str, is_wanted: Callable[[bytes], object])
     return found
 
 
-def every_file(folder: Path) -> Iterator[Path]:
+def every_file(folder: Path, is_skipped: Callable[[Path], bool] = lambda inner: False) -> Iterator[Path]:
     def refuse(error: OSError) -> NoReturn:
         raise InputError(f"{error.filename}: {error.strerror}")
 
@@ -56,6 +56,7 @@ def every_file(folder: Path) -> Iterator[Path]:
             folders.clear()
         else:
             seen.add(place)
+            folders[:] = [inner for inner in folders if not is_skipped(Path(name, inner))]
             yield from (Path(name, file) for file in files)
 
 

@@ -3,12 +3,14 @@
 import difflib
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
 from eovkit.checking.files import SPEC
+from eovkit.checking.folders import is_full_copy, module_paths
 from eovkit.checking.values import format_value
 from eovkit.ledger.errors import InputError
 from eovkit.storage.text import read_text, read_toml
@@ -20,6 +22,7 @@ HOLDS = "holds"
 Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z][A-Za-z0-9_]*\Z")]
 Slug = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.-]*\Z", max_length=100)]
 PlainText = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9 _.,:/+-]*\Z")]  # a configuration has no escapes
+Fields = dict[str, Any]
 AreaName = Literal["ordering", "validation", "pipeline", "commit", "sparse-block", "snapshot", "system"]
 
 
@@ -73,11 +76,8 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return lines + [f"CONSTANT {name} <- {other}" for name, other in self.replace.items()]
 
     def modules(self) -> dict[str, str]:
-        """The text of every module in its folder, by name."""
-        paths: dict[str, Path] = {}
-        for path in sorted(self.folder.rglob("*.tla")):
-            if (first := paths.setdefault(path.stem, path)) != path:
-                raise InputError(f"{path}: a module of this name is also in {first}")
+        """The text of every module that it can use, by name."""
+        paths = module_paths(self.folder)
         if self.module not in paths:
             raise InputError(f"{self.folder}: model {self.name} needs {self.module}.tla, which is not there")
         return {name: read_text(path) for name, path in paths.items()}
@@ -93,10 +93,10 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
     version: int
-    models: dict[str, dict[str, Any]]
-    templates: dict[str, dict[str, Any]] = {}
-    proofs: dict[str, dict[str, Any]] = {}
-    theorems: dict[str, dict[str, Any]] = {}
+    models: dict[str, Fields] = {}
+    templates: dict[str, Fields] = {}
+    proofs: dict[str, Fields] = {}
+    theorems: dict[str, Fields] = {}
 
 
 Listed = TypeVar("Listed", bound=Model)
@@ -104,40 +104,64 @@ Listed = TypeVar("Listed", bound=Model)
 _NOT_INHERITED = ("about", "states", "showcase", "tour", "samples")
 
 
-def load_models(folder: Path | str = SPEC) -> list[Model]:
-    """The models of a spec folder: the shipped one, or an edited copy."""
-    return load_table(Path(folder), "models", Model)
+def load_models(folder: Path | str = SPEC, *, with_shipped: bool = False) -> list[Model]:
+    """The models that a spec folder lists. `with_shipped` adds the other shipped ones, on the folder's modules."""
+    return load_table(Path(folder), "models", Model, with_shipped)
 
 
-def load_table(folder: Path, table: str, kind: type[Listed]) -> list[Listed]:
-    path = folder / "models.toml"
+def load_table(folder: Path, table: str, kind: type[Listed], with_shipped: bool) -> list[Listed]:
+    path, shipped = folder / "models.toml", shipped_manifest()
+    manifest = shipped if folder == SPEC else read_manifest(path)
+    models, own_bases, shipped_bases = [], bases_in(manifest, table), bases_in(shipped, table)
+    for name, fields in getattr(manifest, table).items():
+        try:
+            settings = inherit(fields, own_bases, shipped_bases, ())
+            models.append(msgspec.convert(settings | {"name": name, "folder": folder}, kind))
+        except ValueError as error:
+            raise InputError(f"{path}: model {name}: {error}") from None
+    if not with_shipped or is_full_copy(folder):
+        return models
+    taken = {model.name.lower() for model in models}
+    others = (one for one in load_table(SPEC, table, kind, False) if one.name.lower() not in taken)
+    return [*(msgspec.structs.replace(one, folder=folder) for one in others), *models]
+
+
+@cache
+def shipped_manifest() -> _Manifest:
+    return read_manifest(SPEC / "models.toml")
+
+
+def read_manifest(path: Path) -> _Manifest:
     try:
         manifest = msgspec.convert(read_toml(path), _Manifest)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     if manifest.version != FORMAT:
         raise InputError(f"{path}: has format {manifest.version}, and this eovkit reads {FORMAT}")
-
-    models, entries = [], getattr(manifest, table)
-    for name, fields in entries.items():
-        try:
-            settings = inherit(fields, entries | manifest.templates, ())
-            models.append(msgspec.convert(settings | {"name": name, "folder": path.parent}, kind))
-        except ValueError as error:
-            raise InputError(f"{path}: model {name}: {error}") from None
-    return models
+    return manifest
 
 
-def inherit(fields: dict[str, Any], bases: dict[str, dict[str, Any]], seen: tuple[str, ...]) -> dict[str, Any]:
-    """A model's fields over those of the one that it is `like`. Tables merge, and all else replaces."""
+def bases_in(manifest: _Manifest, table: str) -> dict[str, Fields]:
+    return {**getattr(manifest, table), **manifest.templates}
+
+
+def inherit(fields: Fields, own: dict[str, Fields], shipped: dict[str, Fields], seen: tuple[str, ...]) -> Fields:
+    """An entry's fields over those of the one that it is `like`. Tables merge, and all else replaces."""
     if "like" not in fields:
         return fields
     base = str(fields["like"])
-    if base not in bases:
-        raise ValueError(f"it is like {base}, which is neither a template nor a model")
-    if base in seen:
+    if base in shipped and own.get(base, fields) is fields:
+        # Only the user may leave a model of theirs out of a check.
+        taken = inherit(shipped[base], shipped, {}, ()) | {"deep": False}
+    elif base not in own:
+        close = difflib.get_close_matches(base, own | shipped)
+        hint = f". Did you mean {' or '.join(close)}?" * bool(close)
+        raise ValueError(f"it is like {base}, which is neither a template nor a model{hint}")
+    elif base in seen:
         raise ValueError(f"`like` goes in a circle, through {base}")
-    merged = {k: v for k, v in inherit(bases[base], bases, (*seen, base)).items() if k not in _NOT_INHERITED}
+    else:
+        taken = inherit(own[base], own, shipped, (*seen, base))
+    merged = {key: value for key, value in taken.items() if key not in _NOT_INHERITED}
     for key, value in fields.items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value

@@ -74,8 +74,8 @@ class Obligation(NamedTuple):
     invariants: Sequence[str]
 
 
-def load_proofs(folder: Path | str = SPEC) -> list[Proof]:
-    return load_table(Path(folder), "proofs", Proof)
+def load_proofs(folder: Path | str = SPEC, *, with_shipped: bool = False) -> list[Proof]:
+    return load_table(Path(folder), "proofs", Proof, with_shipped)
 
 
 def check_proofs(proofs: Sequence[Proof]) -> Iterator[CheckResult]:

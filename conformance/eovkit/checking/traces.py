@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from eovkit.checking.check import check_model, counterexample_in, require_full_search, run_search, side_by_side
+from eovkit.checking.folders import is_full_copy
 from eovkit.checking.itf import Trace, encode_trace
-from eovkit.checking.models import HOLDS, Model
+from eovkit.checking.models import HOLDS, Model, load_models
 from eovkit.checking.proofs import Proof, check_proof
 from eovkit.checking.searches import plan_for
 from eovkit.checking.smt.evidence import counterexample_of
@@ -33,6 +34,12 @@ class WrittenTraces(NamedTuple):
     outcome: str
     """Either "holds" or the property that one of the traces breaks."""
     warnings: tuple[str, ...]
+
+
+def models_with_traces(folder: Path) -> list[Model]:
+    """All of a user's own, and of a full copy those that are listed for their traces."""
+    models = load_models(folder)
+    return list(filter(has_own_traces, models)) if is_full_copy(folder) else models
 
 
 def has_own_traces(model: Model) -> bool:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from eovkit.checking.models import Model
 
 Names = Annotated[list[str] | None, Argument(metavar="[MODEL]...", show_default=False)]
-Spec = Annotated[Path | None, Option(metavar="DIR", help="Use an edited copy of the specs.")]
+Spec = Annotated[Path | None, Option(metavar="DIR", help="A folder with your models.toml and modules.")]
 
 
 def check(
@@ -97,12 +97,12 @@ def choose(
     from eovkit.checking.checkers import checks_named, load_checks
     from eovkit.checking.files import SPEC
 
-    checks = load_checks(spec or SPEC)
+    checks = load_checks(spec or SPEC, with_shipped=bool(names))
     if not names:
         if not (chosen := [one for one in checks[checker] if deep or not one.deep]):
             raise InputError(f"{spec}: models.toml lists nothing for {checker} to check")
         return chosen, [one.name for one in checks[checker] if one not in chosen]
-    chosen = checks_named(checks, names, checker)
+    chosen = checks_named(spec or SPEC, names, checker)
     if stray := next((one for one in chosen if one not in (*checks[checker], *checks["smt"])), None):
         raise InputError(f"{stray.name} is for --checker {'tlc' if stray in checks['tlc'] else 'apalache'}")
     return chosen, []

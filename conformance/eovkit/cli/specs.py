@@ -128,14 +128,13 @@ def traces(
     json: Json = False,
 ) -> int:
     """Write traces: counterexamples, random walks and tours of every transition."""
-    from eovkit.checking.checkers import checks_named, load_checks
+    from eovkit.checking.checkers import checks_named
     from eovkit.checking.files import SPEC
-    from eovkit.checking.traces import has_own_traces, write_traces
+    from eovkit.checking.traces import models_with_traces, write_traces
 
-    checks = load_checks(spec or SPEC)
-    chosen = checks_named(checks, names) if names else list(filter(has_own_traces, checks["tlc"]))
+    chosen = checks_named(spec or SPEC, names) if names else models_with_traces(spec or SPEC)
     if not chosen:
-        raise InputError(f"{spec}: no model fails, tours or has samples. Name one, to get random walks of it.")
+        raise InputError(f"{spec}: models.toml lists no model with traces. Name one, to get random walks of it.")
     files, warnings, surprises = [], {}, {}
     for model, written, outcome, warned in write_traces(chosen, out, seed, count):
         note("\n".join([f"  {model.name:<34} {plural(len(written), 'trace')}", *warning_lines(warned)]))

@@ -108,9 +108,9 @@ def may_hold_blocks(path: Path) -> bool:
 def model_named(name: str, spec: Path) -> Model:
     if Path(name).name != name or name.lower().endswith((".json", ".xz")):
         raise InputError(f"{name}: there is no such file or folder")
-    checks = load_checks(spec)
+    load_checks(spec)  # so that a fault in models.toml is not taken for a missing name
     try:
-        return checks_named(checks, [name])[0]
+        return checks_named(spec, [name])[0]
     except InputError as error:
         raise InputError(f"{name}: there is no such file or folder, and {error}") from None
 

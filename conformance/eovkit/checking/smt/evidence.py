@@ -20,7 +20,7 @@ def models_of(theorem: Theorem) -> dict[str, Model]:
     """By the names that the theorem gives them."""
     checks = [theorem.checked_by.get(name) for name in trusted_steps(theorem)]
     names = [theorem.counterexample] if theorem.fails else [theorem.witness, *checks]
-    known = load_models(theorem.folder)
+    known = load_models(theorem.folder, with_shipped=True)
     try:
         return {name: pick(known, [name])[0] for name in names if name}
     except InputError as error:

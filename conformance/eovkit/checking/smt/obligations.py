@@ -147,7 +147,7 @@ class Prover:
 
     def _others(self, names: Sequence[str], relation: str) -> list[Theorem]:
         own = self.theorem
-        others = pick(load_theorems(own.folder), names) if names else []
+        others = pick(load_theorems(own.folder, with_shipped=True), names) if names else []
         for other in others:
             if lacking := {*other.assumptions, *other.trusted} - {*own.assumptions, *own.trusted}:
                 raise self.syntax.refusal(f"it {relation} {other.name}, and so must assume {min(lacking)} too")

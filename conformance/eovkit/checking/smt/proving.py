@@ -99,7 +99,7 @@ def bases_of(theorem: Theorem) -> list[Theorem]:
     """A wrong twin proves nothing, and so needs none."""
     if theorem.fails or not theorem.builds_on:
         return []
-    return pick(load_theorems(theorem.folder), theorem.builds_on)
+    return pick(load_theorems(theorem.folder, with_shipped=True), theorem.builds_on)
 
 
 def imported_unchanged(theorem: Theorem, earlier: Sequence[Theorem]) -> Iterator[Theorem]:

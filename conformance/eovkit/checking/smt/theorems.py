@@ -46,5 +46,5 @@ class Theorem(Model, frozen=True):
             raise ValueError(f"it must expect a property to fail, since {UNKNOWN} shows nothing")
 
 
-def load_theorems(folder: Path | str = SPEC) -> list[Theorem]:
-    return load_table(Path(folder), "theorems", Theorem)
+def load_theorems(folder: Path | str = SPEC, *, with_shipped: bool = False) -> list[Theorem]:
+    return load_table(Path(folder), "theorems", Theorem, with_shipped)
