@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from eovkit.checking.smt.theorems import Theorem, load_theorems
     from eovkit.checking.traces import generate_traces
     from eovkit.contracts.stub import ContractError, Stub
+    from eovkit.drivers.hooks import Rules
     from eovkit.drivers.variant import Variant
     from eovkit.forensics.advise import Advice, advise
     from eovkit.forensics.audit import audit_ledger
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from eovkit.ledger.codes import Code
     from eovkit.ledger.errors import EovkitError, InputError, ToolError
     from eovkit.ledger.state import Entry, Key, Position
+    from eovkit.ledger.transaction import RangeRead, Read, Transaction
+    from eovkit.ordering.blocks import Cutter
     from eovkit.ordering.orderer import Orderer
     from eovkit.replay.player import Mismatch, ReplayReport, replay_paths, replay_traces
     from eovkit.sparse.peer import SparsePeer
@@ -37,13 +40,14 @@ if TYPE_CHECKING:
     from eovkit.suite.conform import ConformReport, conform
     from eovkit.suite.vectors import Vector, load_vectors
     from eovkit.validation.pipeline import Pipeline
+    from eovkit.validation.rules import View as LedgerView
     from eovkit.validation.serial import SerialValidator
     from eovkit.viewer.inputs import view
     from eovkit.viewer.page import View
 else:
     # Python skips the imports above, and reads them here instead, so it agrees with editors on each name.
     _MODULES = {
-        alias.name: node.module
+        alias.asname or alias.name: (node.module, alias.name)
         for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
         if isinstance(node, ast.ImportFrom) and node.module.startswith("eovkit")
         for alias in node.names
@@ -52,7 +56,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_MODULES[name]), name)
+        module, own_name = _MODULES[name]
+        return getattr(import_module(module), own_name)
 
     def __dir__() -> list[str]:
         return __all__
@@ -68,12 +73,14 @@ __all__ = [
     "Comparison",
     "ConformReport",
     "ContractError",
+    "Cutter",
     "Entry",
     "EovkitError",
     "Explanation",
     "InputError",
     "Key",
     "KeyHistory",
+    "LedgerView",
     "LevelDbStore",
     "MemoryStore",
     "Mismatch",
@@ -83,7 +90,10 @@ __all__ = [
     "Peer",
     "Pipeline",
     "Position",
+    "RangeRead",
+    "Read",
     "ReplayReport",
+    "Rules",
     "SerialValidator",
     "Snapshot",
     "SparsePeer",
@@ -92,6 +102,7 @@ __all__ = [
     "TheoremResult",
     "ToolError",
     "Trace",
+    "Transaction",
     "Variant",
     "Vector",
     "View",

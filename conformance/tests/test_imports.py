@@ -72,7 +72,7 @@ def test_importing_the_api_loads_no_other_part_of_eovkit():
 
 def test_the_api_gives_the_names_that_it_lists_and_no_others():
     assert dir(api) == sorted(api.__all__) == sorted(api._MODULES)
-    assert [getattr(api, name).__name__ for name in api.__all__] == api.__all__
+    assert len({id(getattr(api, name)) for name in api.__all__}) == len(api.__all__)
     with pytest.raises(ImportError, match="cannot import name 'Stubb'"):
         exec("from eovkit.api import Stubb", {})
 

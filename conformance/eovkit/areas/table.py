@@ -1,10 +1,7 @@
 """The table of areas. Whatever differs from one area to the next is reached through its entry here."""
 
-import importlib
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Protocol
 
 from eovkit.areas.commit import logs as commit_logs
@@ -48,6 +45,7 @@ from eovkit.checking.itf import Trace
 from eovkit.checking.models import AreaName
 from eovkit.checking.values import State, Value
 from eovkit.drivers.variant import REFERENCE, Variant
+from eovkit.drivers.variant import load_variant as load_own_variant
 from eovkit.ledger.errors import InputError
 from eovkit.logs.reading import Line, NodeLine, Stream, in_turn
 from eovkit.logs.script import Script
@@ -226,14 +224,6 @@ def load_variant(name: str) -> Variant:
         return REFERENCE
     if name.lower() in VARIANTS:
         return VARIANTS[name.lower()]
-    module, colon, attribute = name.partition(":")
-    if not colon:
+    if ":" not in name:
         raise InputError(f"there is no variant {name}. Give MODULE:NAME, or one of {', '.join(VARIANTS)}")
-    sys.path.append(str(Path.cwd()))
-    try:
-        variant = getattr(importlib.import_module(module.removesuffix(".py")), attribute)
-    except Exception as error:  # the user's module may raise anything
-        raise InputError(f"cannot load the variant {name}: {type(error).__name__}: {error}") from None
-    if not isinstance(variant, Variant):
-        raise InputError(f"{name} is not an eovkit.api.Variant")
-    return variant
+    return load_own_variant(name)

@@ -105,7 +105,7 @@ def variant_named_in(trace: Trace) -> Variant:
 def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | None:
     step, action, area = 0, "Init", area_of(trace)
     try:
-        with variant.in_force() as called:
+        with variant.in_force() as in_force:
             driver = area.driver(trace.states[0], trace.origin.constants if trace.origin else {}, variant)
             for step, state in enumerate(trace.states):
                 if step:
@@ -135,7 +135,7 @@ def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | Non
         if variant is REFERENCE:
             return Mismatch(trace.name, step, action, violates, "kept by the reference", symptom)
         report.forks.append(Fork(trace.name, violates, symptom))
-    report.not_in_force -= driver.parts | called
+    report.not_in_force -= driver.parts | in_force.called
     return None
 
 

@@ -14,7 +14,8 @@ from msgspec import Struct
 
 from eovkit.checking.files import TRACES
 from eovkit.drivers.engines import Engine
-from eovkit.drivers.variant import Variant, right_rule
+from eovkit.drivers.stand_ins import right_rule
+from eovkit.drivers.variant import Variant
 from eovkit.suite.adapter import Implementation, Request
 from eovkit.suite.edges import SHORT, Stretch, thinned
 

@@ -1,15 +1,19 @@
 """A variant of the reference: some of its definitions, replaced from outside."""
 
+import importlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import wraps
-from inspect import isfunction, ismodule
-from pkgutil import resolve_name
+from inspect import isfunction
+from pathlib import Path
 from typing import Any
 
+from eovkit.drivers.hooks import RULE_OF, Rules
+from eovkit.drivers.stand_ins import place_of, standing_in
 from eovkit.ledger.errors import InputError
+from eovkit.ordering.blocks import Cutter
 from eovkit.ordering.orderer import Orderer
 from eovkit.sparse.peer import SparsePeer
 from eovkit.sparse.snapshots import Snapshot
@@ -22,13 +26,23 @@ _RIGHT_CLASSES: dict[str, type] = {
     "orderer": Orderer,
     "sparse_peer": SparsePeer,
     "snapshot": Snapshot,
+    "rules": Rules,
+    "cutter": Cutter,
 }
 
-_IN_FORCE: dict[int, set[str]] = {}
-"""By a variant's id, its functions that have been called. To put it in force again changes nothing."""
 
-_displaced: dict[int, Any] = {}
-"""The right rule, by the id of each stand-in that is in force."""
+@dataclass(frozen=True)
+class InForce:
+    """One run of a variant."""
+
+    variant: "Variant"
+    rules: Rules
+    called: set[str] = field(default_factory=set)
+    """Those of its `hooks` that have run so far."""
+
+
+_IN_FORCE: dict[int, InForce] = {}
+"""By the variant's id. To put one in force again changes nothing."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +53,12 @@ class Variant:
     serial: type[SerialValidator] = SerialValidator
     orderer: type[Orderer] = Orderer
     functions: Mapping[str, Callable[..., object]] = field(default_factory=dict)
-    """Replacements for rules that are free functions or methods, by dotted name."""
+    """Replacements for any of eovkit's functions or methods, by dotted name."""
     sparse_peer: type[SparsePeer] = SparsePeer
     snapshot: type[Snapshot] = Snapshot
+    _: KW_ONLY
+    rules: type[Rules] = Rules
+    cutter: type[Cutter] = Cutter
 
     def __post_init__(self) -> None:
         for part, right in _RIGHT_CLASSES.items():
@@ -55,40 +72,51 @@ class Variant:
         classes = (part for part, right in _RIGHT_CLASSES.items() if getattr(self, part) is not right)
         return {*classes, *self.functions}
 
+    @property
+    def changed_rules(self) -> list[str]:
+        """The methods of `Rules` that it overrides."""
+        return [hook for hook in RULE_OF if getattr(self.rules, hook) is not getattr(Rules, hook)]
+
     @contextmanager
-    def in_force(self) -> Iterator[set[str]]:
-        """Put the replaced functions in place, for the whole process. Yields the names of those called so far."""
+    def in_force(self) -> Iterator[InForce]:
+        """Put its rules and functions in place, for the whole process. A driver makes its classes itself."""
         if id(self) in _IN_FORCE:
             yield _IN_FORCE[id(self)]
             return
-        called: set[str] = set()
+        run = InForce(self, self.rules())
         with ExitStack() as stack:
-            if self.functions:
-                from unittest.mock import patch  # it is slow to load, and the reference replaces nothing
-
-                _IN_FORCE[id(self)] = called
+            if self.functions or self.changed_rules:
+                _IN_FORCE[id(self)] = run
                 stack.callback(_IN_FORCE.pop, id(self))
+            if self.functions:
                 # The short cut would go round a rule of decoding.
-                stack.enter_context(patch("eovkit.wire.envelopes.decode_plain_call", lambda data, channel: None))
+                stack.enter_context(standing_in("eovkit.wire.envelopes.decode_plain_call", lambda *_: None))
             for name, function in self.functions.items():
-                owner, attribute = place_of(name)
-                stand_in = noting_calls(name, function, called)
-                right = getattr(owner, attribute)
-                stack.enter_context(patch.dict(_displaced, {id(stand_in): right_rule(right)}))
-                if ismodule(owner):
-                    stack.enter_context(under_every_name(right, stand_in))
-                stack.enter_context(patch.object(owner, attribute, stand_in))
-            yield called
+                stack.enter_context(standing_in(name, noting_calls(name, function, run.called)))
+            for hook in self.changed_rules:
+                stack.enter_context(standing_in(RULE_OF[hook], calling_hook(hook, run)))
+            yield run
 
 
 def any_in_force() -> bool:
-    """Whether some function is replaced now. Another process would not know of it."""
-    return bool(_IN_FORCE)
+    """Whether some function is replaced now. A worker, which only decodes, runs no hook of `Rules`."""
+    return any(run.variant.functions for run in _IN_FORCE.values())
 
 
-def right_rule(rule: Any) -> Any:
-    """For code that keeps a rule. While a variant is in force, the rule's name may mean a stand-in."""
-    return _displaced.get(id(rule), rule)
+def load_variant(name: str) -> Variant:
+    """A user's variant, as MODULE:NAME. This runs the module, which may lie in the current folder."""
+    module, colon, attribute = name.partition(":")
+    if not colon:
+        raise InputError(f"there is no variant {name}. Give MODULE:NAME")
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        variant = getattr(importlib.import_module(module.removesuffix(".py")), attribute)
+    except Exception as error:  # the user's module may raise anything
+        raise InputError(f"cannot load the variant {name}: {type(error).__name__}: {error}") from None
+    if not isinstance(variant, Variant):
+        raise InputError(f"{name} is not an eovkit.api.Variant")
+    return variant
 
 
 def require_override(part: str, given: object, right: type) -> None:
@@ -98,20 +126,6 @@ def require_override(part: str, given: object, right: type) -> None:
     methods = sorted(name for name, value in added.items() if isfunction(value))
     if methods and not any(hasattr(right, name) for name in added if name in methods or name[0] != "_"):
         raise InputError(f"{given.__name__} changes no rule: {right.__name__} has no {' or '.join(methods)}")
-
-
-def place_of(name: str) -> tuple[object, str]:
-    """The module or class that holds a rule, and its name there."""
-    path, _, attribute = name.rpartition(".")
-    try:
-        rule = getattr(owner := resolve_name(path), attribute)
-    except (ImportError, AttributeError, ValueError):
-        raise InputError(
-            f"there is no rule {name}. Name one in full, like eovkit.validation.rules.judge"
-        ) from None
-    if ismodule(owner) and not callable(rule):
-        raise InputError(f"{name} is no function, so a variant cannot replace it")
-    return owner, attribute
 
 
 def noting_calls(name: str, function: Any, called: set[str]) -> Any:
@@ -127,27 +141,14 @@ def noting_calls(name: str, function: Any, called: set[str]) -> Any:
     return stand_in
 
 
-@contextmanager
-def under_every_name(right: object, stand_in: object) -> Iterator[None]:
-    """Each of eovkit's modules that imports a function has its own name for it, and all of them are rebound.
+def calling_hook(hook: str, run: InForce) -> Callable[..., object]:
+    method = getattr(run.rules, hook)
 
-    Only the module that defines the stand-in keeps the right rule, so that the stand-in can call it.
-    """
-    home = getattr(stand_in, "__module__", None)
+    def stand_in(*arguments: object) -> object:
+        run.called.add("rules")
+        return method(*arguments)
 
-    def names_of(value: object, modules: set[str]) -> list[tuple[dict[str, object], str]]:
-        ours = (name for name in modules if name.startswith("eovkit.") and name != home)
-        spaces = [vars(sys.modules[name]) for name in ours]
-        return [(space, name) for space in spaces for name, held in space.items() if held is value]
-
-    names = names_of(right, loaded := {*sys.modules})
-    for space, name in names:
-        space[name] = stand_in
-    try:
-        yield
-    finally:
-        for space, name in names + names_of(stand_in, sys.modules.keys() - loaded):
-            space[name] = right
+    return stand_in
 
 
 REFERENCE = Variant()

@@ -4,10 +4,13 @@ An orderer does not judge transactions. To it each is an *envelope*: bytes with 
 envelope that changes the channel's configuration means more, since it can change the orderers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, Protocol, TypeAlias
 
 from msgspec import Struct
+
+from eovkit.ledger.errors import InputError
+from eovkit.ledger.transaction import Transaction
 
 
 class BatchSize(Struct, frozen=True):
@@ -133,6 +136,8 @@ class Disk(Protocol):
 
 
 Batch = tuple[Envelope, ...]
+TransactionOf: TypeAlias = Callable[[Envelope], Transaction]
+"""How a driver decodes an envelope. One that does not parse gives a transaction with a `defect`."""
 
 
 class Cutter:
@@ -159,3 +164,38 @@ class Cutter:
     def cut(self) -> Batch:
         batch, self.pending, self._pending_bytes = tuple(self.pending), [], 0
         return batch
+
+    def arrange(self, transactions: Sequence[Transaction]) -> Iterable[Transaction]:
+        """Arranged, in Submission.tla: a batch's transactions in the block's order. Those left out are dropped."""
+        return transactions
+
+
+def arranged(cutter: Cutter, batch: Batch, transaction_of: TransactionOf) -> Batch:
+    """The block that a batch becomes. If it is empty, none is cut.
+
+    Configs and envelopes that do not parse stay where they are, and `arrange` fills the other places.
+    """
+    if type(cutter).arrange is Cutter.arrange:
+        return batch  # Fabric's orderer decodes nothing
+    decoded = {place: transaction_of(envelope) for place, envelope in enumerate(batch) if not envelope.settings}
+    movable = {place: one for place, one in decoded.items() if not one.defect and not one.is_config}
+    if not movable:
+        return batch
+    unplaced: dict[int, list[Envelope]] = {}
+    for place, transaction in movable.items():
+        unplaced.setdefault(id(transaction), []).append(batch[place])
+
+    hook = f"the variant's {type(cutter).__module__}.{type(cutter).__qualname__}.arrange"
+    order: object = cutter.arrange(list(movable.values()))
+    if not isinstance(order, Iterable):
+        raise InputError(f"{hook} must return transactions, and returned {order!r}")
+    chosen = []
+    for transaction in order:
+        if id(transaction) not in unplaced:
+            raise InputError(f"{hook} returned a {type(transaction).__name__} that it was not given")
+        if not unplaced[id(transaction)]:
+            raise InputError(f"{hook} returned transaction {transaction.tx_id} twice")
+        chosen.append(unplaced[id(transaction)].pop(0))
+    moved = iter(chosen)
+    places = (next(moved, None) if place in movable else envelope for place, envelope in enumerate(batch))
+    return tuple([envelope for envelope in places if envelope])

@@ -8,6 +8,8 @@ when a timeout fires, and carries the messages that the methods return. It may l
 reorder them. An action whose guard is false raises StepError.
 """
 
+from collections.abc import Callable
+
 from eovkit.ledger.errors import StepError
 from eovkit.ordering.blocks import (
     Batch,
@@ -20,7 +22,9 @@ from eovkit.ordering.blocks import (
     LogEntry,
     Message,
     StoredBlock,
+    TransactionOf,
     TreeRoot,
+    arranged,
 )
 from eovkit.ordering.raft_node import RaftNode
 
@@ -41,12 +45,19 @@ class Orderer(RaftNode):
         """`max_unstored` is Fabric's MaxInflightBlocks. A channel with sparse blocks needs `tree_root`."""
         self.block_hash, self.tree_root = block_hash, tree_root
         self.max_unstored, self.max_entries = max_unstored, max_entries
+        self._new_cutter: Callable[[], Cutter] = Cutter
+        self._transaction_of: TransactionOf | None = None
         super().__init__(name, disk)
+
+    def use_cutter(self, new_cutter: Callable[[], Cutter], transaction_of: TransactionOf) -> None:
+        """Cut blocks as a variant does. A driver calls this before the first step, and supplies the decoding."""
+        self._new_cutter, self._transaction_of = new_cutter, transaction_of
+        self.cutter = new_cutter()
 
     def _follow(self, term: int, leader: str | None) -> None:
         """A deposed leader drops its pending batch. Those clients must submit again."""
         super()._follow(term, leader)
-        self.cutter = Cutter()
+        self.cutter = self._new_cutter()
         self.tip: CutBlock | None = None
         """The parent of the next block, while it may cut."""
 
@@ -119,6 +130,10 @@ class Orderer(RaftNode):
     def _propose(self, batch: Batch) -> None:
         """Proposing: each block names the hash of the one before, which need not be committed yet."""
         assert self.tip, "only a leader that may cut has a batch"
+        if self._transaction_of:
+            batch = arranged(self.cutter, batch, self._transaction_of)
+        if not batch:
+            return
         # No block is cut while a config is in flight, so the committed settings are those in force.
         root = self.tree_root(batch) if self.tree_root and self.log.committed.settings.sparse_blocks else b""
         block = CutBlock(self.tip.number + 1, self.block_hash(self.tip), batch, root)

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from eovkit.ledger.errors import InputError
+from eovkit.ledger.transaction import Transaction
 from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, Settings, StoredBlock
 from eovkit.wire.blocks import SIGNATURES_SLOT, RawBlock, envelope_of, envelope_parts, envelope_problem
 from eovkit.wire.blocks.integrity import data_hash_of
@@ -62,6 +63,11 @@ def to_envelope(data: bytes) -> Envelope:
         raise InputError("the envelope's configuration does not parse") from None
     # None counts as less than half its length, which bounds the length of a block.
     return Envelope(data, max(len(envelope.payload) + len(envelope.signature), len(data) // 2), settings)
+
+
+def transaction_in(channel: str, envelope: Envelope) -> Transaction:
+    """What a variant's cutter sees of an envelope. No signature of it is checked."""
+    return decode_transaction(envelope.data, channel)
 
 
 def settings_in(config: bytes) -> Settings:
