@@ -166,8 +166,12 @@ def test_a_hundred_more_runs_of_etcds_raft_are_accepted(seed, logged):
     ],
 )
 def test_an_orderer_that_misuses_etcds_raft_is_rejected(wrong, event, field, seed, logged):
-    (rejection,) = check_logs([logged(seed=seed, turns=3000, wrong=wrong)]).rejections
-    assert (rejection.event, rejection.field[: len(field)]) == (event, field)
+    right, folder = logged(seed=seed, turns=3000), logged(seed=seed, turns=3000, wrong=wrong)
+    # In some runs the fault gets no chance, as when no snapshot is sent.
+    shows = any(file.read_bytes() != (right / file.name).read_bytes() for file in folder.iterdir())
+    assert shows or seed != 1
+    found = [(one.event, one.field[: len(field)]) for one in check_logs([folder]).rejections]
+    assert found == [(event, field)] * shows
 
 
 def sends(kind):
@@ -199,7 +203,8 @@ LIES = {
 @pytest.mark.parametrize("lie", ["heartbeat", "ack", *map(long, sorted(LIES.keys() - {"heartbeat", "ack"}))])
 def test_one_false_message_in_a_log_of_etcds_raft_is_rejected_at_its_line(lie, logged):
     suits, fields, reason = LIES[lie]
-    logs = {file: lines_of(file) for file in sorted(logged(seed=1, turns=3000).iterdir())}
+    seed = 9 if lie == "vote" else 1  # few runs refuse a vote
+    logs = {file: lines_of(file) for file in sorted(logged(seed=seed, turns=3000).iterdir())}
     file, number, line = next(
         (file, number, line) for file in logs for number, line in enumerate(logs[file], 1) if suits(line)
     )

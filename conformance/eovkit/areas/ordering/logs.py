@@ -345,24 +345,28 @@ def offers_of(line: Line[Any]) -> list[Offer]:
     )
 
 
-def shows(start: events.Start, last: events.Step) -> bool:
-    """Whether the disk is as the last step left it, but for entries that a later snapshot replaces."""
-    assert last.state, "require_states has seen to it"
-    index = min(max(start.state.snapshot_index, last.state.snapshot_index), last.state.applied)
-    return replace(last.state, snapshot_index=index).durable == start.state.durable
+def shows(start: events.Start, state: events.State | None) -> bool:
+    """Whether the disk may be as a step left it, but for entries that a later snapshot replaces."""
+    if state is None:
+        return True
+    index = min(max(start.state.snapshot_index, state.snapshot_index), state.applied)
+    return replace(state, snapshot_index=index).durable == start.state.durable
 
 
 def without_lost_steps(lines: Lines, received: set[events.Message]) -> Iterator[Line[Any]]:
-    """Leave out a step that was logged, and then killed before its write: the next start does not show it.
+    """Leave out a step that was logged, and then killed before its write: the next start shows the one before.
 
     That excuses only the very last step, and only if nobody has heard of it.
     """
     sends = Counter(line.event.sent for line in lines if isinstance(line.event, events.Step))
+    before = None
     for line, following in pairwise(lines):
         event, start = line.event, following.event
-        if isinstance(event, events.Step) and isinstance(start, events.Start) and not shows(start, event):
+        was_killed = isinstance(event, events.Step) and isinstance(start, events.Start)
+        if was_killed and shows(start, before) and not shows(start, event.state):
             sends[event.sent] -= 1
             if event.sent not in received or sends[event.sent]:
                 continue
+        before = event.state
         yield line
     yield lines[-1]
