@@ -1,9 +1,10 @@
-"""Writes the pages in docs/generated. `make docs` runs it.
+"""Writes the pages in docs/generated, and the files with which VS Code checks the specs. `make docs` runs it.
 
 The claims take half an hour to run, so their figures are recorded in claims.jsonl. Give the folder that
 `eovkit reproduce` wrote, to record its studies in place of the earlier ones.
 """
 
+import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ from pathlib import Path
 import msgspec
 
 from eovkit.api import Model, load_models
+from eovkit.checking.export import claim_of, editor_settings, plain_configuration
+from eovkit.checking.files import SPEC
+from eovkit.checking.folders import module_paths
 from eovkit.checking.models import HOLDS
 from eovkit.studies.catalog import STUDIES
 from eovkit.studies.report import cells
@@ -30,6 +34,18 @@ class StudyFile(msgspec.Struct):
 def pages() -> dict[Path, str]:
     lines = {"scopes.md": scopes_page(load_models()), "claims.md": claims_page(recorded_claims())}
     return {FOLDER / name: "\n".join(page) + "\n" for name, page in lines.items()}
+
+
+def editor_files() -> dict[Path, str]:
+    """The extension takes the .cfg beside a module, and runs TLC there. A main model has its area's name."""
+    paths, files = module_paths(SPEC), {}
+    for model in load_models():
+        if model.name == model.area:
+            heading = f"`make docs` writes this from models.toml. {claim_of(model)}"
+            files[paths[model.module].with_suffix(".cfg")] = plain_configuration(model, heading)
+    folders = sorted({f"../{path.parent.name}" for path in paths.values()})
+    settings = editor_settings(["-workers", "auto"]) | {"tlaplus.moduleSearchPaths": folders}
+    return files | {SPEC.parent / ".vscode" / "settings.json": json.dumps(settings, indent=2) + "\n"}
 
 
 def scopes_page(models: list[Model]) -> Iterator[str]:
@@ -74,5 +90,5 @@ def record(results: Path) -> None:
 if __name__ == "__main__":
     for folder in sys.argv[1:]:
         record(Path(folder))
-    for path, text in pages().items():
+    for path, text in (pages() | editor_files()).items():
         path.write_text(text, encoding="utf-8")

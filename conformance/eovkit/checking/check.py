@@ -57,7 +57,7 @@ def check_model(model: Model) -> CheckResult:
         require_full_search(model, output)
     if not trace and plan.any_behaviour and explore(model, plan.any_behaviour).violated is None:
         raise InputError(
-            f"{model.folder}: no behaviour of model {model.name} meets the fairness in {model.specification}, "
+            f"{model.place}: no behaviour of model {model.name} meets the fairness in {model.specification}, "
             "so its liveness would hold of nothing"
         )
     outcome = trace.origin.violates if trace and trace.origin else HOLDS
@@ -75,10 +75,13 @@ def explore(model: Model, search: Search, workers: int = 0, seconds: int = 0) ->
     ]
     with workspace(model) as folder:
         if model.walks:
-            options = ("-simulate", f"num={model.walks}", "-depth", str(model.depth), "-seed", "0")
-            return run_search(search, folder, *options, exhaustive=False, tuning=tuning)
+            return run_search(search, folder, *walk_options(model), exhaustive=False, tuning=tuning)
         # By default TLC also looks for cycles now and then, and what it finds first depends on the clock.
         return run_search(search, folder, "-workers", str(workers), "-lncheck", "final", tuning=tuning)
+
+
+def walk_options(model: Model) -> tuple[str, ...]:
+    return ("-simulate", f"num={model.walks}", "-depth", str(model.depth), "-seed", "0")
 
 
 def run_search(
@@ -102,7 +105,7 @@ def require_full_search(model: Model, output: Output) -> None:
     else:
         return
     warnings = "".join(f"\n  TLC warns: {warning}" for warning in output.warnings)
-    raise InputError(f"{model.folder}: model {model.name} {cause}{warnings}")
+    raise InputError(f"{model.place}: model {model.name} {cause}{warnings}")
 
 
 def check_models(models: Sequence[Model]) -> Iterator[CheckResult]:

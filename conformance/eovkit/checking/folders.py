@@ -1,6 +1,7 @@
 """The modules of a spec folder: the user's own, over the shipped ones."""
 
 import os
+import re
 from pathlib import Path
 
 from eovkit.checking.files import SPEC, every_file
@@ -11,6 +12,10 @@ EXPORT_MARK = ".eovkit-export"
 
 # Folders with one of these hold copies of modules, which are not the user's.
 _MARKS = (EXPORT_MARK, "pyvenv.cfg", "conda-meta")
+
+# How TLC and its parser say where they stopped. An error of syntax has its line and its module far apart.
+_PLACE = re.compile(r"[Ll]ine (\d+), col.*? (?:of module|in) (\w+)")
+_SYNTAX_ERROR = re.compile(r"at line (\d+), column.*?Could not parse module (\w+)", re.DOTALL)
 
 
 def module_paths(folder: Path) -> dict[str, Path]:
@@ -25,12 +30,22 @@ def is_full_copy(folder: Path) -> bool:
     return len(shipped & modules_under(folder).keys()) > len(shipped) / 2
 
 
-def replacements(folder: Path) -> list[Path]:
-    """The modules of a user's own folder that take the place of shipped ones."""
-    shipped = modules_under(SPEC)
-    return (
-        [] if is_full_copy(folder) else [path for name, path in modules_under(folder).items() if name in shipped]
-    )
+def replacements(folder: Path) -> list[str]:
+    """Says which modules take the place of shipped ones, since a user may have hit on such a name by chance."""
+    own, shipped = {} if is_full_copy(folder) else modules_under(folder), modules_under(SPEC)
+    return [
+        f"{path} takes the place of the shipped module {name}." for name, path in own.items() if name in shipped
+    ]
+
+
+def with_places(complaint: str, folder: Path) -> str:
+    """Adds the files and lines that a complaint means, since the tools only saw copies."""
+    paths, found = module_paths(folder), _SYNTAX_ERROR.findall(complaint) or _PLACE.findall(complaint)
+    places = dict.fromkeys(f"{paths[module]}:{line}" for line, module in found if module in paths)
+    lines = [complaint, *(f"  See {place}" for place in places)]
+    if "Cannot find source file" in complaint and is_full_copy(folder):
+        lines.append(f"  {folder} is a full copy of the specs, so it takes no module from eovkit.")
+    return "\n".join(lines + [f"  {remark}" for remark in replacements(folder)])
 
 
 def modules_under(folder: Path) -> dict[str, Path]:

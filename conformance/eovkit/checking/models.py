@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import msgspec
 
@@ -28,6 +28,8 @@ AreaName = Literal["ordering", "validation", "pipeline", "commit", "sparse-block
 
 class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """docs/reference/models.md explains each field."""
+
+    table: ClassVar[str] = "models"
 
     name: Slug
     folder: Path
@@ -62,6 +64,11 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.expected not in (HOLDS, *checked):
             raise ValueError(f"it expects {self.expected} to fail, but checks only {', '.join(checked)}")
 
+    @property
+    def place(self) -> str:
+        """Where it is listed, for a message."""
+        return place_of(self.folder, self.table, self.name)
+
     def configuration(self, exhaustive: bool = True) -> str:
         """A search that is not `exhaustive` keeps `action` in its states, and leaves liveness out."""
         lines = [f"SPECIFICATION {self.specification}", *self.constant_lines()]
@@ -79,16 +86,31 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The text of every module that it can use, by name."""
         paths = module_paths(self.folder)
         if self.module not in paths:
-            raise InputError(f"{self.folder}: model {self.name} needs {self.module}.tla, which is not there")
+            raise InputError(f"{self.place}: model {self.name} needs {self.module}.tla, which is not there")
         return {name: read_text(path) for name, path in paths.items()}
 
     def sources(self) -> list[str]:
         """The text of its module, and of all that this extends."""
         modules, names = self.modules(), [self.module]
         for name in names:
-            for extended in re.findall(r"^\s*EXTENDS\s+(\w+(?:\s*,\s*\w+)*)", modules[name], re.MULTILINE):
+            for extended in re.findall(r"\bEXTENDS\s+(\w+(?:\s*,\s*\w+)*)", without_comments(modules[name])):
                 names += [other for other in re.findall(r"\w+", extended) if other in modules.keys() - names]
         return [modules[name] for name in names]
+
+
+def without_comments(text: str) -> str:
+    return re.sub(r"\(\*.*?\*\)|\\\*[^\n]*", " ", text, flags=re.DOTALL)
+
+
+def place_of(folder: Path, table: str, name: str) -> str:
+    """The line of models.toml that starts an entry, or else the folder. TOML's parser keeps no lines."""
+    if not (path := folder / "models.toml").is_file():
+        return str(folder)
+    entry = rf"""["']?{re.escape(name)}["']?[ \t]*"""
+    for start in (rf"\[[ \t]*{table}[ \t]*\.[ \t]*{entry}[].]", rf"({table}\.)?{entry}=[ \t]*{{"):
+        if found := re.search(rf"^[ \t]*{start}", text := read_text(path), re.MULTILINE):
+            return f"{path}:{len(text[: found.end()].splitlines())}"
+    return str(folder)
 
 
 class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
@@ -106,23 +128,23 @@ _NOT_INHERITED = ("about", "states", "showcase", "tour", "samples")
 
 def load_models(folder: Path | str = SPEC, *, with_shipped: bool = False) -> list[Model]:
     """The models that a spec folder lists. `with_shipped` adds the other shipped ones, on the folder's modules."""
-    return load_table(Path(folder), "models", Model, with_shipped)
+    return load_table(Path(folder), Model, with_shipped)
 
 
-def load_table(folder: Path, table: str, kind: type[Listed], with_shipped: bool) -> list[Listed]:
-    path, shipped = folder / "models.toml", shipped_manifest()
-    manifest = shipped if folder == SPEC else read_manifest(path)
+def load_table(folder: Path, kind: type[Listed], with_shipped: bool) -> list[Listed]:
+    table, shipped = kind.table, shipped_manifest()
+    manifest = shipped if folder == SPEC else read_manifest(folder / "models.toml")
     models, own_bases, shipped_bases = [], bases_in(manifest, table), bases_in(shipped, table)
     for name, fields in getattr(manifest, table).items():
         try:
             settings = inherit(fields, own_bases, shipped_bases, ())
             models.append(msgspec.convert(settings | {"name": name, "folder": folder}, kind))
         except ValueError as error:
-            raise InputError(f"{path}: model {name}: {error}") from None
+            raise InputError(f"{place_of(folder, table, name)}: model {name}: {error}") from None
     if not with_shipped or is_full_copy(folder):
         return models
     taken = {model.name.lower() for model in models}
-    others = (one for one in load_table(SPEC, table, kind, False) if one.name.lower() not in taken)
+    others = (one for one in load_table(SPEC, kind, with_shipped=False) if one.name.lower() not in taken)
     return [*(msgspec.structs.replace(one, folder=folder) for one in others), *models]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import msgspec
 
@@ -42,6 +42,8 @@ VariantGetUnsafe(a, b) == <<a, b>>  VariantGetOrElse(a, b, c) == <<a, b, c>>
 class Proof(Model, frozen=True):
     """docs/reference/apalache.md explains each field."""
 
+    table: ClassVar[str] = "proofs"
+
     init: Identifier = "ProofInit"
     next: Identifier = "ProofNext"
     any: Identifier = "AnyState"
@@ -75,7 +77,7 @@ class Obligation(NamedTuple):
 
 
 def load_proofs(folder: Path | str = SPEC, *, with_shipped: bool = False) -> list[Proof]:
-    return load_table(Path(folder), "proofs", Proof, with_shipped)
+    return load_table(Path(folder), Proof, with_shipped)
 
 
 def check_proofs(proofs: Sequence[Proof]) -> Iterator[CheckResult]:
@@ -134,7 +136,7 @@ def counterexamples(proof: Proof, folder: Path, warnings: list[str]) -> Iterator
         return attempt(proof, folder, Obligation(init, length, invariants), warnings)
 
     if proof.kind == "types":
-        run_apalache(folder, f"{proof.folder}: {proof.name}", warnings, "typecheck", f"{proof.module}.tla")
+        run_apalache(folder, f"{proof.place}: {proof.name}", warnings, "typecheck", f"{proof.module}.tla")
     elif proof.length is not None:
         # In one run with both kinds, Apalache reports an action's violation under a state invariant's label.
         for names in filter(None, (proof.invariants, proof.properties)):
@@ -145,7 +147,7 @@ def counterexamples(proof: Proof, folder: Path, warnings: list[str]) -> Iterator
         yield tried(proof.init, 0, proof.conjuncts)
         yield tried("AnyInductiveState", 0, proof.invariants)
         if not tried("AnyInductiveState", 0, ["NothingInteresting"]):
-            raise InputError(f"{proof.folder}: {proof.name} is vacuous: no starting state is {proof.witness}")
+            raise InputError(f"{proof.place}: {proof.name} is vacuous: no starting state is {proof.witness}")
 
 
 def attempt(proof: Proof, folder: Path, obligation: Obligation, warnings: list[str]) -> tuple[str, Trace] | None:
@@ -162,7 +164,7 @@ def attempt(proof: Proof, folder: Path, obligation: Obligation, warnings: list[s
     if proof.conjuncts and obligation.length:
         options.append("--tuning-options=search.invariantFilter=1->.*")  # they hold before the step by choice
     violation = run_apalache(
-        folder, f"{proof.folder}: {proof.name}", warnings, "check", "--no-deadlock", *options, "Obligations.tla"
+        folder, f"{proof.place}: {proof.name}", warnings, "check", "--no-deadlock", *options, "Obligations.tla"
     )
     if not violation:
         return None

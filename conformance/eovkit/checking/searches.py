@@ -47,8 +47,8 @@ def shipped_models() -> list[Model]:
 
 
 def derive_plan(model: Model) -> Plan:
-    require_constants(model)
     syntax = Syntax(model, model.modules())
+    require_constants(model)
     for name in model.invariants:
         require_state_predicate(syntax, "invariants", name)
     parts = {name: parts_of(syntax, name) for name in filter(None, (*model.properties, model.liveness))}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 from xml.etree import ElementTree
 
+from eovkit.checking.folders import with_places
 from eovkit.checking.models import Model
 from eovkit.checking.tlc import QUICK_START, Output, complaint_in, java_command, scratch_folder
 from eovkit.ledger.errors import InputError, ToolError
@@ -32,7 +33,8 @@ class Syntax:
         try:
             tree = exported(model.module, tuple(modules.items()))
         except InputError as error:
-            raise InputError(f"{model.folder}: model {model.name} does not parse:\n{error}") from None
+            complaint = with_places(str(error), model.folder)
+            raise InputError(f"{model.place}: model {model.name} does not parse:\n{complaint}") from None
         self._symbols = {entry.findtext("UID"): entry[1] for entry in tree.iterfind("context/entry")}
         self.modules = {name_of(one): one for one in self._symbols.values() if one.tag == "ModuleNode"}
         own = (self.declared(child) for child in self.modules[model.module] if child.tag.endswith("Ref"))
@@ -97,7 +99,7 @@ class Syntax:
         return None
 
     def refusal(self, cause: str) -> InputError:
-        return InputError(f"{self.model.folder}: model {self.model.name}: {cause}")
+        return InputError(f"{self.model.place}: model {self.model.name}: {cause}")
 
 
 def name_of(symbol: Node) -> str:

@@ -78,7 +78,7 @@ def write_traces(
         for trace in generate_traces(model, seed, count):
             files.append(write_trace(trace, folder))
         if not files:
-            raise InputError(f"{model.folder}: model {model.name} gives no trace")
+            raise InputError(f"{model.place}: model {model.name} gives no trace")
         # An induction's counterexample has no origin.
         outcome = (trace.origin.violates or HOLDS) if trace.origin else model.expected
         return WrittenTraces(model, files, outcome, trace.warnings)

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from typer import Argument, Option
 
 from eovkit.cli.junit import Case, Junit, require_place, write_junit
-from eovkit.cli.output import AS_EXPECTED, FINDING, Json, note, print_json, say
+from eovkit.cli.output import AS_EXPECTED, FINDING, UNUSABLE_INPUT, Json, note, print_json, say
+from eovkit.cli.pages import Page, Pages, require_folder, write_page
 from eovkit.forensics.text import plural
 from eovkit.ledger.errors import InputError
 
@@ -22,6 +23,25 @@ if TYPE_CHECKING:
 
 Names = Annotated[list[str] | None, Argument(metavar="[MODEL]...", show_default=False)]
 Spec = Annotated[Path | None, Option(metavar="DIR", help="A folder with your models.toml and modules.")]
+Deep = Annotated[bool, Option("--deep", help="Add the larger scopes.")]
+
+
+class LeftOut(NamedTuple):
+    """What a folder lists, and a run without names does not check."""
+
+    deep: list[str]
+    by_checker: dict[str, list[str]]
+    """The user's own checks that are for another checker."""
+
+    def lines(self) -> list[str]:
+        deep = f"Not run without --deep: {plural(len(self.deep), 'model')}, which `eovkit models` marks."
+        others = [
+            f"Not run: {', '.join(names)}, for `check --checker {key}`." for key, names in self.by_checker.items()
+        ]
+        return [deep] * bool(self.deep) + others
+
+    def fields(self) -> dict[str, object]:
+        return {"not_run": self.deep, "for_other_checkers": self.by_checker}
 
 
 def check(
@@ -29,13 +49,17 @@ def check(
     checker: Annotated[
         Literal["tlc", "smt", "apalache"], Option(case_sensitive=False, help="smt runs the proofs for any size.")
     ] = "tlc",
-    deep: Annotated[bool, Option("--deep", help="Add the larger scopes.")] = False,
+    deep: Deep = False,
     spec: Spec = None,
     goal: Annotated[str | None, Option(metavar="GOAL[/STEP]", help="Try only this part of a proof.")] = None,
     cvc5: Annotated[
         int, Option(min=0, max=100, metavar="PERCENT", help="Have cvc5 confirm so many of the obligations.")
     ] = 0,
     obligations: Annotated[Path | None, Option(metavar="DIR", help="Write the obligations as SMT-LIB.")] = None,
+    pages: Pages = None,
+    variant: Annotated[
+        str | None, Option(metavar="NAME", help="Replay each page's trace on this variant.")
+    ] = None,
     junit: Junit = None,
     json: Json = False,
 ) -> int:
@@ -54,6 +78,13 @@ def check(
     models = [one for one in chosen if not isinstance(one, Theorem | Proof)]
     if not theorems and (goal or cvc5 or obligations):
         raise InputError("--goal, --cvc5 and --obligations are for --checker smt")
+    if variant:
+        from eovkit.areas.table import load_variant
+
+        if not pages:
+            raise InputError("--variant goes with --pages. To replay every trace, run `eovkit verify --spec`.")
+        load_variant(variant)
+    require_folder(pages)
     if theorems and checker != "smt":
         note(f"{', '.join(one.name for one in theorems)}: proved by --checker smt, which is run instead")
     tools = ["TLC"] * bool(models) + [
@@ -61,7 +92,7 @@ def check(
         *([version_of(program())] if proofs else []),
     ]
     note(f"Checking {plural(len(chosen), 'model')} with {' and '.join(tools)}")
-    show, results = note if json else say, list["CheckResult"]()
+    show, results, drawn = note if json else say, list["CheckResult"](), dict[str, Page]()
     for result in chain(
         check_models(models) if models else (),
         check_theorems(theorems, goal=goal, cvc5=cvc5, obligations=obligations) if theorems else (),
@@ -70,42 +101,56 @@ def check(
         results.append(result)
         show(describe_result(result))
         if result.counterexample and (names or not result.as_expected):
-            show("\n".join(f"        {line}" for line in counterexample_lines(result)))
+            show("\n".join(indented(counterexample_lines(result))))
+        if result.counterexample and pages:
+            drawn[result.model.name] = page = write_page(pages, result.model, result.counterexample, variant)
+            show("\n".join(indented(page.lines())))
 
     if junit:
         write_junit(junit, "models", list(map(junit_case, results)))
     surprises = [result.model.name for result in results if not result.as_expected]
+    unplayed = [name for name, page in drawn.items() if page.refusal]
+    status = FINDING if surprises else UNUSABLE_INPUT if unplayed else AS_EXPECTED
     if json:
         results.sort(key=lambda result: chosen.index(result.model) if result.model in chosen else len(chosen))
         used = ", ".join(dict.fromkeys(result.tool for result in results))
-        print_json({"models": list(map(result_fields, results)), "checker": used, "not_run": left_out})
-        return FINDING if surprises else AS_EXPECTED
+        fields = [result_fields(result, drawn.get(result.model.name)) for result in results]
+        print_json({"models": fields, "checker": used, **left_out.fields()})
+        return status
     say("\n".join(["", *([proof_totals(results, cvc5 > 0)] if any(not one.fails for one in theorems) else [])]))
     if surprises:
         say(f"Not as expected: {', '.join(surprises)}.")
     else:
         say(f"{plural(len(results), 'model')} checked, with the expected outcome.")
-    if left_out:
-        say(f"Not run without --deep: {plural(len(left_out), 'model')}, which `eovkit models` marks.")
-    return FINDING if surprises else AS_EXPECTED
+    if unplayed:
+        say(f"Not replayed on {variant}: {', '.join(unplayed)}.")
+    for line in left_out.lines():
+        say(line)
+    return status
 
 
 def choose(
     names: Sequence[str] | None, checker: Checker, deep: bool, spec: Path | None
-) -> tuple[list[Model], list[str]]:
-    """The checks to run, and the names of the deep ones that are left out. A theorem goes with any checker."""
+) -> tuple[list[Model], LeftOut]:
+    """A theorem goes with any checker."""
     from eovkit.checking.checkers import checks_named, load_checks
     from eovkit.checking.files import SPEC
+    from eovkit.checking.folders import is_full_copy, replacements
 
-    checks = load_checks(spec or SPEC, with_shipped=bool(names))
+    checks = load_checks(folder := spec or SPEC, with_shipped=bool(names))
+    for remark in replacements(folder):
+        note(remark)
     if not names:
         if not (chosen := [one for one in checks[checker] if deep or not one.deep]):
-            raise InputError(f"{spec}: models.toml lists nothing for {checker} to check")
-        return chosen, [one.name for one in checks[checker] if one not in chosen]
-    chosen = checks_named(spec or SPEC, names, checker)
+            advice = "Add --deep" if checks[checker] else "List a model, or name a shipped one"
+            raise InputError(f"{spec}: models.toml lists nothing for {checker} to check. {advice}.")
+        others = [] if is_full_copy(folder) else [other for other in checks if other != checker and checks[other]]
+        deep_ones = [one.name for one in checks[checker] if one not in chosen]
+        return chosen, LeftOut(deep_ones, {other: [one.name for one in checks[other]] for other in others})
+    chosen = checks_named(folder, names, checker)
     if stray := next((one for one in chosen if one not in (*checks[checker], *checks["smt"])), None):
         raise InputError(f"{stray.name} is for --checker {'tlc' if stray in checks['tlc'] else 'apalache'}")
-    return chosen, []
+    return chosen, LeftOut([], {})
 
 
 def describe_result(result: CheckResult) -> str:
@@ -128,7 +173,7 @@ def describe_result(result: CheckResult) -> str:
         outcome += ", as it should"
     mark = "ok" if result.as_expected else "FAIL"
     line = f"  {mark:<5} {model.name:<34} {size:>16} {result.seconds:5.0f} s  {outcome}"
-    return "\n".join([line, *(f"        {one}" for one in proof_lines(result)), *warning_lines(result.warnings)])
+    return "\n".join([line, *indented(proof_lines(result)), *warning_lines(result.warnings)])
 
 
 def proof_lines(result: CheckResult) -> list[str]:
@@ -171,7 +216,11 @@ def counterexample_lines(result: CheckResult) -> list[str]:
 
 
 def warning_lines(warnings: Sequence[str]) -> list[str]:
-    return [f"        warning: {warning}" for warning in warnings]
+    return indented([f"warning: {warning}" for warning in warnings])
+
+
+def indented(lines: Sequence[str]) -> list[str]:
+    return [f"        {line}" for line in lines]
 
 
 def junit_case(result: CheckResult) -> Case:
@@ -187,7 +236,7 @@ def junit_case(result: CheckResult) -> Case:
     )
 
 
-def result_fields(result: CheckResult) -> dict[str, object]:
+def result_fields(result: CheckResult, page: Page | None = None) -> dict[str, object]:
     from eovkit.checking.proofs import Proof
     from eovkit.checking.smt.evidence import trusted_steps
     from eovkit.checking.smt.proving import TheoremResult
@@ -217,4 +266,5 @@ def result_fields(result: CheckResult) -> dict[str, object]:
             "runs": list(map(result_fields, result.runs)),
             "cvc5": {"asked": opinions.total() - opinions[None], "confirmed": opinions["unsat"]},
         }
+    fields |= {"page": str(page.path)} if page else {}
     return fields | ({"warnings": result.warnings} if result.warnings else {})

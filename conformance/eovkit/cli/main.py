@@ -24,8 +24,9 @@ from eovkit.cli.ledgers.explain import explain
 from eovkit.cli.ledgers.history import history
 from eovkit.cli.network import call, filters, merge, orderer, peer, split, up
 from eovkit.cli.output import exiting
-from eovkit.cli.specs import check_log, doctor, models, replay, specs, traces, verify
+from eovkit.cli.specs import check_log, doctor, models, replay, specs, traces
 from eovkit.cli.suite import adapter, conform
+from eovkit.cli.verify import verify
 from eovkit.cli.view import view
 
 app = typer.Typer(

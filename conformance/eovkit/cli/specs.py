@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 from functools import partial
 from pathlib import Path
@@ -9,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from eovkit.cli.check import Names, Spec, describe_result, result_fields, warning_lines
-from eovkit.cli.ledgers.audit import audit_fields
+from eovkit.cli.check import Names, Spec, warning_lines
 from eovkit.cli.output import (
     AS_EXPECTED,
     FINDING,
@@ -27,61 +27,8 @@ from eovkit.ledger.errors import InputError
 
 if TYPE_CHECKING:
     from eovkit.replay.player import ReplayReport
-    from eovkit.replay.verify import Verification
 
 _MISMATCHES_SHOWN = 10
-
-
-def verify(
-    every_model: Annotated[bool, Option("--all", help="Check every quick model, not two per area.")] = False,
-    json: Json = False,
-) -> int:
-    """Check models, replay their traces and audit a real ledger. Start here."""
-    from eovkit.checking.proofs import load_proofs
-    from eovkit.checking.smt.theorems import load_theorems
-    from eovkit.replay.verify import verify as verify_chain
-
-    done = verify_chain(every_model, lambda result: note(describe_result(result)), note)
-    if json:
-        print_json(
-            {
-                "problems": done.problems,
-                "models": list(map(result_fields, done.checks)),
-                "not_run": list(dict.fromkeys(one.name for one in (*load_theorems(), *load_proofs()))),
-                "replay": replay_fields(done.replay),
-                "audits": {engine: audit_fields(report) for engine, report in done.audits.items()},
-            }
-        )
-    elif done.problems:
-        say(f"\nNOT VERIFIED: {plural(len(done.problems), 'problem')}")
-        say("\n".join(f"  {problem}" for problem in done.problems[:20]))
-    else:
-        say(summary(done))
-    return FINDING if done.problems else AS_EXPECTED
-
-
-def summary(done: Verification) -> str:
-    from eovkit.checking.models import HOLDS
-    from eovkit.checking.proofs import load_proofs
-    from eovkit.checking.smt.theorems import load_theorems
-
-    holding = [result for result in done.checks if result.outcome == HOLDS]
-    states = sum(result.distinct_states or 0 for result in holding)
-    replay, audit = done.replay, done.audits["serial"]
-    codes, hashes, peers = audit.compared_codes, audit.compared_hashes, len(done.audits["sparse"].peers)
-    return f"""
-Verified, in {done.seconds:.0f} s.
-
-  Specs     {plural(len(holding), "model")} hold, in each of the {states:,} states within their bounds.
-            {plural(len(done.checks) - len(holding), "model")} with a wrong rule fail, as they must.
-  Python    The reference matches the specs after every one of {replay.steps:,} steps, in {replay.traces:,} traces.
-            {plural(len(replay.forks), "counterexample")} go wrong in Python too, given the same wrong rule.
-  Fabric    On a ledger written by Fabric v3.1.5, the serial peer, the pipelined peer and
-            {peers} sparse peers together each give all {codes:,} codes and {hashes:,} commit hashes.
-  Not run   {len(load_theorems())} checks by the prover, for any size: `eovkit check --checker smt`.
-            Apalache's {len(load_proofs())} checks: `eovkit check --checker apalache`.
-
-Next: `eovkit models` lists the models, and `eovkit audit LEDGER` checks a ledger of yours."""
 
 
 def models(spec: Spec = None, json: Json = False) -> int:
@@ -104,18 +51,50 @@ def models(spec: Spec = None, json: Json = False) -> int:
     return AS_EXPECTED
 
 
-def specs(folder: Annotated[Path, Argument(metavar="DIR")], json: Json = False) -> int:
-    """Copy the TLA+ specs into a new folder, to edit them."""
+def specs(
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    model: Annotated[str | None, Option(metavar="NAME", help="Write this model alone, for plain TLC.")] = None,
+    spec: Spec = None,
+    json: Json = False,
+) -> int:
+    """Copy the TLA+ specs into a new folder: all of them, or one model with its .cfg."""
     from eovkit.checking.files import SPEC
 
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder}: is there already. Name a new or empty folder, so that no edit is lost.")
+    if model is not None:
+        return write_model(folder, model, spec or SPEC, json)
+    if spec:
+        raise InputError("--spec goes with --model NAME")
+    # A .cfg would not follow an edit of models.toml, and the rest is what TLC leaves behind in a clone.
+    stale = shutil.ignore_patterns("*.cfg", "*.out", "*.tlc", "*_TTrace_*", "states")
     # copyfile leaves out the permissions, which may be read-only in an installed package.
-    shutil.copytree(SPEC, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    shutil.copytree(SPEC, folder, ignore=stale, copy_function=shutil.copyfile, dirs_exist_ok=True)
     if json:
         print_json({"spec": str(folder)})
     else:
         say(f"Copied the specs. After editing them, run: eovkit check --spec {folder}")
+    return AS_EXPECTED
+
+
+def write_model(folder: Path, name: str, spec: Path, json: bool) -> int:
+    from eovkit.checking.checkers import checks_named
+    from eovkit.checking.export import claim_of, export, write_export
+    from eovkit.checking.tlc import java, tlc_jar
+
+    (model,) = checks_named(spec, [name])
+    write_export(exported := export(model), folder)
+    if json:
+        fields = {
+            field: getattr(exported, field) for field in ("module", "config", "workspace", "options", "caveats")
+        }
+        tools = {"tlc": str(tlc_jar()), "java": str(java())}
+        print_json({"spec": str(folder), **fields, **tools, "expected": model.expected})
+    else:
+        command = [str(java()), "-cp", str(tlc_jar()), "tlc2.TLC", *exported.options, exported.module]
+        say(" ".join([f"Wrote {folder / exported.config} and its modules.", claim_of(model), *exported.caveats]))
+        say(f"  With TLC:      cd {shlex.quote(str(folder))} && {shlex.join(command)}")
+        say(f"  With VS Code:  open {folder / exported.workspace}, and check {exported.module}")
     return AS_EXPECTED
 
 

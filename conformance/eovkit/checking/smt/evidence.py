@@ -24,7 +24,7 @@ def models_of(theorem: Theorem) -> dict[str, Model]:
     try:
         return {name: pick(known, [name])[0] for name in names if name}
     except InputError as error:
-        raise InputError(f"{theorem.folder / 'models.toml'}: model {theorem.name}: {error}") from None
+        raise InputError(f"{theorem.place}: model {theorem.name}: {error}") from None
 
 
 def counterexample_of(theorem: Theorem) -> Model:
@@ -34,7 +34,7 @@ def counterexample_of(theorem: Theorem) -> Model:
         raise InputError(f"{theorem.name} is a proof, and has no trace.{instead}")
     model = models_of(theorem)[theorem.counterexample]
     if misfit := next(misfits_of_counterexample(theorem, model), None):
-        raise InputError(f"{theorem.folder}: model {theorem.name}: {misfit}")
+        raise InputError(f"{theorem.place}: model {theorem.name}: {misfit}")
     return model
 
 

@@ -114,7 +114,7 @@ def with_bases(theorems: Sequence[Theorem], above: Sequence[Theorem] = ()) -> li
     ordered: list[Theorem] = []
     for theorem in theorems:
         if theorem in above:
-            raise InputError(f"{theorem.folder}: model {theorem.name}: `builds_on` goes in a circle")
+            raise InputError(f"{theorem.place}: model {theorem.name}: `builds_on` goes in a circle")
         ordered += [
             one for one in [*with_bases(bases_of(theorem), [*above, theorem]), theorem] if one not in ordered
         ]

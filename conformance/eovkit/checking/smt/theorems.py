@@ -1,7 +1,7 @@
 """The `theorems` of models.toml."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 
@@ -14,6 +14,8 @@ UNKNOWN = "unknown"
 
 class Theorem(Model, frozen=True):
     """docs/reference/theorems.md explains each field."""
+
+    table: ClassVar[str] = "theorems"
 
     init: Identifier = "Init"
     next: Identifier = "Next"
@@ -47,4 +49,4 @@ class Theorem(Model, frozen=True):
 
 
 def load_theorems(folder: Path | str = SPEC, *, with_shipped: bool = False) -> list[Theorem]:
-    return load_table(Path(folder), "theorems", Theorem, with_shipped)
+    return load_table(Path(folder), Theorem, with_shipped)
