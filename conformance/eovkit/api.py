@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from eovkit.forensics.reading.peers import Peer
     from eovkit.ledger.codes import Code
     from eovkit.ledger.errors import EovkitError, InputError, ToolError
-    from eovkit.ledger.state import Entry, Key, Position
+    from eovkit.ledger.state import Entry, Key, KeyRange, Position, StateReader, StateStore
     from eovkit.ledger.transaction import RangeRead, Read, Transaction
     from eovkit.ordering.blocks import Cutter
     from eovkit.ordering.orderer import Orderer
@@ -80,6 +80,7 @@ __all__ = [
     "InputError",
     "Key",
     "KeyHistory",
+    "KeyRange",
     "LedgerView",
     "LevelDbStore",
     "MemoryStore",
@@ -97,6 +98,8 @@ __all__ = [
     "SerialValidator",
     "Snapshot",
     "SparsePeer",
+    "StateReader",
+    "StateStore",
     "Stub",
     "Theorem",
     "TheoremResult",

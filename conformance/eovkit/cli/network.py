@@ -112,6 +112,10 @@ def up(
     ] = False,
     couchdb: CouchDb = None,
     couchdb_password_file: PasswordFile = None,
+    store: StoreName = None,
+    variant: Annotated[
+        str | None, Option(metavar="MODULE:NAME", help="Have every node run this variant of the protocol.")
+    ] = None,
     tuning: Tuning = None,
     event_logs: Annotated[
         bool, Option("--event-logs", help="Have each node write events.jsonl, for check-log.")
@@ -129,8 +133,8 @@ def up(
     status: int = INTERRUPTED
     try:
         with closing(Network(folder, plan_from(options))) as network:
-            if network.news:
-                note(network.news)
+            for news in filter(None, [network.news, *network.check_users_code()]):
+                note(news)
             note(f"Starting {len(network.members)} nodes. Each logs to its output.log, under {folder}")
             network.up()
             try:

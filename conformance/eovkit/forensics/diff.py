@@ -8,7 +8,9 @@ from typing import Literal, TypeAlias
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from eovkit.forensics.audit import judged_in_order
+from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant_run import VariantRun
+from eovkit.forensics.audit import judged_in_order, judging_by
 from eovkit.forensics.audit.snapshots import start_of
 from eovkit.forensics.explain import concerns_any_of
 from eovkit.forensics.explain.explanation import Explanation
@@ -80,11 +82,12 @@ def diff(
     *,
     channel: str | None = None,
     snapshot: Path | str | None = None,
+    variant: Variant | str | None = None,
     on_progress: Progress = no_progress,
 ) -> Comparison:
     """Only the blocks that both hold are compared. They are validated only if they differ, from `snapshot` on."""
     base = None if snapshot is None else Snapshot(snapshot)
-    with opened_ledger(a, channel) as first, opened_ledger(b, channel) as second:
+    with judging_by(variant) as rules, opened_ledger(a, channel) as first, opened_ledger(b, channel) as second:
         start = start_of(base, first.found, second.found)
         readers = first.reader(on_progress, start), second.reader(start=start)
         extents, fork, count, with_codes = (Extent(-1, -1), Extent(-1, -1)), None, 0, False
@@ -97,7 +100,7 @@ def diff(
                 with_codes |= bool(ours.block.number and ours.codes and theirs.codes)
                 if fork := fork_between(ours, theirs):
                     fork = replace(fork, may_be_earlier=fork.block != agreed + 1)
-                    fork = with_ruling(fork, (ours, theirs), (first, second), base, start)
+                    fork = with_ruling(fork, (ours, theirs), (first, second), base, start, rules)
                 agreed = ours.block.number
         for extent, reader in zip(extents, readers, strict=True):
             account = reader.finish()
@@ -172,11 +175,12 @@ def with_ruling(
     sources: tuple[Source, Source],
     base: Snapshot | None,
     start: Start | None,
+    rules: VariantRun,
 ) -> Fork:
     if fork.kind in ("transaction", "header"):
         return by_the_chain(fork, records) if fork.block else by_the_genesis(fork, records, sources)
     # Up to here the two hold the same transactions, so either will do that starts from genesis.
-    attempts = (by_the_rules(fork, records, source.reader(start=start), base) for source in sources)
+    attempts = (by_the_rules(fork, records, source.reader(start=start), base, rules) for source in sources)
     first = next(attempts)
     if fork.kind == "code" and Code.INVALID_WRITESET.name in (fork.a, fork.b):
         txs = records[0].block.transactions
@@ -228,11 +232,13 @@ def by_the_genesis(fork: Fork, records: tuple[Record, Record], sources: tuple[So
     return replace(fork, follows_rules=sound_side([not flaw for flaw in flaws]), why=why)
 
 
-def by_the_rules(fork: Fork, records: tuple[Record, Record], reader: LedgerReader, base: Snapshot | None) -> Fork:
+def by_the_rules(
+    fork: Fork, records: tuple[Record, Record], reader: LedgerReader, base: Snapshot | None, rules: VariantRun
+) -> Fork:
     digest = b""
     past = LedgerHistory(reader.codec, concerns_any_of(records[0].block.transactions))
     past.start_from(base.entries() if base else ())
-    with judged_in_order(reader, base) as blocks:
+    with judged_in_order(reader, base, rules) as blocks:
         for block in blocks:
             if base and block.record.block.number == base.height:
                 digest = base.commit_hash

@@ -19,6 +19,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from fabric_protos.common import configtx_pb2
 
 from eovkit.contracts.loading import Contract
+from eovkit.drivers.user_code import load_store
+from eovkit.drivers.variant_run import VariantRun
 from eovkit.ledger.errors import InputError
 from eovkit.network.plan import ORDERER_MSP, Plan
 from eovkit.node.settings import FORMAT, PASSWORD_VARIABLE, CouchDb, OrdererSettings, PeerSettings, convert_fields
@@ -68,6 +70,18 @@ class Layout:
         plan = self.plan
         for module in plan.modules.values():
             Contract(module)
+        if plan.store:
+            load_store(plan.store)
+        with VariantRun(plan.variant).in_force() as run:
+            run.require_effect(set(map(plan.engine_of, plan.msp_ids)))
+            self.add_all()
+        for name, content in self.files.items():
+            (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+            path.write_bytes(content)
+
+    def add_all(self) -> None:
+        plan = self.plan
         consenters = {self.addresses[name]["cluster_listen"]: self.add_orderer(name) for name in self.orderers}
         for name, msp_id in self.peers.items():
             self.add_peer(name, msp_id, list(consenters))
@@ -85,10 +99,6 @@ class Layout:
             "tls-ca.pem": self.tls.pem,
             PLAN_FILE: msgspec.json.format(msgspec.json.encode(plan)) + b"\n",
         }
-        for name, content in self.files.items():
-            (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            path.touch(mode=0o600)
-            path.write_bytes(content)
 
     def add_pair(self, stem: str, identity: SigningIdentity) -> bytes:
         certificate, key = pem_pair(identity)
@@ -107,6 +117,7 @@ class Layout:
         fields = {"version": FORMAT, "name": name, **self.addresses[name], "data": "data"}
         fields["genesis_blocks"] = [f"../../{channel}.block" for channel in self.plan.channels]
         fields |= {"event_log": "events.jsonl"} if self.plan.event_logs else {}
+        fields |= {"variant": self.plan.variant} if self.plan.variant else {}
         fields |= msgspec.to_builtins(own)
         fields["identity"] = {"msp_id": msp_id, "certificate": "identity.pem", "private_key": "identity.key"}
         fields["tls"] = {"certificate": "tls.pem", "private_key": "tls.key", "trusted": "../../tls-ca.pem"}
@@ -132,6 +143,7 @@ class Layout:
             "orderers": orderers,
             "engine": plan.engine_of(msp_id),
         }
+        own |= {"store": plan.store} if plan.store else {}
         tables = {"peers": others, "contracts": plan.modules, "tuning": plan.tuning, **plan.peers_of(msp_id)[name]}
         if plan.couchdb:
             tables["couchdb"] = couchdb_table(plan.couchdb, plan.couchdb_password_file)

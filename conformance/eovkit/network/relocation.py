@@ -56,6 +56,8 @@ def relocate(folder: Path) -> str:
     # Even after what looks like a move, another copy may be using the databases.
     if on_couchdb := [path for path, fields in nodes.items() if "couchdb" in fields]:
         news += " Its peers build their state again, in new CouchDB databases. The old ones stay on the server."
+    if is_copy and any("store" in fields for fields in nodes.values()):
+        news += " Whatever your store keeps outside its folder was not copied, and must not be shared."
     for path in on_couchdb:
         nodes[path]["couchdb"]["suffix"] = secrets.token_hex(4)
         for redo in (path.parent / nodes[path]["data"]).glob(f"*/state/{REDO_FILE}"):

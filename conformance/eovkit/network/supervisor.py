@@ -16,6 +16,8 @@ import urllib3
 from prometheus_client import ProcessCollector
 from prometheus_client.parser import text_string_to_metric_families
 
+from eovkit.drivers.user_code import load_store
+from eovkit.drivers.variant_run import VariantRun
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.ledger.state import LIFECYCLE
@@ -25,6 +27,7 @@ from eovkit.network.relocation import relocate
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.client import Client, load_connection
 from eovkit.node.settings import NodeSettings, OrdererSettings, PeerSettings, load_settings
+from eovkit.storage.files import require_same_code
 
 _START_SECONDS = 120
 _LAST_LINES = 5
@@ -182,8 +185,32 @@ class Network(Supervisor):
         path = self.folder / settings.identity.msp_id / f"{user}.json"
         return Client(load_connection(path, endpoint=settings.listen, channel=channel), seconds)
 
+    def check_users_code(self) -> list[str]:
+        """Loads what the nodes will, so that none starts in vain. Returns what to say of their variants."""
+        runs: dict[str, tuple[VariantRun, set[str]]] = {}
+        for config, settings in self.members.values():
+            try:
+                if settings.variant not in runs:
+                    runs[settings.variant] = VariantRun(settings.variant), set()
+                run, engines = runs[settings.variant]
+                if isinstance(settings, PeerSettings):
+                    run.require_runnable(settings.engine)
+                    engines.add(settings.engine)
+                    if settings.store:
+                        load_store(settings.store)
+            except InputError as error:
+                raise InputError(f"{config}: {error}") from None
+            require_same_code(settings.data, run.name, run.digest or "")
+        return [
+            f"The nodes run the variant {run.name}, and not Fabric's protocol."
+            + "".join(f" No peer's engine runs its `{part}`." for part in sorted(run.idle_classes(engines)))
+            for run, engines in runs.values()
+            if run.name
+        ]
+
     def up(self) -> None:
         """Start every node, and return once each peer can run every contract and each channel has a leader."""
+        self.check_users_code()
         self.start(*self.members)
         peers = [name for name, member in self.members.items() if member.is_serving_peer]
         deadline = time.monotonic() + _START_SECONDS

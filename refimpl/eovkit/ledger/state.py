@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
+from eovkit.ledger.errors import InputError
+
 
 class Position(NamedTuple):
     """A transaction's place in the chain. A key's version is the position that wrote it."""
@@ -105,12 +107,21 @@ class StateReader(Protocol):
         """The key's entry as the next block sees it, or ABSENT."""
 
     def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
-        """The entries in a range, in key order."""
+        """The entries in a range, in key order. None is a tombstone."""
 
     def first_use(self, tx_id: str) -> Position | None:
         """Where a committed block first used this id."""
 
 
 class StateStore(StateReader, Protocol):
+    """A channel's state. docs/reference/stores.md has its duties, and the methods that it may add."""
+
     def commit(self, updates: Mapping[Key, Entry], ids: Mapping[str, Position]) -> None:
         """Store the next block's updates and ids as one atomic change."""
+
+
+def require_store(store: object) -> None:
+    if lacking := [name for name in ("height", "get", "scan", "first_use", "commit") if not hasattr(store, name)]:
+        raise InputError(f"a {type(store).__name__} is no StateStore: it has no {' or '.join(lacking)}")
+    if not isinstance(height := getattr(store, "height"), int):  # noqa: B009
+        raise InputError(f"the height of a {type(store).__name__} must be a number, and is {height!r}")

@@ -10,7 +10,7 @@ import resource
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Thread
@@ -18,7 +18,9 @@ from typing import Any, NoReturn, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, start_http_server
 
-from eovkit.ledger.errors import InputError, StepError
+from eovkit.drivers.user_code import placed
+from eovkit.drivers.variant_run import VariantRun
+from eovkit.ledger.errors import EovkitError, InputError, StepError
 from eovkit.node.events.log import EventLog
 from eovkit.node.interrupts import interruptible
 from eovkit.node.rpc import Refusal
@@ -42,8 +44,8 @@ _BUCKETS = tuple(base * 10.0**power for power in range(-4, 2) for base in (1, 2.
 
 
 class Node:
-    def __init__(self, settings: NodeSettings, kind: str) -> None:
-        """Call it on the event loop."""
+    def __init__(self, settings: NodeSettings, kind: str, engine: str | None = None) -> None:
+        """Call it on the event loop. A variant is in force from here on."""
         self.settings, self.loop = settings, asyncio.get_running_loop()
         self.log = logging.getLogger(settings.name)
         own, tls = settings.identity, settings.tls
@@ -53,7 +55,15 @@ class Node:
         load_identity(own.msp_id, tls.certificate, tls.private_key)
         self.tls = TlsFiles(read_pem(tls.private_key), read_pem(tls.certificate), read_certificates(tls.trusted))
         self.genesis_blocks = dict(map(read_genesis, settings.genesis_blocks))
-        self._lock = claim_folder(settings.data, kind)
+        run = VariantRun(settings.variant, on_fault=self.halt)
+        if engine:
+            run.require_runnable(engine)
+        self.variant, self.user_modules = run.variant, {*run.modules}
+        self._lock = claim_folder(settings.data, kind, run.name, run.digest or "")
+        self._in_force = ExitStack()
+        self._in_force.enter_context(self.variant.in_force())
+        if run.name:
+            self.log.info("runs the variant %s, and not Fabric's protocol", run.name)
         self.links = Links(self.tls, self.identity, settings.address_overrides)
         self.metrics = Metrics()
         self.events = EventLog(settings.event_log, settings.name) if settings.event_log else None
@@ -81,8 +91,8 @@ class Node:
         self.log.info("listening on %s", settings.listen)
 
     def halt(self, error: BaseException) -> NoReturn:
-        """A node that cannot trust its disk must stop. To go on would be to turn a fault into a verdict."""
-        cause = f"{type(error).__name__}: {error}"
+        """A node that cannot trust its disk or a hook must stop. To go on would turn a fault into a verdict."""
+        cause = placed(error, self.user_modules) or f"{type(error).__name__}: {error}"
         self.log.critical("halted, with its data in %s. %s", self.settings.data, cause)
         os._exit(HALTED)
 
@@ -96,6 +106,18 @@ class Node:
             raise
         except Exception as error:
             self.halt(error)
+
+    @contextmanager
+    def users_code(self) -> Iterator[None]:
+        """Around a step whose errors are reported and do not halt the node, unless a variant or a store raised."""
+        try:
+            yield
+        except (EovkitError, Refusal, StepError):
+            raise
+        except Exception as error:
+            if placed(error, self.user_modules):
+                self.halt(error)
+            raise
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Run a task that must not fail."""

@@ -65,6 +65,7 @@ class NodeSettings(Section, frozen=True, kw_only=True):
     data: Path
     genesis_blocks: Annotated[list[Path], Meta(min_length=1)]
     event_log: Path | None = None
+    variant: str = ""
     identity: Identity
     tls: Tls
     limits: Limits = field(default_factory=Limits)
@@ -121,12 +122,15 @@ class PeerSettings(NodeSettings, frozen=True, kw_only=True):
     tuning: Tuning = field(default_factory=Tuning)
     sparse: Sparse | None = None
     couchdb: CouchDb | None = None
+    store: str = ""
 
     def __post_init__(self) -> None:
         if (self.engine == "sparse") != (self.sparse is not None):
             raise ValueError('a peer has a [sparse] table exactly if its engine is "sparse"')
         if self.couchdb and self.sparse:
             raise ValueError("a sparse peer keeps its state in LevelDB, not CouchDB")
+        if self.store and (self.couchdb or self.sparse):
+            raise ValueError("a store of your own goes with neither CouchDB nor the sparse engine")
         if self.event_log and self.engine == "serial":
             raise ValueError("the serial engine writes no event log")
 

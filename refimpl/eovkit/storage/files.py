@@ -12,6 +12,7 @@ from eovkit.ledger.errors import InputError
 
 _HEAD = struct.Struct(">III")
 FOLDER_FORMAT = 1
+CODE_FILE = "VARIANT"
 
 
 class DurableFiles:
@@ -136,8 +137,11 @@ def _read_record(file: IO[bytes], path: Path) -> bytes | None:
     raise InputError(f"{path}: at byte {offset}: the record is damaged. The file was left as it is.")
 
 
-def claim_folder(folder: Path, kind: str) -> IO[bytes]:
-    """Make or open the directory of a kind of node. It stays locked while the result is open."""
+def claim_folder(folder: Path, kind: str, variant: str = "", digest: str = "") -> IO[bytes]:
+    """Make or open the directory of a kind of node. It stays locked while the result is open.
+
+    It belongs to one variant or to none, and to the code with that `digest`.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     marker, wanted = folder / "FORMAT", f"eovkit {kind} data {FOLDER_FORMAT}"
     if not marker.exists() and any(path.name not in ("LOCK", "FORMAT.new") for path in folder.iterdir()):
@@ -148,7 +152,22 @@ def claim_folder(folder: Path, kind: str) -> IO[bytes]:
     except BlockingIOError:
         raise InputError(f"{folder}: is in use by another process") from None
     if not marker.exists():
-        DurableFiles().replace(marker, f"{wanted}\n".encode())
-    if (found := marker.read_text(errors="replace").strip()) != wanted:
+        DurableFiles().replace(marker, (f"{wanted}\n" + f"variant {variant}\n" * bool(variant)).encode())
+    found, _, own = marker.read_text("utf-8", errors="replace").strip().partition("\nvariant ")
+    if found != wanted:
         raise InputError(f"{marker}: says {found[:80]!r}, and this node needs {wanted!r}")
+    if own != variant:
+        then, now = (f"the variant {name[:200]}" if name else "Fabric's rules" for name in (own, variant))
+        raise InputError(f"{folder}: was written under {then}, and cannot go on under {now}. Name a new folder")
+    if variant and not (folder / CODE_FILE).exists():
+        DurableFiles().replace(folder / CODE_FILE, f"{digest}\n".encode())
+    require_same_code(folder, variant, digest)
     return lock
+
+
+def require_same_code(folder: Path, variant: str, digest: str) -> None:
+    if variant and (file := folder / CODE_FILE).exists() and file.read_text(errors="replace").strip() != digest:
+        raise InputError(
+            f"{folder}: the code of the variant {variant} has changed since it wrote here. Name a new folder. Or, "
+            f"if an audit with the variant still agrees with the ledger, delete each node's {CODE_FILE} file"
+        )

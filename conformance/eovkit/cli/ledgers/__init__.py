@@ -13,6 +13,8 @@ from eovkit.cli.output import (
     AS_EXPECTED,
     FINDING,
     UNUSABLE_INPUT,
+    note,
+    say,
 )
 from eovkit.ledger.errors import InputError
 
@@ -31,6 +33,9 @@ SnapshotFolder = Annotated[
 ]
 IndexFolder = Annotated[
     Path | None, Option(metavar="DIR", help="Keep the state and an index here, and validate only new blocks.")
+]
+VariantName = Annotated[
+    str | None, Option(metavar="MODULE:NAME", help="Judge by this variant, and not by Fabric's rules.")
 ]
 
 CONNECTION = Path("connection.json")
@@ -61,6 +66,16 @@ def columns(lines: Iterable[Line]) -> list[str]:
 def unread_lines(unread: Sequence[Unread]) -> list[str]:
     lines = [f"Not read: {one.file}: {one.reason}." for one in unread[:_UNREAD_SHOWN]]
     return [*lines, f"Not read in all: {len(unread):,} files."] if unread[_UNREAD_SHOWN:] else lines
+
+
+def say_variant(variant: str | None, json: bool) -> None:
+    """It ends the text of a question that was not answered by Fabric's rules."""
+    if variant:
+        (note if json else say)(f"Judged by the variant {variant}, and not by Fabric's rules.")
+
+
+def variant_field(variant: str | None) -> dict[str, object]:
+    return {"variant": {"name": variant}} if variant else {}
 
 
 def ledger_status(*, finding: object, unchecked: object) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec.structs import asdict
 from typer import Argument, Option
 
 from eovkit.cli.ledgers import (
@@ -15,9 +16,12 @@ from eovkit.cli.ledgers import (
     IndexFolder,
     PeerAddress,
     SnapshotFolder,
+    VariantName,
     ledger_named,
     ledger_status,
+    say_variant,
     unread_lines,
+    variant_field,
 )
 from eovkit.cli.output import (
     Json,
@@ -43,6 +47,7 @@ def advise(
     peer: PeerAddress = None,
     connection: Connection = CONNECTION,
     snapshot: SnapshotFolder = None,
+    variant: VariantName = None,
     index: IndexFolder = None,
     channel: Channel = None,
     json: Json = False,
@@ -57,16 +62,18 @@ def advise(
             top=top,
             channel=channel,
             snapshot=snapshot,
+            variant=variant,
             index=index,
             on_progress=on_progress,
         )
     if json:
-        print_json(advice)
+        print_json(asdict(advice) | variant_field(variant))
     else:
         hot = [hot_spots("keys", advice.hot_keys), hot_spots("ranges", advice.hot_ranges)]
         sections = [advice_overview(advice), *hot, sizes_and_rates(advice), over_time(advice.periods)]
         sections += [side_by_side(advice.parallelism), sharing(advice.split), unread_lines(advice.unread)]
         say("\n\n".join("\n".join(lines) for lines in sections if lines))
+    say_variant(variant, json)
     return ledger_status(finding=advice.damage, unchecked=advice.unread)
 
 

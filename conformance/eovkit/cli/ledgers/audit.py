@@ -16,6 +16,7 @@ from eovkit.cli.ledgers import (
     IndexFolder,
     PeerAddress,
     SnapshotFolder,
+    VariantName,
     ledger_named,
     ledger_status,
     unread_lines,
@@ -57,6 +58,7 @@ def audit(
     peers: Annotated[int | None, Option(help="How many sparse peers share the contracts: 3 by default.")] = None,
     snapshot: SnapshotFolder = None,
     index: IndexFolder = None,
+    variant: VariantName = None,
     channel: Channel = None,
     json: Json = False,
 ) -> int:
@@ -82,12 +84,13 @@ def audit(
             engine=engine,
             seed=seed,
             peers=DEFAULT_PEERS if peers is None else peers,
+            variant=variant,
             on_block=on_block,
             on_progress=on_progress,
         )
     if json:
         stream.close(audit_fields(report))
-        for line in conclusion(report) if not report.agrees else []:
+        for line in conclusion(report) if report.variant or not report.agrees else []:
             note(line)
     else:
         say(
@@ -180,8 +183,8 @@ def not_judged(report: AuditReport) -> list[str]:
         skipped = plural(report.block_count - report.judged_blocks, "block")
         lines.append(f"Not judged: the codes of {skipped}, because {report.unjudged}.")
     if without_state:
-        transactions = plural(without_state, "transaction")
-        lines.append(f"Taken as recorded: {transactions} there, once checked against what those blocks show.")
+        checked = "" if report.variant else ", once checked against what those blocks show"
+        lines.append(f"Taken as recorded: {plural(without_state, 'transaction')} there{checked}.")
     if report.unjudged and report.checked_links and not report.snapshot:
         lines.append("To judge them in full, give the snapshot that the peer joined from with --snapshot.")
     if count := report.unchecked_hashes:
@@ -213,12 +216,15 @@ def conclusion(report: AuditReport) -> list[str]:
         more = f" Nor can {len(updates) - 1:,} more." if updates[1:] else ""
         lines.append(f"Not checked: {updates[0]}.{more}")
     lines += [*unread_lines(report.unread), *state_findings(report)]
+    if variant := report.variant:
+        idle = f" These parts of it were not run: {', '.join(variant.not_run)}." if variant.not_run else ""
+        lines.append(f"Judged by the variant {variant.name}, and not by Fabric's rules.{idle}")
     if not report.agrees:
         lines += [] if report.findings else ["All that could be checked is sound."]
     elif not report.last_block:
         lines.append("There is only the genesis block, and it is sound. No transaction was there to judge.")
     elif report.compared_codes:
-        lines.append("The ledger agrees with the rules.")
+        lines.append(f"The ledger agrees with the {'variant' if report.variant else 'rules'}.")
     else:
         lines.append("The chain is sound. It records no codes to compare with, as is usual for an orderer's.")
     return [*lines, state_verdict(report)]

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec.structs import asdict
 from typer import Argument
 
-from eovkit.cli.ledgers import Channel, SnapshotFolder, columns, ledger_status, unread_lines
+from eovkit.cli.ledgers import (
+    Channel,
+    SnapshotFolder,
+    VariantName,
+    columns,
+    ledger_status,
+    say_variant,
+    unread_lines,
+    variant_field,
+)
 from eovkit.cli.ledgers.state import PasswordFile, diff_of_states
 from eovkit.cli.output import (
     Json,
@@ -43,6 +53,7 @@ def diff(
         str | None, Argument(help="Another of that kind, unless A is an error or log that holds both.")
     ] = None,
     snapshot: SnapshotFolder = None,
+    variant: VariantName = None,
     channel: Channel = None,
     couchdb_password_file: PasswordFile = None,
     json: Json = False,
@@ -53,7 +64,10 @@ def diff(
     from eovkit.forensics.responses import diff_responses
     from eovkit.forensics.state.sources import is_state, require_place
 
-    if mismatch := diff_responses(a, b):
+    mismatch = diff_responses(a, b)
+    if variant and (mismatch or is_state(a) or is_state(b or a)):
+        raise InputError("--variant is for two ledgers")
+    if mismatch:
         return report_mismatch(mismatch, json)
     require_place(a)
     if b is None:
@@ -64,11 +78,11 @@ def diff(
             raise InputError("--snapshot is for two ledgers. To compare a snapshot, give it as A or B")
         return diff_of_states(a, b, channel, couchdb_password_file, json)
     with progress("Comparing") as on_progress:
-        comparison = diff(a, b, channel=channel, snapshot=snapshot, on_progress=on_progress)
+        comparison = diff(a, b, channel=channel, snapshot=snapshot, variant=variant, on_progress=on_progress)
     extents = (comparison.a, comparison.b)
     unread = [*comparison.a.unread, *comparison.b.unread]
     if json:
-        print_json(comparison)
+        print_json(asdict(comparison) | variant_field(variant))
     else:
         for side, path, extent in zip(SIDES, (a, b), extents, strict=True):
             say(f"{side}: {path}, blocks {extent.first_block} to {extent.last_block}")
@@ -76,6 +90,7 @@ def diff(
                 say(f"   Damaged: {extent.damage}")
         verdict = fork_lines(comparison.fork) if comparison.fork else agreement(comparison)
         say("\n".join(["", *verdict, *unread_lines(unread)]))
+    say_variant(variant, json)
     return ledger_status(finding=comparison.fork or any(extent.damage for extent in extents), unchecked=unread)
 
 

@@ -17,10 +17,13 @@ from eovkit.cli.ledgers import (
     IndexFolder,
     PeerAddress,
     SnapshotFolder,
+    VariantName,
     columns,
     ledger_named,
     ledger_status,
+    say_variant,
     unread_lines,
+    variant_field,
 )
 from eovkit.cli.output import (
     AS_EXPECTED,
@@ -52,6 +55,7 @@ def explain(
     peer: PeerAddress = None,
     connection: Connection = CONNECTION,
     snapshot: SnapshotFolder = None,
+    variant: VariantName = None,
     index: IndexFolder = None,
     channel: Channel = None,
     json: Json = False,
@@ -68,13 +72,15 @@ def explain(
             subject if tx is None else tx,
             channel=channel,
             snapshot=snapshot,
+            variant=variant,
             index=index,
             on_progress=on_progress,
         )
     if json:
-        print_json(asdict(first) | {"copies": copies})
+        print_json(asdict(first) | {"copies": copies} | variant_field(variant))
     else:
         say("\n".join(["\n\n".join(map(told, explanations)), *unread_lines(first.unread)]))
+    say_variant(variant, json)
     return ledger_status(finding=any(one.disagrees or one.damage for one in explanations), unchecked=first.unread)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec.structs import asdict
 from typer import Argument, Option
 
 from eovkit.cli.ledgers import (
@@ -13,9 +14,12 @@ from eovkit.cli.ledgers import (
     IndexFolder,
     PeerAddress,
     SnapshotFolder,
+    VariantName,
     ledger_named,
     ledger_status,
+    say_variant,
     unread_lines,
+    variant_field,
 )
 from eovkit.cli.output import Json, print_json, progress, say
 from eovkit.forensics.text import function_text, one_line, plural
@@ -37,6 +41,7 @@ def history(
     peer: PeerAddress = None,
     connection: Connection = CONNECTION,
     snapshot: SnapshotFolder = None,
+    variant: VariantName = None,
     index: IndexFolder = None,
     channel: Channel = None,
     json: Json = False,
@@ -53,13 +58,15 @@ def history(
             collection=collection,
             channel=channel,
             snapshot=snapshot,
+            variant=variant,
             index=index,
             on_progress=on_progress,
         )
     if json:
-        print_json(found)
+        print_json(asdict(found) | variant_field(variant))
     else:
         say("\n".join(history_lines(found)))
+    say_variant(variant, json)
     return ledger_status(finding=found.damage, unchecked=found.unread)
 
 

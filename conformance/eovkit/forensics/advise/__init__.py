@@ -10,6 +10,7 @@ from statistics import median_low
 
 from msgspec import Struct
 
+from eovkit.drivers.variant import Variant
 from eovkit.forensics.advise.contention import Contention, HotSpot
 from eovkit.forensics.advise.parallelism import CriticalPath
 from eovkit.forensics.advise.placement import Split, best_split
@@ -71,12 +72,15 @@ def advise(
     channel: str | None = None,
     snapshot: Path | str | None = None,
     index: Path | str | None = None,
+    variant: Variant | str | None = None,
     on_progress: Progress = no_progress,
 ) -> Advice:
     if not 1 <= peers <= MAX_PEERS:
         raise InputError(f"a split takes from 1 to {MAX_PEERS} sparse peers, not {peers}")
     with (
-        opened_chain(ledger, channel=channel, snapshot=snapshot, index=index, on_progress=on_progress) as opened,
+        opened_chain(
+            ledger, channel=channel, snapshot=snapshot, index=index, variant=variant, on_progress=on_progress
+        ) as opened,
         closing(scratch_database()) as scratch,
     ):
         survey = Survey(opened.past, scratch)

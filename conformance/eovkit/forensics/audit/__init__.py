@@ -23,8 +23,10 @@ from msgspec.structs import asdict, replace
 
 from eovkit.drivers.engines import LOOKAHEAD, Engine, validate
 from eovkit.drivers.sparse import SparsePeers
+from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant_run import ORDERING_PARTS, VariantRun
 from eovkit.forensics.audit.database import READ_CODES, Database, DatabaseInference
-from eovkit.forensics.audit.report import AuditReport, BlockReport, Finding, TransactionReport
+from eovkit.forensics.audit.report import AuditReport, BlockReport, Finding, TransactionReport, VariantReport
 from eovkit.forensics.audit.snapshots import check_start, scratch_store, start_of
 from eovkit.forensics.audit.sparse_peers import DEFAULT_PEERS, sparse_peers, with_shares
 from eovkit.forensics.audit.states import state_check
@@ -36,7 +38,7 @@ from eovkit.forensics.text import CODE_NAMES, describe_cause
 from eovkit.ledger.channel import Codec
 from eovkit.ledger.codes import Code, recorded_code
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import StateStore
+from eovkit.ledger.state import StateStore, require_store
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome, Unsupported
 from eovkit.wire.blocks import commit_hash
@@ -56,6 +58,7 @@ def audit_ledger(
     seed: int | None = None,
     peers: int = DEFAULT_PEERS,
     store: StateStore | None = None,
+    variant: Variant | str | None = None,
     on_block: Callable[[BlockReport], None] = lambda block: None,
     on_progress: Progress = no_progress,
 ) -> AuditReport:
@@ -66,13 +69,17 @@ def audit_ledger(
     of a LevelDB, or the URL of a CouchDB, whose password is in `password_file` or EOVKIT_COUCHDB_PASSWORD.
     State goes to `store`, which must be empty, or else to a LevelDB that is deleted afterwards.
     The sparse engine spreads the contracts over that many `peers`, and gives `store` the sum of their states.
+    A `variant`, or its MODULE:NAME, judges in the place of Fabric's rules. With an index, it must be named.
     `on_progress` hears how many bytes have been read, out of how many.
     """
-    if store is not None and store.height:
-        raise InputError(f"the store holds {store.height} blocks already, and an audit starts from genesis")
+    if store is not None:
+        require_store(store)
+        if store.height:
+            raise InputError(f"the store holds {store.height} blocks already, and an audit starts from genesis")
     if (snapshot is not None or index is not None) and (engine == "sparse" or store is not None):
         raise InputError("an audit with a snapshot or an index cannot use the sparse engine, or a given store")
     with ExitStack() as stack:
+        rules = stack.enter_context(judging_by(variant, engine))
         source = stack.enter_context(opened_ledger(ledger, channel))
         running = stack.enter_context(sparse_peers(source, peers)) if engine == "sparse" else engine
         auditor = Auditor(source.found.channel)
@@ -82,22 +89,41 @@ def audit_ledger(
         if index is not None and engine != "sparse" and (base or snapshot is None):
             from eovkit.forensics.index import opened_index, updating  # which are built on this file
 
-            update = updating.Update(stack.enter_context(opened_index(index)), source, base, on_progress)
+            update = updating.Update(stack.enter_context(opened_index(index, rules)), source, base, on_progress)
             blocks, finish = update.blocks(engine, seed), partial(update.finish, auditor.report.note_in_place)
         else:
             reader = source.reader(on_progress, start_of(base, source.found))
             store = stack.enter_context(scratch_store(base)) if base else store
             blocks, finish = (
-                judged(reader, reader.codec, running, store, seed, reader.start),
+                judged(reader, reader.codec, running, store, seed, reader.start, rules=rules),
                 partial(reader.finish),
             )
         for block in stack.enter_context(closing(blocks)):
             on_block(auditor.add(block))
-            states.add(block.record, block.codes, block.outcome, block.commit_hash)
+            # Without the state, only Fabric's rules say what a block's writes leave.
+            codes = block.codes if block.outcome or not rules.changes_verdicts else []
+            states.add(block.record, codes, block.outcome, block.commit_hash)
         report = auditor.finish(finish())
         check_start(report, source.found, base)
         states.finish(report)
+        if rules.name:
+            idle = rules.parts & {*ORDERING_PARTS, "snapshot"} | rules.idle_classes([engine])
+            # An index may have all the verdicts, and then no rule is asked.
+            report.variant = VariantReport(
+                rules.name, sorted(idle | rules.idle_rules() if index is None else idle)
+            )
         return with_shares(report, running) if isinstance(running, SparsePeers) else report
+
+
+FABRICS_RULES = VariantRun()
+
+
+@contextmanager
+def judging_by(variant: Variant | str | None, engine: str = "serial") -> Iterator[VariantRun]:
+    """For the whole of a command, since reading a ledger takes rules too."""
+    with VariantRun(variant).in_force() as rules:
+        rules.require_effect([engine])
+        yield rules
 
 
 class JudgedBlock(NamedTuple):
@@ -130,6 +156,7 @@ def judged(
     start: Start | None = None,
     database: Database | None = None,
     stretch: Stretch | None = None,
+    rules: VariantRun = FABRICS_RULES,
 ) -> Generator[JudgedBlock, None, None]:
     """Every block in order, with all that can be said of it.
 
@@ -138,7 +165,7 @@ def judged(
     A `stretch` takes over if the state after the start becomes unknown, or at once if it has begun already.
     """
     inference = DatabaseInference(database, (start and start.commit_hash) or b"")
-    run, highest = Run(codec, engine, seed, inference), -1
+    run, highest = Run(codec, engine, seed, inference, rules), -1
 
     def is_after_start(record: Record) -> bool:
         nonlocal highest
@@ -159,6 +186,7 @@ class Run(NamedTuple):
     engine: Engine | SparsePeers
     seed: int | None
     inference: DatabaseInference
+    rules: VariantRun
 
     def judge(
         self, records: Iterator[Record], store: StateStore | None, start: Start | None, stretch: Stretch | None
@@ -179,7 +207,9 @@ class Run(NamedTuple):
                 store = stack.enter_context(scratch_store())
             # The serial engine takes one block at a time. The others' point is to work on several at once.
             lookahead = 1 if self.engine == "serial" else LOOKAHEAD
-            outcomes = validate(blocks(), store, self.codec, self.engine, seed=self.seed, lookahead=lookahead)
+            outcomes = validate(
+                blocks(), store, self.codec, self.engine, self.rules.variant, seed=self.seed, lookahead=lookahead
+            )
             for outcome in stack.enter_context(closing(outcomes)):
                 if unjudged := beyond_the_rules(outcome):
                     break
@@ -199,7 +229,9 @@ class Run(NamedTuple):
                 why = f": {describe_cause(verdict.cause)}" if verdict.cause else ""
                 if database and Code.INVALID_WRITESET in (recorded, verdict.code):
                     why += f"; {database}"
-                objections[slot] = f"the rules give {verdict.code.name}{why}"
+                objections[slot] = (
+                    f"{'the variant gives' if self.rules.name else 'the rules give'} {verdict.code.name}{why}"
+                )
         digest = (
             None if hash_before is None else commit_hash(codes, outcome.updates, hash_before) if number else b""
         )
@@ -216,6 +248,8 @@ class Run(NamedTuple):
                 self.inference.learn(record)
                 database = self.inference.shown_by(record.block.number)
                 codes, digest, objections = stretch.check(record, database)
+                if self.rules.changes_verdicts:  # a stretch knows Fabric's rules alone
+                    digest, objections = None, {}
                 taken = dict.fromkeys(range(len(codes)), unjudged)
                 yield JudgedBlock(record, None, unjudged, codes, digest, taken, objections, database)
 
@@ -231,7 +265,9 @@ def with_record(record: Record, on_couchdb: bool) -> Block:
 
 
 @contextmanager
-def judged_in_order(reader: LedgerReader, snapshot: Snapshot | None = None) -> Iterator[Iterator[JudgedBlock]]:
+def judged_in_order(
+    reader: LedgerReader, snapshot: Snapshot | None = None, rules: VariantRun = FABRICS_RULES
+) -> Iterator[Iterator[JudgedBlock]]:
     """For the commands that need one chain. A block that stands after a later one, or twice, is left out.
 
     With a snapshot, the reader must have its start.
@@ -246,7 +282,7 @@ def judged_in_order(reader: LedgerReader, snapshot: Snapshot | None = None) -> I
 
     with (
         scratch_store(snapshot) as store,
-        closing(judged(ascending(), reader.codec, store=store, start=reader.start)) as blocks,
+        closing(judged(ascending(), reader.codec, store=store, start=reader.start, rules=rules)) as blocks,
     ):
         yield blocks
 

@@ -57,8 +57,16 @@ class SnapshotReport(Struct, frozen=True):
     """Nobody signs a snapshot, so compare this with the hash of another peer's."""
 
 
+class VariantReport(Struct, frozen=True):
+    name: str
+    not_run: list[str]
+    """Its parts that the audit had no use for, such as a cutter."""
+
+
 class AuditReport(Struct):
     channel: str = ""
+    variant: VariantReport | None = None
+    """The one that judged. None for Fabric's rules."""
     first_block: int = 0
     last_block: int = 0
     first_hash: str = ""

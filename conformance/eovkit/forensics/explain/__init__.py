@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from eovkit.drivers.variant import Variant
 from eovkit.forensics.explain.effects import reads_of, writes_of
 from eovkit.forensics.explain.explanation import Explanation
 from eovkit.forensics.explain.history import wrong_code_at
@@ -44,12 +45,15 @@ def explain(
     channel: str | None = None,
     snapshot: Path | str | None = None,
     index: Path | str | None = None,
+    variant: Variant | str | None = None,
     on_progress: Progress = no_progress,
 ) -> list[Explanation]:
     """`tx` is BLOCK:INDEX, an id, or the start of one. An id may stand in a ledger several times."""
     if not _PLACE.fullmatch(tx := tx.strip()) and (len(tx) < SHORTEST_PREFIX or not tx.isprintable()):
         raise InputError(f"{tx!r} is neither BLOCK:INDEX nor {SHORTEST_PREFIX} or more characters of an id")
-    with opened_chain(ledger, channel=channel, snapshot=snapshot, index=index, on_progress=on_progress) as chain:
+    with opened_chain(
+        ledger, channel=channel, snapshot=snapshot, index=index, variant=variant, on_progress=on_progress
+    ) as chain:
         wanted, past, explanations = find(chain, tx, str(ledger)), chain.past, []
         past.matters = concerns_any_of(list(wanted.values()))
         blocks = chain.blocks({position.block for position in wanted})

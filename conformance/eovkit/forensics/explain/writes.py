@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from eovkit.drivers.variant import Variant
 from eovkit.forensics.explain.effects import Encoding, keys_meant, named, value_text
 from eovkit.forensics.explain.history import Change
 from eovkit.forensics.explain.reasons import party_of
@@ -59,13 +60,16 @@ def history(
     channel: str | None = None,
     snapshot: Path | str | None = None,
     index: Path | str | None = None,
+    variant: Variant | str | None = None,
     on_progress: Progress = no_progress,
 ) -> KeyHistory:
     """`key` is a name, or is spelt as `explain` prints one. With a `collection`, it is a private key."""
     if any(text != text.encode(errors="replace").decode() for text in (contract, key, collection or "")):
         raise InputError(printable(f"{contract} {key}: is not UTF-8, as every contract's and key's name is"))
     meant = keys_meant(contract, key, collection)
-    with opened_chain(ledger, channel=channel, snapshot=snapshot, index=index, on_progress=on_progress) as chain:
+    with opened_chain(
+        ledger, channel=channel, snapshot=snapshot, index=index, variant=variant, on_progress=on_progress
+    ) as chain:
         past = chain.past
         past.matters = meant.__contains__
         for block in chain.blocks(wanted=()):

@@ -20,13 +20,15 @@ from typing import Any, NamedTuple
 
 from msgspec import MsgspecError, Struct, msgpack
 
-from eovkit.forensics.audit import JudgedBlock
+from eovkit.drivers.variant_run import VariantRun
+from eovkit.forensics.audit import FABRICS_RULES, JudgedBlock
 from eovkit.forensics.audit.database import Database
 from eovkit.forensics.audit.stretch import Stretch
 from eovkit.forensics.explain.history import LedgerHistory, Misrecord, misrecorded_in, place_of, taken_in
 from eovkit.forensics.index.state import IndexedState
 from eovkit.forensics.reading import Record
 from eovkit.forensics.state.snapshots import Snapshot
+from eovkit.forensics.text import one_line
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import BEFORE_SNAPSHOT, Position
@@ -46,6 +48,7 @@ _TABLES = (
     "blocks (place BLOB UNIQUE, digest, start, size, total, judgement)",
     "bodies (record)",
 )
+_WITH_VARIANT = " with a variant"
 REMEDY = "Name a new folder for the index"
 
 
@@ -99,9 +102,11 @@ class DamagedIndex(Exception):
 
 
 @contextmanager
-def opened_index(folder: Path | str) -> Iterator["Index"]:
+def opened_index(folder: Path | str, rules: VariantRun = FABRICS_RULES) -> Iterator["Index"]:
     """Make it if it is not there. One command has it at a time, and what that has not saved is undone."""
     folder = Path(folder)
+    if rules.digest is None:
+        raise InputError("an index must know its variant again, so give that as the text MODULE:NAME")
     with ExitStack() as stack:
         try:
             if not folder.exists():
@@ -114,7 +119,7 @@ def opened_index(folder: Path | str) -> Iterator["Index"]:
             raise InputError(f"{folder}: cannot hold an index: {error.strerror}") from None
         try:
             database = sqlite3.connect(folder / FILE, isolation_level=None, check_same_thread=False)
-            yield Index(folder, stack.enter_context(closing(database)))
+            yield Index(folder, stack.enter_context(closing(database)), rules)
         except sqlite3.OperationalError as error:
             raise InputError(f"{folder}: the index cannot be used: {error}") from None
         except (sqlite3.DatabaseError, DamagedIndex, zlib.error, MsgspecError) as error:
@@ -130,8 +135,8 @@ def wait_for(lock: int, folder: Path) -> None:
 
 
 class Index:
-    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
-        self.folder, self._ask = folder, database.execute
+    def __init__(self, folder: Path, database: sqlite3.Connection, rules: VariantRun) -> None:
+        self.folder, self.rules, self._ask = folder, rules, database.execute
         self._ask("PRAGMA page_size = 16384")
         self._ask("PRAGMA cache_size = -32000")
         self._ask("BEGIN")
@@ -140,13 +145,15 @@ class Index:
             self._ask(f"PRAGMA user_version = {FORMAT}")
             for table in _TABLES:
                 self._ask(f"CREATE TABLE {table}")
-            self.note("eovkit", version("eovkit"))
+            # A release that knows no variants reads only the first of these, and must refuse the index too.
+            self.note("eovkit", version("eovkit") + _WITH_VARIANT * bool(rules.name))
+            self.note("variant", rules.name)
+            self.note("variant_code", rules.digest)
         if self._ask("PRAGMA application_id").fetchone() != (_APPLICATION,):
             raise DamagedIndex(f"{FILE} is another program's")
         if (found := self._ask("PRAGMA user_version").fetchone()[0]) != FORMAT:
             raise InputError(f"{folder}: is an index of format {found}, and this eovkit reads {FORMAT}. {REMEDY}")
-        if (maker := self.fact("eovkit")) != version("eovkit"):
-            raise InputError(f"{folder}: holds the verdicts of eovkit {maker}, whose rules may differ. {REMEDY}")
+        self._require_rules()
         self.state, self.past = IndexedState(database, "state"), LedgerHistory(FabricCodec(), database=database)
         self._shown = IndexedState(database, "shown")
         self.stretch = Stretch(self._shown)
@@ -159,6 +166,18 @@ class Index:
         self.last = next(self._kept("ORDER BY rowid DESC LIMIT 1"), None)
         self.is_in_order = True
         """Cleared by a block that stands twice, or after a later one. Nothing more is then added or saved."""
+
+    def _require_rules(self) -> None:
+        holds = f"{self.folder}: holds the verdicts of"
+        if (maker := str(self.fact("eovkit")).removesuffix(_WITH_VARIANT)) != version("eovkit"):
+            raise InputError(f"{holds} eovkit {maker}, whose rules may differ. {REMEDY}")
+        if (own := self.fact("variant") or "") != self.rules.name:
+            names = (
+                f"the variant {one_line(name)}" if name else "Fabric's rules" for name in (own, self.rules.name)
+            )
+            raise InputError(f"{holds} {', not of '.join(names)}. {REMEDY}")
+        if own and self.fact("variant_code") != self.rules.digest:
+            raise InputError(f"{holds} the variant {own} from before its code was changed. {REMEDY}")
 
     def fact(self, name: str) -> Any:
         row = self._ask("SELECT value FROM facts WHERE name = ?", [name]).fetchone()

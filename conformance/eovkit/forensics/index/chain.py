@@ -7,7 +7,9 @@ from pathlib import Path
 from sqlite3 import OperationalError
 from typing import Protocol
 
-from eovkit.forensics.audit import JudgedBlock, judged_in_order
+from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant_run import VariantRun
+from eovkit.forensics.audit import JudgedBlock, judged_in_order, judging_by
 from eovkit.forensics.audit.report import AuditReport
 from eovkit.forensics.audit.snapshots import check_start, start_of
 from eovkit.forensics.explain.history import LedgerHistory, Misrecord, misrecorded_in, taken_in
@@ -52,31 +54,35 @@ def opened_chain(
     channel: str | None = None,
     snapshot: Path | str | None = None,
     index: Path | str | None = None,
+    variant: Variant | str | None = None,
     on_progress: Progress = no_progress,
 ) -> Iterator[Chain]:
     start = None if snapshot is None else Snapshot(snapshot)
-    if index is not None:
-        from eovkit.forensics.index import opened_index  # these import the package that imports this file
-        from eovkit.forensics.index.questions import caught_up
+    with judging_by(variant) as rules:
+        if index is not None:
+            from eovkit.forensics.index import opened_index  # these import the package that imports this file
+            from eovkit.forensics.index.questions import caught_up
 
-        with opened_index(index) as opened:
-            if chain := caught_up(opened, ledger, channel, start, on_progress):
-                yield chain
-                return
-    with on_disk(ledger, channel) as path, opened_ledger(path, channel) as source, ExitStack() as stack:
-        try:
-            yield StreamedChain(source, start, on_progress, stack)
-        except OperationalError as error:
-            raise InputError(f"cannot use a scratch file: {error}. Set TMPDIR to a folder with room") from None
+            with opened_index(index, rules) as opened:
+                if chain := caught_up(opened, ledger, channel, start, on_progress):
+                    yield chain
+                    return
+        with on_disk(ledger, channel) as path, opened_ledger(path, channel) as source, ExitStack() as stack:
+            try:
+                yield StreamedChain(source, start, rules, on_progress, stack)
+            except OperationalError as error:
+                raise InputError(f"cannot use a scratch file: {error}. Set TMPDIR to a folder with room") from None
 
 
 class StreamedChain:
     """It judges the blocks as they are asked for, and keeps nothing."""
 
-    def __init__(self, source: Source, snapshot: Snapshot | None, on_progress: Progress, stack: ExitStack) -> None:
+    def __init__(
+        self, source: Source, snapshot: Snapshot | None, rules: VariantRun, on_progress: Progress, stack: ExitStack
+    ) -> None:
         self._source, self._snapshot = source, snapshot
         self._reader = source.reader(on_progress, start_of(snapshot, source.found))
-        self._blocks = stack.enter_context(judged_in_order(self._reader, snapshot))
+        self._blocks = stack.enter_context(judged_in_order(self._reader, snapshot, rules))
         self.channel, self.past = self._reader.channel, LedgerHistory(self._reader.codec)
         self.misrecorded: Misrecord | None = None
         self.taken: str | None = None

@@ -206,7 +206,9 @@ def judged_into(
     """From the index's state, which stands at the `start`."""
     last = index.last if index.last and start and start.height > index.fact("snapshot_height") else None
     database = last.judgement().database if last else None
-    return judged(records, index.past.codec, engine, index.state, seed, start, database, index.stretch)
+    return judged(
+        records, index.past.codec, engine, index.state, seed, start, database, index.stretch, index.rules
+    )
 
 
 def extend(index: Index, last: Kept, source: Source, on_progress: Progress) -> Account | None:

@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
+from functools import partial
 
 from cryptography import x509
 from fabric_protos.common import configtx_pb2
@@ -17,13 +18,12 @@ from eovkit.node.process import ChangeSignal, Node
 from eovkit.node.rpc import Refusal
 from eovkit.node.settings import OrdererSettings
 from eovkit.ordering.blocks import Envelope, Message
-from eovkit.ordering.orderer import Orderer
 from eovkit.storage.orderer_disk import FolderDisk
 from eovkit.wire.blocks import RawBlock
 from eovkit.wire.config import FabricConfig, decode_config
 from eovkit.wire.config.loading import nanoseconds_in
 from eovkit.wire.envelopes.requests import opened_envelope
-from eovkit.wire.ordering import block_hash, tree_root
+from eovkit.wire.ordering import block_hash, transaction_in, tree_root
 from eovkit.wire.protobuf import unmarshal
 
 _HEARTBEATS_PER_ELECTION = 10
@@ -38,8 +38,9 @@ class Chain:
     def __init__(self, node: Node, settings: OrdererSettings, name: str) -> None:
         self.node, self.settings, self.name = node, settings, name
         self.disk = FolderDisk(node.folder(name), node.genesis_blocks[name], node.identity)
-        kind = logged_orderer(Orderer, node.events, name) if node.events else Orderer
+        kind = logged_orderer(node.variant.orderer, node.events, name) if node.events else node.variant.orderer
         self.core = kind(settings.consenter, self.disk, block_hash, tree_root=tree_root)
+        self.core.use_cutter(node.variant.cutter, partial(transaction_in, name))
         self.changes = ChangeSignal()
         self._last_config, self.rules = self.disk.lineage.last_config, self._read_rules()
         self._heard: dict[str, float] = {}

@@ -34,7 +34,8 @@ from eovkit.wire.sparse_blocks import filter_block
 
 async def start_orderer(settings: OrdererSettings) -> Node:
     node = Node(settings, "orderer")
-    chains = {name: Chain(node, settings, name) for name in node.genesis_blocks}
+    with node.users_code():
+        chains = {name: Chain(node, settings, name) for name in node.genesis_blocks}
     for chain in chains.values():
         node.spawn(keep_caught_up(chain))
     services = OrdererServices(node, chains)

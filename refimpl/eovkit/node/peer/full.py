@@ -5,6 +5,7 @@ can only be behind, and the blocks that it lacks are validated again.
 """
 
 import asyncio
+import dataclasses
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
@@ -15,11 +16,11 @@ from queue import Queue
 from msgspec.structs import replace
 
 from eovkit.drivers.engines import LOOKAHEAD, run, validator_for
-from eovkit.drivers.variant import Variant
+from eovkit.drivers.user_code import OpenStore
 from eovkit.drivers.workers import WINDOW, Decoding, Workers
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import CONFIG_KEY, Position, StateReader, StateStore
+from eovkit.ledger.state import CONFIG_KEY, Position, StateReader, StateStore, require_store
 from eovkit.ledger.transaction import Block
 from eovkit.ledger.verdict import BlockOutcome
 from eovkit.node.events.peers import logged_pipeline
@@ -34,7 +35,6 @@ from eovkit.storage.couchdb import CouchDbStore
 from eovkit.storage.files import DurableFiles
 from eovkit.storage.state import LevelDbStore
 from eovkit.validation.dependencies import footprint_of
-from eovkit.validation.pipeline import Pipeline
 from eovkit.wire.blocks import RawBlock, block_from_message, commit_hash
 from eovkit.wire.envelopes import decode_stored_block
 from eovkit.wire.ordering import metadata_slot
@@ -44,11 +44,13 @@ from eovkit.wire.verifier import BlockVerifier
 class FullLedger(Ledger):
     store: IsolatedStore
 
-    def __init__(self, node: Node, settings: PeerSettings, name: str, workers: Workers) -> None:
+    def __init__(
+        self, node: Node, settings: PeerSettings, name: str, workers: Workers, open_store: OpenStore | None
+    ) -> None:
         super().__init__(node, settings, name)
         self.workers = workers
         self.blocks = BlockStore(self.folder, DurableFiles(), lambda block: None)
-        self._state = self._open_state()
+        self._state = self._open_own(open_store) if open_store else self._open_state()
         self.store = IsolatedStore(self._state, node.storage, partial(self.timing, "state_write"))
         if self.blocks and self.blocks[0].header_hash() != self.genesis.header_hash():
             raise InputError(f"{self.folder}: holds a chain with another genesis block")
@@ -58,8 +60,11 @@ class FullLedger(Ledger):
             )
 
         assert settings.engine != "sparse"
-        core = logged_pipeline(Pipeline, node.events, name, self.blocks.__len__) if node.events else Pipeline
-        self.engine = validator_for(self.store, self.codec, settings.engine, Variant(core), settings.tuning.window)
+        variant = node.variant
+        if node.events:
+            logged = logged_pipeline(variant.pipeline, node.events, name, self.blocks.__len__)
+            variant = dataclasses.replace(variant, pipeline=logged)
+        self.engine = validator_for(self.store, self.codec, settings.engine, variant, settings.tuning.window)
         self.engine.journal = self._journal
         self._queue: Queue[tuple[RawBlock, Block]] = Queue(LOOKAHEAD)
         self._validating: dict[int, tuple[RawBlock, float]] = {}
@@ -68,6 +73,12 @@ class FullLedger(Ledger):
         config = self.store.get(CONFIG_KEY).value
         self.verifier = BlockVerifier(name, tip, config, EVERYTHING)
         node.spawn_thread(self._commit_for_ever)
+
+    def _open_own(self, open_store: OpenStore) -> StateStore:
+        # An audit would take a folder named `state` for one of our LevelDBs.
+        (folder := self.folder.resolve() / "store").mkdir(exist_ok=True)
+        require_store(store := open_store(folder))
+        return store
 
     def _open_state(self) -> StateStore:
         if not (couch := self.settings.couchdb):
@@ -148,12 +159,10 @@ class FullLedger(Ledger):
 
     def _begin(self, raw: RawBlock, block: Block) -> Block:
         self._validating[block.number] = raw, time.perf_counter()
-        if isinstance(self._state, CouchDbStore):
+        if prefetch := getattr(self._state, "prefetch", None):
             footprints = [footprint_of(transaction, self.codec) for transaction in block.transactions]
             with self.timing("bulk_read"):
-                self._state.prefetch(
-                    {key for one in footprints for key in (*one.consulted, *one.written)}, block.ids()
-                )
+                prefetch({key for one in footprints for key in (*one.consulted, *one.written)}, block.ids())
         return block
 
     def _journal(self, outcome: BlockOutcome) -> None:

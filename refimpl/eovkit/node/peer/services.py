@@ -6,6 +6,7 @@ from contextlib import aclosing
 from fabric_protos.gateway import gateway_pb2
 from fabric_protos.peer import events_pb2
 
+from eovkit.drivers.user_code import load_store, module_in, modules_around
 from eovkit.drivers.workers import Workers
 from eovkit.ledger.state import MAX_BLOCK
 from eovkit.ledger.transaction import Signature
@@ -30,14 +31,17 @@ _BLOCK, _BLOCK_AND_PRIVATE_DATA = 2, 4
 
 
 async def start_peer(settings: PeerSettings) -> Node:
-    node = Node(settings, "sparse peer" if settings.sparse else "couchdb peer" if settings.couchdb else "peer")
+    open_store = load_store(settings.store) if settings.store else None
+    node = Node(settings, kind_of(settings), settings.engine)
+    node.user_modules |= modules_around([module_in(settings.store)] if settings.store else [])
     ledgers: dict[str, Ledger] = {}
     endorser, workers = Endorser(node, settings, ledgers), Workers()
     for name in node.genesis_blocks:
-        if settings.sparse:
-            ledgers[name] = SparseLedger(node, settings, name, settings.sparse)
-        else:
-            ledgers[name] = FullLedger(node, settings, name, workers)
+        with node.users_code():
+            if settings.sparse:
+                ledgers[name] = SparseLedger(node, settings, name, settings.sparse)
+            else:
+                ledgers[name] = FullLedger(node, settings, name, workers, open_store)
         node.spawn(Fetcher(ledgers[name]).run())
 
     collector = EndorsementCollector(endorser)
@@ -57,6 +61,13 @@ async def start_peer(settings: PeerSettings) -> Node:
         public | (sparse.public if settings.sparse else {}), sparse.internal if settings.sparse else {}
     )
     return node
+
+
+def kind_of(settings: PeerSettings) -> str:
+    """For its data directory, which no other kind may take over."""
+    if settings.store:
+        return f"{module_in(settings.store)}:{settings.store.partition(':')[2]} peer"
+    return "sparse peer" if settings.sparse else "couchdb peer" if settings.couchdb else "peer"
 
 
 class EventStreams:

@@ -51,9 +51,8 @@ class SparseLedger(Ledger):
             raise InputError(f"{self.folder}: holds a chain with another genesis block")
         self.from_snapshot = wanted.from_snapshot
         self.colleagues = Colleagues(node, settings, name, lambda: self.store.standing)
-        kind = (
-            logged_sparse_peer(SparsePeer, node.events, name, node.identity.msp_id) if node.events else SparsePeer
-        )
+        kind = node.variant.sparse_peer
+        kind = logged_sparse_peer(kind, node.events, name, node.identity.msp_id) if node.events else kind
         start = partial(kind, codec=self.codec, window=settings.tuning.window)
         self.committer = SparseCommitter(
             self.store, self.parts, start, self.colleagues.send, self._settle, self.timing
@@ -108,7 +107,8 @@ class SparseLedger(Ledger):
             excerpt = (
                 verifier.accept_sparse(message) if sparse else verifier.accept_full(block_from_message(message))
             )
-        self.committer.deliver(core, excerpt, message)
+        with self.node.users_code():
+            self.committer.deliver(core, excerpt, message)
 
     def _settle(self, deferred: int) -> None:
         """Record the codes and history of each block that is now wholly decided."""

@@ -76,8 +76,8 @@ class SparseServices:
         self.internal: dict[str, Method] = {
             path: self.unary(path, kind, handle, admin=False) for path, kind, handle in among_peers
         }
-        self.internal[rpc.SNAPSHOT_ENTRIES] = self.pages(rpc.SNAPSHOT_ENTRIES, Snapshot.entries)
-        self.internal[rpc.SNAPSHOT_IDS] = self.pages(rpc.SNAPSHOT_IDS, Snapshot.ids)
+        self.internal[rpc.SNAPSHOT_ENTRIES] = self.pages(rpc.SNAPSHOT_ENTRIES, self.node.variant.snapshot.entries)
+        self.internal[rpc.SNAPSHOT_IDS] = self.pages(rpc.SNAPSHOT_IDS, self.node.variant.snapshot.ids)
         self.public: dict[str, Method] = {
             rpc.FILTERS: self.unary(rpc.FILTERS, None, self.directory, admin=True),
             rpc.MOVE: self.unary(rpc.MOVE, Move, self.move, admin=True),
@@ -117,7 +117,8 @@ class SparseServices:
         return ledger.colleagues.own_listing()
 
     async def hear(self, ledger: SparseLedger, votes: list[Vote]) -> None:
-        await asyncio.to_thread(ledger.committer.hear, votes)
+        with self.node.users_code():
+            await asyncio.to_thread(ledger.committer.hear, votes)
 
     async def answer(self, ledger: SparseLedger, positions: list[Position]) -> list[Vote]:
         with self.node.storage():
@@ -190,7 +191,7 @@ class ContractTransfer:
 
     async def snapshot(self, wanted: SnapshotRequest) -> Snapshot:
         await self.ledger.reach(wanted.height or 1)
-        return Snapshot(self.disk, wanted.contracts, wanted.height or self.ledger.height)
+        return self.node.variant.snapshot(self.disk, wanted.contracts, wanted.height or self.ledger.height)
 
     async def tip(self, wanted: SnapshotRequest) -> Tip:
         height = (await self.snapshot(wanted)).height
