@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
-from random import Random
 from threading import Event, Lock, Thread
 from typing import Literal, TypeAlias
 
@@ -17,7 +16,9 @@ from fabric_protos.orderer import ab_pb2
 from fabric_protos.peer import events_pb2
 from msgspec.structs import replace
 
+from eovkit.bench.names import require_importable
 from eovkit.bench.load import Load, Measurement, Receipt, measure, new_folder, threads
+from eovkit.contracts.loading import LOAD, LOADABLE
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.network.plan import ORDERER_MSP, Plan
@@ -27,7 +28,8 @@ from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.client import Client, Endorsed, load_connection, refusal_from
 from eovkit.node.settings import PeerSettings
 from eovkit.wire.envelopes.requests import seek, status_name
-from eovkit.workloads.calls import MODULE, Call, Workload
+from eovkit.workloads.calls import Call
+from eovkit.workloads.workload import Workload, calls_of
 
 Wait: TypeAlias = Literal["none", "network-any", "org-any", "org-all", "network-all"]
 
@@ -48,7 +50,7 @@ def bench_eov(
     """One measurement, from an empty folder to its figures."""
     with running(plan, workload, folder) as network, closing(Eov(network, wait, route)) as system:
         system.load(workload)
-        measurement = measure(system, workload.calls(Random(f"{load.seed} calls")), load)
+        measurement = measure(system, calls_of(workload, load.seed), load)
         network.require_running()
         if system.commits.fork:
             raise ToolError(system.commits.fork)
@@ -58,10 +60,30 @@ def bench_eov(
 @contextmanager
 def running(plan: Plan, workload: Workload, folder: Path | None = None) -> Iterator[Network]:
     """A new network with the workload's contracts. Without a folder, it leaves nothing behind."""
-    plan = replace(plan, contracts=plan.contracts | dict.fromkeys(workload.contract_names, MODULE))
+    plan = replace(plan, contracts=plan.contracts | modules_of(workload))
     with new_folder(folder) as root, closing(Network(root, plan)) as network:
         network.up()
         yield network
+
+
+def modules_of(workload: Workload) -> dict[str, str]:
+    """For a plan."""
+    for name, contract in workload.code.items():
+        require_importable(f"the contract {name}", contract.name, [one for one, _ in contract.functions.values()])
+    return {name: contract.name + LOADABLE for name, contract in workload.code.items()}
+
+
+def loading_calls(workload: Workload) -> Iterator[Call]:
+    for contract, values in workload.state.items():
+        rows, size = list[str | bytes](), 0
+        for key, value in values.items():
+            if rows and (len(rows) == 2 * _LOADED_KEYS or size + len(value) > _LOADED_BYTES):
+                yield Call(contract, LOAD, *rows)
+                rows, size = [], 0
+            rows += key, value
+            size += len(key) + len(value)
+        if rows:
+            yield Call(contract, LOAD, *rows)
 
 
 class Eov:
@@ -96,17 +118,8 @@ class Eov:
 
     def load(self, workload: Workload) -> None:
         """Give every key its first value, on every peer."""
-        count = max(min(_LOADED_KEYS, _LOADED_BYTES // len(workload.value)), 1)
-        calls = [
-            Call(
-                contract,
-                ("write", workload.value, *map(workload.key, range(workload.keys)[first : first + count])),
-            )
-            for contract in workload.contract_names
-            for first in range(0, workload.keys, count)
-        ]
         with threads(_LOADERS) as loaders:
-            for code in loaders.map(self._load, calls):
+            for code in loaders.map(self._load, loading_calls(workload)):
                 if code != "VALID":
                     raise ToolError(f"a transaction that loads the keys got {code}")
 
@@ -123,12 +136,13 @@ class Eov:
 
     def _query(self, call: Call) -> Receipt:
         started = time.monotonic()
-        next(self.gateways)[0].evaluate(call.contract, *call.arguments)
+        next(self.gateways)[0].evaluate(call.contract, *call.arguments, transient=call.transient)
         return Receipt.of("ANSWERED", {"query": time.monotonic() - started})
 
     def _transact(self, call: Call, wait: Wait) -> Receipt:
         (gateway, organisation), started = next(self.gateways), time.monotonic()
-        transaction, endorsed = gateway.endorse(call.contract, *call.arguments), time.monotonic()
+        transaction = gateway.endorse(call.contract, *call.arguments, transient=call.transient)
+        endorsed = time.monotonic()
         watch = self.commits.watch(transaction.tx_id, wait, organisation)
         if self.orderer:
             broadcast(self.orderer, transaction)

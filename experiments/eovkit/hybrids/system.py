@@ -9,13 +9,14 @@ from typing import cast
 
 from eovkit.bench.load import Load, Measurement, Receipt, measure
 from eovkit.contracts.loading import Contract
-from eovkit.contracts.stub import ContractError, Stub
+from eovkit.contracts.stub import ContractError, Stub, as_bytes
 from eovkit.hybrids.cluster import Cluster, running
 from eovkit.hybrids.layout import Design
 from eovkit.hybrids.rpc import Refused
 from eovkit.hybrids.store import PATIENCE, Store, Transaction
 from eovkit.hybrids.values import PENDING, VALID
-from eovkit.workloads.calls import MODULE, Call, Workload
+from eovkit.workloads.calls import Call
+from eovkit.workloads.mixes import MODULE, Mix, key_name
 
 MAX_LOADED_BYTES = 200_000_000
 """Every node keeps its rows in memory."""
@@ -36,8 +37,8 @@ class Table:
     def put(self, key: str, value: bytes | str) -> None:
         self.transaction.set(f"{self.name}/{key}", value if isinstance(value, str) else value.decode())
 
-    def call(self, contract: str, *arguments: str) -> bytes:
-        return _CONTRACT.run(cast(Stub, Table(self.transaction, contract)), [one.encode() for one in arguments])
+    def call(self, contract: str, *arguments: str | bytes) -> bytes:
+        return _CONTRACT.run(cast(Stub, Table(self.transaction, contract)), [*map(as_bytes, arguments)])
 
 
 class Hybrid:
@@ -81,24 +82,24 @@ def code_of(transaction: Transaction, ids: list[str]) -> str:
     return "NO_STATUS" if PENDING in codes else min(codes, default=VALID)
 
 
-def rows_of(workload: Workload) -> dict[str, str]:
-    keys = [workload.key(number) for number in range(workload.keys)]
+def rows_of(workload: Mix) -> dict[str, str]:
+    keys = [key_name(number) for number in range(workload.keys)]
     return {f"{table}/{key}": workload.value for table in workload.contract_names for key in keys}
 
 
 def measure_cluster(
-    cluster: Cluster, workload: Workload, load: Load, wait: bool = True, processing: float = 0
+    cluster: Cluster, workload: Mix, load: Load, wait: bool = True, processing: float = 0
 ) -> Measurement:
     """It fails if a process has stopped, or if the replicas do not end equal."""
     with closing(Hybrid(cluster.store, wait, processing)) as system:
-        measurement = measure(system, workload.calls(Random(f"{load.seed} calls")), load)
+        measurement = measure(system, workload(Random(f"{load.seed} calls")), load)
     cluster.supervisor.require_running()
     cluster.settle()
     return measurement
 
 
 def bench_hybrid(
-    design: Design, workload: Workload, load: Load, wait: bool = True, folder: Path | None = None
+    design: Design, workload: Mix, load: Load, wait: bool = True, folder: Path | None = None
 ) -> Measurement:
     with running(design, rows_of(workload), folder) as cluster:
         return measure_cluster(cluster, workload, load, wait)

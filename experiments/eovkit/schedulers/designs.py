@@ -8,9 +8,9 @@ from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key, Position
 from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, Transaction
-from eovkit.schedulers.scheduler import Request, Scheduler, attempt, versions_read, waves
+from eovkit.schedulers.scheduler import Request, Scheduler, versions_read, waves
 from eovkit.validation.serial import SerialValidator
-from eovkit.workloads.calls import Workload
+from eovkit.workloads.workload import Workload
 
 
 class Ours(Scheduler):
@@ -36,7 +36,7 @@ class ParBlockchain(Scheduler):
     def schedule(self, requests: Sequence[Request]) -> list[Transaction]:
         declared = [request.transaction for request in requests]
         for wave in waves(declared):
-            executed = [attempt(requests[slot].call, declared[slot].tx_id, self.state) for slot in wave]
+            executed = [self.attempt(requests[slot].call, declared[slot].tx_id, self.state) for slot in wave]
             for slot, transaction in zip(wave, executed, strict=True):
                 if transaction:
                     self.commit(slot, transaction)
@@ -127,7 +127,7 @@ class Xox(Scheduler):
         for slot, (call, endorsed) in enumerate(requests):
             stale = not self.is_fresh(endorsed)
             self.executed_again += stale
-            if transaction := attempt(call, endorsed.tx_id, self.state) if stale else endorsed:
+            if transaction := self.attempt(call, endorsed.tx_id, self.state) if stale else endorsed:
                 self.commit(slot, transaction)
         return [request.transaction for request in requests]
 

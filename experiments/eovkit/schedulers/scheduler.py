@@ -16,7 +16,8 @@ from eovkit.suite.history import Committed, find_anomalies
 from eovkit.validation import dependencies
 from eovkit.validation.dependencies import footprint_of
 from eovkit.validation.pipeline import DEFAULT_WINDOW
-from eovkit.workloads.calls import Call, Workload
+from eovkit.workloads.calls import Call
+from eovkit.workloads.workload import Workload
 
 
 class Request(NamedTuple):
@@ -41,7 +42,7 @@ class Scheduler:
     """Whether work on a block can start before the last is done."""
 
     def __init__(self, workload: Workload) -> None:
-        self.state = LoadedState(workload.value)
+        self.code, self.state = workload.code, LoadedState(workload.state)
         self.committed: dict[Position, Transaction] = {}
         self.executed_again = 0
 
@@ -56,7 +57,12 @@ class Scheduler:
     def commit(self, slot: int, transaction: Transaction) -> None:
         position = Position(self.state.height, slot)
         self.committed[position] = transaction
-        self.state.entries.update({key: Entry(position, value) for key, value in transaction.writes.items()})
+        self.state.update({key: Entry(position, value) for key, value in transaction.writes.items()})
+
+    def attempt(self, call: Call, tx_id: str, state: StateReader) -> Transaction | None:
+        with suppress(ContractError):
+            return execute(self.code, call, tx_id, state)
+        return None
 
     def is_fresh(self, transaction: Transaction) -> bool:
         return all(self.state.get(key).version == version for key, version in versions_read(transaction).items())
@@ -66,25 +72,22 @@ def versions_read(transaction: Transaction) -> dict[Key, Position | None]:
     return {read.key: read.version for read in transaction.reads if isinstance(read, Read)}
 
 
-def attempt(call: Call, tx_id: str, state: StateReader) -> Transaction | None:
-    with suppress(ContractError):
-        return execute(call, tx_id, state)
-    return None
-
-
 def score(design: type[Scheduler], workload: Workload, blocks: int, size: int, lag: int, seed: int) -> Score:
     """The endorsers of a block have not seen the `lag` blocks before it."""
-    scheduler, endorser, calls = design(workload), LoadedState(workload.value), workload.calls(Random(seed))
+    scheduler, endorser, calls = design(workload), LoadedState(workload.state), iter(workload.calls(Random(seed)))
     unseen, chain, endorsed = deque[dict[Key, Entry]](), [], 0
     for number in range(1, blocks + 1):
-        attempts = ((call, attempt(call, f"{number}:{n}", endorser)) for n, call in enumerate(islice(calls, size)))
+        attempts = (
+            (call, scheduler.attempt(call, f"{number}:{n}", endorser))
+            for n, call in enumerate(islice(calls, size))
+        )
         requests = [Request(call, transaction) for call, transaction in attempts if transaction]
         endorsed += len(requests)
         chain.append(block := scheduler.schedule(requests))
         scheduler.state.height = number + 1
         unseen.append({key: scheduler.state.get(key) for transaction in block for key in transaction.writes})
         if len(unseen) > lag:
-            endorser.entries.update(unseen.popleft())
+            endorser.update(unseen.popleft())
     stretches = [[transaction for block in chain for transaction in block]] if design.ACROSS_BLOCKS else chain
     under_way = min((lag + 1) * size, DEFAULT_WINDOW)  # later blocks are endorsed on these ones' results
     return Score(

@@ -1,27 +1,28 @@
 """One channel: a transaction's way from its endorsers, through the block cutter, to its commit."""
 
-from collections.abc import Callable, Generator
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
+from math import comb
 from random import Random
 from typing import Any
 
 from simpy import Environment, Event
 
-from eovkit.contracts.stub import ContractError
+from eovkit.contracts.stub import ContractError, Modification
 from eovkit.ledger.codes import Code
-from eovkit.ledger.state import Position
+from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import Block, Transaction
-from eovkit.ordering.blocks import Batch, BatchSize, Cutter, Envelope
+from eovkit.ordering.blocks import Cutter
+from eovkit.simulation.cutting import Batcher, Cut
 from eovkit.simulation.engines import Serial, Sparse
-from eovkit.simulation.execution import ScatteredState, execute
-from eovkit.simulation.peer import Peer, Process, Verdicts
-from eovkit.simulation.record import Fate
-from eovkit.simulation.setup import Setup
+from eovkit.simulation.execution import ScatteredState, execute, time_at
+from eovkit.simulation.peer import Peer, Process, Servers, Verdicts
+from eovkit.simulation.record import Fate, Unordered
+from eovkit.simulation.setup import Setup, variant_of
 from eovkit.sparse.filters import contracts_of
 from eovkit.workloads.calls import Call
-
-_NO_BYTE_LIMIT = 2**62
 
 
 @dataclass
@@ -41,14 +42,20 @@ class Channel:
         setup: Setup,
         number: int,
         peers: list[Peer],
-        on_end: Callable[[Fate | None], None],
+        on_end: Callable[[Fate | Unordered], None],
     ) -> None:
-        """`on_end` hears of each transaction, or that it never reached the orderer."""
+        """`on_end` hears how each call ends."""
         self.clock, self.setup, self.number, self.peers, self.on_end = clock, setup, number, peers, on_end
         self.random = Random(f"{setup.seed} channel {number}")
-        self.cutter, self.limits = Cutter(), BatchSize(setup.block_size, _NO_BYTE_LIMIT, _NO_BYTE_LIMIT)
+        cutter = variant_of(setup.peers[0]).cutter
+        self.batcher, self.arranges = (
+            Batcher[Ticket](cutter(), setup.block_size),
+            cutter.arrange is not Cutter.arrange,
+        )
+        self.orderer = Servers(clock)
+        self.timer: Event | None = None
         self.height = 1
-        self.pending: dict[bytes, Ticket] = {}
+        self.writers = defaultdict[Key, list[Position]](list)
         self.ordered: dict[Position, Ticket] = {}
         self.endorsers = {
             contract: [
@@ -57,7 +64,7 @@ class Channel:
                 if peer.node.endorses and peer.holds(contract)
                 for copy in range(peer.node.copies)
             ]
-            for contract in setup.workload.contract_names
+            for contract in setup.loaded_workload.contracts
         }
         for peer in peers:
             peer.on_commit = partial(self.committed, peer)
@@ -68,58 +75,80 @@ class Channel:
 
     def transact(self, call: Call, tx_id: str) -> Process:
         arrived = self.clock.now
-        chosen = self.random.sample(self.endorsers[call.contract], self.setup.endorsements)
+        chosen = self.random.sample(self.endorsers[call.contract], 1 if call.query else self.setup.endorsements)
         # Copies of one node answer alike, so one of them is asked: the simulated one, if it was chosen.
         asked = dict(sorted(chosen, key=lambda choice: choice[1]))
         answers = [self.clock.process(self.endorse(peer, real, call, tx_id)) for peer, real in asked.items()]
         yield self.clock.all_of(answers)
-        transaction = answers[0].value
-        if not transaction or any(answer.value != transaction for answer in answers[1:]):
-            self.on_end(None)
-            return
-        contracts = contracts_of(transaction)
-        awaited = sum(peer.node.watched and any(map(peer.holds, contracts)) for peer in self.peers)
-        self.order(Ticket(transaction, arrived, self.clock.now, awaited))
+        answer = answers[0].value
+        if any(other.value != answer for other in answers[1:]):
+            answer = "the endorsers' results differ"
+        if isinstance(answer, str):
+            self.on_end(Unordered(arrived, self.clock.now, "REFUSED", answer))
+        elif call.query:
+            self.on_end(Unordered(arrived, self.clock.now, "ANSWERED"))
+        else:
+            contracts = contracts_of(answer)
+            awaited = sum(peer.node.watched and any(map(peer.holds, contracts)) for peer in self.peers)
+            ticket = Ticket(answer, arrived, self.clock.now, awaited)
+            self.cut(self.batcher.add(answer, ticket, self.peers[0].size_of([answer])))
 
-    def endorse(self, peer: Peer, real: bool, call: Call, tx_id: str) -> Generator[Event, Any, Transaction | None]:
+    def endorse(self, peer: Peer, real: bool, call: Call, tx_id: str) -> Generator[Event, Any, Transaction | str]:
+        """The transaction, or why the contract refuses."""
+        proposed = self.clock.now
         yield from peer.endorse(real)
 
         def holder(contract: str) -> Peer:
             return peer if peer.holds(contract) else self.endorsers[contract][0][0]
 
+        def history(key: Key) -> Iterator[Modification]:
+            for position in reversed(self.writers.get(key, ())):
+                if holder(key.namespace).record.codes.get((self.number, position)) is Code.VALID:
+                    ticket = self.ordered[position]
+                    value = ticket.transaction.writes[key] or None
+                    yield Modification(ticket.transaction.tx_id, time_at(ticket.arrived), value)
+
+        state = ScatteredState(lambda contract: holder(contract).visible)
         try:
-            transaction = execute(call, tx_id, ScatteredState(lambda contract: holder(contract).visible))
-        except ContractError:
-            return None
+            transaction = execute(self.setup.loaded_workload.code, call, tx_id, state, proposed, history)
+        except ContractError as refusal:
+            return str(refusal)
         for contract in sorted(contracts_of(transaction) - {call.contract}):
             yield self.clock.timeout(2 * self.setup.costs.hop * (holder(contract) is not peer))
             yield from holder(contract).endorse(real)
         return transaction
 
-    def order(self, ticket: Ticket) -> None:
-        envelope = Envelope(ticket.transaction.tx_id.encode(), size=0)
-        self.pending[envelope.data] = ticket
-        for batch in self.cutter.add(envelope, self.limits):
-            self.cut(batch)
-        if len(self.cutter.pending) == 1:
-            self.clock.process(self.time_out(self.height))
+    def cut(self, cuts: list[Cut[Ticket]]) -> None:
+        """As in the live orderer, the timer runs while something is pending, and starts again at each cut."""
+        for cut in cuts:
+            self.clock.process(self.deliver(self.height, cut))
+            self.height += bool(cut.kept)
+            if cut.kept or not self.batcher.waiting:
+                self.timer = None
+        if self.batcher.waiting and not self.timer:
+            self.timer = self.clock.process(self.time_out())
 
-    def time_out(self, number: int) -> Process:
+    def time_out(self) -> Process:
         yield self.clock.timeout(self.setup.block_seconds)
-        if self.height == number:
-            self.cut(self.cutter.cut())
+        if self.timer is self.clock.active_process:
+            self.timer = None
+            if cuts := self.batcher.time_out():
+                self.cut(cuts)
 
-    def cut(self, batch: Batch) -> None:
-        self.clock.process(self.deliver(self.height, [self.pending.pop(envelope.data) for envelope in batch]))
-        self.height += 1
-
-    def deliver(self, number: int, tickets: list[Ticket]) -> Process:
-        yield self.clock.timeout(self.setup.costs.ordering)
-        for slot, ticket in enumerate(tickets):
+    def deliver(self, number: int, cut: Cut[Ticket]) -> Process:
+        costs, count = self.setup.costs, len(cut.kept) + len(cut.dropped)
+        if self.arranges:
+            yield self.orderer.use(count * costs.arrange + comb(count, 2) * costs.arrange_pair)
+        yield self.clock.timeout(costs.ordering)
+        for ticket in cut.dropped:
+            self.on_end(Unordered(ticket.arrived, self.clock.now, "DROPPED"))
+        for slot, ticket in enumerate(cut.kept):
             ticket.ordered, self.ordered[Position(number, slot)] = self.clock.now, ticket
-        block = Block(number, tuple(ticket.transaction for ticket in tickets))
+            for key in ticket.transaction.writes:
+                self.writers[key].append(Position(number, slot))
+        block = Block(number, tuple(ticket.transaction for ticket in cut.kept))
         for peer in self.peers:
-            if peer.node.validates:
+            if peer.node.validates and cut.kept:
                 self.clock.process(peer.receive(block))
 
     def committed(self, peer: Peer, verdicts: Verdicts) -> None:
@@ -131,7 +160,6 @@ class Channel:
                 ticket = self.ordered[position]
                 ticket.awaited -= 1
                 if not ticket.awaited:
-                    del self.ordered[position]
                     self.on_end(
                         Fate(ticket.arrived, ticket.endorsed, ticket.ordered, self.clock.now, verdict.code)
                     )

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from eovkit.ledger.state import LIFECYCLE, Position
-from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import BlockOutcome
-from eovkit.simulation.execution import LoadedDisk, LoadedState
+from eovkit.simulation.execution import LoadedDisk, LoadedState, NominalCodec
 from eovkit.simulation.peer import Peer, Process, Verdicts
+from eovkit.simulation.setup import variant_of
 from eovkit.sparse.filters import Filter, contracts_of, excerpt_of
 from eovkit.sparse.peer import PeerDisk, SparsePeer
 from eovkit.sparse.votes import Vote
@@ -29,7 +29,7 @@ class Serial(Peer):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.core = self.node.rules.serial(LoadedState(self.setup.workload.value), SymbolicCodec())
+        self.core = variant_of(self.node).serial(LoadedState(self.setup.loaded_workload.state), NominalCodec())
         self.followers: list[Peer] = []
         self.busy = False
 
@@ -125,8 +125,8 @@ class Pipelined(Overlapping):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        pipeline = self.node.rules.pipeline
-        self.core = pipeline(LoadedState(self.setup.workload.value), SymbolicCodec(), self.setup.window)
+        pipeline = variant_of(self.node).pipeline
+        self.core = pipeline(LoadedState(self.setup.loaded_workload.state), NominalCodec(), self.setup.window)
 
     def has_room(self) -> bool:
         return len(self.core.inbox) < LOOKAHEAD
@@ -155,8 +155,8 @@ class Sparse(Overlapping):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.filter = Filter.of(*self.node.contracts)
-        disk = cast(PeerDisk, LoadedDisk(self.setup.workload.value, self.filter))
-        self.core = self.node.rules.sparse_peer(disk, SymbolicCodec(), self.setup.window)
+        disk = cast(PeerDisk, LoadedDisk(self.setup.loaded_workload.state, self.filter))
+        self.core = variant_of(self.node).sparse_peer(disk, NominalCodec(), self.setup.window)
         self.colleagues: list[Sparse] = []
         self.sizes: dict[int, int] = {}
         self.deferred_at: dict[Position, float] = {}
@@ -224,4 +224,4 @@ class Sparse(Overlapping):
         self.advance()
 
 
-ENGINES = {"serial": Serial, "pipelined": Pipelined, "sparse": Sparse}
+ENGINES: dict[str | None, type[Peer]] = {"serial": Serial, "pipelined": Pipelined, "sparse": Sparse}

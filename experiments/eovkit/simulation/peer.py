@@ -11,7 +11,6 @@ from simpy import Environment, Event
 from eovkit.ledger.state import Position
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.ledger.verdict import Verdict
-from eovkit.simulation.costs import identity_checks
 from eovkit.simulation.execution import LoadedState, value_bytes
 from eovkit.simulation.record import PeerRecord
 from eovkit.simulation.setup import Node, Setup
@@ -69,16 +68,13 @@ class Peer:
     def __init__(self, clock: Environment, setup: Setup, node: Node, machine: Machine, record: PeerRecord) -> None:
         self.clock, self.setup, self.node, self.machine, self.record = clock, setup, node, machine, record
         self.costs = costs = setup.costs
-        self.visible = LoadedState(setup.workload.value)
+        self.visible = LoadedState(setup.loaded_workload.state)
         """What endorsers see. The core's own store is ahead of it while a commit is being paid for."""
         self.queue: deque[Block] = deque()
         self.on_commit: Callable[[Verdicts], None] = lambda verdicts: None
         self.writing: Event | None = None
-        identities = 1 + (
-            identity_checks(setup.policy, setup.endorsements) if setup.policy else setup.endorsements
-        )
         self.policy_seconds = (
-            costs.transaction + setup.endorsements * costs.signature + identities * costs.identity
+            costs.transaction + setup.endorsements * costs.signature + setup.identities * costs.identity
         )
 
     @property
@@ -134,7 +130,7 @@ class Peer:
             yield self.requests(len(updates))
             yield self.requests(len(updates))
         yield preparing
-        self.visible.entries.update(updates)
+        self.visible.update(updates)
         self.writing.succeed()
         self.writing = None
         self.record.note(

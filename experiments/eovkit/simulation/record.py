@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Position
@@ -17,6 +17,15 @@ class Fate(NamedTuple):
     ordered: float
     committed: float
     code: Code
+
+
+class Unordered(NamedTuple):
+    """A call that ended outside any block."""
+
+    arrived: float
+    ended: float
+    how: Literal["ANSWERED", "REFUSED", "DROPPED"]
+    why: str = ""
 
 
 @dataclass
@@ -39,13 +48,16 @@ class PeerRecord:
 class Result:
     """Rates and means are of the time after the warm-up."""
 
+    seconds: float
     throughput: float
     goodput: float
     codes: dict[str, int]
-    lost: int
-    """Calls that a contract refused, or on which the endorsers disagreed."""
+    """Fabric's, and the ways in which a call ends outside any block."""
+    shed: int
     latency: dict[str, float]
-    """Mean seconds: `endorse`, `order`, `commit` and `total`."""
+    """A transaction's mean seconds: `endorse`, `order`, `commit` and `total`."""
+    latencies: list[float]
+    """The seconds of each transaction and each answered query."""
     cpu: list[float]
     """Each node's use of its vCPUs, from 0 to 1."""
     blocks: dict[str, float]
@@ -62,7 +74,15 @@ class Result:
     """At each of the first node's commits: the time, the blocks queued, and the share that was invalid."""
 
 
-def summarize(fates: list[Fate], records: list[PeerRecord], warm: float, cpu: list[float], lost: int) -> Result:
+def summarize(
+    fates: list[Fate],
+    unordered: list[Unordered],
+    shed: list[float],
+    records: list[PeerRecord],
+    warm: float,
+    done: float,
+    cpu: list[float],
+) -> Result:
     def since_warm(record: PeerRecord, name: str) -> list[float]:
         return [value for time, value in record.samples[name] if time >= warm]
 
@@ -72,17 +92,21 @@ def summarize(fates: list[Fate], records: list[PeerRecord], warm: float, cpu: li
     # Transactions commit a block at a time, so a rate is counted from one commit to another.
     start = max((fate.committed for fate in fates if fate.committed <= warm), default=warm)
     counted = [fate for fate in fates if fate.committed > start]
-    seconds = counted[-1].committed - start if counted else 1
-    codes, first = Counter(fate.code.name for fate in counted), records[0]
+    end = counted[-1].committed if counted else done
+    seconds, others = end - start or 1, [call for call in unordered if start < call.ended <= end]
+    codes, first = Counter([*(fate.code.name for fate in counted), *(call.how for call in others)]), records[0]
     phases = {"endorse": (0, 1), "order": (1, 2), "commit": (2, 3), "total": (0, 3)}
     deferrals = [wait for record in records for _, wait in record.samples["deferral"]]
     queued, invalid = first.samples["queued"], first.samples["invalid"]
     return Result(
+        seconds=seconds,
         throughput=len(counted) / seconds,
         goodput=codes[Code.VALID.name] / seconds,
         codes=dict(codes),
-        lost=lost,
+        shed=sum(start < time <= end for time in shed),
         latency={name: mean([fate[b] - fate[a] for fate in counted]) for name, (a, b) in phases.items()},
+        latencies=[fate.committed - fate.arrived for fate in counted]
+        + [call.ended - call.arrived for call in others if call.how == "ANSWERED"],
         cpu=cpu,
         blocks={name: mean(since_warm(first, name)) for name in ("policies", "versions", "write", "stored")},
         deferred=len(deferrals) / max(sum(len(record.codes) for record in records), 1),

@@ -7,7 +7,8 @@ from eovkit.simulation.costs import BENCHMARKING, BENCHMARKING_COUCHDB, out_of, 
 from eovkit.simulation.setup import Node, Setup
 from eovkit.studies.jobs import Live, measured, simulated_study
 from eovkit.studies.study import LATENCY, NOISE, THROUGHPUT, Claim, Figure, Study, mean_ratio, ratio, value
-from eovkit.workloads.calls import WORKLOADS
+from eovkit.workloads.mixes import MIXES
+from eovkit.workloads.workload import workload_of
 
 PEERS = 8
 
@@ -25,12 +26,13 @@ def fabric(
     """The paper's Table I, unless told otherwise."""
     costs = BENCHMARKING_COUCHDB if couchdb else BENCHMARKING
     setup = Setup(
-        replace(costs, identity=0) if cache else costs,
-        WORKLOADS[workload],
-        (Node(vcpus, PEERS, pool=block_size if parallel else 1),),
+        workload_of(MIXES[workload]),
+        nodes=(Node(vcpus, PEERS, pool=block_size if parallel else 1),),
+        costs=replace(costs, identity=0) if cache else costs,
         endorsements=3,
         policy=spelt_out(3),
         block_size=block_size,
+        block_seconds=1,
         channels=channels,
         transactions=30 * block_size * channels,
         locking=True,

@@ -3,22 +3,22 @@
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
-from random import Random
 
 from eovkit.bench.eov import Eov, bench_eov, running
 from eovkit.bench.load import Load, measure
 from eovkit.network.plan import Plan
 from eovkit.network.supervisor import processor_seconds, readings
 from eovkit.simulation.costs import Costs
-from eovkit.simulation.run import simulate
+from eovkit.simulation.run import run
 from eovkit.simulation.setup import Node, Setup
 from eovkit.studies import benchmarking, smartfabric
 from eovkit.studies.jobs import KEYS, load_of, simulated
 from eovkit.studies.smartfabric import NEWCOMER
 from eovkit.studies.study import LATENCY, THROUGHPUT, Claim, Figure, Job, Metrics, Study, ratio, value
-from eovkit.workloads.calls import WORKLOADS
+from eovkit.workloads.mixes import MIXES
+from eovkit.workloads.workload import calls_of, workload_of
 
-_WORKLOAD = replace(WORKLOADS["read-write-1"], keys=KEYS)
+_WORKLOAD = workload_of(replace(MIXES["read-write-1"], keys=KEYS))
 _PEER, _TIMEOUT = "peer1.org1", 0.25
 
 # A block size, and a rate or else a number of clients. None of them is the run that gives the costs.
@@ -42,7 +42,7 @@ def costs_here(scale: float, seed: int) -> Costs:
         system.load(_WORKLOAD)
         settings, pid = network.members[_PEER].settings, network.processes[_PEER].pid
         before, busy = readings(settings), -processor_seconds(pid)
-        result = measure(system, _WORKLOAD.calls(Random(seed)), load_of(Load.clients, scale, seed, rate=150))
+        result = measure(system, calls_of(_WORKLOAD, seed), load_of(Load.clients, scale, seed, rate=150))
         busy, after = busy + processor_seconds(pid), readings(settings)
     transactions, blocks = (after[name] - before[name] for name in ("eovkit_transactions_total", "eovkit_height"))
 
@@ -61,6 +61,7 @@ def costs_here(scale: float, seed: int) -> Costs:
         store=0,
         byte=0,
         put=0,
+        endorser_io=0,
     )
 
 
@@ -73,8 +74,10 @@ def live(name: str, scale: float, seed: int) -> Metrics:
 def predicted(name: str, scale: float, seed: int) -> Metrics:
     """Python runs one thread at a time, so the peer has one vCPU."""
     (block_size, rate, clients), costs = _RUNS[name], costs_here(scale, seed)
-    setup = Setup(costs, _WORKLOAD, (Node(1),), block_size=block_size, block_seconds=_TIMEOUT, seed=seed)
-    result = simulate(replace(setup, rate=rate, clients=clients))
+    setup = Setup(
+        _WORKLOAD, nodes=(Node(1),), costs=costs, block_size=block_size, block_seconds=_TIMEOUT, seed=seed
+    )
+    result = run(replace(setup, rate=rate, clients=clients))
     return {"throughput": result.throughput, "goodput": result.goodput, "latency": 1000 * result.latency["total"]}
 
 

@@ -36,9 +36,10 @@ from eovkit.studies.study import (
     ratio,
     value,
 )
-from eovkit.workloads.calls import WORKLOADS, Workload
+from eovkit.workloads.mixes import MIXES, Mix
+from eovkit.workloads.workload import workload_of
 
-YCSB_A = replace(WORKLOADS["ycsb-a"], keys=1000, distribution="uniform")
+YCSB_A = replace(MIXES["ycsb-a"], keys=1000, distribution="uniform")
 CLIENTS = 128
 
 
@@ -69,7 +70,7 @@ LAST_CLUSTER = LastCluster()
 @dataclass(frozen=True)
 class Trial:
     design: Design
-    workload: Workload = YCSB_A
+    workload: Mix = YCSB_A
     clients: int = CLIENTS
     processing: float = 0
 
@@ -87,7 +88,7 @@ def measure_trial(trial: Trial, scale: float, seed: int) -> Metrics:
 
 def measure_eov(orgs: int, scale: float, seed: int) -> Metrics:
     LAST_CLUSTER.close()
-    return successes_in(bench_eov(Plan(orgs=orgs), YCSB_A, load_of(CLIENTS, scale, seed)))
+    return successes_in(bench_eov(Plan(orgs=orgs), workload_of(YCSB_A), load_of(CLIENTS, scale, seed)))
 
 
 def measure_kafka_traffic(design: Design, scale: float, seed: int) -> Metrics:

@@ -23,15 +23,18 @@ from eovkit.ledger.state import Entry, Key, Position
 from eovkit.network.layout import couchdb_table
 from eovkit.network.plan import Plan
 from eovkit.node.settings import CouchDb
-from eovkit.simulation.run import simulate
+from eovkit.simulation.run import run
 from eovkit.simulation.setup import Setup
 from eovkit.storage.couchdb import CouchDbStore
+from eovkit.studies.records import simulated_figures
 from eovkit.studies.study import Claim, Figure, Job, Metrics, Paper, Point, Study, Unavailable
-from eovkit.workloads.calls import WORKLOADS
+from eovkit.workloads.mixes import MIXES
+from eovkit.workloads.workload import Workload
 
 SECONDS, KEYS = 3, 2000
 VARIABLE = "EOVKIT_COUCHDB"
 _BLOCK_SIZE = 250
+_SHARES = ("cpu", "fill", "deferred", "waited", "disagreeing")
 
 
 def simulated(setup: Setup) -> Job:
@@ -51,19 +54,16 @@ def simulated_metrics(setup: Setup, scale: float, seed: int) -> Metrics:
     length = max(
         round(setup.transactions * scale), 6 * setup.block_size * setup.channels, 3 * (setup.clients or 0)
     )
-    result = simulate(replace(setup, transactions=length, seed=seed))
+    result = run(replace(setup, transactions=length, seed=seed))
     metrics: dict[str, object] = {
         "throughput": result.throughput,
         "goodput": result.goodput,
-        "cpu": 100 * max(result.cpu),
-        "fill": 100 * result.blocks["stored"] / setup.block_size,
-        "deferred": 100 * result.deferred,
-        "deferral": 1000 * result.deferral,
-        "waited": 100 * result.waited,
-        "disagreeing": 100 * max(result.disagreeing),
         "latency": 1000 * result.latency["total"],
-        **{f"{phase}_latency": 1000 * result.latency[phase] for phase in ("endorse", "order", "commit")},
-        **{f"block_{step}": 1000 * result.blocks[step] for step in ("policies", "versions", "write")},
+        "endorse_latency": 1000 * result.latency["endorse"],
+        **{
+            name: value * (100 if name in _SHARES else 1)
+            for name, value in simulated_figures(setup, result).items()
+        },
     }
     if setup.nodes[0].upgrade:
         metrics["queue"] = [(time, queued) for time, queued, _ in result.timeline]
@@ -99,7 +99,7 @@ def live_metrics(live: Live, scale: float, seed: int) -> Metrics:
             url, prefix = resources.enter_context(scratch_prefix())
             plan = structs.replace(plan, couchdb=url, channels=(prefix,))
         load = load_of(live.clients, scale, seed)
-        result = bench_eov(plan, replace(WORKLOADS[live.workload], keys=KEYS), load, live.wait, live.route)
+        result = bench_eov(plan, Workload.named(live.workload, keys=KEYS), load, live.wait, live.route)
     latencies = {f"{phase}_latency": result.mean_latency(phase) for phase in ("endorse", "submit", "commit")}
     rates = {"throughput": result.throughput, "goodput": result.goodput}
     return result.figures({**rates, "latency": result.mean_latency(), **latencies})
@@ -137,7 +137,7 @@ def scratch_prefix() -> Iterator[tuple[str, str]]:
 
 def write_documents(argument: tuple[str, int], scale: float, seed: int) -> Metrics:
     """Blocks of new documents, straight into the store. The first half only fills the B-tree."""
-    (order, bulk_size), random, value = argument, Random(seed), WORKLOADS["documents"].value.encode()
+    (order, bulk_size), random, value = argument, Random(seed), MIXES["documents"].value.encode()
     blocks, times = 2 * max(round(4 * scale), 1), []
     with scratch_prefix() as (url, database), TemporaryDirectory() as folder:
         server = couchdb_table(url)

@@ -7,8 +7,7 @@ from typing import Any
 
 from eovkit.schedulers.designs import DESIGNS
 from eovkit.schedulers.scheduler import score
-from eovkit.simulation.costs import SMARTFABRIC
-from eovkit.simulation.run import simulate
+from eovkit.simulation.run import run
 from eovkit.simulation.setup import Node, Setup
 from eovkit.studies.jobs import simulated_study
 from eovkit.studies.study import (
@@ -24,31 +23,30 @@ from eovkit.studies.study import (
     ratio,
     value,
 )
-from eovkit.workloads.calls import Workload
+from eovkit.workloads.mixes import Mix
+from eovkit.workloads.workload import workload_of
 
 ORGANISATIONS, CONTRACTS = 4, 8
 
-SMALLBANK = Workload("bank", keys=100_000 // CONTRACTS, contracts=CONTRACTS)
+SMALLBANK = Mix("bank", keys=100_000 // CONTRACTS, contracts=CONTRACTS)
 YCSB = replace(SMALLBANK, operation="update", touched=2, value_bytes=1000, distribution="zipf", skew=0.5)
 
 
-def network(nodes: list[Node], workload: Workload = SMALLBANK, **options: Any) -> Setup:
+def network(nodes: list[Node], workload: Mix = SMALLBANK, **options: Any) -> Setup:
     """Every organisation endorses each transaction."""
-    return Setup(SMARTFABRIC, workload, tuple(nodes), endorsements=ORGANISATIONS, **options)
+    return Setup(workload_of(workload), nodes=tuple(nodes), endorsements=ORGANISATIONS, block_seconds=1, **options)
 
 
 def fabric(peers: int = 4, vcpus: int = 16, **options: Any) -> Setup:
     return network([Node(vcpus, ORGANISATIONS * peers)], **options)
 
 
-def pipelined(peers: int = 4, vcpus: int = 16, variant: str = "", **options: Any) -> Setup:
+def pipelined(peers: int = 4, vcpus: int = 16, variant: str | None = None, **options: Any) -> Setup:
     return network([Node(vcpus, ORGANISATIONS * peers, "pipelined", variant=variant)], **options)
 
 
 def sparse(peers: int = 4, vcpus: int = 16, **options: Any) -> Setup:
-    """The contracts are dealt out in turn."""
-    filters = [tuple(SMALLBANK.contract_names[first::peers]) for first in range(peers)]
-    return network([Node(vcpus, ORGANISATIONS, "sparse", contracts=names) for names in filters], **options)
+    return network([Node(vcpus, ORGANISATIONS, "sparse")] * peers, **options)
 
 
 def fastfabric(peers: int = 4, vcpus: int = 16) -> Setup:
@@ -165,7 +163,7 @@ ABLATION = simulated_study(
     "smartfabric",
     "Pipelining, sparse peers and sparse blocks, alone and together",
     {
-        (name, design): replace(setup, workload=workload)
+        (name, design): replace(setup, workload=workload_of(workload))
         for name, workload in (("Smallbank", SMALLBANK), ("YCSB", YCSB))
         for design, setup in _DESIGNS.items()
     },
@@ -206,7 +204,7 @@ SKEW = simulated_study(
     "smartfabric",
     "YCSB on ever hotter keys",
     {
-        (name, skew): replace(setup, workload=replace(YCSB, skew=skew))
+        (name, skew): replace(setup, workload=workload_of(replace(YCSB, skew=skew)))
         for name, setup in (("Fabric", fabric()), ("pipelined", pipelined()))
         for skew in SKEWS
     },
@@ -247,7 +245,7 @@ REPAIRS = simulated_study(
 )
 
 
-def crossing(share: int, crossed: int) -> Workload:
+def crossing(share: int, crossed: int) -> Mix:
     return replace(SMALLBANK, crossing=share / 100, crossed=crossed if share else 2)
 
 
@@ -256,7 +254,7 @@ CROSSING = simulated_study(
     "smartfabric",
     "Transactions that call two or three contracts, with deferral and without",
     {
-        (f"{name}, {crossed} contracts", share): replace(setup, workload=crossing(share, crossed))
+        (f"{name}, {crossed} contracts", share): replace(setup, workload=workload_of(crossing(share, crossed)))
         for name, setup in (
             ("Fabric", fabric()),
             ("SmartFabric", sparse()),
@@ -305,7 +303,7 @@ CROSSING = simulated_study(
 )
 
 
-def lagging(variant: str, workload: Workload) -> Setup:
+def lagging(variant: str, workload: Mix) -> Setup:
     """A peer of 1 vCPU falls behind the endorsers, and nobody waits for it."""
     slow = Node(1, engine="pipelined", endorses=False, watched=False, variant=variant)
     return network([Node(16, 4 * ORGANISATIONS), slow], workload, rate=2300, transactions=6000)
@@ -374,7 +372,7 @@ _PICKS = 8 / 6  # two of Smallbank's six operations touch two accounts
 @cache
 def rates(length: int, seed: int) -> tuple[float, float]:
     """The network's, with one peer in each organisation, and that of a peer which does not endorse."""
-    growing, replaying = (simulate(replace(one, transactions=length, seed=seed)) for one in (fabric(1), NEWCOMER))
+    growing, replaying = (run(replace(one, transactions=length, seed=seed)) for one in (fabric(1), NEWCOMER))
     return growing.throughput, replaying.throughput
 
 
@@ -439,7 +437,9 @@ _HOT = "Smallbank, s = 1"
 
 def scored(argument: tuple[str, str], scale: float, seed: int) -> Metrics:
     design, workload = argument
-    result = score(DESIGNS[design], _WORKLOADS[workload], blocks=round(20 * scale), size=100, lag=1, seed=seed)
+    result = score(
+        DESIGNS[design], workload_of(_WORKLOADS[workload]), blocks=round(20 * scale), size=100, lag=1, seed=seed
+    )
     return result._asdict() | {"aborted": 100 * result.aborted, "executed_again": 100 * result.executed_again}
 
 

@@ -8,18 +8,21 @@ from dataclasses import replace
 from typing import get_args
 
 from eovkit.bench.eov import Wait
-from eovkit.simulation.costs import SMARTFABRIC
 from eovkit.simulation.setup import Node, Setup
 from eovkit.studies.jobs import Live, measured, simulated, write_documents
 from eovkit.studies.study import LATENCY, NOISE, THROUGHPUT, Claim, Figure, Job, Study, ratio
-from eovkit.workloads.calls import WORKLOADS
+from eovkit.workloads.mixes import MIXES
+from eovkit.workloads.workload import workload_of
 
 
 def network(pool: int = 16, endorsers: int = 2, block_size: int = 100, clients: int | None = None) -> Job:
     """One endorsement, and their batch timeouts."""
     nodes, length = (Node(16, endorsers, pool=pool),), max(3000, 12 * block_size)
     setup = Setup(
-        SMARTFABRIC, WORKLOADS["documents"], nodes, block_size=block_size, block_seconds=2 + 2 * (block_size > 500)
+        workload_of(MIXES["documents"]),
+        nodes=nodes,
+        block_size=block_size,
+        block_seconds=2 + 2 * (block_size > 500),
     )
     return simulated(replace(setup, clients=clients, transactions=length))
 

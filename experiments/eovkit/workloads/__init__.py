@@ -1,1 +1,1 @@
-"""The papers' workloads: one contract, and the calls that clients make of it."""
+"""Workloads: contracts, their first state, and the calls that clients make of them. The papers' are shipped."""

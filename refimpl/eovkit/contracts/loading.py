@@ -5,11 +5,14 @@ import inspect
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 from eovkit.contracts.stub import ContractError, Stub, as_bytes
 from eovkit.ledger.errors import InputError
 
 SHIPPED = {"kv": "eovkit.contracts.kv", "smallbank": "eovkit.contracts.smallbank"}
+LOADABLE, LOAD = "+load", "_load"
+"""After a module's name, the first gives its contract one more function, by which a measurement loads its keys."""
 _WHAT_A_CONTRACT_IS = (
     "A contract is a Python module in the current folder or on PYTHONPATH, given by its name: "
     "cars for cars.py. It cannot be a path, or a chaincode package of Fabric's"
@@ -17,15 +20,18 @@ _WHAT_A_CONTRACT_IS = (
 
 
 class Contract:
-    def __init__(self, module_name: str) -> None:
-        """The module may be in the current folder."""
+    def __init__(self, given: ModuleType | str) -> None:
+        """A module that is given by its name may be in the current folder."""
+        if not isinstance(given, ModuleType | str):
+            raise InputError(f"a contract is a module or a module's name, and {given!r:.100} is neither")
+        module_name = given.removesuffix(LOADABLE) if isinstance(given, str) else given.__name__
         if str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
         wanted = SHIPPED.get(module_name, module_name.removesuffix(".py"))
         if "/" in wanted or "\\" in wanted or "" in wanted.split("."):
             raise InputError(f"cannot load the contract {module_name!r}. {_WHAT_A_CONTRACT_IS}")
         try:
-            module = importlib.import_module(wanted)
+            module = importlib.import_module(wanted) if isinstance(given, str) else given
             own = inspect.getmembers(
                 module, lambda one: inspect.isfunction(one) and one.__module__ == module.__name__
             )
@@ -39,10 +45,17 @@ class Contract:
             cause = f"{type(error).__name__}: {error}" + f". {_WHAT_A_CONTRACT_IS}" * is_absent
             raise InputError(f"cannot load the contract {module_name}: {cause}") from None
         local = Path(f"{module.__name__}.py")
-        if local.exists() and not local.samefile(getattr(module, "__file__", None) or Path.cwd()):
+        if (
+            isinstance(given, str)
+            and local.exists()
+            and not local.samefile(getattr(module, "__file__", None) or Path.cwd())
+        ):
             raise InputError(f"{local}: Python has another module of this name, so give the file another")
         if not self.functions:
             raise InputError(f"the contract {module_name} has no public function")
+        self.name = module.__name__
+        if isinstance(given, str) and given.endswith(LOADABLE):
+            self.functions[LOAD] = load, inspect.signature(load)
 
     def run(self, stub: Stub, arguments: Sequence[bytes]) -> bytes:
         """An argument is a string, unless its parameter is annotated as bytes or int."""
@@ -61,6 +74,11 @@ class Contract:
             raise ContractError(f"{name}({', '.join([*signature.parameters][1:])}): {error}") from None
         result = function(*bound.args)
         return b"" if result is None else as_bytes(str(result) if isinstance(result, int) else result)
+
+
+def load(stub: Stub, *keys_and_values: bytes) -> None:
+    for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
+        stub.put(key.decode(), value)
 
 
 def converted(value: bytes | tuple[bytes, ...], annotation: object) -> object:

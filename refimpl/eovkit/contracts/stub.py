@@ -14,6 +14,8 @@ from eovkit.wire.protobuf import unmarshal
 if TYPE_CHECKING:
     from eovkit.wire.envelopes.requests import Proposal
 
+MAX_CALL_DEPTH = 8
+
 _SEPARATOR, _LAST_CHARACTER = "\0", "\U0010ffff"
 _LAST_SECOND = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
@@ -58,14 +60,16 @@ class Stub:
     def __init__(self, host: Host, contract: str) -> None:
         self._host, self._simulation, self._contract = host, host.simulation, contract
         self.event: tuple[str, bytes] | None = None
-        proposal, creator = (
-            host.proposal,
-            unmarshal(identities_pb2.SerializedIdentity, host.proposal.signed.signer),
-        )
+        proposal = host.proposal
+        self._creator = unmarshal(identities_pb2.SerializedIdentity, proposal.signed.signer)
         self.tx_id, self.channel = proposal.tx_id, proposal.channel
         self.transient: Mapping[str, bytes] = proposal.transient
-        self.msp_id: str = creator.mspid
-        self.certificate: bytes = creator.id_bytes
+        self.msp_id: str = self._creator.mspid
+
+    @property
+    def certificate(self) -> bytes:
+        """The client's."""
+        return bytes(self._creator.id_bytes)
 
     @property
     def timestamp(self) -> datetime:

@@ -12,7 +12,7 @@ from msgspec import Struct, msgpack
 
 from eovkit.contracts import lifecycle
 from eovkit.contracts.loading import Contract
-from eovkit.contracts.stub import ContractError, Modification, Stub
+from eovkit.contracts.stub import MAX_CALL_DEPTH, ContractError, Modification, Stub
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.ledger.state import LIFECYCLE, Key, StateReader
 from eovkit.ledger.transaction import RangeRead, Read
@@ -30,9 +30,6 @@ from eovkit.wire.codec import definition_field
 from eovkit.wire.envelopes.requests import Proposal, endorsed_response, failed_response, open_proposal
 from eovkit.wire.envelopes.rwsets import encode_rwset
 from eovkit.wire.protobuf import unmarshal
-
-MAX_CALL_DEPTH = 8
-
 
 _MARGIN_SECONDS = 2
 

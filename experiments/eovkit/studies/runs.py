@@ -1,0 +1,132 @@
+"""`simulate` and `bench`: one run each, from keywords to a record."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, ParamSpec, TypeVar, get_args
+
+import msgspec
+
+from eovkit.bench.load import Load, Route, Wait, distribution
+from eovkit.bench.names import name_of
+from eovkit.ledger.errors import InputError, ToolError
+from eovkit.simulation.setup import Experiment, Setup
+from eovkit.simulation.variants import ALONE
+from eovkit.studies.records import Record, figures, parameters, simulated_figures
+from eovkit.workloads.numbers import require_numbers
+
+if TYPE_CHECKING:
+    from eovkit.network.plan import Plan
+
+Fields = ParamSpec("Fields")
+Kind = TypeVar("Kind")
+
+
+def with_fields_of(kind: Callable[Fields, Kind]) -> Callable[[Callable[[Kind], Record]], Callable[Fields, Record]]:
+    """The function takes a dataclass's fields in place of its instance, as type checkers and `help` both see."""
+    signature = inspect.signature(kind).replace(return_annotation=Record)
+
+    def decorate(function: Callable[[Kind], Record]) -> Callable[Fields, Record]:
+        @wraps(function)
+        def taking_fields(*arguments: Fields.args, **options: Fields.kwargs) -> Record:
+            if unknown := options.keys() - signature.parameters.keys():
+                known = ", ".join(signature.parameters)
+                raise InputError(f"{function.__name__} has no parameter `{min(unknown)}`, only {known}")
+            return function(kind(*arguments, **options))
+
+        vars(taking_fields)["__signature__"] = signature
+        return taking_fields
+
+    return decorate
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    if not find_spec(module):
+        raise ToolError(f"{purpose} needs the extra `{extra}`. In eovkit's folder, run: pip install '.[{extra}]'")
+
+
+@with_fields_of(Setup)
+def simulate(setup: Setup) -> Record:
+    """Run a workload on the simulator. The same parameters always give the same record."""
+    require_extra("experiments", "simpy", "the simulator")
+    from eovkit.simulation.run import run
+
+    result = run(setup)
+    latency = distribution([1000 * one for one in result.latencies]) if result.latencies else {}
+    shared = figures(result.seconds, result.codes, result.shed, latency, 1000 * result.latency["endorse"])
+    return parameters(setup, "simulated") | shared | simulated_figures(setup, result)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial(Experiment):
+    """A measurement. The options that shape its network are those of `eovkit net up`."""
+
+    seconds: float = 10
+    orderers: int = 3
+    orgs: int = 2
+    peers: int = 0
+    """In each organisation: by default one, or two if they are sparse."""
+    policy: str | None = None
+    wait: Wait = "org-any"
+    submit_to: Route = "gateway"
+    store: str | None = None
+    """A user's own, as MODULE:NAME."""
+    folder: Path | str | None = None
+    """Keeps the network's files."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_numbers(self, seconds=0.1, orderers=1, orgs=1, peers=0)
+        for given, kind in ((self.wait, Wait), (self.submit_to, Route)):
+            if given not in get_args(kind):
+                raise InputError(f"{given!r:.100} is none of {', '.join(get_args(kind))}")
+        if (self.clients or 0) > _MAX_CLIENTS:
+            raise InputError(f"a live client is a thread, so `clients` is at most {_MAX_CLIENTS}")
+
+
+_MAX_CLIENTS = 2048
+IN_WORKER = "EOVKIT_SWEEP_WORKER"
+
+
+def plan_of(trial: Trial) -> Plan:
+    from eovkit.bench.eov import modules_of
+    from eovkit.network.plan import Plan
+
+    named = isinstance(trial.variant, str) and ":" in trial.variant
+    fields = {
+        "contracts": modules_of(trial.loaded_workload),
+        "variant": trial.variant if named and trial.loaded_variant else name_of(trial.loaded_variant),
+        "engines": [trial.engine],
+        "peers": trial.peers or None,
+        "policies": {"": trial.policy} if trial.policy else {},
+        "store": trial.store or "",
+        **{name: getattr(trial, name) for name in ("orderers", "orgs", "block_size", "block_seconds")},
+    }
+    try:
+        return msgspec.convert(fields, Plan)
+    except msgspec.ValidationError as error:
+        raise InputError(str(error).replace("at `$.", "for `")) from None
+
+
+@with_fields_of(Trial)
+def bench(trial: Trial) -> Record:
+    """Start a network on loopback, measure a workload on it, and stop it."""
+    from eovkit.bench.eov import bench_eov
+
+    if IN_WORKER in os.environ:
+        raise InputError("live runs must not overlap, so none runs on a worker. Give `sweep` jobs=1")
+    load = Load(trial.seconds, trial.rate or None, trial.clients or Load.clients, trial.seed)
+    folder = Path(trial.folder) if trial.folder else None
+    with ALONE:
+        result = bench_eov(plan_of(trial), trial.loaded_workload, load, trial.wait, trial.submit_to, folder)
+    if result.unanswered:
+        raise ToolError(f"{result.unanswered:,} calls got no status, or no answer, so the figures would mislead")
+    latency, endorsing = result.latency.get("total", {}), result.mean_latency("endorse")
+    return parameters(trial, "measured") | figures(result.seconds, result.codes, result.shed, latency, endorsing)
