@@ -27,6 +27,7 @@ ROOT = Path(__file__).parents[2]
 FILES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PAGES = {path.stem: path.read_text() for path in FILES}
 NOTEBOOKS = sorted((ROOT / "experiments" / "notebooks").glob("*.ipynb"))
+EXAMPLES = ROOT / "experiments" / "examples"
 SOURCE_SUFFIXES = (".py", ".tla", ".toml", ".go")
 GENERATOR = runpy.run_path(ROOT / "docs" / "generate.py")
 MODULES = {path.stem: path.read_text() for path in (ROOT / "spec").rglob("*.tla")}
@@ -72,9 +73,10 @@ def test_the_findings_name_real_models_and_leave_out_no_published_rule(models):
     assert {name for name in models if re.match(r"[hx]\d|without-|published-", name)} <= named
 
 
-def test_the_generated_pages_are_current():
-    pages = GENERATOR["pages"]()
-    assert set(pages) == set((ROOT / "docs" / "generated").glob("*.md"))
+def test_the_generated_files_are_current():
+    pages = GENERATOR["pages"]() | GENERATOR["editor_files"]()
+    generated = ("docs/generated/*.md", "spec/*/*.cfg", ".vscode/settings.json")
+    assert set(pages) == {path for pattern in generated for path in ROOT.glob(pattern)}
     assert {path: path.read_text() for path in pages} == pages, "run `make docs`"
 
 
@@ -169,9 +171,21 @@ def test_the_sparse_block_example_prints_what_it_says(capsys):
     assert example.endswith(f"# {capsys.readouterr().out}")
 
 
-def test_the_guides_import_only_the_public_api():
+def test_the_guides_and_examples_name_only_the_public_api():
     guides = "".join(path.read_text() for path in (ROOT / "docs" / "guides").glob("*.md"))
     assert set(re.findall(r"^(?:from|import) (eovkit\S*)", guides, re.MULTILINE)) == {"eovkit.api"}
+    examples = "".join(path.read_text() for path in EXAMPLES.rglob("*.py"))
+    assert set(re.findall(r"eovkit[.\w]*|\._\w+", examples)) == {"eovkit.api"}
+
+
+@pytest.mark.parametrize("page", ["library", "variants"])
+def test_a_pages_python_runs_and_prints_what_it_says(page, capsys):
+    names = {}
+    for language, body in fenced(page):
+        if language == "python":
+            exec(body, names)
+        elif language == "text":
+            assert capsys.readouterr().out == body
 
 
 def test_the_api_example_runs_as_written(monkeypatch, capsys):
@@ -184,7 +198,7 @@ def test_the_api_example_runs_as_written(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("page", "ends_with"),
     [
-        ("designers", "expected outcome"),
+        ("designers", "lacks pw"),
         ("implementers", "cases failed"),
         ("operators", "Hottest keys"),
         ("researchers", "as it should"),
@@ -192,6 +206,7 @@ def test_the_api_example_runs_as_written(monkeypatch, capsys):
 )
 def test_a_guide_runs_as_written(tmp_path, page, ends_with):
     (tmp_path / "traces").symlink_to(ROOT / "traces")
+    (tmp_path / "examples").symlink_to(EXAMPLES)
     printed = ""
     for language, body in fenced(page):
         if language == "sh":
@@ -200,13 +215,15 @@ def test_a_guide_runs_as_written(tmp_path, page, ends_with):
             )
             assert run.returncode == ("# exits with 1" in body), run.stderr
             printed = run.stdout
+        elif page == "designers" and language in ("tla", "toml", "python"):
+            assert any(body in path.read_text() for path in (EXAMPLES / "increments").glob("*.[tp][loy]*"))
         elif language == "python":
             (tmp_path / "adapter.py").write_text(body)
         elif language == "diff":
             name, old, new = body.splitlines()
             file = tmp_path / name.removeprefix("--- ")
             file.write_text(file.read_text().replace(old[1:], new[1:]))
-        elif language != "yaml":
+        elif language not in ("yaml", "console"):
             assert [line for line in body.splitlines() if line not in printed] == []
     assert ends_with in printed
 

@@ -1,30 +1,27 @@
 """The core's parts under pytest-benchmark. `make bench` times them, and `make test` runs each once."""
 
 from collections import Counter
-from dataclasses import replace
 from itertools import count, islice
 from random import Random
 
 import pytest
 
-from eovkit.api import Code, Entry, LevelDbStore, MemoryStore, Position, read_trace, replay_traces
+from eovkit.api import Code, Entry, LevelDbStore, MemoryStore, Position, Workload, read_trace, replay_traces
 from eovkit.checking.files import TRACES
 from eovkit.drivers.engines import validate
-from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block
 from eovkit.schedulers.scheduler import waves
-from eovkit.simulation.execution import LoadedState, execute
+from eovkit.simulation.execution import LoadedState, NominalCodec, execute
 from eovkit.sparse import merkle
-from eovkit.workloads.calls import WORKLOADS
 
 SIZE = 1000
-WORKLOAD = WORKLOADS["read-write-1"]
 
 
 def endorsed(keys):
     """All on the same state, so of those that share a key only the first is valid."""
-    calls = islice(replace(WORKLOAD, keys=keys).calls(Random(0)), SIZE)
-    return [execute(call, str(number), LoadedState(WORKLOAD.value)) for number, call in enumerate(calls)]
+    workload = Workload.named("read-write-1", keys=keys)
+    calls, state = islice(workload.calls(Random(0)), SIZE), LoadedState(workload.state)
+    return [execute(workload.code, call, str(number), state) for number, call in enumerate(calls)]
 
 
 def writers(transactions):
@@ -46,7 +43,8 @@ def test_the_graph(benchmark, keys):
 def test_a_validator(benchmark, engine, keys):
     transactions = endorsed(keys)
     blocks = [Block(1 + first // 100, tuple(transactions[first : first + 100])) for first in range(0, SIZE, 100)]
-    outcomes = benchmark(lambda: list(validate(blocks, LoadedState("v"), SymbolicCodec(), engine=engine)))
+    first = Workload.named("read-write-1", keys=keys).state
+    outcomes = benchmark(lambda: list(validate(blocks, LoadedState(first), NominalCodec(), engine=engine)))
     assert sum(outcome.codes.count(Code.VALID) for outcome in outcomes) == len(writers(transactions))
 
 

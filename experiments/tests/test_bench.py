@@ -4,7 +4,6 @@ import json
 import math
 import subprocess
 import sys
-from dataclasses import replace
 from itertools import cycle, repeat
 from threading import Event, Timer
 
@@ -18,7 +17,8 @@ from eovkit.cli.main import app
 from eovkit.ledger.errors import ToolError
 from eovkit.network.plan import Plan
 from eovkit.studies.hybrids import successes_in
-from eovkit.workloads.calls import WORKLOADS, Call
+from eovkit.workloads.calls import Call
+from eovkit.workloads.workload import Workload
 
 PEERS = {"b1": "B", "a1": "A", "a2": "A", "b2": "B"}
 
@@ -79,7 +79,7 @@ def test_a_run_whose_writes_all_time_out_fails_although_its_queries_are_answered
             Event().wait(0.6)
             return Receipt.of("NO_STATUS", {})
 
-    calls = cycle([Call("c", (), query=True), Call("c", ())])
+    calls = cycle([Call("c", "f", query=True), Call("c", "f")])
     monkeypatch.setattr("eovkit.bench.load.WARM_UP", 0)
     monkeypatch.setattr("eovkit.cli.experiments.of_eov", lambda *_: lambda load: measure(Halted(), calls, load))
     run = CliRunner().invoke(app, ["bench", "--seconds", "0.5", "--json"])
@@ -100,7 +100,7 @@ def test_a_measurement_fails_if_a_node_stops_during_it(monkeypatch):
 
     monkeypatch.setattr("eovkit.bench.eov.measure", measure_without_a_committer)
     with pytest.raises(ToolError, match=r"peer2\.org1 has stopped"):
-        bench_eov(Plan(orderers=1, orgs=1, committers=1), replace(WORKLOADS["write-1"], keys=10), Load(0.2, 20))
+        bench_eov(Plan(orderers=1, orgs=1, committers=1), Workload.named("write-1", keys=10), Load(0.2, 20))
 
 
 def test_percentiles_are_by_nearest_rank():
@@ -116,7 +116,7 @@ def test_arrivals_go_on_while_the_system_hangs():
 
     released = Event()
     Timer(3, released.set).start()
-    result = measure(Hanging(), repeat(Call("c", ())), Load(seconds=1, rate=200, clients=3))
+    result = measure(Hanging(), repeat(Call("c", "f")), Load(seconds=1, rate=200, clients=3))
     assert result.throughput == 0
     assert result.shed == result.offered > 0
 
@@ -128,7 +128,7 @@ def test_what_a_slow_generator_never_gets_to_is_offered_and_shed():
 
     def slow_calls():
         while not Event().wait(0.01):
-            yield Call("c", ())
+            yield Call("c", "f")
 
     result = measure(Quick(), slow_calls(), Load(seconds=0.5, rate=4000))
     assert result.shed / 0.5 == result.offered == pytest.approx(4000, rel=0.1)

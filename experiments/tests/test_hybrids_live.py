@@ -22,11 +22,11 @@ from eovkit.hybrids.rpc import Refused
 from eovkit.hybrids.system import measure_cluster, rows_of
 from eovkit.hybrids.values import Row, User
 from eovkit.storage.tables import plyvel
-from eovkit.workloads.calls import WORKLOADS
+from eovkit.workloads.mixes import MIXES
 
 pytestmark = pytest.mark.live
 
-YCSB = replace(WORKLOADS["ycsb-a"], keys=100, distribution="uniform")
+YCSB = replace(MIXES["ycsb-a"], keys=100, distribution="uniform")
 
 # Table 5's concurrency control: MVCC checks every read, a spend checks its own key, and serial sets check nothing.
 LEVELS = {
@@ -59,7 +59,7 @@ def everywhere(cluster, key):
     return {node.call(Row, "get", key).value for node in cluster.store.nodes}
 
 
-@pytest.mark.parametrize("workload", [YCSB, replace(WORKLOADS["smallbank"], keys=100)], ids=["ycsb", "smallbank"])
+@pytest.mark.parametrize("workload", [YCSB, replace(MIXES["smallbank"], keys=100)], ids=["ycsb", "smallbank"])
 def test_replicas_end_equal(cluster, workload):
     if workload is not YCSB:
         with ThreadPoolExecutor(50) as pool:

@@ -7,12 +7,14 @@ from eovkit.ledger.transaction import Read, Transaction
 from eovkit.schedulers.designs import DESIGNS
 from eovkit.schedulers.scheduler import Request, Scheduler, score, waves
 from eovkit.simulation.execution import execute
-from eovkit.workloads.calls import Call, Workload
+from eovkit.workloads.calls import Call
+from eovkit.workloads.mixes import Mix
+from eovkit.workloads.workload import workload_of
 
 HOT = [
-    Workload("bank", keys=40),
-    Workload("update", keys=60, touched=2),
-    Workload("write", keys=9, read_share=0.5),
+    workload_of(Mix("bank", keys=40)),
+    workload_of(Mix("update", keys=60, touched=2)),
+    workload_of(Mix("write", keys=9, read_share=0.5)),
 ]
 WRITE, READ, UPDATE = ("write", "v", "a"), ("read", "a"), ("update", "v", "a")
 
@@ -20,9 +22,10 @@ WRITE, READ, UPDATE = ("write", "v", "a"), ("read", "a"), ("update", "v", "a")
 def committed(design, *blocks):
     """How many, if all were endorsed before the first block."""
     scheduler = DESIGNS[design](HOT[1])
-    calls = [[Call("contract1", arguments) for arguments in block] for block in blocks]
+    calls = [[Call("contract1", *arguments) for arguments in block] for block in blocks]
     endorsed = [
-        [Request(call, execute(call, str(id(call)), scheduler.state)) for call in block] for block in calls
+        [Request(call, execute(scheduler.code, call, str(id(call)), scheduler.state)) for call in block]
+        for block in calls
     ]
     for requests in endorsed:
         scheduler.schedule(requests)
@@ -66,7 +69,7 @@ def test_a_design_that_checks_nothing_is_found_out():
 
 
 def test_no_more_run_together_than_can_be_under_way():
-    blind = Workload("write", keys=10**6)
+    blind = workload_of(Mix("write", keys=10**6))
     assert score(DESIGNS["ours"], blind, blocks=8, size=10, lag=1, seed=0).parallelism == 20
 
 

@@ -11,18 +11,24 @@ from eovkit.ledger.errors import InputError
 from eovkit.ledger.verdict import Verdict
 from eovkit.simulation.costs import Costs, identity_checks, out_of, spelt_out
 from eovkit.simulation.hybrids import Deployment, simulate_hybrid
-from eovkit.simulation.run import Run, simulate
+from eovkit.simulation.run import Run
+from eovkit.simulation.run import run as simulate
 from eovkit.simulation.setup import Node, Setup
-from eovkit.workloads.calls import Workload
+from eovkit.workloads.mixes import Mix
+from eovkit.workloads.workload import workload_of
 
-FREE = Costs(*[0] * 9, ordering=0, hop=0, bytes_a_second=1e15)
-WRITES = Workload("write")
-HOT = Workload("bank", keys=30, contracts=2, crossing=0.3)
+FREE = Costs(*[0] * 10, ordering=0, hop=0, bytes_a_second=1e15)
+WRITES = Mix("write")
+HOT = Mix("bank", keys=30, contracts=2, crossing=0.3)
 SOME = replace(FREE, endorse=2e-4, transaction=1e-3, versions=1e-4, sync=4e-3, ordering=1e-3, hop=1e-3)
 
 
+def setup_of(costs, mix, nodes, block_seconds=1, **options):
+    return Setup(workload_of(mix), nodes=nodes, costs=costs, block_seconds=block_seconds, **options)
+
+
 def peak(node, **costs):
-    return simulate(Setup(replace(FREE, **costs), WRITES, (node,), block_size=20, transactions=1200))
+    return simulate(setup_of(replace(FREE, **costs), WRITES, (node,), block_size=20, transactions=1200))
 
 
 def test_a_serial_peer_takes_the_sum_of_its_phases_and_a_pipeline_the_longest():
@@ -45,18 +51,18 @@ def test_copies_share_the_endorsements():
 def test_an_endorser_is_an_m_d_1_queue():
     """Pollaczek and Khinchine: at half load, the wait is half the service time. The block's work is elsewhere."""
     nodes = (Node(1), Node(1, endorses=False))
-    result = simulate(Setup(replace(FREE, endorse=0.005), WRITES, nodes, rate=100, transactions=6000))
+    result = simulate(setup_of(replace(FREE, endorse=0.005), WRITES, nodes, rate=100, transactions=6000))
     assert result.latency["endorse"] == pytest.approx(0.005 * 1.5, rel=0.05)
     assert result.throughput == pytest.approx(100, rel=0.05)
 
 
 def test_a_block_that_does_not_fill_is_cut_by_the_timer():
-    result = simulate(Setup(FREE, WRITES, (Node(),), block_seconds=0.2, rate=100, transactions=1500))
+    result = simulate(setup_of(FREE, WRITES, (Node(),), block_seconds=0.2, rate=100, transactions=1500))
     assert result.blocks["stored"] == pytest.approx(21, rel=0.1)
 
 
 def test_a_database_server_costs_two_requests_a_write_or_two_a_block():
-    setup = Setup(replace(FREE, request=0.001), WRITES, (Node(),), block_size=20, transactions=600)
+    setup = setup_of(replace(FREE, request=0.001), WRITES, (Node(),), block_size=20, transactions=600)
     assert simulate(setup).blocks["write"] == pytest.approx(0.04, rel=0.01)
     assert simulate(replace(setup, bulk=True)).blocks["write"] == pytest.approx(0.002)
 
@@ -65,7 +71,7 @@ def test_a_database_server_costs_two_requests_a_write_or_two_a_block():
 def test_every_engine_gives_the_serial_codes_whatever_the_timing(options):
     halves = [Node(n, engine="sparse", contracts=(f"contract{n}",), endorses=False) for n in (1, 2)]
     nodes = (Node(4), Node(2, engine="pipelined", endorses=False), *halves)
-    result = (run := Run(Setup(SOME, HOT, nodes, block_size=10, transactions=600, **options))).finish()
+    result = (run := Run(setup_of(SOME, HOT, nodes, block_size=10, transactions=600, **options))).measure()
     serial, *others = (record.codes for record in run.records)
     assert {*serial.values()} == {Code.VALID, Code.MVCC_READ_CONFLICT}
     for codes in others:
@@ -79,7 +85,7 @@ def test_fate_by_key_forks_a_peer_that_lags():
         Node(8),
         *(Node(1, engine="pipelined", endorses=False, watched=False, variant=v) for v in ("", "fate-by-key")),
     )
-    setup = Setup(SOME, replace(HOT, keys=200), nodes, block_size=10, rate=1500, transactions=900)
+    setup = setup_of(SOME, replace(HOT, keys=200), nodes, block_size=10, rate=1500, transactions=900)
     _, ours, wrong = simulate(setup).disagreeing
     assert ours == 0 < wrong
 
@@ -91,7 +97,7 @@ def test_a_variants_functions_are_in_force(engine, monkeypatch):
     assert peak(Node(2, engine=engine), transaction=0.001).goodput > 0
     assert peak(Node(2, engine=engine, variant="mine"), transaction=0.001).goodput == 0
     with pytest.raises(InputError, match="Give it to every node"):
-        simulate(Setup(SOME, HOT, (Node(1), Node(1, engine=engine, variant="mine"))))
+        simulate(setup_of(SOME, HOT, (Node(1), Node(1, engine=engine, variant="mine"))))
 
 
 def test_a_variant_that_no_node_would_run_is_refused():
@@ -100,7 +106,7 @@ def test_a_variant_that_no_node_would_run_is_refused():
 
 
 def test_a_seed_decides_a_run():
-    setup = Setup(SOME, HOT, (Node(2, engine="pipelined"),), block_size=10, transactions=300)
+    setup = setup_of(SOME, HOT, (Node(2, engine="pipelined"),), block_size=10, transactions=300)
     assert simulate(setup) == simulate(setup) != simulate(replace(setup, seed=1))
 
 

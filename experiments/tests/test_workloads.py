@@ -10,33 +10,35 @@ import pytest
 from eovkit.ledger.errors import InputError
 from eovkit.simulation.execution import LoadedState, execute
 from eovkit.sparse.filters import contracts_of
-from eovkit.workloads.calls import WORKLOADS, Workload, pick, workload_named
+from eovkit.workloads.mixes import MIXES, Mix, mix_named, pick
+from eovkit.workloads.workload import workload_of
 
 
 def calls(workload, count=2000):
-    return list(islice(workload.calls(Random(1)), count))
+    return list(islice(workload(Random(1)), count))
 
 
 def transactions(workload, count=200):
-    return [execute(call, "id", LoadedState(workload.value)) for call in calls(workload, count)]
+    whole = workload_of(workload)
+    return [execute(whole.code, call, "id", LoadedState(whole.state)) for call in calls(workload, count)]
 
 
 @pytest.mark.parametrize(("name", "share"), [("ycsb-a", 0.5), ("ycsb-b", 0.95), ("ycsb-c", 1), ("smallbank", 0)])
 def test_the_share_of_queries_is_ycsbs(name, share):
-    assert sum(call.query for call in calls(WORKLOADS[name])) / 2000 == pytest.approx(share, abs=0.03)
+    assert sum(call.query for call in calls(MIXES[name])) / 2000 == pytest.approx(share, abs=0.03)
 
 
 @pytest.mark.parametrize("count", [1, 3, 5])
 def test_writes_and_read_writes_touch_so_many_keys(count):
     """Every transaction also reads its contract's definition."""
     for name, reads in ((f"write-{count}", 1), (f"read-write-{count}", 1 + count)):
-        made = transactions(replace(WORKLOADS[name], keys=6))
+        made = transactions(replace(MIXES[name], keys=6))
         assert {(len(one.reads), len(one.writes)) for one in made} == {(reads, count)}
         assert {len(value) for one in made for value in one.writes.values()} == {20}
 
 
 def test_smallbank_has_six_operations_of_which_one_only_reads():
-    workload = WORKLOADS["smallbank"]
+    workload = MIXES["smallbank"]
     made = zip(calls(workload, 200), transactions(workload), strict=True)
     assert {(call.arguments[1], len(one.writes)) for call, one in made} == {
         ("balance", 0),
@@ -49,14 +51,14 @@ def test_smallbank_has_six_operations_of_which_one_only_reads():
 
 
 def test_a_document_keeps_the_size_of_the_tuning_papers():
-    (value,) = transactions(WORKLOADS["documents"], 1)[0].writes.values()
+    (value,) = transactions(MIXES["documents"], 1)[0].writes.values()
     assert len(value) == pytest.approx(2730, rel=0.02)
-    assert value != WORKLOADS["documents"].value.encode()
+    assert value != MIXES["documents"].value.encode()
 
 
 @pytest.mark.parametrize("crossed", [2, 3])
 def test_the_chosen_share_crosses_contracts(crossed):
-    made = transactions(Workload("bank", contracts=8, crossing=0.3, crossed=crossed), 2000)
+    made = transactions(Mix("bank", contracts=8, crossing=0.3, crossed=crossed), 2000)
     named = Counter(len(contracts_of(one)) for one in made)
     assert named.keys() == {1, crossed}
     assert named[crossed] / 2000 == pytest.approx(0.3, abs=0.03)
@@ -71,10 +73,10 @@ def test_keys_are_as_popular_as_zipfs_law_says():
 
 
 def test_a_workload_that_cannot_be_run_is_refused():
-    assert workload_named("YCSB-A") is WORKLOADS["ycsb-a"]
+    assert mix_named("YCSB-A") is MIXES["ycsb-a"]
     with pytest.raises(InputError, match="no workload tpc-c, only smallbank"):
-        workload_named("tpc-c")
+        mix_named("tpc-c")
     with pytest.raises(InputError, match="at least 5 keys"):
-        replace(WORKLOADS["write-5"], keys=4)
+        replace(MIXES["write-5"], keys=4)
     with pytest.raises(InputError, match="at least 2 contracts"):
-        Workload("bank", crossing=0.1)
+        Mix("bank", crossing=0.1)

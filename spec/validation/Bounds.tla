@@ -18,8 +18,8 @@ Submitted == LET Add(sum, block) == sum + Len(block) IN ApaFoldSeqLeft(Add, 0, B
 
 Taken == UNION {IdsIn(Blocks[b]) : b \in DOMAIN Blocks}
 
-\* Ids are only ever compared, so the next unused one stands for all unused ones.
-NewIds == {Cardinality(Taken) + 1}
+\* Ids are only ever compared, so one above all in use stands for all unused ones.
+NewIds == LET taken == {0} \cup Taken IN {1 + CHOOSE id \in taken : \A other \in taken : other <= id}
 Heights == {0} \cup DOMAIN chain
 
 MaySubmit == Len(chain) < MaxBlocks /\ Submitted < MaxTransactions

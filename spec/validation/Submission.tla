@@ -47,10 +47,14 @@ Endorse(request, height) ==
     /\ batch' = Append(batch, Simulate(request, SerialLedger(genesis, SubSeq(chain, 1, height)).state))
     /\ UNCHANGED <<genesis, chain>>
 
-\* The orderer cuts a block.
+\* The block that a batch becomes. Fabric's orderer keeps every transaction, in the order of arrival.
+\* @type: $block => $block;
+Arranged(txs) == txs
+
+\* The orderer cuts a block, unless nothing is left of the batch.
 Cut ==
     /\ batch # <<>>
-    /\ chain' = Append(chain, batch)
+    /\ chain' = LET block == Arranged(batch) IN IF block = <<>> THEN chain ELSE Append(chain, block)
     /\ batch' = <<>>
     /\ UNCHANGED genesis
 

@@ -44,7 +44,7 @@ from eovkit.areas.validation.profile_recovery import FULL_RECOVERY, RECOVERY
 from eovkit.checking.itf import Trace
 from eovkit.checking.models import AreaName
 from eovkit.checking.values import State, Value
-from eovkit.drivers.variant import REFERENCE, Variant
+from eovkit.drivers.variant import REFERENCE, Replayed, Variant
 from eovkit.drivers.variant import load_variant as load_own_variant
 from eovkit.ledger.errors import InputError
 from eovkit.logs.reading import Line, NodeLine, Stream, in_turn
@@ -57,7 +57,7 @@ class Driver(Protocol):
     """Performs a spec's actions on the reference, or on a variant of it."""
 
     parts: set[str]
-    """The fields of the variant whose classes have run."""
+    """The `hooks` of the variant that it has run itself."""
 
     def perform(self, action: Value) -> None:
         """Raises StepError if the Python does not allow the action."""
@@ -67,6 +67,9 @@ class Driver(Protocol):
 
     def derive(self, state: State) -> State:
         """What the spec leaves implicit in a state, and the Python keeps explicitly."""
+
+    def objects(self, state: State) -> Replayed:
+        """For a user's own variables, given the projected state."""
 
     def describe_failure(self, violated: str) -> str:
         """How the Python has broken a property, in its own terms. Empty if it has not."""

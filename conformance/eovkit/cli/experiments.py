@@ -19,11 +19,13 @@ from eovkit.cli.network import (
     BlockSize,
     CouchDb,
     Engines,
+    NodesVariant,
     Orderers,
     Orgs,
     PasswordFile,
     Peers,
     Policies,
+    StoreName,
     Tuning,
     flag,
     plan_from,
@@ -43,7 +45,8 @@ from eovkit.ledger.errors import InputError, ToolError
 if TYPE_CHECKING:
     from eovkit.bench.load import Load, Measurement
     from eovkit.studies.study import Outcome, Study
-    from eovkit.workloads.calls import Workload
+    from eovkit.workloads.mixes import Mix
+    from eovkit.workloads.workload import Workload
 
 System = Literal["eov", "veritas-kafka", "veritas-tendermint", "bigchaindb", "bigchaindb-pv", "blockchaindb"]
 Storage = Literal["redis", "sql"]
@@ -57,7 +60,10 @@ _MARKS = {True: "yes", False: "NO", None: "new"}
 
 def bench(
     system: Annotated[System, Option(case_sensitive=False, help="What to measure.")] = "eov",
-    workload: Annotated[str, Option(metavar="NAME", help="Such as ycsb-a, write-3 or documents.")] = "smallbank",
+    workload: Annotated[
+        str, Option(metavar="NAME", help="Such as ycsb-a, write-3 or documents, or your own MODULE:NAME.")
+    ] = "smallbank",
+    variant: NodesVariant = None,
     seconds: Annotated[float, Option(min=0.1, max=600, help="How long to measure.")] = 10,
     rate: Annotated[
         float,
@@ -90,17 +96,19 @@ def bench(
     block_seconds: BlockSeconds = None,
     couchdb: CouchDb = None,
     couchdb_password_file: PasswordFile = None,
+    store: StoreName = None,
     tuning: Tuning = None,
     json: Json = False,
 ) -> int:
     """Start a network on loopback, put a workload on it, and report rates and latencies."""
     from eovkit.bench.load import WARM_UP, Load
-    from eovkit.workloads.calls import workload_named
+    from eovkit.workloads.mixes import mix_named
+    from eovkit.workloads.workload import KEYS, load_workload, workload_of
 
     if skew is not None and distribution is None:
         distribution = "zipf"
     changes: dict[str, object] = {
-        "keys": keys or (10_000 if system == "eov" else 1000),
+        "keys": keys,
         "value_bytes": record_size,
         "distribution": distribution,
         "skew": skew,
@@ -116,6 +124,8 @@ def bench(
         "couchdb": couchdb,
         "couchdb_password_file": couchdb_password_file,
         "tuning": tuning,
+        "variant": variant,
+        "store": store,
         "submit_to": None if submit_to == "gateway" else submit_to,
         "nodes": nodes,
         "shards": shards,
@@ -123,12 +133,22 @@ def bench(
         "block_size": block_size,
         "block_seconds": block_seconds,
     }
-    calls = replace(workload_named(workload), **given(changes))
-    if calls.operation == "bank" and record_size:
-        raise InputError("Smallbank's accounts have no --record-size")
-    if skew is not None and calls.distribution == "uniform":
-        raise InputError("a uniform --distribution has no --skew")
-    run = (of_eov if system == "eov" else partial(of_hybrid, system))(given(options), calls, wait, folder)
+    if ":" in workload:
+        if system != "eov" or given(changes):
+            raise InputError("a workload of your own picks its keys and calls itself, and runs on --system eov")
+        run = of_eov(given(options), load_workload(workload), wait, folder)
+    else:
+        mix = replace(
+            mix_named(workload), **given(changes | {"keys": keys or (KEYS if system == "eov" else 1000)})
+        )
+        if mix.operation == "bank" and record_size:
+            raise InputError("Smallbank's accounts have no --record-size")
+        if skew is not None and mix.distribution == "uniform":
+            raise InputError("a uniform --distribution has no --skew")
+        if system == "eov":
+            run = of_eov(given(options), workload_of(mix), wait, folder)
+        else:
+            run = of_hybrid(system, given(options), mix, wait, folder)
     note(f"Starting a network, loading its keys, and then calling for {WARM_UP:g} + {seconds:g} s")
     measurement = run(Load(seconds, rate or None, clients, seed))
     if not measurement.throughput:
@@ -146,23 +166,23 @@ def bench(
 
 
 def of_eov(options: dict[str, Any], workload: Workload, wait: Wait, folder: Path | None) -> Bench:
-    from eovkit.bench.eov import bench_eov
+    from eovkit.bench.eov import bench_eov, modules_of
     from eovkit.network.plan import Plan
-    from eovkit.workloads.calls import MODULE
 
     refuse("eov", options.keys() & {"shards", "storage"})
     if "nodes" in options and options.setdefault("orgs", nodes := options.pop("nodes")) != nodes:
         raise InputError("--nodes is another name for --orgs here, and they differ")
     route = options.pop("submit_to", "gateway")
-    plan = plan_from(options | {"contracts": [f"{name}={MODULE}" for name in workload.contract_names]}) or Plan()
-    if unused := plan.policies.keys() - {"", *workload.contract_names}:
-        raise InputError(
-            f"--policy names {min(unused)}, and the workload calls {', '.join(workload.contract_names)}"
-        )
+    plan = (
+        plan_from(options | {"contracts": [f"{name}={module}" for name, module in modules_of(workload).items()]})
+        or Plan()
+    )
+    if unused := plan.policies.keys() - {"", *workload.contracts}:
+        raise InputError(f"--policy names {min(unused)}, and the workload calls {', '.join(workload.contracts)}")
     return partial(bench_eov, plan, workload, wait=wait, route=route, folder=folder)
 
 
-def of_hybrid(system: str, options: dict[str, Any], workload: Workload, wait: Wait, folder: Path | None) -> Bench:
+def of_hybrid(system: str, options: dict[str, Any], workload: Mix, wait: Wait, folder: Path | None) -> Bench:
     from eovkit.hybrids.layout import Design
     from eovkit.hybrids.system import MAX_LOADED_BYTES, bench_hybrid
 

@@ -25,7 +25,7 @@ from eovkit.cli.ledgers.history import history
 from eovkit.cli.network import call, filters, merge, orderer, peer, split, up
 from eovkit.cli.output import exiting
 from eovkit.cli.specs import check_log, doctor, models, replay, specs, traces
-from eovkit.cli.suite import adapter, conform
+from eovkit.cli.suite import adapter, check_store, conform
 from eovkit.cli.verify import verify
 from eovkit.cli.view import view
 
@@ -62,7 +62,7 @@ def add(group: typer.Typer, *commands: Callable[..., int]) -> None:
 
 add(app, verify, check, models, specs, traces, replay, audit, check_log, doctor)
 add(app, explain, history, diff, advise, view)
-add(app, conform, adapter, peer, orderer, call, bench, reproduce)
+add(app, conform, check_store, adapter, peer, orderer, call, bench, reproduce)
 add(net, up)
 add(admin, filters, split, merge)
 app.add_typer(net, name="net")

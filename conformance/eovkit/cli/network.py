@@ -79,6 +79,10 @@ CouchDb = Annotated[
     Option(metavar="URL", help="Keep state in CouchDB, at http://USER@HOST:PORT. Set EOVKIT_COUCHDB_PASSWORD."),
 ]
 PasswordFile = Annotated[Path | None, Option(metavar="FILE", help="Read CouchDB's password from here instead.")]
+NodesVariant = Annotated[
+    str | None,
+    Option("--variant", metavar="MODULE:NAME", help="Have every node run this variant of the protocol."),
+]
 StoreName = Annotated[
     str | None,
     Option("--store", metavar="MODULE:NAME", help="Keep state in a store of your own, which this opens."),
@@ -113,9 +117,7 @@ def up(
     couchdb: CouchDb = None,
     couchdb_password_file: PasswordFile = None,
     store: StoreName = None,
-    variant: Annotated[
-        str | None, Option(metavar="MODULE:NAME", help="Have every node run this variant of the protocol.")
-    ] = None,
+    variant: NodesVariant = None,
     tuning: Tuning = None,
     event_logs: Annotated[
         bool, Option("--event-logs", help="Have each node write events.jsonl, for check-log.")

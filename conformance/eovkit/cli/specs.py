@@ -157,7 +157,7 @@ def replay(
     if len(report.mismatches) > _MISMATCHES_SHOWN:
         say(f"... and {len(report.mismatches) - _MISMATCHES_SHOWN:,} more, which --json lists.")
     if report.not_compared:
-        say(f"Not compared, as the reference has no such variable: {', '.join(sorted(report.not_compared))}.")
+        say(f"Not compared, as no variant gives it in `variables`: {', '.join(sorted(report.not_compared))}.")
     verdict = plural(len(report.mismatches), "mismatch") if report.mismatches else "no mismatch"
     say(f"Replayed {plural(report.traces, 'trace')} and {plural(report.steps, 'step')}: {verdict}.")
     return FINDING if report.mismatches else AS_EXPECTED

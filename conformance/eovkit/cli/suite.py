@@ -358,12 +358,34 @@ def adapter(
     if not fault:
         own = load_variant(variant or "reference")
         setup = Setup(own, engine_for(own, engine))
+        if unasked := sorted(own.hooks & {"cutter.arrange", "simulation"}):
+            note(f"No request of the suite runs the variant's {' or '.join(unasked)}, so that is not checked.")
     elif chosen := SEEDED_FAULTS.get(fault.lower()):
         setup = Setup(chosen.variant, chosen.engine, chosen.profiles)
     else:
         raise InputError(f"there is no fault {fault}. There are {', '.join(SEEDED_FAULTS)}")
     serve(setup, sys.stdin.buffer, sys.stdout.buffer)
     return AS_EXPECTED
+
+
+def check_store(
+    store: Annotated[str, Argument(metavar="MODULE:NAME", help="What opens your store, given a folder.")],
+    seed: Annotated[int, Option(min=0, help="Picks the random commits, and when the store is killed.")] = 0,
+    json: Json = False,
+) -> int:
+    """Test a state store of your own."""
+    from eovkit.suite.stores import check_store
+
+    report = check_store(store, seed=seed)
+    if json:
+        print_json(report)
+    else:
+        for duty in report.passed:
+            say(f"  ok    {duty}")
+        for duty, failure in report.failed.items():
+            say(f"  FAIL  {duty}: {failure}")
+        say(f"\n{len(report.passed)} of {len(report.passed) + len(report.failed)} tests passed.")
+    return AS_EXPECTED if report.conforms else FINDING
 
 
 def engine_for(variant: Variant, asked: Engine | None) -> Engine:

@@ -93,6 +93,8 @@ def replay_lines(done: VerifiedModel) -> list[str]:
     if report := done.replay:
         verdict = plural(len(report.mismatches), "mismatch") if report.mismatches else "no mismatch"
         lines.append(f"{plural(report.traces, 'trace')} replayed on {done.variant}: {verdict}")
+        if done.variant != "reference" and not report.mismatches:
+            lines[-1] += f". The reference differs on {done.telling or 'none'} of them"
         lines += [f"Python breaks {fork.violates} too: {fork.symptom}" for fork in report.forks]
     return lines
 
@@ -123,7 +125,11 @@ def junit_case(done: VerifiedModel) -> Case:
 
 def model_fields(done: VerifiedModel, page: Page | None) -> dict[str, object]:
     replay = done.replay and replay_fields(done.replay)
-    return result_fields(done.check, page) | {"variant": done.variant, "replay": replay}
+    return result_fields(done.check, page) | {
+        "variant": done.variant,
+        "telling_traces": done.telling,
+        "replay": replay,
+    }
 
 
 def verify_kit(every_model: bool, json: bool) -> int:

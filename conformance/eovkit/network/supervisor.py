@@ -1,6 +1,7 @@
 """Runs child processes, and a network's nodes as such, and reads their metrics."""
 
 import fcntl
+import os
 import select
 import subprocess
 import sys
@@ -139,6 +140,8 @@ class Network(Supervisor):
             raise InputError(f"{folder}: this network is running already") from None
         self.news = relocate(folder)
         """What was changed because the folder has been moved or copied, if it has."""
+        self.module_folders: Sequence[str] = ()
+        """The nodes' PYTHONPATH, if not this process's."""
         self.members: dict[str, Member] = {}
         for member in self._read_members():
             if (first := self.members.setdefault(member.settings.name, member)) is not member:
@@ -163,11 +166,12 @@ class Network(Supervisor):
 
     def start(self, *names: str) -> None:
         """Returns once they listen."""
+        search = {"PYTHONPATH": os.pathsep.join(self.module_folders)} if self.module_folders else {}
         for name in names:
             config, log = self.members[name].config, self.members[name].log
             # With -P, a file in the current folder cannot stand in for a standard module.
             command = [sys.executable, "-P", "-m", "eovkit.cli", config.stem, "--until-eof", str(config)]
-            self.spawn(name, command, log, pipe_output=True)
+            self.spawn(name, command, log, pipe_output=True, environment=os.environ | search)
         for name in names:
             output = self.processes[name].stdout
             if not (output and select.select([output], [], [], _START_SECONDS)[0] and output.readline()):
@@ -194,7 +198,7 @@ class Network(Supervisor):
                     runs[settings.variant] = VariantRun(settings.variant), set()
                 run, engines = runs[settings.variant]
                 if isinstance(settings, PeerSettings):
-                    run.require_runnable(settings.engine)
+                    run.require_live(settings.engine)
                     engines.add(settings.engine)
                     if settings.store:
                         load_store(settings.store)

@@ -3,15 +3,17 @@
 import re
 import traceback
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from eovkit.areas.table import VARIANTS, area_of
 from eovkit.checking.files import files_under
 from eovkit.checking.itf import Trace, is_trace, read_trace
-from eovkit.checking.values import State, Value, format_value
-from eovkit.drivers.variant import REFERENCE, Variant
+from eovkit.checking.models import load_models
+from eovkit.checking.values import Map, State, Value, format_value
+from eovkit.drivers.variant import REFERENCE, Replayed, Variant
 from eovkit.ledger.errors import InputError, StepError
 
 _MISSING = object()
@@ -50,7 +52,7 @@ class ReplayReport:
     actions: Counter[str] = field(default_factory=Counter)
     edge_kinds: set[str] = field(default_factory=set)
     not_compared: set[str] = field(default_factory=set)
-    """The variables that an edited spec adds, and the reference does not have."""
+    """The variables that an edited spec adds, and the variant does not give."""
     not_in_force: set[str] = field(default_factory=set)
     """The parts of the variant given that no step ran. Of those, the replay says nothing."""
     _transitions: set[int] = field(default_factory=set, repr=False)
@@ -80,7 +82,7 @@ def trace_files(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def replay_traces(traces: Iterable[Trace], variant: Variant | None = None) -> ReplayReport:
-    report = ReplayReport(not_in_force=variant.parts if variant else set())
+    report = ReplayReport(not_in_force=variant.hooks if variant else set())
     for trace in traces:
         if len(trace.states) < 2:
             raise InputError(f"{trace.name}: has no step to replay")
@@ -104,6 +106,7 @@ def variant_named_in(trace: Trace) -> Variant:
 
 def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | None:
     step, action, area = 0, "Init", area_of(trace)
+    added = [name for name in variant.variables if name in trace.states[0]]
     try:
         with variant.in_force() as in_force:
             driver = area.driver(trace.states[0], trace.origin.constants if trace.origin else {}, variant)
@@ -116,10 +119,16 @@ def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | Non
                 for name, actual in projected.items():
                     if actual != expected[name]:
                         return Mismatch(trace.name, step, action, *first_difference(name, expected[name], actual))
-        report.not_compared |= trace.states[0].keys() - projected.keys() - _NEVER_COMPARED
+                for name in added:
+                    actual = value_of(name, variant, driver.objects(projected))
+                    if format_value(actual) != format_value(state[name]):
+                        return Mismatch(trace.name, step, action, *first_difference(name, state[name], actual))
+        report.not_compared |= trace.states[0].keys() - projected.keys() - _NEVER_COMPARED - {*added}
         count_coverage(trace.states, "edges" in projected, report)
     except StepError as refusal:
         return Mismatch(trace.name, step, action, "action", "enabled", f"refused: {refusal}")
+    except UnusableVariable:
+        raise
     except Exception as error:
         *_, (frame, line) = traceback.walk_tb(error.__traceback__)
         if not _READS_TRACES.fullmatch(frame.f_globals.get("__name__", "")):
@@ -130,13 +139,40 @@ def play(trace: Trace, variant: Variant, report: ReplayReport) -> Mismatch | Non
         raise InputError(f"{trace.name}: state {step} is not one of eovkit's specs: {cause}") from error
 
     if violates := trace.origin and trace.origin.violates:
-        if not (symptom := driver.describe_failure(violates)):
+        if violates not in shipped_properties():
+            with variant.in_force():
+                symptom = driver.describe_failure(violates) or "its state is the spec's after every step"
+        elif not (symptom := driver.describe_failure(violates)):
             return Mismatch(trace.name, step, action, violates, "violated", "no fork, stall or leak")
-        if variant is REFERENCE:
+        elif variant is REFERENCE:
             return Mismatch(trace.name, step, action, violates, "kept by the reference", symptom)
         report.forks.append(Fork(trace.name, violates, symptom))
-    report.not_in_force -= driver.parts | in_force.called
+    report.not_in_force -= {*driver.parts, *in_force.called, *(f"variables.{name}" for name in added)}
     return None
+
+
+@cache
+def shipped_properties() -> set[str | None]:
+    """Python can tell whether it breaks these. A user's own is broken by any run with the same states."""
+    return {name for one in load_models() for name in (*one.invariants, *one.properties, one.liveness)}
+
+
+class UnusableVariable(InputError):
+    """The variant is at fault, and not the trace."""
+
+
+def value_of(name: str, variant: Variant, objects: Replayed) -> Value:
+    def in_spec_terms(value: object) -> Value:
+        if isinstance(value, int | str):
+            return value
+        if isinstance(value, Mapping):
+            return Map({in_spec_terms(key): in_spec_terms(part) for key, part in value.items()})
+        if isinstance(value, Set | list | tuple):
+            return (frozenset if isinstance(value, Set) else tuple)(map(in_spec_terms, value))
+        kinds = "a bool, int, str, set, list, tuple or dict"
+        raise UnusableVariable(f"the variant's variable {name} holds {value!r:.100}, and TLA+ needs {kinds}")
+
+    return in_spec_terms(variant.variables[name](objects))
 
 
 def require_in_force(report: ReplayReport) -> None:

@@ -16,7 +16,7 @@ from eovkit.checking.folders import is_full_copy
 from eovkit.checking.itf import Trace, read_trace
 from eovkit.checking.models import HOLDS, Model, load_models
 from eovkit.checking.traces import has_own_traces, write_trace, write_traces
-from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.forensics.audit import AuditEngine, audit_ledger
 from eovkit.forensics.audit.report import AuditReport
 from eovkit.forensics.text import plural
@@ -96,6 +96,8 @@ class VerifiedModel:
     check: CheckResult
     variant: str
     replay: ReplayReport | None = None
+    telling: int = 0
+    """Of its traces, those that the reference does not match. Only they say anything of a variant's change."""
     to_draw: Trace | None = None
     """Its counterexample, or else the first trace on which Python parts from it."""
     findings: list[str] = field(default_factory=list)
@@ -147,8 +149,10 @@ def replay_model(done: VerifiedModel, variant: Variant) -> None:
             if outcome != HOLDS:
                 done.findings.append(f"one of its traces breaks {outcome}")
                 done.to_draw = replace(read_trace(files[-1]), name=result.model.name)
-        traces = (replace(read_trace(file), name=file.name.removesuffix(".itf.json")) for file in files)
+        traces = [replace(read_trace(file), name=file.name.removesuffix(".itf.json")) for file in files]
         done.replay = report = replay_traces(traces, variant)
+        if variant.parts:
+            done.telling = len(replay_traces(traces, REFERENCE).mismatches)
         for first in report.mismatches[:1]:
             done.findings.append(
                 f"{len(report.mismatches)} of {plural(report.traces, 'trace')} part from Python, on the variant "

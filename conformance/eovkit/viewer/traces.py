@@ -69,7 +69,7 @@ def with_replay(run: Walkthrough, trace: Trace, variant: str | None) -> Walkthro
         return with_departure(run, trace) if trace.origin.violates else run
     chosen = load_variant(variant) if variant else variant_named_in(trace)
     run = replace(run, frames=protocol_frames(trace, chosen))
-    report.not_in_force = chosen.parts if variant else set()
+    report.not_in_force = chosen.hooks if variant else set()
     try:
         mismatch = play(trace, chosen, report)
     except InputError as error:

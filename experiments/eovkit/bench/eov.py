@@ -1,5 +1,6 @@
 """The reference network as a system to measure."""
 
+import re
 import time
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
 from threading import Event, Lock, Thread
-from typing import Literal, TypeAlias
+from typing import IO
 
 import grpc
 from fabric_protos.common import common_pb2
@@ -16,14 +17,15 @@ from fabric_protos.orderer import ab_pb2
 from fabric_protos.peer import events_pb2
 from msgspec.structs import replace
 
-from eovkit.bench.names import require_importable
-from eovkit.bench.load import Load, Measurement, Receipt, measure, new_folder, threads
+from eovkit.bench.load import Load, Measurement, Receipt, Route, Wait, measure, new_folder, threads
+from eovkit.bench.names import module_folders, require_importable
 from eovkit.contracts.loading import LOAD, LOADABLE
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.network.plan import ORDERER_MSP, Plan
 from eovkit.network.supervisor import Network, readings
 from eovkit.node import rpc
+from eovkit.node.orderer.chain import DROPPED
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.client import Client, Endorsed, load_connection, refusal_from
 from eovkit.node.settings import PeerSettings
@@ -31,11 +33,8 @@ from eovkit.wire.envelopes.requests import seek, status_name
 from eovkit.workloads.calls import Call
 from eovkit.workloads.workload import Workload, calls_of
 
-Wait: TypeAlias = Literal["none", "network-any", "org-any", "org-all", "network-all"]
-
-
-Route: TypeAlias = Literal["gateway", "leader", "follower"]
-_PATIENCE = 30
+_PATIENCE, _LOG_SECONDS = 30, 0.01
+_DROP = re.compile(re.escape(DROPPED).encode() + rb" '(\w+)'")
 _LOADED_KEYS, _LOADED_BYTES, _LOADERS = 1000, 400_000, 8
 
 
@@ -62,6 +61,7 @@ def running(plan: Plan, workload: Workload, folder: Path | None = None) -> Itera
     """A new network with the workload's contracts. Without a folder, it leaves nothing behind."""
     plan = replace(plan, contracts=plan.contracts | modules_of(workload))
     with new_folder(folder) as root, closing(Network(root, plan)) as network:
+        network.module_folders = module_folders()
         network.up()
         yield network
 
@@ -100,6 +100,13 @@ class Eov:
             if isinstance(settings, PeerSettings) and settings.endorses:
                 gateways.append((client, settings.identity.msp_id))
         self.gateways = cycle(gateways)
+        if network.plan.variant:
+            self._resources.callback((closed := Event()).set)
+            for member in network.members.values():
+                if member.settings.identity.msp_id == ORDERER_MSP:
+                    Thread(
+                        target=self.commits.follow_drops, args=(member.log.open("rb"), closed), daemon=True
+                    ).start()
 
     def _keep(self, client: Client) -> Client:
         return self._resources.enter_context(closing(client))
@@ -152,6 +159,8 @@ class Eov:
         watch.enough.wait(_PATIENCE + self.network.plan.block_seconds)
         if watch.needed > 0:
             return Receipt.of("NO_STATUS", {})
+        if wait != "none" and watch.code.result() == "DROPPED":
+            return Receipt.of("DROPPED", {})
         phases = {"endorse": endorsed - started, "submit": submitted - endorsed}
         return Receipt(watch.code, phases if wait == "none" else phases | {"commit": time.monotonic() - submitted})
 
@@ -216,6 +225,19 @@ class Commits:
                 watch.enough.set()
             if not watch.unheard:
                 del self._watches[tx_id]
+
+    def follow_drops(self, log: IO[bytes], closed: Event) -> None:
+        """A transaction that an orderer says it has dropped will be in no block."""
+        with log:
+            rest = b""
+            while not closed.wait(_LOG_SECONDS):
+                lines, _, rest = (rest + log.read()).rpartition(b"\n")
+                for tx_id in _DROP.findall(lines):
+                    with self._lock:
+                        if (watch := self._watches.pop(tx_id.decode(), None)) and not watch.code.done():
+                            watch.code.set_result("DROPPED")
+                            watch.needed = 0
+                            watch.enough.set()
 
     def abandon(self) -> None:
         """Wake all who wait."""

@@ -14,16 +14,18 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 from threading import Semaphore
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from msgspec import Struct
 
 from eovkit.ledger.errors import InputError
 from eovkit.workloads.calls import Call
 
+Wait: TypeAlias = Literal["none", "network-any", "org-any", "org-all", "network-all"]
+Route: TypeAlias = Literal["gateway", "leader", "follower"]
+
 SUCCESSES = ("VALID", "ANSWERED")
 """A transaction that took effect, and a query."""
-
 
 WARM_UP = 1.0
 """Seconds of load before the measurement starts."""

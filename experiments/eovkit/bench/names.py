@@ -22,6 +22,11 @@ def is_importable(module: str) -> bool:
     return found is None or found.origin == file
 
 
+def module_folders() -> list[str]:
+    """Where this process finds modules, such as beside its script."""
+    return [str(Path(folder).absolute()) for folder in sys.path]
+
+
 def require_importable(what: str, module: str, functions: Iterable[object]) -> None:
     names = vars(sys.modules[module]).values() if is_importable(module) else ()
     if not {*map(id, functions)} <= {*map(id, names)}:

@@ -6,9 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.state import Key, Position
-from eovkit.ledger.symbolic import SymbolicCodec
 from eovkit.ledger.transaction import Block, Transaction
 from eovkit.schedulers.scheduler import Request, Scheduler, versions_read, waves
+from eovkit.simulation.execution import NominalCodec
 from eovkit.validation.serial import SerialValidator
 from eovkit.workloads.workload import Workload
 
@@ -20,7 +20,7 @@ class Ours(Scheduler):
 
     def schedule(self, requests: Sequence[Request]) -> list[Transaction]:
         block = Block(self.state.height, tuple(request.transaction for request in requests))
-        outcome = SerialValidator(self.state, SymbolicCodec()).validate_block(block, None)
+        outcome = SerialValidator(self.state, NominalCodec()).validate_block(block, None)
         for slot, verdict in enumerate(outcome.verdicts):
             if verdict.code is Code.VALID:
                 self.commit(slot, block.transactions[slot])

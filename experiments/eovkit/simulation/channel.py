@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import comb
 from random import Random
-from typing import Any
+from typing import Any, cast
 
 from simpy import Environment, Event
 
@@ -80,7 +80,7 @@ class Channel:
         asked = dict(sorted(chosen, key=lambda choice: choice[1]))
         answers = [self.clock.process(self.endorse(peer, real, call, tx_id)) for peer, real in asked.items()]
         yield self.clock.all_of(answers)
-        answer = answers[0].value
+        answer = cast(Transaction | str, answers[0].value)
         if any(other.value != answer for other in answers[1:]):
             answer = "the endorsers' results differ"
         if isinstance(answer, str):

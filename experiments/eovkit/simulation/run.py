@@ -79,7 +79,7 @@ class Run:
         while not event.processed:
             if self.clock.peek() == inf:
                 raise InputError(
-                    f"the run is stuck after {len(self.ends):,} calls: the variant's cutter or engine holds the rest"
+                    f"after {len(self.ends):,} calls, the variant's cutter or engine holds all the rest"
                 )
             self.clock.step()
 

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from threading import RLock
 
 from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant_run import CLASS_OF, VariantRun
 from eovkit.ledger.errors import InputError
 
 ALONE = RLock()
 """A variant is in force for the whole process. So the threads of one take turns, even to run the reference."""
-
-_CLASS_OF = {"serial": "serial", "pipelined": "pipeline", "sparse": "sparse_peer"}
 
 
 def as_variant(given: Variant | str) -> Variant:
@@ -35,18 +34,20 @@ def label_of(variant: Variant | str) -> str:
 
 
 def require_engine(engine: object) -> None:
-    if not isinstance(engine, str) or engine not in _CLASS_OF:
-        raise InputError(f"there is no engine {engine!r:.100}, only {', '.join(_CLASS_OF)}")
+    if not isinstance(engine, str) or engine not in CLASS_OF:
+        raise InputError(f"there is no engine {engine!r:.100}, only {', '.join(CLASS_OF)}")
 
 
 def require_used(variant: Variant, engines: Collection[str]) -> None:
     """A part that these engines never run is named. If that is the whole variant, it is refused."""
-    used = {"rules", "cutter", *variant.functions, *(_CLASS_OF[engine] for engine in engines)}
+    used = {"rules", "cutter", "simulation", *variant.functions, *(CLASS_OF[engine] for engine in engines)}
     if unused := variant.parts - used:
         problem = f"the variant changes the {min(unused)}, which none of its nodes runs"
         if unused == variant.parts:
             raise InputError(problem)
         warnings.warn(problem, stacklevel=2)
+    for engine in sorted(engines) if variant.parts else ():
+        VariantRun(variant).require_runnable(engine)
 
 
 @contextmanager

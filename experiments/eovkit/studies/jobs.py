@@ -16,8 +16,8 @@ from urllib.parse import quote
 import urllib3
 from msgspec import structs
 
-from eovkit.bench.eov import Route, Wait, bench_eov
-from eovkit.bench.load import Load
+from eovkit.bench.eov import bench_eov
+from eovkit.bench.load import Load, Route, Wait
 from eovkit.ledger.errors import ToolError
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.network.layout import couchdb_table

@@ -48,7 +48,7 @@ def parameters(experiment: Experiment, source: str) -> Record:
 def figures(
     seconds: float, codes: Mapping[str, int], shed: int, latency: Mapping[str, float], endorsing: float
 ) -> Record:
-    """The same for a simulation and a measurement. `latency` is a distribution, and empty if nothing came through."""
+    """The same for a simulation and a measurement. `latency` is empty if nothing came through."""
     ends = Counter[str]()
     for code, count in codes.items():
         ends[code.partition("_")[0] if code.startswith("REFUSED") else code] += count

@@ -1,16 +1,15 @@
-"""`simulate` and `bench`: one run each, from keywords to a record."""
+"""`simulate`, `sweep` and `bench`: from keywords to records."""
 
 from __future__ import annotations
 
 import inspect
-import os
-import sys
-from collections.abc import Callable
+import pickle
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import wraps
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, ParamSpec, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args
 
 import msgspec
 
@@ -24,6 +23,8 @@ from eovkit.workloads.numbers import require_numbers
 
 if TYPE_CHECKING:
     from eovkit.network.plan import Plan
+
+_MAX_CLIENTS, _MAX_JOBS = 2048, 256
 
 Fields = ParamSpec("Fields")
 Kind = TypeVar("Kind")
@@ -64,6 +65,39 @@ def simulate(setup: Setup) -> Record:
     return parameters(setup, "simulated") | shared | simulated_figures(setup, result)
 
 
+def sweep(runs: Iterable[Mapping[str, Any]], *, jobs: int = 1, scheduler: str | None = None) -> list[Record]:
+    """`simulate` with each set of keywords, in `jobs` processes or on a Dask cluster. The records are in order."""
+    require_extra("experiments", "cloudpickle", "a sweep")
+    from cloudpickle import dumps  # it can send what a notebook defines
+
+    from eovkit.suite.executors import workers_for
+
+    runs = list(runs)
+    if not runs or not all(isinstance(run, Mapping) for run in runs):
+        raise InputError('`sweep` takes a list of `simulate`\'s keywords, as in [{"rate": 100}, {"rate": 200}]')
+    if not isinstance(jobs, int) or not 1 <= jobs <= _MAX_JOBS:
+        raise InputError(f"`jobs` is a number from 1 to {_MAX_JOBS}, and not {jobs!r:.100}")
+    for number, run in enumerate(runs, 1):  # a slip in the last would otherwise lose all the others
+        try:
+            _ = Setup(**run).peers
+        except (InputError, TypeError) as error:
+            raise InputError(f"run {number} of the sweep: {error}") from None
+    if jobs == 1 and not scheduler:
+        return [simulate(**run) for run in runs]
+    with workers_for(jobs, scheduler) as workers:
+        return list(workers.map(simulate_sent, map(dumps, runs)))
+
+
+def simulate_sent(keywords: bytes) -> Record:
+    try:
+        run = pickle.loads(keywords)
+    except ImportError as error:
+        raise InputError(
+            f"a worker cannot import {error.name}. Install it on each, or upload it with Dask"
+        ) from None
+    return simulate(**run)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Trial(Experiment):
     """A measurement. The options that shape its network are those of `eovkit net up`."""
@@ -91,10 +125,6 @@ class Trial(Experiment):
             raise InputError(f"a live client is a thread, so `clients` is at most {_MAX_CLIENTS}")
 
 
-_MAX_CLIENTS = 2048
-IN_WORKER = "EOVKIT_SWEEP_WORKER"
-
-
 def plan_of(trial: Trial) -> Plan:
     from eovkit.bench.eov import modules_of
     from eovkit.network.plan import Plan
@@ -120,8 +150,6 @@ def bench(trial: Trial) -> Record:
     """Start a network on loopback, measure a workload on it, and stop it."""
     from eovkit.bench.eov import bench_eov
 
-    if IN_WORKER in os.environ:
-        raise InputError("live runs must not overlap, so none runs on a worker. Give `sweep` jobs=1")
     load = Load(trial.seconds, trial.rate or None, trial.clients or Load.clients, trial.seed)
     folder = Path(trial.folder) if trial.folder else None
     with ALONE:

@@ -53,8 +53,9 @@ def fastfabric(peers: int = 4, vcpus: int = 16) -> Setup:
     """One peer validates and one stores. The rest endorse from memory, or with two peers the storing one does."""
     validator = Node(vcpus, ORGANISATIONS, endorses=False, persists=False)
     storage = Node(vcpus, ORGANISATIONS, endorses=peers == 2, validates=False)
-    endorsers = Node(vcpus, ORGANISATIONS * (peers - 2), validates=False, persists=False)
-    return network([validator, storage, endorsers] if peers > 2 else [validator, storage])
+    if peers == 2:
+        return network([validator, storage])
+    return network([validator, storage, Node(vcpus, ORGANISATIONS * (peers - 2), validates=False, persists=False)])
 
 
 # Sections 2.2, 2.3 and 5

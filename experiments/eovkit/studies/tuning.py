@@ -7,7 +7,7 @@ same Fabric. Their application servers, which were their bottleneck, are not mod
 from dataclasses import replace
 from typing import get_args
 
-from eovkit.bench.eov import Wait
+from eovkit.bench.load import Wait
 from eovkit.simulation.setup import Node, Setup
 from eovkit.studies.jobs import Live, measured, simulated, write_documents
 from eovkit.studies.study import LATENCY, NOISE, THROUGHPUT, Claim, Figure, Job, Study, ratio

@@ -1,17 +1,15 @@
 """A workload: a user's own, or one of the papers'."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
-from pathlib import Path
-from pkgutil import resolve_name
 from random import Random
 from types import ModuleType
 from typing import TypeAlias
 
 from eovkit.contracts.lifecycle import CONTRACT_NAME
 from eovkit.contracts.loading import Contract
+from eovkit.drivers.user_code import load_named
 from eovkit.ledger.errors import InputError
 from eovkit.workloads.calls import Call
 from eovkit.workloads.mixes import MODULE, Filled, Mix, mix_named
@@ -56,7 +54,7 @@ class Workload:
         if unknown := changes.keys() - known:
             raise InputError(f"a shipped workload has no `{min(unknown)}`, only {', '.join(known)}")
         implied = {"keys": KEYS, "distribution": "zipf"} if "skew" in changes else {"keys": KEYS}
-        mix = replace(mix_named(name), **implied | changes)  # type: ignore[arg-type]
+        mix = replace(mix_named(name), **implied | changes)
         if "skew" in changes and mix.distribution == "uniform":
             raise InputError("a uniform `distribution` has no `skew`")
         changed = ", ".join(f"{parameter}={value}" for parameter, value in changes.items())
@@ -107,13 +105,7 @@ def as_workload(given: Workload | str) -> Workload:
 
 
 def load_workload(name: str) -> Workload:
-    """This runs the module, which may lie in the current folder."""
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    try:
-        workload = resolve_name(name.replace(".py:", ":"))
-    except Exception as error:  # the user's module may raise anything
-        raise InputError(f"cannot load the workload {name}: {type(error).__name__}: {error}") from None
+    workload = load_named("workload", name)
     if not isinstance(workload, Workload):
         raise InputError(f"{name} is not an eovkit.api.Workload")
     return workload

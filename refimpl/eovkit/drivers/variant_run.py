@@ -12,9 +12,10 @@ from eovkit.drivers.user_code import digest_of_code, module_in, modules_around, 
 from eovkit.drivers.variant import REFERENCE, Variant, load_variant
 from eovkit.ledger.errors import EovkitError, InputError, StepError
 
-_CLASS_OF = {"serial": "serial", "pipelined": "pipeline", "sparse": "sparse_peer"}
+CLASS_OF = {"serial": "serial", "pipelined": "pipeline", "sparse": "sparse_peer"}
 """The field of a variant that each engine is made from."""
-ORDERING_PARTS = frozenset({"orderer", "cutter"})
+BEFORE_VALIDATION = frozenset({"simulation", "orderer", "cutter"})
+"""The parts that decide what is in a block, and no verdict."""
 
 
 class HookFault(Exception):
@@ -32,7 +33,6 @@ class VariantRun:
         """`given` may be MODULE:NAME. `on_fault` gets what the user's own code raises in a rule."""
         own = given if isinstance(given, Variant) else load_variant(given) if given else REFERENCE
         self.parts, self._hooks, self._on_fault = own.parts, own.changed_rules, on_fault
-        self._called: set[str] = set()
         pieces = [own.functions.get(part) or getattr(own, part) for part in sorted(self.parts)]
         homes = {getattr(one, "__module__", "") for piece in pieces for one in getattr(piece, "__mro__", [piece])}
         if given and isinstance(given, str):
@@ -57,18 +57,16 @@ class VariantRun:
                 ) from None
         if not (self._hooks or own.functions):
             return own
-        hooks = {hook: self._guard(f"rules.{hook}", getattr_static(own.rules, hook)) for hook in self._hooks}
-        functions = {name: self._guard(name, function) for name, function in own.functions.items()}
+        hooks = {hook: self._guard(getattr_static(own.rules, hook)) for hook in self._hooks}
+        functions = {name: self._guard(function) for name, function in own.functions.items()}
         return replace(own, rules=type(own.rules.__name__, (own.rules,), hooks), functions=functions)
 
-    def _guard(self, name: str, function: Any) -> Any:
+    def _guard(self, function: Any) -> Any:
         if not isfunction(function):
-            self._called.add(name)  # a wrapper would change how a class or a property behaves
-            return function
+            return function  # a wrapper would change how a class or a property behaves
 
         @wraps(function)
         def guarded(*arguments: object, **options: object) -> object:
-            self._called.add(name)
             try:
                 return function(*arguments, **options)
             except (Exception, SystemExit) as error:
@@ -80,24 +78,29 @@ class VariantRun:
 
     @property
     def changes_verdicts(self) -> bool:
-        return bool(self.parts - ORDERING_PARTS)
+        return bool(self.parts - BEFORE_VALIDATION)
 
     def require_runnable(self, engine: str) -> None:
         """Refuses an engine that would run the reference's rule in the place of the variant's."""
-        if _CLASS_OF[engine] in self.parts:
+        if CLASS_OF[engine] in self.parts:
             return
         refusal = f"the {engine} engine cannot run the variant {self.name}, which"
         if "serial" in self.parts:
-            raise InputError(f"{refusal} has a `serial` validator of its own, and no `{_CLASS_OF[engine]}`")
+            raise InputError(f"{refusal} has a `serial` validator of its own, and no `{CLASS_OF[engine]}`")
         if engine == "sparse" and self._replaces("judge") and not self._replaces("vote_on", "verdict_from"):
             raise InputError(f"{refusal} replaces `judge`, and neither `vote_on` nor `verdict_from`")
+
+    def require_live(self, engine: str) -> None:
+        self.require_runnable(engine)
+        if engine == "sparse" and "organisation" in self.parts:
+            raise InputError(f"live sparse peers cannot run the variant {self.name}, which has an `organisation`")
 
     def require_effect(self, engines: Collection[str]) -> None:
         """Refuses a run in which only other engines would have differed from the reference."""
         for engine in sorted(engines):
             self.require_runnable(engine)
-        fitting = [engine for engine, part in _CLASS_OF.items() if part in self.parts]
-        if self.parts and self.parts <= {*_CLASS_OF.values()} and not {*fitting} & {*engines}:
+        fitting = [engine for engine, part in CLASS_OF.items() if part in self.parts]
+        if self.parts and self.parts <= {*CLASS_OF.values()} and not {*fitting} & {*engines}:
             raise InputError(
                 f"the variant {self.name} changes only --engine {' and '.join(fitting)}, so give that"
             )
@@ -107,12 +110,13 @@ class VariantRun:
 
     def idle_classes(self, engines: Collection[str]) -> set[str]:
         """Those that no peer with one of these engines makes."""
-        made = {_CLASS_OF[engine] for engine in engines} | ({"snapshot"} if "sparse" in engines else set())
-        return self.parts & {*_CLASS_OF.values(), "snapshot"} - made
+        made = {CLASS_OF[engine] for engine in engines} | ({"snapshot"} if "sparse" in engines else set())
+        return self.parts & {*CLASS_OF.values(), "snapshot"} - made
 
     def idle_rules(self) -> set[str]:
         """The hooks and functions that have not been called so far."""
-        return {*(f"rules.{hook}" for hook in self._hooks), *self.variant.functions} - self._called
+        with self.variant.in_force() as run:
+            return self.variant.stand_ins - run.called
 
     @contextmanager
     def in_force(self) -> Iterator["VariantRun"]:

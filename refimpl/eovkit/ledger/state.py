@@ -114,7 +114,7 @@ class StateReader(Protocol):
 
 
 class StateStore(StateReader, Protocol):
-    """A channel's state. docs/reference/stores.md has its duties, and the methods that it may add."""
+    """A channel's state. docs/reference/stores.md has its duties."""
 
     def commit(self, updates: Mapping[Key, Entry], ids: Mapping[str, Position]) -> None:
         """Store the next block's updates and ids as one atomic change."""

@@ -57,7 +57,7 @@ class Node:
         self.genesis_blocks = dict(map(read_genesis, settings.genesis_blocks))
         run = VariantRun(settings.variant, on_fault=self.halt)
         if engine:
-            run.require_runnable(engine)
+            run.require_live(engine)
         self.variant, self.user_modules = run.variant, {*run.modules}
         self._lock = claim_folder(settings.data, kind, run.name, run.digest or "")
         self._in_force = ExitStack()

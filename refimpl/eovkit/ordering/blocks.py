@@ -171,31 +171,23 @@ class Cutter:
 
 
 def arranged(cutter: Cutter, batch: Batch, transaction_of: TransactionOf) -> Batch:
-    """The block that a batch becomes. If it is empty, none is cut.
-
-    Configs and envelopes that do not parse stay where they are, and `arrange` fills the other places.
-    """
-    if type(cutter).arrange is Cutter.arrange:
+    """The block that a batch becomes. If it is empty, none is cut. A config is never moved or dropped."""
+    if type(cutter).arrange is Cutter.arrange or not batch or any(envelope.settings for envelope in batch):
         return batch  # Fabric's orderer decodes nothing
-    decoded = {place: transaction_of(envelope) for place, envelope in enumerate(batch) if not envelope.settings}
-    movable = {place: one for place, one in decoded.items() if not one.defect and not one.is_config}
-    if not movable:
-        return batch
+    transactions = [*map(transaction_of, batch)]
     unplaced: dict[int, list[Envelope]] = {}
-    for place, transaction in movable.items():
-        unplaced.setdefault(id(transaction), []).append(batch[place])
+    for transaction, envelope in zip(transactions, batch, strict=True):
+        unplaced.setdefault(id(transaction), []).append(envelope)
 
     hook = f"the variant's {type(cutter).__module__}.{type(cutter).__qualname__}.arrange"
-    order: object = cutter.arrange(list(movable.values()))
+    order: object = cutter.arrange([*transactions])
     if not isinstance(order, Iterable):
         raise InputError(f"{hook} must return transactions, and returned {order!r}")
-    chosen = []
+    block = []
     for transaction in order:
         if id(transaction) not in unplaced:
             raise InputError(f"{hook} returned a {type(transaction).__name__} that it was not given")
         if not unplaced[id(transaction)]:
             raise InputError(f"{hook} returned transaction {transaction.tx_id} twice")
-        chosen.append(unplaced[id(transaction)].pop(0))
-    moved = iter(chosen)
-    places = (next(moved, None) if place in movable else envelope for place, envelope in enumerate(batch))
-    return tuple([envelope for envelope in places if envelope])
+        block.append(unplaced[id(transaction)].pop(0))
+    return tuple(block)

@@ -47,10 +47,12 @@ class Orderer(RaftNode):
         self.max_unstored, self.max_entries = max_unstored, max_entries
         self._new_cutter: Callable[[], Cutter] = Cutter
         self._transaction_of: TransactionOf | None = None
+        self.on_drop: Callable[[Envelope], None] = lambda envelope: None
+        """Hears of each envelope that a variant's cutter leaves out of its block."""
         super().__init__(name, disk)
 
-    def use_cutter(self, new_cutter: Callable[[], Cutter], transaction_of: TransactionOf) -> None:
-        """Cut blocks as a variant does. A driver calls this before the first step, and supplies the decoding."""
+    def use_cutter(self, new_cutter: Callable[[], Cutter], transaction_of: TransactionOf | None = None) -> None:
+        """Cut blocks as a variant does, from the first step on. Envelopes that hold nothing are not arranged."""
         self._new_cutter, self._transaction_of = new_cutter, transaction_of
         self.cutter = new_cutter()
 
@@ -131,7 +133,9 @@ class Orderer(RaftNode):
         """Proposing: each block names the hash of the one before, which need not be committed yet."""
         assert self.tip, "only a leader that may cut has a batch"
         if self._transaction_of:
-            batch = arranged(self.cutter, batch, self._transaction_of)
+            given, batch = batch, arranged(self.cutter, batch, self._transaction_of)
+            for envelope in set(given).difference(batch) if len(batch) < len(given) else ():
+                self.on_drop(envelope)
         if not batch:
             return
         # No block is cut while a config is in flight, so the committed settings are those in force.

@@ -6,7 +6,7 @@ from functools import partial
 
 from eovkit.areas.validation.replay import ValidationDriver, code_names, from_entries, from_key, to_store
 from eovkit.checking.values import Map, Record, State, Value
-from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant import Replayed, Variant
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import LIFECYCLE, Entry, Key, Position
@@ -108,6 +108,9 @@ class CommitDriver(ValidationDriver):
             "decided": {name: peer.store.standing.decided - 1 for name, peer in peers.items()},
             "deferred": {name: deferred_on_disk(peer) for name, peer in peers.items()},
         }
+
+    def objects(self, state: State) -> Replayed:
+        return Replayed(state, self.organisation.peers, self.cutter)
 
     def derive(self, state: State) -> State:
         """What a restart would find must be there after every step."""

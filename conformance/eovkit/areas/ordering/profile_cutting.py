@@ -44,8 +44,8 @@ class Batches(Struct, frozen=True):
     batches: tuple[Batch, ...] = ()
 
 
-def batches_of(given: Cut) -> Batches:
-    cutter, batches = Cutter(), list[Batch]()
+def batches_of(given: Cut, kind: type[Cutter] = Cutter) -> Batches:
+    cutter, batches = kind(), list[Batch]()
     limits = BatchSize(given.max_count, given.preferred_bytes, absolute_bytes=2**32)
     for index, event in enumerate(given.events):
         if event.kind == "timeout":
@@ -92,7 +92,7 @@ class Cutting(Profile[Cut, Batches]):
         return batches_of(given)
 
     def handlers(self, variant: Variant, engine: Engine) -> Handlers:
-        return {Cut: batches_of}
+        return {Cut: lambda given: batches_of(given, variant.cutter)}
 
     def generate(self, random: Random) -> Cut:
         return random_case(random, _LIMITS) if random.random() < 0.25 else random_case(random)

@@ -51,7 +51,7 @@ class Raft(Profile[ClusterScript, Invariants]):
         return Invariants()
 
     def handlers(self, variant: Variant, engine: Engine) -> Handlers:
-        cluster = Cluster(variant.orderer)
+        cluster = Cluster(variant)
         return {NewCluster: cluster.start, **dict.fromkeys(NODE_EVENTS, cluster.handle)}
 
     def generate(self, random: Random) -> ClusterScript:

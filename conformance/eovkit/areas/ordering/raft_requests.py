@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from eovkit.drivers.variant import Variant
 from eovkit.ordering.blocks import BatchSize, CutBlock, Disk, Envelope, Message, Settings, StoredBlock
 from eovkit.ordering.orderer import Orderer
 from eovkit.storage.orderer_disk import MemoryDisk
@@ -119,8 +120,8 @@ Sent: TypeAlias = Message | Fetch | Fetched
 class Cluster:
     """The reference's orderers. Each value gets a block of its own, and any number of those may be in flight."""
 
-    def __init__(self, orderer: type[Orderer]) -> None:
-        self.orderer = orderer
+    def __init__(self, variant: Variant) -> None:
+        self.orderer, self.cutter = variant.orderer, variant.cutter
         self.nodes: dict[int, Orderer] = {}
         self.sent: list[Sent] = []
         """A message's id is its index here."""
@@ -135,6 +136,8 @@ class Cluster:
             node: self.orderer(str(node), MemoryDisk(genesis), block_hash, MOST_EXACT, request.max_entries)
             for node in range(1, request.nodes + 1)
         }
+        for orderer in self.nodes.values():
+            orderer.use_cutter(self.cutter)
         return ClusterStarted()
 
     def handle(self, event: NodeEvent) -> NodeReport:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from eovkit.areas.ordering.invariants import CHECKS, blocks_of
 from eovkit.checking.values import Record, State, Value
-from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant import Replayed, Variant
 from eovkit.ledger.errors import StepError
 from eovkit.ordering.blocks import BatchSize, CutBlock, Envelope, LogEntry, Message, Settings, Snapshot
 from eovkit.ordering.orderer import Orderer
@@ -38,6 +38,7 @@ class OrderingDriver:
         for name, node in first["nodes"].items():
             disk = MemoryDisk(genesis_block(node["snapshot"]["members"], self.limits))
             self.nodes[name] = variant.orderer(name, disk, symbolic_hash, *bounds)
+            self.nodes[name].use_cutter(variant.cutter)
         self.network: dict[Value, Message] = {}
         self.parts = {"orderer"}
         self.submitted: set[Value] = set()
@@ -46,8 +47,14 @@ class OrderingDriver:
     def perform(self, action: Value) -> None:
         node = self.nodes[action["node"]]
         self.longest[node.name] = max(self.longest[node.name], node.disk.last_number)
+        last_cut = node.tip
         if sent := self.step(node, action):
             self.network[from_message(sent)] = sent
+        if last_cut and node.role == "leader" and node.tip is not last_cut:
+            self.parts |= {"cutter.add", "cutter.cut"}
+
+    def objects(self, state: State) -> Replayed:
+        return Replayed(state, self.nodes, None)
 
     def step(self, node: Orderer, action: Value) -> Message | None:
         match action["name"]:

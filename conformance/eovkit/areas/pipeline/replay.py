@@ -6,6 +6,7 @@ from random import Random
 from eovkit.areas.validation.replay import ValidationDriver, from_entries, from_key
 from eovkit.checking.values import Record, State, Value
 from eovkit.drivers.seeded import enabled_steps
+from eovkit.drivers.variant import Variant
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Position
 from eovkit.ledger.symbolic import SymbolicCodec
@@ -77,7 +78,8 @@ class PipelineDriver(ValidationDriver):
         if violated in ("NeverStuck", "EveryBlockCommits"):
             stuck = not peer.is_idle() and not enabled_steps(peer, len(peer.jobs) + 1, Random())
             return f"no step is possible, and block {self.store.height} never commits" if stuck else ""
-        return super().describe_failure(violated)
+        with Variant(rules=self.variant.rules).in_force():  # the serial peer has those too
+            return super().describe_failure(violated)
 
 
 def project_job(job: Job) -> Value:

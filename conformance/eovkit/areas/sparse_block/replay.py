@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from eovkit.checking.values import State, Value
-from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant import Replayed, Variant
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import Key
 from eovkit.ledger.transaction import Block, Transaction
@@ -109,6 +109,9 @@ class SparseBlockDriver:
         sent = (show_sent(to_sparse_block(one["message"]), one["batch"]) for one in state["inFlight"])
         taken = (show_accepted(to_accepted(number, one)) for number, one in enumerate(state["accepted"], start=1))
         return {"accepted": tuple(taken), "inFlight": tuple(sent)}
+
+    def objects(self, state: State) -> Replayed:
+        return Replayed(state, {}, None)
 
     def describe_failure(self, violated: str) -> str:
         if violated == "HonestBlockVerifies":

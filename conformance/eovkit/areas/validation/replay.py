@@ -10,13 +10,14 @@ from functools import cache
 from msgspec.structs import replace
 
 from eovkit.checking.values import State, Value
-from eovkit.drivers.variant import Variant
+from eovkit.drivers.variant import Replayed, Variant
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import StepError
 from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Entry, Key, Position
 from eovkit.ledger.symbolic import BAD, CONFIG, GOOD, SymbolicCodec, parse_definition
 from eovkit.ledger.transaction import Block, Defect, Layer, RangeRead, Read, Signature, Transaction
 from eovkit.ledger.verdict import BlockOutcome
+from eovkit.ordering.blocks import Envelope, arranged
 from eovkit.storage.state import MemoryStore
 from eovkit.suite.history import Breach, Chain
 from eovkit.validation.pipeline import Pipeline
@@ -38,8 +39,9 @@ class ValidationDriver:
         self.batch: tuple[Value, ...] = ()
         self.blocks: list[Block] = []
         self.codes: tuple[tuple[str, ...], ...] = ()
-        for self.batch in first["chain"]:
-            self.cut()
+        self.cutter = variant.cutter()
+        for block in first["chain"]:
+            self.deliver(block)
 
     def make_peer(self, constants: Mapping[str, Value]) -> SerialValidator | Pipeline:
         return self.variant.serial(self.store, SymbolicCodec())
@@ -50,6 +52,8 @@ class ValidationDriver:
                 (request,) = action["request"]
                 self.endorse(request, action["height"])
             case "Cut":
+                if not self.batch:
+                    raise StepError("no transaction waits for a block")
                 self.cut()
             case "Commit":
                 self.codes += (code_names(self.peer.commit()),)
@@ -78,10 +82,23 @@ class ValidationDriver:
         self.batch += ({**request, "reads": tuple(reads)},)
 
     def cut(self) -> None:
-        block = Block(len(self.blocks) + 1, tuple(map(to_transaction, self.batch)))
+        waiting = {Envelope(b"%d" % place, 0): tx for place, tx in enumerate(self.batch)}
+        envelopes = tuple(waiting)
+        if not to_transaction(self.batch[0]).is_config:
+            envelopes = arranged(self.cutter, envelopes, lambda envelope: to_transaction(waiting[envelope]))
+            self.parts.add("cutter.arrange")
+        self.batch = ()
+        if envelopes:
+            self.deliver(tuple(waiting[envelope] for envelope in envelopes))
+
+    def deliver(self, txs: tuple[Value, ...]) -> None:
+        block = Block(len(self.blocks) + 1, tuple(map(to_transaction, txs)))
         self.peer.deliver(block)
         self.blocks.append(block)
-        self.chain, self.batch = (*self.chain, self.batch), ()
+        self.chain += (txs,)
+
+    def objects(self, state: State) -> Replayed:
+        return Replayed(state, {"peer": self.peer}, self.cutter)
 
     def run_serially(
         self, validator: type[SerialValidator], height: int

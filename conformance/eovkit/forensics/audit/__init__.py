@@ -24,7 +24,7 @@ from msgspec.structs import asdict, replace
 from eovkit.drivers.engines import LOOKAHEAD, Engine, validate
 from eovkit.drivers.sparse import SparsePeers
 from eovkit.drivers.variant import Variant
-from eovkit.drivers.variant_run import ORDERING_PARTS, VariantRun
+from eovkit.drivers.variant_run import BEFORE_VALIDATION, VariantRun
 from eovkit.forensics.audit.database import READ_CODES, Database, DatabaseInference
 from eovkit.forensics.audit.report import AuditReport, BlockReport, Finding, TransactionReport, VariantReport
 from eovkit.forensics.audit.snapshots import check_start, scratch_store, start_of
@@ -107,7 +107,7 @@ def audit_ledger(
         check_start(report, source.found, base)
         states.finish(report)
         if rules.name:
-            idle = rules.parts & {*ORDERING_PARTS, "snapshot"} | rules.idle_classes([engine])
+            idle = rules.parts & {*BEFORE_VALIDATION, "snapshot"} | rules.idle_classes([engine])
             # An index may have all the verdicts, and then no rule is asked.
             report.variant = VariantReport(
                 rules.name, sorted(idle | rules.idle_rules() if index is None else idle)

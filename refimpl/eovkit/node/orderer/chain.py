@@ -26,6 +26,9 @@ from eovkit.wire.envelopes.requests import opened_envelope
 from eovkit.wire.ordering import block_hash, transaction_in, tree_root
 from eovkit.wire.protobuf import unmarshal
 
+DROPPED = "the variant's cutter dropped transaction"
+"""Fabric's protocol cannot tell a client this, so it is only logged."""
+
 _HEARTBEATS_PER_ELECTION = 10
 _HANDOVER_ELECTIONS = 10
 _SUBMIT_SECONDS = 5
@@ -41,6 +44,9 @@ class Chain:
         kind = logged_orderer(node.variant.orderer, node.events, name) if node.events else node.variant.orderer
         self.core = kind(settings.consenter, self.disk, block_hash, tree_root=tree_root)
         self.core.use_cutter(node.variant.cutter, partial(transaction_in, name))
+        self.core.on_drop = lambda envelope: node.log.info(
+            "%s %a", DROPPED, transaction_in(name, envelope).tx_id[:64]
+        )
         self.changes = ChangeSignal()
         self._last_config, self.rules = self.disk.lineage.last_config, self._read_rules()
         self._heard: dict[str, float] = {}

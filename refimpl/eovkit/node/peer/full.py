@@ -159,10 +159,12 @@ class FullLedger(Ledger):
 
     def _begin(self, raw: RawBlock, block: Block) -> Block:
         self._validating[block.number] = raw, time.perf_counter()
-        if prefetch := getattr(self._state, "prefetch", None):
+        if isinstance(self._state, CouchDbStore):
             footprints = [footprint_of(transaction, self.codec) for transaction in block.transactions]
             with self.timing("bulk_read"):
-                prefetch({key for one in footprints for key in (*one.consulted, *one.written)}, block.ids())
+                self._state.prefetch(
+                    {key for one in footprints for key in (*one.consulted, *one.written)}, block.ids()
+                )
         return block
 
     def _journal(self, outcome: BlockOutcome) -> None:

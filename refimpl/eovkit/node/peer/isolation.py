@@ -1,12 +1,11 @@
 """Lets simulations read a full peer's state at one height, while blocks commit.
 
 A reader is told which keys each commit changes. If it then reads one, it starts again on the newer
-state: what it was about to endorse would have failed validation anyway. A store that has snapshots needs
-none of this: each reader takes one, and neither waits for a commit nor starts again.
+state: what it was about to endorse would have failed validation anyway.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, suppress
 from threading import Lock
 from typing import NoReturn, TypeAlias, TypeVar
 
@@ -16,7 +15,6 @@ from eovkit.ledger.state import Entry, Key, KeyRange, Position, StateReader, Sta
 _ATTEMPTS = 20
 
 Guard: TypeAlias = Callable[[], AbstractContextManager[object]]
-TakeSnapshot: TypeAlias = Callable[[], AbstractContextManager[StateReader]]
 Found = TypeVar("Found")
 
 
@@ -76,7 +74,6 @@ class IsolatedStore:
     def __init__(self, store: StateStore, storage: Guard, timing: Guard) -> None:
         self._store, self._storage, self._timing = store, storage, timing
         self.get, self.scan, self.first_use = store.get, store.scan, store.first_use
-        self._snapshot: TakeSnapshot | None = getattr(store, "snapshot", None)
         self._readers: set[StableReader] = set()
         self._lock = Lock()
         """Held for a whole commit, but by a reader only while it signs in or out."""
@@ -92,8 +89,6 @@ class IsolatedStore:
             self._store.commit(updates, ids)
 
     def read(self, function: Callable[[StateReader], bytes]) -> bytes:
-        if self._snapshot:
-            return self._read_snapshot(self._snapshot, function)
         for _ in range(_ATTEMPTS):
             with self._lock:
                 self._readers.add(reader := StableReader(self._store, self._storage))
@@ -104,17 +99,3 @@ class IsolatedStore:
                 with self._lock:
                     self._readers.remove(reader)
         raise StepError(f"the contract was overtaken {_ATTEMPTS} times. The last time, {reader.spoilt}")
-
-    def _read_snapshot(self, take: TakeSnapshot, function: Callable[[StateReader], bytes]) -> bytes:
-        """Only the store's own errors may reach the guard, which halts the peer."""
-        held = ExitStack()
-        try:
-            with self._storage():
-                reader = StableReader(held.enter_context(take()), self._storage)
-            if (result := reader.run(function)) is None:
-                raise StepError(reader.spoilt)
-            return result
-        finally:
-            # The guard turns an overdue contract's thread away, which must give its snapshot back all the same.
-            with held, self._storage():
-                held.close()
