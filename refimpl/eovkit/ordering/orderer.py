@@ -136,8 +136,8 @@ class Orderer(RaftNode):
             given, batch = batch, arranged(self.cutter, batch, self._transaction_of)
             for envelope in set(given).difference(batch) if len(batch) < len(given) else ():
                 self.on_drop(envelope)
-        if not batch:
-            return
+            if given and not batch:
+                return
         # No block is cut while a config is in flight, so the committed settings are those in force.
         root = self.tree_root(batch) if self.tree_root and self.log.committed.settings.sparse_blocks else b""
         block = CutBlock(self.tip.number + 1, self.block_hash(self.tip), batch, root)
