@@ -21,7 +21,7 @@ def test_a_right_store_passes(store):
     assert (report.failed, report.conforms, len(report.passed)) == ({}, True, len(TESTS))
 
 
-LATE = {"has_one_thread", "commits_row_by_row"}
+LATE = list(SLIPS)[9:]
 
 
 @pytest.mark.parametrize("slip", [pytest.param(one, marks=[pytest.mark.long] * (one in LATE)) for one in SLIPS])

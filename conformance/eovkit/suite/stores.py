@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import count, islice, pairwise, product
 from pathlib import Path
 from random import Random
@@ -41,7 +41,7 @@ _ODD_SECTIONS = (
     ("_lifecycle", ""),
 )
 _LONG_SECTIONS = (("n" * 100 + "1", ""), ("n" * 100 + "2", ""), ("a", "c" * 100 + "1"), ("a", "c" * 100 + "2"))
-_KILLS, _KEYS_IN_A_KILLED_BLOCK, _LONG_RANGE = 6, 300, 2500
+_KILLS, _KEYS_IN_A_KILLED_BLOCK, _LONG_RANGE, _MANY_IDS = 8, 300, 2500, 20_000
 
 
 class StoreReport(Struct, frozen=True):
@@ -168,6 +168,7 @@ def puts_and_deletes(trial: Trial) -> None:
 
 def transaction_ids(trial: Trial) -> None:
     trial.put({}, ["a", "", "a\0b", "a ", "'\";--", "\u00e9", "i" * 5000])
+    trial.put({}, map(str, range(_MANY_IDS)))
     trial.put({key(b"x"): b"1"}, ["A", "b", "a", "", "a\0c", "i" * 5001])
 
 
@@ -209,7 +210,18 @@ def long_ranges(trial: Trial) -> None:
     rows = [(one[0], other[0], trial.store.get(one[0]).value) for one, other in islice(pairs, 300)]
     due = [(one, one, b"v") for one in sorted(trial.commits[0][0])[:300]]
     trial.expect("what two scans and a get give in turns", rows, due)
-    trial.put({key(b"0"): b""})
+    # A commit may delete and insert keys under an open scan, which must still give each of the others.
+    rows_left = iter(trial.store.scan(whole))
+    seen = [row[0] for row in islice(rows_left, 1)]
+    changes = {key(b"%d" % number): b"" for number in range(5, _LONG_RANGE, 7)} | {
+        key(b"/"): b"v",
+        key(b"5x"): b"v",
+    }
+    trial.put(changes)
+    steady = [one for one in (*seen, *(row[0] for row in rows_left)) if one not in changes]
+    trial.expect(
+        "what a scan from before the commit gives", steady, sorted(trial.commits[0][0].keys() - changes.keys())
+    )
 
 
 def random_commits(trial: Trial) -> None:
@@ -231,6 +243,8 @@ def reads_beside_commits(trial: Trial) -> None:
             updates = dict.fromkeys(changing, Entry(Position(number, 0), b"%d" % number))
             trial.commits.append((updates, {}))
             trial.store.commit(updates, {})
+            for one, entry in updates.items():
+                trial.expect(f"beside other threads' reads, get({one!r})", trial.store.get(one), entry)
 
     def read() -> None:
         rows = list(trial.store.scan(KeyRange(key(b""), key(b"z"))))
@@ -240,7 +254,7 @@ def reads_beside_commits(trial: Trial) -> None:
             trial.expect(f"during a commit, the value of {one} at version {entry.version}", entry.value, due)
         trial.expect("during a commit, first_use('first')", trial.store.first_use("first"), Position(0, 0))
 
-    with ThreadPoolExecutor(3) as threads:
+    with switching_often(), ThreadPoolExecutor(3) as threads:
         committing = threads.submit(commit_all)
         while not committing.done():
             for reading in [threads.submit(read), threads.submit(read)]:
@@ -249,9 +263,21 @@ def reads_beside_commits(trial: Trial) -> None:
     trial.compare()
 
 
+@contextmanager
+def switching_often() -> Iterator[None]:
+    """Otherwise a thread runs for 5 ms at a time, and few races show."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+
+
 def opened_again(trial: Trial) -> None:
     puts_and_deletes(trial)
-    trial.commit({Key("a", "b", b"x"): Entry(Position(5, 0), b"v", b"p", 7)}, {"id": Position(5, 0)})
+    trial.commit({Key("a", "b", b"x"): Entry(Position(5, 0), b"v", b"p", 8)}, {"id": Position(5, 0)})
+    trial.put({}, ["other", "id"])
     trial.close()
     trial.reopen()
     del trial.commits[trial.store.height :]
@@ -267,6 +293,9 @@ def two_folders_share_nothing(trial: Trial) -> None:
     ):
         other.commits = trial.commits
         other.compare(0)
+        other.commits = []
+        other.put({key(b"x"): b"2", key(b"y"): b"2"}, ["another id", "id"])
+        trial.compare()
 
 
 def killed_during_commits(trial: Trial) -> None:
@@ -292,7 +321,7 @@ def killed_during_commits(trial: Trial) -> None:
 def killed_block(number: int) -> Commit:
     names = range(number % 2, _KEYS_IN_A_KILLED_BLOCK)
     updates = {key(b"%d" % name): Entry(Position(number, name), b"%d" % number) for name in names}
-    return updates, {f"{number}:{slot}": Position(number, slot) for slot in range(10)}
+    return updates, {f"{number}:{slot}": Position(number, slot) for slot in names}
 
 
 def commit_until_killed(name: str, folder: str) -> None:
