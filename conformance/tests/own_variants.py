@@ -46,6 +46,11 @@ class Forgetful(Rules):
         super().updates_of(transaction, position, view)
 
 
+class Unchanged(Rules):
+    def check_reads(self, *arguments):
+        return super().check_reads(*arguments)
+
+
 class OwnJudge(Rules):
     def judge(self, *arguments):
         return super().judge(*arguments)
@@ -66,6 +71,7 @@ no_read_checks = Variant(rules=NoReadChecks)
 faulty_policies = Variant(rules=FaultyPolicies)
 faulty_updates = Variant(rules=FaultyUpdates)
 forgetful = Variant(rules=Forgetful)
+unchanged = Variant(rules=Unchanged)
 own_judge = Variant(rules=OwnJudge)
 own_serial = Variant(serial=OwnSerial)
 faulty_pipeline = Variant(pipeline=FaultyPipeline)

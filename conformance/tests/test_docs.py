@@ -198,7 +198,7 @@ def test_the_api_example_runs_as_written(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("page", "ends_with"),
     [
-        ("designers", "lacks pw"),
+        pytest.param("designers", "lacks pw", marks=pytest.mark.live),
         ("implementers", "cases failed"),
         ("operators", "Hottest keys"),
         ("researchers", "as it should"),

@@ -164,3 +164,41 @@ def test_only_a_users_own_property_is_taken_from_the_trace():
     )
     assert [fork.violates for fork in replay_traces([mine]).forks] == ["Mine"]
     assert [mismatch.field for mismatch in replay_traces([ours]).mismatches] == ["Serializable"]
+
+
+FROZEN = api.Key("kv", "", b"frozen")
+
+
+class Freezing(Rules):
+    def check_reads(self, transaction, view):
+        if view.current(FROZEN).value:
+            return api.Failure(api.Code.INVALID_WRITESET, api.Malformed("frozen"))
+        return super().check_reads(transaction, view)
+
+
+class FreezingAndSayingSo(Freezing):
+    def footprint_of(self, transaction, codec):
+        right = super().footprint_of(transaction, codec)
+        return structs.replace(right, consulted={*right.consulted, FROZEN}, keys={*right.keys, FROZEN})
+
+
+def code_under(rules, engine="serial"):
+    chain = api.Chain({"kv": {"frozen": "yes"}}, variant=Variant(rules=rules), engine=engine)
+    return chain.commit([chain.transaction("kv", writes={"a": "1"})])[0].code
+
+
+@pytest.mark.parametrize("engine", ["pipelined", "sparse"])
+def test_a_key_outside_the_footprint_is_not_taken_for_absent(engine):
+    assert code_under(Freezing) == code_under(FreezingAndSayingSo, engine) == api.Code.INVALID_WRITESET
+    with pytest.raises(LookupError, match="asks for kv/frozen"):
+        code_under(Freezing, engine)
+
+
+def test_a_result_of_the_wrong_type_is_no_verdict():
+    with pytest.raises(TypeError, match=r"Mine\.check_reads returned False"):
+        code_under(type("Mine", (Rules,), {"check_reads": lambda *_: False}))
+
+
+def test_a_hook_that_the_order_of_bases_hides_is_refused():
+    with pytest.raises(InputError, match="List Rules last"):
+        Variant(rules=type("Late", (Rules, type("Mixin", (), {"check_reads": lambda *_: None})), {}))

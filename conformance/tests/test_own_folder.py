@@ -123,3 +123,16 @@ def test_python_that_is_not_the_specs_twin_is_not_verified(mine, old, new, model
     found, problems = verify(mine, model, "--pages", mine / "pages")
     assert (found, says in problems) == (status, True), problems
     assert (mine / "pages" / f"{model}.html").exists()
+
+
+@pytest.mark.long
+def test_traces_that_the_reference_matches_too_verify_no_variant(tmp_path):
+    shutil.copy(Path(__file__).with_name("own_variants.py"), tmp_path)
+    model = (
+        'like = "validation"\nabout = ""\nconstants = { MaxTransactions = 1 }\nvariant = "own_variants:unchanged"'
+    )
+    (tmp_path / "models.toml").write_text(f"version = 1\n[models.mine]\n{model}")
+    assert verify(tmp_path) == (
+        2,
+        "model mine: the reference matches every trace too, so none tests what own_variants:unchanged changes",
+    )

@@ -20,6 +20,12 @@ def test_an_audit_judges_by_the_variant(engine):
     assert "the variant gives VALID" in report.findings[0].message
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("engine", ["pipelined", "sparse"])
+def test_the_references_own_rules_keep_within_their_footprints(engine):
+    assert audit_ledger(LEDGER, engine=engine, variant=own_variants.unchanged).agrees
+
+
 @pytest.mark.parametrize(
     ("variant", "engine", "says"),
     [

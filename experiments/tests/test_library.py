@@ -146,3 +146,11 @@ def test_a_live_run_counts_what_the_cutter_drops():
     assert record["share_valid"] + record["share_dropped"] == pytest.approx(1)
     assert min(record["share_valid"], record["share_dropped"]) > 0
     assert (record["source"], record["variant"]) == ("measured", "ByKey+Increments")
+
+
+@pytest.mark.parametrize(
+    "slip", [{"reads": "ab"}, {"ranges": ("aa", "bb")}, {"ranges": ["az"]}, {"writes": ["a"]}]
+)
+def test_a_string_is_not_taken_for_its_letters(slip):
+    with pytest.raises(InputError, match=next(iter(slip))):
+        Chain({"kv": {}}).transaction("kv", **slip)

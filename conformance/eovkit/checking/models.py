@@ -133,6 +133,8 @@ def load_models(folder: Path | str = SPEC, *, with_shipped: bool = False) -> lis
 
 def load_table(folder: Path, kind: type[Listed], with_shipped: bool) -> list[Listed]:
     table, shipped = kind.table, shipped_manifest()
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file. Name the folder that holds models.toml")
     manifest = shipped if folder == SPEC else read_manifest(folder / "models.toml")
     models, own_bases, shipped_bases = [], bases_in(manifest, table), bases_in(shipped, table)
     for name, fields in getattr(manifest, table).items():

@@ -90,6 +90,9 @@ def describe_mismatch(mismatch: Mismatch) -> str:
 
 # A user's folder: `eovkit verify --spec`
 
+_WALKS = 300
+"""A small model's walks are short, and 20 of them can miss a twin that lacks a whole rule."""
+
 
 @dataclass
 class VerifiedModel:
@@ -98,6 +101,8 @@ class VerifiedModel:
     replay: ReplayReport | None = None
     telling: int = 0
     """Of its traces, those that the reference does not match. Only they say anything of a variant's change."""
+    may_be_alike: bool = True
+    """A variant that changes no rule, or only keeps variables of its own, need not differ from the reference."""
     to_draw: Trace | None = None
     """Its counterexample, or else the first trace on which Python parts from it."""
     findings: list[str] = field(default_factory=list)
@@ -137,14 +142,16 @@ def is_for_replay(model: Model) -> bool:
 
 
 def replay_model(done: VerifiedModel, variant: Variant) -> None:
-    result = done.check
+    result, model = done.check, done.check.model
     with TemporaryDirectory(prefix="eovkit-") as name:
         if result.counterexample:
             files = [write_trace(result.counterexample, Path(name))]
         elif not result.as_expected:
             return
         else:
-            ((_, files, outcome, warnings),) = write_traces([result.model], Path(name))
+            ((_, files, outcome, warnings),) = write_traces(
+                [model], Path(name), count=None if model.tour or model.samples else _WALKS
+            )
             done.findings += [f"TLC warns: {warning}" for warning in warnings if warning not in result.warnings]
             if outcome != HOLDS:
                 done.findings.append(f"one of its traces breaks {outcome}")
@@ -152,6 +159,7 @@ def replay_model(done: VerifiedModel, variant: Variant) -> None:
         traces = [replace(read_trace(file), name=file.name.removesuffix(".itf.json")) for file in files]
         done.replay = report = replay_traces(traces, variant)
         if variant.parts:
+            done.may_be_alike = bool(variant.variables)
             done.telling = len(replay_traces(traces, REFERENCE).mismatches)
         for first in report.mismatches[:1]:
             done.findings.append(
@@ -174,3 +182,5 @@ def unused_parts(verified: Sequence[VerifiedModel]) -> Iterator[tuple[VerifiedMo
         if unused := [one.replay.not_in_force for one in sharing if one.replay]:
             for part in sorted(set.intersection(*unused)):
                 yield sharing[0], f"no trace runs the {part} of its variant {name}. Add a model that reaches that"
+        if not any(one.telling or one.may_be_alike or one.findings for one in sharing):
+            yield sharing[0], f"the reference matches every trace too, so none tests what {name} changes"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from eovkit.drivers.sparse import SparsePeers
 from eovkit.drivers.variant import REFERENCE, Variant
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position, StateReader, StateStore
+from eovkit.ledger.state import CONFIG_KEY, Entry, Key, Position, StateReader, StateStore, require_store
 from eovkit.ledger.transaction import Block, RangeRead, Transaction
 from eovkit.ledger.verdict import BlockOutcome, Cause
 from eovkit.simulation.cutting import Batcher
@@ -38,6 +38,8 @@ from eovkit.storage.tables import MemoryTable
 from eovkit.validation.submission import Simulation
 from eovkit.workloads.calls import Call
 from eovkit.workloads.workload import Modules, Values, code_of, require_state
+
+Item = TypeVar("Item")
 
 
 class Outcome(NamedTuple):
@@ -74,6 +76,7 @@ class Chain:
         self._variant, self._policy, self._seed = as_variant(variant), policy, seed
         require_used(self._variant, [engine])
         self._store = MemoryStore() if store is None else store
+        require_store(self._store)
         if self._store.height:
             raise InputError(f"a chain starts on an empty store, and this one has the height {self._store.height}")
         self._cutter, self._numbers = self._variant.cutter(), count(1)
@@ -140,11 +143,14 @@ class Chain:
             with alone_in_force(self._variant):
                 for name in listed(reads, "reads"):
                     simulation.get(key_of(contract, name))
-                for start, end in ranges:
+                for bounds in listed(ranges, "ranges"):
+                    if isinstance(bounds, str):
+                        raise InputError('`ranges` is a list of pairs, such as [("a", "c")]')
+                    start, end = bounds
                     simulation.scan(contract, as_bytes(start), as_bytes(end))
                 for name, value in (writes or {}).items():
                     simulation.put(key_of(contract, name), b"" if value is None else as_bytes(value))
-        except (TypeError, ValueError) as error:
+        except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"a transaction's reads, ranges or writes are unusable: {error}") from None
         for name, policy in (policies or {}).items():
             simulation.set_policy(key_of(contract, name), policy_bytes(policy) if policy else b"")
@@ -226,7 +232,7 @@ def key_of(contract: str, name: str) -> Key:
     return Key(contract, "", name.encode())
 
 
-def listed(names: Iterable[str], parameter: str) -> Iterable[str]:
+def listed(names: Iterable[Item], parameter: str) -> Iterable[Item]:
     """A string would pass for a list of its letters."""
     if isinstance(names, str):
         raise InputError(f"`{parameter}` is a list, such as [{names!r}]")

@@ -62,7 +62,8 @@ def simulate(setup: Setup) -> Record:
     result = run(setup)
     latency = distribution([1000 * one for one in result.latencies]) if result.latencies else {}
     shared = figures(result.seconds, result.codes, result.shed, latency, 1000 * result.latency["endorse"])
-    return parameters(setup, "simulated") | shared | simulated_figures(setup, result)
+    engines = {"engine": "+".join(sorted({str(node.engine) for node in setup.peers}))}
+    return parameters(setup, "simulated") | engines | shared | simulated_figures(setup, result)
 
 
 def sweep(runs: Iterable[Mapping[str, Any]], *, jobs: int = 1, scheduler: str | None = None) -> list[Record]:

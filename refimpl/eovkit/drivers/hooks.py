@@ -1,11 +1,15 @@
 """`Rules`: a hook for each rule of docs/map.md that is not a method of a class that a variant may subclass."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from types import UnionType
+from typing import Any, get_origin, get_type_hints
+
+from msgspec.structs import replace
 
 from eovkit.drivers.stand_ins import right_rule
 from eovkit.ledger.channel import ChannelConfig, Codec, Definition, Identity
 from eovkit.ledger.policy import Policy
-from eovkit.ledger.state import Entry, Key, Position
+from eovkit.ledger.state import Entry, Key, KeyRange, Position
 from eovkit.ledger.transaction import Transaction
 from eovkit.ledger.verdict import Verdict
 from eovkit.sparse import blocks, filters, merkle, votes
@@ -14,6 +18,7 @@ from eovkit.sparse.filters import Excerpt, Filter, Label
 from eovkit.sparse.votes import Ballot, Vote
 from eovkit.validation import dependencies, policies, rules
 from eovkit.validation.dependencies import DependencyGraph, Footprint
+from eovkit.validation.pipeline import Job, PipelineFront
 from eovkit.validation.policies import Evaluation
 from eovkit.validation.rules import Credentials, Failure, View
 
@@ -140,3 +145,39 @@ class Rules:
     def verdict_from(self, heard: Collection[Vote], ballot: Ballot, first_use: Position | None) -> Verdict:
         """Votes!CodeFrom: the votes, added up. `first_use` is an earlier copy of the id in the block."""
         return right_rule(votes.verdict_from)(heard, ballot, first_use)
+
+
+# What keeps a slip in a hook from passing for a verdict
+
+
+def result_kind(hook: str) -> Any:
+    """What `isinstance` can tell of the type that a hook returns."""
+    hint = get_type_hints(getattr(Rules, hook))["return"]
+    kind = hint if isinstance(hint, UnionType) else get_origin(hint) or hint
+    return Mapping if kind is dict else Set if kind in (set, frozenset) else kind
+
+
+def view_within_footprint(pipeline: PipelineFront, job: Job) -> View:
+    """A worker copies only a footprint's keys, so any other would look absent, where a serial peer finds it."""
+    view = right_rule(PipelineFront.view_of)(pipeline, job)
+
+    def is_covered(wanted: Key | KeyRange, footprint: Footprint) -> bool:
+        if isinstance(wanted, KeyRange):
+            return any(start <= wanted.start and wanted.end <= end for start, end in footprint.ranges)
+        return wanted in footprint.keys or any(start <= wanted < end for start, end in footprint.ranges)
+
+    def guarded(look_up: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def look_up_within(wanted: Key | KeyRange) -> object:
+            # A variant may leave a key out on purpose, to show what then goes wrong.
+            if is_covered(wanted, job.footprint) or is_covered(
+                wanted, right_rule(dependencies.footprint_of)(job.footprint.transaction, view.codec)
+            ):
+                return look_up(wanted)
+            raise LookupError(
+                f"a rule asks for {wanted}, which this engine has not read for transaction {job.position}. "
+                "Add it in `Rules.footprint_of`"
+            )
+
+        return look_up_within
+
+    return replace(view, settled=guarded(view.settled), current=guarded(view.current), scan=guarded(view.scan))

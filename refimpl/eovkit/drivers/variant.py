@@ -7,7 +7,7 @@ from functools import wraps
 from inspect import isfunction
 from typing import Any, NamedTuple
 
-from eovkit.drivers.hooks import RULE_OF, Rules
+from eovkit.drivers.hooks import RULE_OF, Rules, result_kind, view_within_footprint
 from eovkit.drivers.stand_ins import place_of, standing_in
 from eovkit.drivers.user_code import load_named
 from eovkit.ledger.errors import InputError
@@ -128,6 +128,10 @@ class Variant:
                 stack.enter_context(standing_in("eovkit.wire.envelopes.decode_plain_call", lambda *_: None))
             for name, function in self.functions.items():
                 stack.enter_context(standing_in(name, noting_calls(name, function, run.called)))
+            if self.changed_rules:
+                view_of = "eovkit.validation.pipeline.PipelineFront.view_of"
+                # Another variant may be in force around this one, and each stand-in is known by its identity.
+                stack.enter_context(standing_in(view_of, lambda *given: view_within_footprint(*given)))
             for hook in self.changed_rules:
                 stack.enter_context(standing_in(RULE_OF[hook], calling_hook(rules, hook, run.called)))
             for part in self.parts.intersection(_MADE_ANYWHERE):
@@ -160,11 +164,14 @@ def require_override(part: str, given: object, right: type) -> None:
     methods = sorted(name for name, value in added.items() if isfunction(value))
     if methods and not any(hasattr(right, name) for name in added if name in methods or name[0] != "_"):
         raise InputError(f"{given.__name__} changes no rule: {right.__name__} has no {' or '.join(methods)}")
-    if right is Rules and (strays := [name for name in methods if name[0] != "_" and name not in RULE_OF]):
-        advice = "If it is a helper, begin its name with _"
-        raise InputError(
-            f"{given.__name__}.{strays[0]} replaces no rule, since Rules has no such method. {advice}"
-        )
+    for name in methods if right in (Rules, Cutter) else ():
+        if name[0] != "_" and not hasattr(right, name):
+            problem = f"{right.__name__} has no such method. If it is a helper, begin its name with _"
+            raise InputError(f"{given.__name__}.{name} replaces no rule: {problem}")
+        if name[0] != "_" and getattr(given, name) is getattr(right, name):
+            raise InputError(
+                f"{given.__name__} keeps the reference's {name}. List {right.__name__} last of its bases"
+            )
 
 
 def noting_calls(name: str, function: Any, called: set[str]) -> Any:
@@ -181,11 +188,14 @@ def noting_calls(name: str, function: Any, called: set[str]) -> Any:
 
 
 def calling_hook(rules: Rules, hook: str, called: set[str]) -> Callable[..., object]:
-    method, name = getattr(rules, hook), f"rules.{hook}"
+    method, name, kind = getattr(rules, hook), f"rules.{hook}", result_kind(hook)
 
     def stand_in(*arguments: object, **options: object) -> object:
         called.add(name)
-        return method(*arguments, **options)
+        if not isinstance(result := method(*arguments, **options), kind):
+            wanted = getattr(kind, "__name__", kind)
+            raise TypeError(f"{type(rules).__name__}.{hook} returned {result!r:.100}, and must return {wanted}")
+        return result
 
     return stand_in
 

@@ -121,6 +121,8 @@ class StateStore(StateReader, Protocol):
 
 
 def require_store(store: object) -> None:
+    if isinstance(store, type):
+        raise InputError(f"{store.__name__} is a class. Open a store with it, and give that")
     if lacking := [name for name in ("height", "get", "scan", "first_use", "commit") if not hasattr(store, name)]:
         raise InputError(f"a {type(store).__name__} is no StateStore: it has no {' or '.join(lacking)}")
     if not isinstance(height := getattr(store, "height"), int):  # noqa: B009

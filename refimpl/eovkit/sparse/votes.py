@@ -84,8 +84,9 @@ def vote_on(transaction: Transaction, blank: Vote, own: Filter, credentials: Cre
         return replace(blank, read=failure)
     places = [place for place, read in enumerate(transaction.reads) if own.holds(read.namespace)]
     if failure := check_reads(share_of(transaction, own), view):
-        assert isinstance(failure.cause, StaleRead | Phantom)
-        return replace(blank, read=failure._replace(cause=placed(failure.cause, places[failure.cause.index])))
+        if isinstance(failure.cause, StaleRead | Phantom):  # a variant's rule may have another cause
+            failure = failure._replace(cause=placed(failure.cause, places[failure.cause.index]))
+        return replace(blank, read=failure)
     return blank
 
 

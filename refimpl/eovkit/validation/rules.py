@@ -85,7 +85,7 @@ class View(Struct, frozen=True):
         return self.codec.definition(tuple([self.settled(key).value for key in keys]))
 
     def before_block(self) -> "View":
-        """For a read that spells its keys another way. Fabric finds them in its database, not in the block."""
+        """Without the block's own writes, which Fabric misses when a read lists a key in another namespace."""
         return replace(
             self,
             current=self.settled,
