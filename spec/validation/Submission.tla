@@ -54,7 +54,7 @@ Arranged(txs) == txs
 \* The orderer cuts a block, unless nothing is left of the batch.
 Cut ==
     /\ batch # <<>>
-    /\ chain' = LET block == Arranged(batch) IN IF block = <<>> THEN chain ELSE Append(chain, block)
+    /\ LET block == Arranged(batch) IN IF block = <<>> THEN UNCHANGED chain ELSE chain' = Append(chain, block)
     /\ batch' = <<>>
     /\ UNCHANGED genesis
 
