@@ -22,7 +22,7 @@ prove: $(READY)  ## the proofs, and Apalache's checks if it is there. CVC5=100 h
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-live: $(READY)  ## a fault run, Fabric's own client (needs npm), the notebooks, and all that needs Chromium, CouchDB or the engines
+test-live: $(READY)  ## a fault run, Fabric's own client (needs npm), the notebooks, and all that needs Chromium, a database or the engines
 	$(BIN)/pytest -m "live and not long" -rsP
 
 test-full: $(READY)  ## adds all seeds, many more examples, and the deep models

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from eovkit.checking.traces import generate_traces
     from eovkit.contracts.stub import ContractError, Stub
     from eovkit.drivers.hooks import Rules
+    from eovkit.drivers.user_code import open_postgres
     from eovkit.drivers.variant import Replayed, Variant
     from eovkit.forensics.advise import Advice, advise
     from eovkit.forensics.audit import audit_ledger
@@ -191,6 +192,7 @@ __all__ = [
     "load_models",
     "load_theorems",
     "load_vectors",
+    "open_postgres",
     "read_trace",
     "replay_paths",
     "replay_traces",

@@ -85,7 +85,7 @@ NodesVariant = Annotated[
 ]
 StoreName = Annotated[
     str | None,
-    Option("--store", metavar="MODULE:NAME", help="Keep state in a store of your own, which this opens."),
+    Option("--store", metavar="NAME", help="Keep state in `postgres`, or in your own store, MODULE:NAME."),
 ]
 Tuning = Annotated[list[str] | None, Option("--set", metavar="NAME=NUMBER", help="A peer's tuning setting.")]
 

@@ -369,7 +369,7 @@ def adapter(
 
 
 def check_store(
-    store: Annotated[str, Argument(metavar="MODULE:NAME", help="What opens your store, given a folder.")],
+    store: Annotated[str, Argument(metavar="MODULE:NAME", help="What opens your store, or `postgres`.")],
     seed: Annotated[int, Option(min=0, help="Picks the random commits, and when the store is killed.")] = 0,
     json: Json = False,
 ) -> int:

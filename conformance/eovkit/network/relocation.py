@@ -10,6 +10,7 @@ from typing import Any
 
 import tomli_w
 
+from eovkit.drivers.user_code import is_postgres
 from eovkit.ledger.errors import InputError
 from eovkit.network.layout import LISTENERS, PLAN_FILE, free_addresses, load_plan
 from eovkit.node.rpc.client import load_connection
@@ -56,7 +57,10 @@ def relocate(folder: Path) -> str:
     # Even after what looks like a move, another copy may be using the databases.
     if on_couchdb := [path for path, fields in nodes.items() if "couchdb" in fields]:
         news += " Its peers build their state again, in new CouchDB databases. The old ones stay on the server."
-    if is_copy and any("store" in fields for fields in nodes.values()):
+    stores = {fields["store"] for fields in nodes.values() if "store" in fields}
+    if any(map(is_postgres, stores)):
+        news += " Its peers build their state again, in new PostgreSQL tables. The old ones stay on the server."
+    if is_copy and not all(map(is_postgres, stores)):
         news += " Whatever your store keeps outside its folder was not copied, and must not be shared."
     for path in on_couchdb:
         nodes[path]["couchdb"]["suffix"] = secrets.token_hex(4)

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from eovkit.checking.files import LEDGER
-from eovkit.drivers.user_code import OpenStore, load_store, module_in, modules_around, placed
+from eovkit.drivers.user_code import OpenStore, discarded_afterwards, load_store, module_in, modules_around, placed
 from eovkit.forensics.audit import audit_ledger
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import ABSENT, CONFIG_KEY, MAX_BLOCK, Entry, Key, KeyRange, Position, require_store
@@ -69,10 +69,13 @@ def failures_of(store: OpenStore | str, seed: int) -> Iterator[tuple[str, str]]:
             "one test opens the store in another process, so define it at the top of a module of its own"
         )
     opener, own_code = load_store(name), modules_around([module_in(name)])
-    for test in TESTS:
-        with TemporaryDirectory(prefix="eovkit-") as folder:
+    tests = [*TESTS]
+    for test in tests:
+        with scratch_for(opener) as folder:
             try:
-                with closing(Trial(name, opener, Path(folder), Random(seed))) as trial:
+                with closing(Trial(name, opener, folder, Random(seed))) as trial:
+                    if test is TESTS[0] and hasattr(trial.store, "snapshot"):
+                        tests.append(snapshots_stand_still)
                     test(trial)
                 failure = ""
             except WrongAnswer as wrong:
@@ -80,6 +83,12 @@ def failures_of(store: OpenStore | str, seed: int) -> Iterator[tuple[str, str]]:
             except Exception as error:  # the user's store may raise anything
                 failure = placed(error, own_code) or f"{type(error).__name__}: {error}"
         yield test.__name__.replace("_", " "), failure
+
+
+@contextmanager
+def scratch_for(opener: OpenStore) -> Iterator[Path]:
+    with TemporaryDirectory(prefix="eovkit-") as folder, discarded_afterwards(opener, Path(folder)) as root:
+        yield root
 
 
 class Trial:
@@ -274,6 +283,22 @@ def switching_often() -> Iterator[None]:
         sys.setswitchinterval(usual)
 
 
+def snapshots_stand_still(trial: Trial) -> None:
+    """If it has them. A peer's endorsers then rely on them alone."""
+    store, snapshot = trial.store, getattr(trial.store, "snapshot")  # noqa: B009
+    trial.put({key(b"x"): b"1", key(b"y"): b"1", CONFIG_KEY: b"config"}, ["id"])
+    trial.commit({Key("a", "b", b"x"): Entry(Position(1, 0), b"v", b"", 2)}, {})
+    with snapshot() as older:
+        trial.put({key(b"x"): b"2", key(b"y"): b"", key(b"z"): b"2", CONFIG_KEY: b"another"}, ["later id"])
+        with snapshot() as newer:
+            trial.put({key(b"x"): b"3"})
+            try:
+                for height, trial.store in ((2, older), (3, newer)):
+                    trial.compare(height)
+            finally:
+                trial.store = store
+
+
 def opened_again(trial: Trial) -> None:
     puts_and_deletes(trial)
     trial.commit({Key("a", "b", b"x"): Entry(Position(5, 0), b"v", b"p", 8)}, {"id": Position(5, 0)})
@@ -288,8 +313,8 @@ def opened_again(trial: Trial) -> None:
 def two_folders_share_nothing(trial: Trial) -> None:
     trial.put({key(b"x"): b"1"}, ["id"])
     with (
-        TemporaryDirectory(prefix="eovkit-") as folder,
-        closing(Trial(trial.name, trial.opener, Path(folder), trial.random)) as other,
+        scratch_for(trial.opener) as folder,
+        closing(Trial(trial.name, trial.opener, folder, trial.random)) as other,
     ):
         other.commits = trial.commits
         other.compare(0)

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from eovkit.bench.load import Load, Measurement, Receipt, Route, Wait, measure, new_folder, threads
 from eovkit.bench.names import module_folders, require_importable
 from eovkit.contracts.loading import LOAD, LOADABLE
+from eovkit.drivers.user_code import discarded_afterwards, load_store
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.network.plan import ORDERER_MSP, Plan
@@ -60,7 +61,8 @@ def bench_eov(
 def running(plan: Plan, workload: Workload, folder: Path | None = None) -> Iterator[Network]:
     """A new network with the workload's contracts. Without a folder, it leaves nothing behind."""
     plan = replace(plan, contracts=plan.contracts | modules_of(workload))
-    with new_folder(folder) as root, closing(Network(root, plan)) as network:
+    store = load_store(plan.store) if plan.store and not folder else None
+    with new_folder(folder) as root, discarded_afterwards(store, root), closing(Network(root, plan)) as network:
         network.module_folders = module_folders()
         network.up()
         yield network

@@ -7,7 +7,6 @@ import pickle
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import wraps
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args
 
@@ -15,6 +14,7 @@ import msgspec
 
 from eovkit.bench.load import Load, Route, Wait, distribution
 from eovkit.bench.names import name_of
+from eovkit.drivers.user_code import require_extra
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.simulation.setup import Experiment, Setup
 from eovkit.simulation.variants import ALONE
@@ -46,11 +46,6 @@ def with_fields_of(kind: Callable[Fields, Kind]) -> Callable[[Callable[[Kind], R
         return taking_fields
 
     return decorate
-
-
-def require_extra(extra: str, module: str, purpose: str) -> None:
-    if not find_spec(module):
-        raise ToolError(f"{purpose} needs the extra `{extra}`. In eovkit's folder, run: pip install '.[{extra}]'")
 
 
 @with_fields_of(Setup)
@@ -112,7 +107,7 @@ class Trial(Experiment):
     wait: Wait = "org-any"
     submit_to: Route = "gateway"
     store: str | None = None
-    """A user's own, as MODULE:NAME."""
+    """`postgres`, or a user's own as MODULE:NAME."""
     folder: Path | str | None = None
     """Keeps the network's files."""
 

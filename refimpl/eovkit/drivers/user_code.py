@@ -4,15 +4,20 @@ import ast
 import importlib
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from hashlib import sha256
+from importlib.util import find_spec
 from inspect import isclass, isfunction, ismodule, signature
 from pathlib import Path
 from types import ModuleType
-from typing import TypeAlias, cast
+from typing import TYPE_CHECKING, TypeAlias, cast
 
-from eovkit.ledger.errors import InputError
+from eovkit.ledger.errors import InputError, ToolError
 from eovkit.ledger.state import StateStore
+
+if TYPE_CHECKING:
+    from eovkit.storage.postgres import PostgresStore
 
 OpenStore: TypeAlias = Callable[[Path], StateStore]
 
@@ -35,6 +40,12 @@ def load_named(what: str, name: str) -> object:
 
 
 def load_store(name: str) -> OpenStore:
+    if is_postgres(name):
+        require_extra("postgres", "psycopg_pool", "PostgreSQL")
+        from eovkit.storage.postgres import PostgresStore, server_at
+
+        server_at(None)
+        return PostgresStore
     opener = load_named("store", name)
     try:
         signature(opener).bind(Path())  # type: ignore[arg-type]
@@ -43,6 +54,33 @@ def load_store(name: str) -> OpenStore:
             f"{name} must be a class or a function that takes a folder, and gives a StateStore"
         ) from None
     return cast(OpenStore, opener)
+
+
+def is_postgres(store: str) -> bool:
+    return store.lower() in ("postgres", "postgresql")
+
+
+def open_postgres(folder: Path | str, url: str | None = None) -> "PostgresStore":
+    """A store in PostgreSQL, whose table this folder names. The server is by default that in EOVKIT_POSTGRES."""
+    require_extra("postgres", "psycopg_pool", "PostgreSQL")
+    from eovkit.storage.postgres import PostgresStore
+
+    return PostgresStore(folder, url)
+
+
+@contextmanager
+def discarded_afterwards(opener: OpenStore | None, root: Path) -> Iterator[Path]:
+    """For a scratch folder, whose stores may keep their state elsewhere."""
+    try:
+        yield root
+    finally:
+        if discard := getattr(opener, "discard", None):
+            discard(root)
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    if not find_spec(module):
+        raise ToolError(f"{purpose} needs the extra `{extra}`. In eovkit's folder, run: pip install '.[{extra}]'")
 
 
 def module_in(name: str) -> str:

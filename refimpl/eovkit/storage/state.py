@@ -66,7 +66,31 @@ def _stored_key(key: Key) -> bytes:
     return _prefix(key.namespace, key.collection) + key.name
 
 
-class TableStore:
+class TableReader:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.height: int = msgpack.decode(table.get(b"height") or msgpack.encode(0))
+
+    def _load(self, key: Key) -> Entry:
+        raw = self._table.get(_prefix(key.namespace, key.collection) + key.name)
+        return ABSENT if raw is None else Entry(*_decode_entry(raw)).seen_from(self.height)
+
+    get = _load
+
+    def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
+        namespace, collection, start = keys.start
+        prefix = _prefix(namespace, collection)
+        # The slash that ends a prefix sorts just before the digit 0.
+        stop = prefix + keys.end.name if keys.end.collection == collection else prefix[:-1] + b"0"
+        for stored_key, raw in self._table.scan(prefix + start, stop):
+            yield Key(namespace, collection, stored_key[len(prefix) :]), Entry(*_decode_entry(raw))
+
+    def first_use(self, tx_id: str) -> Position | None:
+        raw = self._table.get(b"i" + tx_id.encode())
+        return None if raw is None else _decode_position(raw)
+
+
+class TableStore(TableReader):
     """In a table of bytes, which may be on disk, so that memory does not grow with the ledger.
 
     Format 1. Values are MessagePack, and a section is the hex of [namespace, collection] in it.
@@ -81,12 +105,11 @@ class TableStore:
 
     def __init__(self, table: Table) -> None:
         """Open the store in a table, or make one if that is empty."""
-        self._table = table
         if table.get(b"format") is None and next(table.scan(b"", b"\xff" * 256), None) is None:
             table.write({b"format": msgpack.encode(FORMAT)})
         if table.get(b"format") != msgpack.encode(FORMAT):
             raise InputError(f"{table.name}: not an eovkit state database of format {FORMAT}")
-        self.height: int = msgpack.decode(table.get(b"height") or msgpack.encode(0))
+        super().__init__(table)
         # Every transaction reads the configuration, which is tens of kilobytes.
         self._config = self._load(CONFIG_KEY)
         self._definitions: dict[Key, Entry] = {}
@@ -99,22 +122,6 @@ class TableStore:
         if key not in known:
             known[key] = self._load(key)
         return known[key]
-
-    def _load(self, key: Key) -> Entry:
-        raw = self._table.get(_prefix(key.namespace, key.collection) + key.name)
-        return ABSENT if raw is None else Entry(*_decode_entry(raw)).seen_from(self.height)
-
-    def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
-        namespace, collection, start = keys.start
-        prefix = _prefix(namespace, collection)
-        # The slash that ends a prefix sorts just before the digit 0.
-        stop = prefix + keys.end.name if keys.end.collection == collection else prefix[:-1] + b"0"
-        for stored_key, raw in self._table.scan(prefix + start, stop):
-            yield Key(namespace, collection, stored_key[len(prefix) :]), Entry(*_decode_entry(raw))
-
-    def first_use(self, tx_id: str) -> Position | None:
-        raw = self._table.get(b"i" + tx_id.encode())
-        return None if raw is None else _decode_position(raw)
 
     def commit(self, updates: Mapping[Key, Entry], ids: Mapping[str, Position]) -> None:
         rows = {

@@ -1,11 +1,11 @@
 """Lets simulations read a full peer's state at one height, while blocks commit.
 
-A reader is told which keys each commit changes. If it then reads one, it starts again on the newer
-state: what it was about to endorse would have failed validation anyway.
+A store that has snapshots gives each reader one. Otherwise a reader is told which keys each commit changes. If it
+then reads one, it starts again on the newer state: what it was about to endorse would have failed validation.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from threading import Lock
 from typing import NoReturn, TypeAlias, TypeVar
 
@@ -89,6 +89,8 @@ class IsolatedStore:
             self._store.commit(updates, ids)
 
     def read(self, function: Callable[[StateReader], bytes]) -> bytes:
+        if snapshot := getattr(self._store, "snapshot", None):
+            return self._read_snapshot(snapshot(), function)
         for _ in range(_ATTEMPTS):
             with self._lock:
                 self._readers.add(reader := StableReader(self._store, self._storage))
@@ -99,3 +101,17 @@ class IsolatedStore:
                 with self._lock:
                     self._readers.remove(reader)
         raise StepError(f"the contract was overtaken {_ATTEMPTS} times. The last time, {reader.spoilt}")
+
+    def _read_snapshot(
+        self, snapshot: AbstractContextManager[StateReader], function: Callable[[StateReader], bytes]
+    ) -> bytes:
+        held = ExitStack()
+        try:
+            with self._storage():
+                reader = StableReader(held.enter_context(snapshot), self._storage)
+            if (result := reader.run(function)) is None:
+                raise StepError(reader.spoilt)
+            return result
+        finally:
+            with self._storage():
+                held.close()

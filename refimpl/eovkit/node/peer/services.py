@@ -6,7 +6,7 @@ from contextlib import aclosing
 from fabric_protos.gateway import gateway_pb2
 from fabric_protos.peer import events_pb2
 
-from eovkit.drivers.user_code import load_store, module_in, modules_around
+from eovkit.drivers.user_code import is_postgres, load_store, module_in, modules_around
 from eovkit.drivers.workers import Workers
 from eovkit.ledger.state import MAX_BLOCK
 from eovkit.ledger.transaction import Signature
@@ -65,6 +65,8 @@ async def start_peer(settings: PeerSettings) -> Node:
 
 def kind_of(settings: PeerSettings) -> str:
     """For its data directory, which no other kind may take over."""
+    if is_postgres(settings.store):
+        return "postgres peer"
     if settings.store:
         return f"{module_in(settings.store)}:{settings.store.partition(':')[2]} peer"
     return "sparse peer" if settings.sparse else "couchdb peer" if settings.couchdb else "peer"
