@@ -12,6 +12,7 @@ from itertools import groupby
 from pathlib import Path
 
 import msgspec
+from eovkit.studies.report import cells
 
 from eovkit.api import Model, load_models
 from eovkit.checking.export import claim_of, editor_settings, plain_configuration
@@ -19,7 +20,6 @@ from eovkit.checking.files import SPEC
 from eovkit.checking.folders import module_paths
 from eovkit.checking.models import HOLDS
 from eovkit.studies.catalog import STUDIES
-from eovkit.studies.report import cells
 from eovkit.studies.study import Finding
 
 FOLDER = Path(__file__).parent / "generated"

@@ -50,7 +50,8 @@ if TYPE_CHECKING:
     from eovkit.sparse.snapshots import Snapshot
     from eovkit.sparse.votes import Ballot, Vote
     from eovkit.storage.state import LevelDbStore, MemoryStore
-    from eovkit.studies.runs import bench, simulate, sweep
+    from eovkit.studies.results import StudyResult
+    from eovkit.studies.runs import bench, run_study, simulate, sweep
     from eovkit.suite.adapter import Adapter, Nonconforming
     from eovkit.suite.conform import ConformReport, conform
     from eovkit.suite.stores import StoreReport, check_store
@@ -166,6 +167,7 @@ __all__ = [
     "StoreReport",
     "StoredBlock",
     "Stub",
+    "StudyResult",
     "Theorem",
     "TheoremResult",
     "Tip",
@@ -196,6 +198,7 @@ __all__ = [
     "read_trace",
     "replay_paths",
     "replay_traces",
+    "run_study",
     "simulate",
     "sweep",
     "view",

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
+import itertools
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
@@ -44,7 +42,8 @@ from eovkit.ledger.errors import InputError, ToolError
 
 if TYPE_CHECKING:
     from eovkit.bench.load import Load, Measurement
-    from eovkit.studies.study import Outcome, Study
+    from eovkit.studies.results import StudyResult
+    from eovkit.studies.study import Study
     from eovkit.workloads.mixes import Mix
     from eovkit.workloads.workload import Workload
 
@@ -54,8 +53,6 @@ Distribution = Literal["uniform", "zipf", "latest"]
 Wait = Literal["none", "network-any", "org-any", "org-all", "network-all"]
 Route = Literal["gateway", "leader", "follower"]
 Bench: TypeAlias = "Callable[[Load], Measurement]"
-
-_MARKS = {True: "yes", False: "NO", None: "new"}
 
 
 def bench(
@@ -236,8 +233,9 @@ def reproduce(
 
     try:
         from eovkit.studies.catalog import studies_named
-        from eovkit.studies.report import save_claims, save_study
-        from eovkit.studies.study import Finding, Outcome, run_studies, size_named
+        from eovkit.studies.plots import picture_of
+        from eovkit.studies.results import StudyResult, counted, save_claims
+        from eovkit.studies.running import Runner, seeds_of, size_named
     except ModuleNotFoundError as error:
         raise ToolError(
             f"this needs {error.name}. In eovkit's folder, run: pip install '.[experiments]'"
@@ -246,37 +244,44 @@ def reproduce(
     chosen = studies_named(studies or [])
     if listing:
         return list_studies(chosen, json)
-    wanted, started = size_named(size), time.monotonic()
+    size, started, results = size_named(size), time.monotonic(), list[StudyResult]()
     out.mkdir(parents=True, exist_ok=True)
-    findings, skipped = list[Finding](), list[dict[str, str]]()
     due = [study for study in chosen if studies or not study.on_request]
-    left = [Outcome(one, [], f"it is long. Run: eovkit reproduce {one.paper}") for one in chosen if one not in due]
-    with workers_for(jobs or cores(), scheduler) as workers, progress("Running") as update:
-        for outcome in chain(run_studies(due, wanted, workers, seed, update), left):
-            if outcome.skipped:
-                skipped.append({"study": outcome.study.name, "why": outcome.skipped})
-            else:
-                save_study(outcome, size.lower(), seed, out)
-                findings += outcome.findings
-            if findings:
-                save_claims(findings, skipped, out)
-            if not json:
-                tell_outcome(outcome)
-    if not findings:
-        raise ToolError(f"no study could run: {skipped[0]['why']}")
-    if json:
-        print_json({"claims": findings, "skipped": skipped})
-    counts = Counter(finding.agrees for finding in findings)
-    note(
-        f"{counts[True]} claims agree, {counts[False]} do not, and {counts[None]} are new. "
-        f"{len(skipped)} of {len(chosen)} studies were skipped. It took {time.monotonic() - started:.0f} s. "
-        f"Data, plots and claims.md are in {out}"
+    done, total = (
+        itertools.count(1),
+        sum(len({*one.jobs.values()}) * len(seeds_of(one, size, seed)) for one in due),
     )
+    with workers_for(jobs or cores(), scheduler) as workers, progress("Running") as update:
+        runner = Runner(size, workers, seed, {}, lambda: update(min(next(done), total), total))
+        for study in due:
+            results.append(result := runner.run(study))
+            if not result.skipped:
+                result.save(out)
+                (out / f"{study.name}.png").write_bytes(picture_of(result.plot()))
+            if any(one.claims for one in results):
+                save_claims(results, out)
+            if not json:
+                tell_result(study, result)
+    findings = [finding for result in results for finding in result.claims]
+    unavailable = [{"study": result.study, "why": result.skipped} for result in results if result.skipped]
+    left = [one.name for one in chosen if one not in due]
+    if not findings:
+        raise ToolError(f"no study could run: {unavailable[0]['why']}")
+    if json:
+        long = [{"study": name, "why": f"it is long. Run: eovkit reproduce {name}"} for name in left]
+        run = {"size": size, "seed": seed, "commit": results[0].commit, "machine": results[0].machine}
+        print_json({**run, "claims": findings, "skipped": unavailable + long})
+    note(
+        f"{counted(findings)}. It took {time.monotonic() - started:.0f} s. Data, plots and claims.md are in {out}"
+    )
+    if size == "tiny":
+        note("A tiny run shows only that a study runs, and decides no claim.")
+    if left:
+        note(f"These are long, and run only if you name them: {', '.join(left)}")
     # A claim that does not reproduce is a result. A study that cannot run, or a claim with no figure, is none.
-    unavailable = [skip["study"] for skip in skipped if any(study.name == skip["study"] for study in due)]
     if unavailable:
-        note(f"These could not run: {', '.join(unavailable)}")
-    empty = [finding for finding in findings if math.isnan(finding.ours)]
+        note(f"These could not run: {', '.join(skip['study'] for skip in unavailable)}")
+    empty = [finding for finding in findings if finding.ours is None]
     for finding in empty:
         note(f"{finding.study} gave no figure for: {finding.claim}")
     return TOOL_FAILED if unavailable or empty else AS_EXPECTED
@@ -290,17 +295,20 @@ def list_studies(studies: Iterable[Study], json: bool) -> int:
         )
     else:
         for name, paper, source, about in rows:
-            say(f"{name:<16}{paper:<14}{source:<11}{about}")
+            say(f"{name:<22}{paper:<14}{source:<11}{about}")
     return AS_EXPECTED
 
 
-def tell_outcome(outcome: Outcome) -> None:
-    from eovkit.studies.report import cells
+def tell_result(study: Study, result: StudyResult) -> None:
+    from eovkit.studies.results import as_stated, number, remark, span
 
-    say(f"{outcome.study.name} ({outcome.study.source}): {outcome.study.about}")
-    if outcome.skipped:
-        say(f"  skipped: {outcome.skipped}")
-    for finding in outcome.findings:
-        _, claim, paper, ours, *_ = cells(finding)
-        say(f"  {_MARKS[finding.agrees]:<4}{ours:>7}  {f'paper: {paper}' if paper else '':<16} {claim}")
+    say(f"{study.name} ({study.source}): {study.about}")
+    if result.skipped:
+        say(f"  skipped: {result.skipped}")
+    for one in result.claims:
+        paper = "" if one.paper is None else f"paper: {as_stated(one.paper)}"
+        interval = f"({span(one.interval)})" if one.interval else ""
+        say(f"  {one.outcome or '':<12}{number(one.ours):>7} {interval:<17} {paper:<16} {one.claim}")
+        if result.size != "tiny" and remark(one):
+            say(f"{'':<16}{remark(one)}")
     say()

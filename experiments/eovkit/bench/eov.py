@@ -50,11 +50,7 @@ def bench_eov(
     """One measurement, from an empty folder to its figures."""
     with running(plan, workload, folder) as network, closing(Eov(network, wait, route)) as system:
         system.load(workload)
-        measurement = measure(system, calls_of(workload, load.seed), load)
-        network.require_running()
-        if system.commits.fork:
-            raise ToolError(system.commits.fork)
-        return measurement
+        return system.measure(workload, load)
 
 
 @contextmanager
@@ -92,10 +88,10 @@ class Eov:
     """Calls go to the endorsing peers in turn, each from a client of that peer's organisation."""
 
     def __init__(self, network: Network, wait: Wait = "org-any", route: Route = "gateway") -> None:
-        self.network, self.wait, self._resources = network, wait, ExitStack()
+        self.network, self._resources = network, ExitStack()
         peers = {name: one.settings for name, one in network.members.items() if one.is_serving_peer}
         self.commits = Commits({name: settings.identity.msp_id for name, settings in peers.items()})
-        self.orderer = None if route == "gateway" else self._keep(self._orderer(leading=route == "leader"))
+        self.use(wait, route)
         gateways = []
         for name, settings in peers.items():
             self.commits.listen(name, client := self._keep(network.client(name, seconds=_PATIENCE)))
@@ -109,6 +105,18 @@ class Eov:
                     Thread(
                         target=self.commits.follow_drops, args=(member.log.open("rb"), closed), daemon=True
                     ).start()
+
+    def use(self, wait: Wait, route: Route) -> None:
+        self.wait = wait
+        self.orderer = None if route == "gateway" else self._keep(self._orderer(leading=route == "leader"))
+
+    def measure(self, workload: Workload, load: Load) -> Measurement:
+        """It fails if a node has stopped, or if two peers disagree."""
+        measurement = measure(self, calls_of(workload, load.seed), load)
+        self.network.require_running()
+        if self.commits.fork:
+            raise ToolError(self.commits.fork)
+        return measurement
 
     def _keep(self, client: Client) -> Client:
         return self._resources.enter_context(closing(client))

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from eovkit.ledger.state import LIFECYCLE, Position
 from eovkit.ledger.transaction import Block, Transaction
-from eovkit.ledger.verdict import BlockOutcome
+from eovkit.ledger.verdict import BlockOutcome, Verdict
 from eovkit.simulation.execution import LoadedDisk, LoadedState, NominalCodec
 from eovkit.simulation.peer import Peer, Process, Verdicts
 from eovkit.simulation.setup import variant_of
@@ -159,7 +159,9 @@ class Sparse(Overlapping):
         self.core = variant_of(self.node).sparse_peer(disk, NominalCodec(), self.setup.window)
         self.colleagues: list[Sparse] = []
         self.sizes: dict[int, int] = {}
+        self.delivered_at: dict[int, float] = {}
         self.deferred_at: dict[Position, float] = {}
+        self.unshown: dict[Position, Verdict] = {}
 
     def holds(self, contract: str) -> bool:
         return self.filter.holds(contract)
@@ -179,7 +181,7 @@ class Sparse(Overlapping):
         return ahead < (LOOKAHEAD if self.setup.overlapping else 1)
 
     def deliver(self, block: Block) -> None:
-        self.sizes[block.number] = self.bytes_of(block)
+        self.sizes[block.number], self.delivered_at[block.number] = self.bytes_of(block), self.clock.now
         self.core.deliver(excerpt_of(block, self.filter))
 
     def finish(self, job: Job) -> None:
@@ -214,6 +216,7 @@ class Sparse(Overlapping):
         verdicts = {position: outcome.verdict for position, outcome in batch.outcomes.items()}
         yield from self.write(self.sizes.pop(batch.block.number) if batch.block else 0, verdicts)
         for position in verdicts:
+            self.record.note(self.clock.now, storing=self.clock.now - self.delivered_at[position.block])
             if position in self.deferred_at:
                 self.record.note(self.clock.now, deferral=self.clock.now - self.deferred_at.pop(position))
         if batch.block:
@@ -222,6 +225,13 @@ class Sparse(Overlapping):
             }
         self.committing = False
         self.advance()
+
+    def show(self, verdicts: Verdicts) -> None:
+        if self.setup.whole_blocks:
+            self.unshown |= verdicts
+            decided = self.core.store.standing.decided
+            verdicts = {at: self.unshown.pop(at) for at in sorted(self.unshown) if at.block < decided}
+        super().show(verdicts)
 
 
 ENGINES: dict[str | None, type[Peer]] = {"serial": Serial, "pipelined": Pipelined, "sparse": Sparse}

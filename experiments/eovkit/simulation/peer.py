@@ -1,9 +1,11 @@
 """What every simulated peer does on its machine: receive blocks, endorse, and pay for its commits."""
 
+from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping
 from heapq import heapify, heapreplace
-from math import ceil
+from math import ceil, log, sqrt
+from random import Random
 from typing import Any, TypeAlias
 
 from simpy import Environment, Event
@@ -20,11 +22,39 @@ Verdicts: TypeAlias = Mapping[Position, Verdict]
 _TURN = 0.0015
 
 
+class Pace:
+    """How a machine's speed changes, and when it pauses. Runs that share a seed have the same pauses."""
+
+    def __init__(self, node: Node, seed: str) -> None:
+        self.node, self.factor = node, node.slowdown
+        self._speeds, self._gaps = Random(f"{seed} speeds"), Random(f"{seed} pauses")
+        self._pauses_end = [0.0]
+
+    def vary(self) -> None:
+        """A log-normal factor, whose mean is 1."""
+        if self.node.variation:
+            variance = log(1 + self.node.variation**2)
+            self.factor = self.node.slowdown * self._speeds.lognormvariate(-variance / 2, sqrt(variance))
+
+    def end_of(self, start: float, seconds: float) -> float:
+        end, length, ends = start + seconds * self.factor, self.node.pause_seconds, self._pauses_end
+        if not self.node.paused:
+            return end
+        place = bisect(ends, start)
+        while True:
+            if place == len(ends):
+                ends.append(ends[-1] + length + self._gaps.expovariate(1 / (length / self.node.paused - length)))
+            if ends[place] - length >= end:
+                return end
+            end += min(max(ends[place] - start, 0), length)
+            place += 1
+
+
 class Servers:
     """Equal servers with one queue, first come first served. A job is one event, where a Resource needs three."""
 
-    def __init__(self, clock: Environment, count: int = 1) -> None:
-        self.clock = clock
+    def __init__(self, clock: Environment, count: int = 1, pace: Pace | None = None) -> None:
+        self.clock, self.pace = clock, pace
         self.free_at = [0.0] * count
         self.given = 0.0
         """Seconds of work so far, done or queued."""
@@ -32,10 +62,11 @@ class Servers:
     def use(self, seconds: float, for_real: bool = True) -> Event:
         """A job that is not for real takes as long, and holds nobody up: it runs on an equal machine."""
         now = self.clock.now
-        end = max(now, self.free_at[0]) + seconds
+        start = max(now, self.free_at[0])
+        end = self.pace.end_of(start, seconds) if self.pace else start + seconds
         if for_real:
             heapreplace(self.free_at, end)
-            self.given += seconds
+            self.given += end - start
         return self.clock.timeout(end - now)
 
     def worked(self) -> float:
@@ -49,8 +80,9 @@ class Servers:
 class Machine:
     """A node's CPUs, disk and link."""
 
-    def __init__(self, clock: Environment, vcpus: int) -> None:
-        self.cpus, self.disk, self.link = Servers(clock, vcpus), Servers(clock), Servers(clock)
+    def __init__(self, clock: Environment, vcpus: int, pace: Pace | None = None) -> None:
+        self.pace = pace
+        self.cpus, self.disk, self.link = Servers(clock, vcpus, pace), Servers(clock, 1, pace), Servers(clock)
 
     @property
     def vcpus(self) -> int:
@@ -130,10 +162,16 @@ class Peer:
             yield self.requests(len(updates))
             yield self.requests(len(updates))
         yield preparing
-        self.visible.update(updates)
+        if self.machine.pace:
+            self.machine.pace.vary()
         self.writing.succeed()
         self.writing = None
         self.record.note(
             self.clock.now, write=self.clock.now - started, queued=len(self.queue), stored=len(verdicts)
         )
+        self.show(verdicts)
+
+    def show(self, verdicts: Verdicts) -> None:
+        for verdict in verdicts.values():
+            self.visible.update(verdict.updates)
         self.on_commit(verdicts)

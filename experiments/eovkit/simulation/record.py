@@ -66,6 +66,8 @@ class Result:
     """The share of the sparse peers' transactions that they deferred."""
     deferral: float
     """The mean wait of those."""
+    storing: float
+    """The first sparse peer's mean seconds from taking a block in to storing one of its transactions."""
     waited: float
     """The share of the first node's transactions that had an edge."""
     disagreeing: list[float]
@@ -111,6 +113,7 @@ def summarize(
         blocks={name: mean(since_warm(first, name)) for name in ("policies", "versions", "write", "stored")},
         deferred=len(deferrals) / max(sum(len(record.codes) for record in records), 1),
         deferral=mean(deferrals),
+        storing=mean(since_warm(first, "storing")),
         waited=first.waited / max(first.judged, 1),
         disagreeing=[mean(disagreements(first, record)) for record in records],
         timeline=[(time, blocks, share) for (time, blocks), (_, share) in zip(queued, invalid, strict=True)],

@@ -8,7 +8,7 @@ from simpy import Environment, Event
 from eovkit.ledger.errors import InputError
 from eovkit.simulation.channel import Channel
 from eovkit.simulation.engines import ENGINES
-from eovkit.simulation.peer import Machine, Peer, Process
+from eovkit.simulation.peer import Machine, Pace, Peer, Process
 from eovkit.simulation.record import Fate, PeerRecord, Result, Unordered, summarize
 from eovkit.simulation.setup import Setup, variant_of
 from eovkit.simulation.variants import alone_in_force
@@ -29,7 +29,10 @@ class Run:
         self.setup, self.clock, self.random = setup, Environment(), Random(setup.seed)
         self.calls = calls_of(setup.loaded_workload, setup.seed)
         self.picks = Random(f"{setup.seed} channels")
-        self.machines = [Machine(self.clock, node.vcpus) for node in setup.peers]
+        self.machines = [
+            Machine(self.clock, node.vcpus, Pace(node, f"{setup.seed} {place}"))
+            for place, node in enumerate(setup.peers)
+        ]
         self.records = [PeerRecord() for _ in setup.peers]
         self.channels = [
             Channel(self.clock, setup, n, self.new_peers(), self.ended) for n in range(setup.channels)

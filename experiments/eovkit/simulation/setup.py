@@ -15,6 +15,8 @@ from eovkit.workloads.workload import Workload, as_workload
 
 Engine: TypeAlias = Literal["serial", "pipelined", "sparse"]
 
+_MOST_PAUSED = 0.95
+
 
 @dataclass(frozen=True)
 class Node:
@@ -39,9 +41,19 @@ class Node:
     """In place of the run's, from which it may differ only in the engines' classes."""
     upgrade: tuple[int, int] | None = None
     """Once so many blocks are queued, it gets so many vCPUs."""
+    slowdown: float = 1
+    """Its CPUs and its disk take so many times as long."""
+    variation: float = 0
+    """That factor is drawn again after each commit, with this standard deviation as a share of its mean."""
+    paused: float = 0
+    """The share of the time in which it stands still."""
+    pause_seconds: float = 0.02
 
     def __post_init__(self) -> None:
         require_numbers(self, vcpus=1, copies=1, pool=1)
+        require_numbers(self, slowdown=0.001, variation=0.0, paused=0.0, pause_seconds=0.001)
+        if self.paused > _MOST_PAUSED:
+            raise InputError(f"`paused` is a share of the time, from 0 to {_MOST_PAUSED}")
         require_engine(self.engine or "serial")
         if isinstance(self.contracts, str):
             raise InputError(f"a node's `contracts` is a list of names, such as [{self.contracts!r}]")
@@ -99,6 +111,8 @@ class Setup(Experiment):
     overlapping: bool = True
     """Sparse peers validate a block while they commit the last."""
     deferring: bool = True
+    whole_blocks: bool = False
+    """A sparse peer shows only the blocks in which nothing is deferred, as a live one does."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from eovkit.ledger.errors import InputError
-from eovkit.studies import benchmarking, fidelity, hybrids, smartfabric, tuning
+from eovkit.studies import benchmarking, deferral, fidelity, hybrids, proposals, smartfabric, tuning
 from eovkit.studies.study import Study
 
-_MODULES = (smartfabric, benchmarking, tuning, hybrids, fidelity)
+_MODULES = (smartfabric, deferral, benchmarking, tuning, proposals, hybrids, fidelity)
 
 STUDIES = {one.name: one for module in _MODULES for one in vars(module).values() if isinstance(one, Study)}
 

@@ -1,120 +1,167 @@
-"""How far the simulator can be trusted: against a live network here, and against the papers' baselines."""
+"""How far the simulator can be trusted: against live networks here, and against the papers' baselines."""
 
-from contextlib import closing
-from dataclasses import replace
-from functools import cache
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 
-from eovkit.bench.eov import Eov, bench_eov, running
-from eovkit.bench.load import Load, measure
+from eovkit.bench.eov import Eov, modules_of
+from eovkit.bench.load import Load
 from eovkit.network.plan import Plan
 from eovkit.network.supervisor import processor_seconds, readings
 from eovkit.simulation.costs import Costs
 from eovkit.simulation.run import run
-from eovkit.simulation.setup import Node, Setup
+from eovkit.simulation.setup import Engine, Node, Setup
 from eovkit.studies import benchmarking, smartfabric
-from eovkit.studies.jobs import KEYS, load_of, simulated
-from eovkit.studies.smartfabric import NEWCOMER
-from eovkit.studies.study import LATENCY, THROUGHPUT, Claim, Figure, Job, Metrics, Study, ratio, value
+from eovkit.studies.jobs import KEYS, Timed, kept_network, simulations
+from eovkit.studies.servers import KEPT
+from eovkit.studies.study import (
+    LATENCY,
+    THROUGHPUT,
+    Claim,
+    Figure,
+    Job,
+    Jobs,
+    Metrics,
+    Study,
+    fitted,
+    ratio,
+    value,
+)
 from eovkit.workloads.mixes import MIXES
-from eovkit.workloads.workload import calls_of, workload_of
+from eovkit.workloads.workload import workload_of
 
-_WORKLOAD = workload_of(replace(MIXES["read-write-1"], keys=KEYS))
-_PEER, _TIMEOUT = "peer1.org1", 0.25
+_WORKLOAD = workload_of(replace(MIXES["read-write-1"], keys=KEYS, contracts=2))
+_TIMEOUT = 0.25
 
-# A block size, and a rate or else a number of clients. None of them is the run that gives the costs.
+
+@dataclass(frozen=True)
+class Loaded(Timed):
+    engine: Engine
+    block_size: int
+    rate: float | None
+
+
+# A block size, a rate, and the clients. None of them is the run that gives the costs.
 _RUNS: dict[str, tuple[int, float | None, int]] = {
-    "50 a second, blocks of 50": (50, 50, 512),
-    "250 a second, blocks of 10": (10, 250, 512),
+    "50 a second, blocks of 50": (50, 50, Load.clients),
+    "100 a second, blocks of 10": (10, 100, Load.clients),
+    "250 a second, blocks of 10": (10, 250, Load.clients),
     "100 clients, blocks of 25": (25, None, 100),
 }
-_LIGHT, _HEAVY, _PEAK = _RUNS
+_LIGHT, _MIDDLE, _HEAVY, _PEAK = _RUNS
 
 
-def plan_of(block_size: int) -> Plan:
-    """One orderer and one peer, so that the peer has about a core to itself."""
-    return Plan(orderers=1, orgs=1, block_size=block_size, block_seconds=_TIMEOUT)
+def network_for(loaded: Loaded) -> Eov:
+    """One orderer, and one peer, which then has about a core to itself. Two sparse peers do not."""
+    filters = tuple((name,) for name in _WORKLOAD.contracts if loaded.engine == "sparse")
+    plan = Plan(
+        orderers=1,
+        orgs=1,
+        engines=(loaded.engine,),
+        contracts=modules_of(_WORKLOAD),
+        filters=filters,
+        block_size=loaded.block_size,
+        block_seconds=_TIMEOUT,
+    )
+    return kept_network(plan, _WORKLOAD)
 
 
-@cache
-def costs_here(scale: float, seed: int) -> Costs:
-    """From the peer's own timings and processor time, at 150 transactions a second in blocks of 20."""
-    with running(plan_of(20), _WORKLOAD) as network, closing(Eov(network)) as system:
-        system.load(_WORKLOAD)
-        settings, pid = network.members[_PEER].settings, network.processes[_PEER].pid
-        before, busy = readings(settings), -processor_seconds(pid)
-        result = measure(system, calls_of(_WORKLOAD, seed), load_of(Load.clients, scale, seed, rate=150))
-        busy, after = busy + processor_seconds(pid), readings(settings)
-    transactions, blocks = (after[name] - before[name] for name in ("eovkit_transactions_total", "eovkit_height"))
+def totals_of(system: Eov) -> Counter[str]:
+    totals = Counter[str]()
+    for name in system.commits.organisations:
+        totals.update(readings(system.network.members[name].settings))
+        totals.update({"busy": processor_seconds(system.network.processes[name].pid)})
+    return totals
+
+
+def costs_here(loaded: Loaded, scale: float, seed: int) -> Costs:
+    """From the peers' own timings and processor time."""
+    before = totals_of(system := network_for(loaded))
+    result = system.measure(_WORKLOAD, loaded.load(scale, seed, loaded.rate))
+    used = totals_of(system) - before
 
     def spent(*phases: str) -> float:
-        return sum(after[name] - before[name] for name in map("eovkit_phase_seconds_sum {}".format, phases))
+        return sum(used[f"eovkit_phase_seconds_sum {phase}"] for phase in phases)
 
-    validating = spent("verify", "validate")
+    validating, transactions = spent("verify", "validate"), used["eovkit_phase_seconds_count endorse"]
     return Costs(
-        endorse=(busy - validating) / transactions,
+        endorse=max(used["busy"] - validating, 0) / transactions,
         transaction=validating / transactions,
-        sync=spent("block_write", "state_write", "history_write") / blocks,
+        sync=spent("block_write", "state_write", "history_write") / used["eovkit_height"],
         ordering=result.latency["submit"]["mean"] / 1000,
-        signature=0,
-        identity=0,
-        versions=0,
-        store=0,
-        byte=0,
-        put=0,
-        endorser_io=0,
+        **dict.fromkeys(("signature", "identity", "versions", "store", "byte", "put", "endorser_io"), 0),
     )
 
 
-def live(name: str, scale: float, seed: int) -> Metrics:
-    block_size, rate, clients = _RUNS[name]
-    result = bench_eov(plan_of(block_size), _WORKLOAD, load_of(clients, scale, seed, rate))
-    return {"throughput": result.throughput, "goodput": result.goodput, "latency": result.mean_latency()}
+def live(loaded: Loaded, scale: float, seed: int) -> Metrics:
+    result = network_for(loaded).measure(_WORKLOAD, loaded.load(scale, seed, loaded.rate))
+    return result.figures(
+        {"throughput": result.throughput, "goodput": result.goodput, "latency": result.mean_latency()}
+    )
 
 
-def predicted(name: str, scale: float, seed: int) -> Metrics:
-    """Python runs one thread at a time, so the peer has one vCPU."""
-    (block_size, rate, clients), costs = _RUNS[name], costs_here(scale, seed)
+def predicted(loaded: Loaded, scale: float, seed: int) -> Metrics:
+    """Python runs one thread at a time, so a peer has one vCPU."""
+    gauge = replace(loaded, block_size=20, rate=150, clients=Load.clients)
     setup = Setup(
-        _WORKLOAD, nodes=(Node(1),), costs=costs, block_size=block_size, block_seconds=_TIMEOUT, seed=seed
+        _WORKLOAD,
+        engine=loaded.engine,
+        nodes=(Node(1),) * (2 if loaded.engine == "sparse" else 1),
+        costs=KEPT.get((gauge, seed), lambda: nullcontext(costs_here(gauge, scale, seed))),
+        block_size=loaded.block_size,
+        block_seconds=_TIMEOUT,
+        rate=loaded.rate,
+        clients=loaded.clients,
+        transactions=1500,
+        whole_blocks=True,
+        seed=seed,
     )
-    result = run(replace(setup, rate=rate, clients=clients))
+    result = run(setup)
     return {"throughput": result.throughput, "goodput": result.goodput, "latency": 1000 * result.latency["total"]}
 
 
-_SHARING = (
-    "The live peer shares two cores with the orderer and the clients. Near its peak, a small error in the costs "
-    "is a large one in the queue."
-)
+def comparison(name: str, engine: Engine, rounds: int) -> Study:
+    jobs: Jobs = {
+        (way.__name__, load): Job(way, Loaded(engine, block_size, rate, clients=clients))
+        for way in (live, predicted)
+        for load, (block_size, rate, clients) in _RUNS.items()
+    }
+    rows = [
+        (_LIGHT, "latency"),
+        (_MIDDLE, "latency"),
+        (_HEAVY, "latency"),
+        (_HEAVY, "goodput"),
+        (_PEAK, "goodput"),
+        (_PEAK, "latency"),
+    ]
+    return Study(
+        name,
+        "eovkit",
+        f"The simulator, with costs measured here, against live {engine} peers",
+        "measured",
+        lambda: jobs,
+        [
+            Figure("Goodput", "goodput", "Valid transactions a second"),
+            Figure("Latency", "latency", LATENCY, log=True),
+        ],
+        [
+            Claim(f"Simulated over live {metric}: {load}", 1, ratio(("predicted", load), ("live", load), metric))
+            for load, metric in rows
+        ],
+        rounds,
+        on_request=engine != "serial",
+    )
 
-SIMULATOR = Study(
-    "simulator",
-    "eovkit",
-    "The simulator, with costs measured here, against the live network",
-    "measured",
-    {(way.__name__, name): Job(way, name) for way in (live, predicted) for name in _RUNS},
-    [Figure("goodput", "Valid transactions a second", ""), Figure("latency", LATENCY, "")],
-    [
-        Claim(
-            f"Simulated over live {metric}: {name}",
-            1,
-            ratio(("predicted", name), ("live", name), metric),
-            _SHARING,
-        )
-        for name, metric in (
-            (_LIGHT, "latency"),
-            (_HEAVY, "latency"),
-            (_HEAVY, "goodput"),
-            (_PEAK, "goodput"),
-            (_PEAK, "latency"),
-        )
-    ],
-)
+
+SERIAL = comparison("simulator", "serial", rounds=5)
+PIPELINED = comparison("simulator-pipelined", "pipelined", rounds=6)
+SPARSE = comparison("simulator-sparse", "sparse", rounds=6)
 
 _BASELINES = {
     "SmartFabric's Fabric, 1 vCPU": (smartfabric.fabric(1, 1), 320),
     "16 vCPUs": (smartfabric.fabric(1), 1760),
     "4 peers": (smartfabric.fabric(4), 2560),
-    "not endorsing": (NEWCOMER, 3300),
+    "not endorsing": (smartfabric.NEWCOMER, 3300),
     "Fabric 1.0, LevelDB": (benchmarking.fabric(), 140),
     "CouchDB": (benchmarking.fabric(couchdb=True), 50),
 }
@@ -124,7 +171,17 @@ BASELINES = Study(
     "eovkit",
     "The baselines from which the costs come. To agree with them reproduces nothing",
     "simulated",
-    {("simulated", name): simulated(setup) for name, (setup, _) in _BASELINES.items()},
-    [Figure("throughput", THROUGHPUT, "", log=True)],
-    [Claim(f"Fitted: {name}", paper, value(("simulated", name))) for name, (_, paper) in _BASELINES.items()],
+    simulations(lambda: {("simulated", name): setup for name, (setup, _) in _BASELINES.items()}),
+    [
+        Figure(
+            "SmartFabric's Figure 2, and the benchmarking paper's 4 and 11",
+            "throughput",
+            THROUGHPUT,
+            paper={("simulated", name): paper for name, (_, paper) in _BASELINES.items()},
+            log=True,
+        )
+    ],
+    fitted(
+        *(Claim(f"Fitted: {name}", paper, value(("simulated", name))) for name, (_, paper) in _BASELINES.items())
+    ),
 )

@@ -78,5 +78,6 @@ def simulated_figures(setup: Setup, result: Result) -> dict[str, float]:
         "waited": result.waited,
         "deferred": result.deferred,
         "deferral": 1000 * result.deferral,
+        "store_latency": 1000 * result.storing,
         "disagreeing": max(result.disagreeing),
     }

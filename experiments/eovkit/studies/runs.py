@@ -1,10 +1,13 @@
-"""`simulate`, `sweep` and `bench`: from keywords to records."""
+"""`simulate`, `sweep`, `bench` and `run_study`: from keywords to records."""
 
 from __future__ import annotations
 
 import inspect
+import os
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -19,6 +22,7 @@ from eovkit.ledger.errors import InputError, ToolError
 from eovkit.simulation.setup import Experiment, Setup
 from eovkit.simulation.variants import ALONE
 from eovkit.studies.records import Record, figures, parameters, simulated_figures
+from eovkit.studies.results import StudyResult
 from eovkit.workloads.numbers import require_numbers
 
 if TYPE_CHECKING:
@@ -107,7 +111,7 @@ class Trial(Experiment):
     wait: Wait = "org-any"
     submit_to: Route = "gateway"
     store: str | None = None
-    """`postgres`, or a user's own as MODULE:NAME."""
+    """`postgres`, `couchdb`, or a user's own as MODULE:NAME."""
     folder: Path | str | None = None
     """Keeps the network's files."""
 
@@ -121,7 +125,8 @@ class Trial(Experiment):
             raise InputError(f"a live client is a thread, so `clients` is at most {_MAX_CLIENTS}")
 
 
-def plan_of(trial: Trial) -> Plan:
+def plan_of(trial: Trial, couchdb: tuple[str, str] | None) -> Plan:
+    """`couchdb` is a server's URL, and a name for the channel."""
     from eovkit.bench.eov import modules_of
     from eovkit.network.plan import Plan
 
@@ -132,7 +137,7 @@ def plan_of(trial: Trial) -> Plan:
         "engines": [trial.engine],
         "peers": trial.peers or None,
         "policies": {"": trial.policy} if trial.policy else {},
-        "store": trial.store or "",
+        **({"couchdb": couchdb[0], "channels": couchdb[1:]} if couchdb else {"store": trial.store or ""}),
         **{name: getattr(trial, name) for name in ("orderers", "orgs", "block_size", "block_seconds")},
     }
     try:
@@ -145,12 +150,42 @@ def plan_of(trial: Trial) -> Plan:
 def bench(trial: Trial) -> Record:
     """Start a network on loopback, measure a workload on it, and stop it."""
     from eovkit.bench.eov import bench_eov
+    from eovkit.studies.servers import scratch_prefix
 
     load = Load(trial.seconds, trial.rate or None, trial.clients or Load.clients, trial.seed)
     folder = Path(trial.folder) if trial.folder else None
-    with ALONE:
-        result = bench_eov(plan_of(trial), trial.loaded_workload, load, trial.wait, trial.submit_to, folder)
+    on_couchdb = str(trial.store).lower() == "couchdb"
+    if on_couchdb and folder:
+        raise InputError("a run on `couchdb` deletes its databases, so it keeps no `folder`")
+    with ALONE, scratch_prefix() if on_couchdb else nullcontext() as couchdb:
+        result = bench_eov(
+            plan_of(trial, couchdb), trial.loaded_workload, load, trial.wait, trial.submit_to, folder
+        )
     if result.unanswered:
         raise ToolError(f"{result.unanswered:,} calls got no status, or no answer, so the figures would mislead")
     latency, endorsing = result.latency.get("total", {}), result.mean_latency("endorse")
     return parameters(trial, "measured") | figures(result.seconds, result.codes, result.shed, latency, endorsing)
+
+
+def run_study(name: str, /, *, size: str | None = None, seed: int = 0, **parameters: Any) -> StudyResult:
+    """Run one of the papers' experiments, with any changes to its set-up. A notebook shows its plot and claims."""
+    for module in ("simpy", "scipy", "matplotlib", "py_arkworks_bls12381"):
+        require_extra("experiments", module, "a study")
+    from eovkit.checking.check import cores
+    from eovkit.studies.catalog import STUDIES
+    from eovkit.studies.running import Runner, seeds_of, size_named
+    from eovkit.suite.executors import workers_for
+
+    if not (study := STUDIES.get(str(name).lower())):
+        raise InputError(f"there is no study {name}, only {', '.join(STUDIES)}")
+    if not isinstance(seed, int) or seed < 0:
+        raise InputError(f"`seed` must be a whole number of at least 0, and is {seed!r:.100}")
+    size = size_named(size or os.environ.get("EOVKIT_SIZE") or "default")
+    if (folder := os.environ.get("EOVKIT_RESULTS")) and study.jobs_with(parameters) == study.jobs:
+        stored = StudyResult.load(Path(folder, f"{study.name}.json"))
+        if (stored.size, stored.seeds, stored.parameters) == (size, [*seeds_of(study, size, seed)], {}):
+            return stored
+    # A worker process would run a script again from its top, which a notebook does not have.
+    in_script = hasattr(sys.modules["__main__"], "__file__")
+    with workers_for(1 if in_script else cores()) as workers:
+        return Runner(size, workers, seed, {}).run(study, parameters)

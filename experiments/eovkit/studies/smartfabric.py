@@ -1,6 +1,7 @@
 """Thakkar and Natarajan's experiments, on the paper's network of 4 organisations, simulated."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from math import exp
 from typing import Any
@@ -9,21 +10,25 @@ from eovkit.schedulers.designs import DESIGNS
 from eovkit.schedulers.scheduler import score
 from eovkit.simulation.run import run
 from eovkit.simulation.setup import Node, Setup
-from eovkit.studies.jobs import simulated_study
+from eovkit.studies.jobs import simulations
 from eovkit.studies.study import (
     THROUGHPUT,
     Claim,
     Data,
     Figure,
     Job,
+    Jobs,
     Metrics,
+    Point,
     Study,
+    Suspect,
     mean_ratio,
     quotient,
     ratio,
     value,
 )
 from eovkit.workloads.mixes import Mix
+from eovkit.workloads.numbers import require_numbers
 from eovkit.workloads.workload import workload_of
 
 ORGANISATIONS, CONTRACTS = 4, 8
@@ -58,86 +63,119 @@ def fastfabric(peers: int = 4, vcpus: int = 16) -> Setup:
     return network([validator, storage, Node(vcpus, ORGANISATIONS * (peers - 2), validates=False, persists=False)])
 
 
-# Sections 2.2, 2.3 and 5
+VCPUS, GOODPUT = (1, 2, 4, 8, 16), "Valid transactions a second"
+_SHARED_DISK = Suspect("Our endorsers slow the committer, since they share its disk.", {"endorser_io": 0})
 
 
-VCPUS = (1, 2, 4, 8, 16)
-_SHARED_DISK = "Our endorsers and committer share one disk, at a cost taken from the serial baseline."
-_STORING = "Our storing peer pays only for the baseline's commit."
-_EVEN = "Our peers are alike and never pause, so a vote is seldom late."
-_FREE_PIPELINE = "The model charges for the graph, but not for locks, the collector or the scheduler."
+@simulations
+def vertical(vcpus: Sequence[int] = VCPUS) -> dict[Point, Setup]:
+    return {
+        **{("Fabric, 1 peer", n): fabric(1, n) for n in vcpus},
+        **{("SmartFabric, 1 peer", n): pipelined(1, n) for n in vcpus},
+        **{("Fabric, 4 peers", n): fabric(4, n) for n in vcpus},
+        **{("FastFabric, 4 peers", n): fastfabric(4, n) for n in vcpus},
+        **{("SmartFabric, 4 peers", n): sparse(4, n) for n in vcpus},
+    }
 
-VERTICAL = simulated_study(
+
+_ONE, _SMART_ONE = _ALONE = "Fabric, 1 peer", "SmartFabric, 1 peer"
+_FOUR: dict[Point, float] = {
+    ("Fabric, 4 peers", 16): 2560,
+    ("FastFabric, 4 peers", 16): 4480,
+    ("SmartFabric, 4 peers", 16): 7680,
+}
+
+VERTICAL = Study(
     "vertical",
     "smartfabric",
     "More vCPUs, with one peer in each organisation and with four",
-    {
-        **{("Fabric, 1 peer", n): fabric(1, n) for n in VCPUS},
-        **{("SmartFabric, 1 peer", n): pipelined(1, n) for n in VCPUS},
-        **{("Fabric, 4 peers", n): fabric(4, n) for n in VCPUS},
-        **{("FastFabric, 4 peers", n): fastfabric(4, n) for n in VCPUS},
-        **{("SmartFabric, 4 peers", n): sparse(4, n) for n in VCPUS},
-    },
-    [Figure("throughput", THROUGHPUT, "vCPUs"), Figure("cpu", "Busiest peer's CPU, %", "vCPUs")],
+    "simulated",
+    vertical,
+    [
+        Figure(
+            "Figure 10(a): one peer", "throughput", THROUGHPUT, "vCPUs", {(_ONE, 1): 320, (_ONE, 16): 1760}, _ALONE
+        ),
+        Figure(
+            "Figure 10(a): its CPU",
+            "cpu",
+            "CPU, %",
+            "vCPUs",
+            {(_ONE, 1): 95, (_ONE, 16): 36, (_SMART_ONE, 16): 76},
+            _ALONE,
+        ),
+        Figure(
+            "Figure 10(b): four peers",
+            "throughput",
+            THROUGHPUT,
+            "vCPUs",
+            _FOUR,
+            tuple(name for name, _ in _FOUR),
+        ),
+    ],
     [
         Claim(
             "One peer: SmartFabric over Fabric, mean of 1 to 16 vCPUs",
             1.4,
-            mean_ratio("SmartFabric, 1 peer", "Fabric, 1 peer"),
-            _SHARED_DISK,
+            mean_ratio(_SMART_ONE, _ONE, VCPUS),
+            [_SHARED_DISK],
         ),
-        Claim(
-            "One peer: SmartFabric with 16 vCPUs over 1",
-            7,
-            ratio(("SmartFabric, 1 peer", 16), ("SmartFabric, 1 peer", 1)),
-            _SHARED_DISK,
-        ),
+        Claim("One peer: SmartFabric with 16 vCPUs over 1", 7, ratio((_SMART_ONE, 16), (_SMART_ONE, 1))),
         Claim(
             "One peer: SmartFabric with 8 vCPUs against Fabric with 16",
             "rises",
-            ratio(("SmartFabric, 1 peer", 8), ("Fabric, 1 peer", 16)),
-            _SHARED_DISK,
+            ratio((_SMART_ONE, 8), (_ONE, 16)),
         ),
         Claim(
             "Four peers: SmartFabric over Fabric, mean of 1 to 16 vCPUs",
             2.7,
-            mean_ratio("SmartFabric, 4 peers", "Fabric, 4 peers"),
-            _SHARED_DISK,
+            mean_ratio("SmartFabric, 4 peers", "Fabric, 4 peers", VCPUS),
         ),
         Claim(
             "Four peers: SmartFabric over FastFabric, likewise",
             1.7,
-            mean_ratio("SmartFabric, 4 peers", "FastFabric, 4 peers"),
-            "Our FastFabric has only its three roles, and none of its other changes.",
+            mean_ratio("SmartFabric, 4 peers", "FastFabric, 4 peers", VCPUS),
         ),
     ],
 )
 
-HORIZONTAL = simulated_study(
+
+@simulations
+def horizontal(peers: Sequence[int] = (1, 2, 4, 6, 8)) -> dict[Point, Setup]:
+    return {
+        **{("Fabric", n): fabric(n) for n in peers},
+        **{("FastFabric", n): fastfabric(n) for n in peers if n > 1},
+        **{("SmartFabric", n): sparse(n) if n > 1 else pipelined(n) for n in peers},
+    }
+
+
+HORIZONTAL = Study(
     "horizontal",
     "smartfabric",
     "More peers in each organisation. With 6, two sparse peers hold twice as much as the rest",
-    {
-        **{("Fabric", n): fabric(n) for n in (1, 2, 4, 6, 8)},
-        **{("FastFabric", n): fastfabric(n) for n in (2, 3, 4, 6, 8)},
-        ("SmartFabric", 1): pipelined(1),
-        **{("SmartFabric", n): sparse(n) for n in (2, 4, 6, 8)},
-    },
-    [Figure("throughput", THROUGHPUT, "Peers in an organisation")],
+    "simulated",
+    horizontal,
+    [
+        Figure(
+            "Figures 11 and 12",
+            "throughput",
+            THROUGHPUT,
+            "Peers in an organisation",
+            {("Fabric", 1): 1760, ("Fabric", 4): 2560, ("FastFabric", 4): 4480, ("SmartFabric", 4): 7680},
+        )
+    ],
     [
         Claim(
             "SmartFabric over Fabric, mean of 1 to 6 peers",
             2.5,
-            mean_ratio("SmartFabric", "Fabric", up_to=6),
-            _SHARED_DISK,
+            mean_ratio("SmartFabric", "Fabric", (1, 2, 4, 6)),
+            [_SHARED_DISK],
         ),
         Claim(
             "SmartFabric over FastFabric, mean of 2 to 6 peers",
             1.6,
-            mean_ratio("SmartFabric", "FastFabric", up_to=6),
-            _STORING,
+            mean_ratio("SmartFabric", "FastFabric", (2, 4, 6)),
         ),
-        Claim("FastFabric over Fabric, 4 peers", 4480 / 2560, ratio(("FastFabric", 4), ("Fabric", 4)), _STORING),
+        Claim("FastFabric over Fabric, 4 peers", 4480 / 2560, ratio(("FastFabric", 4), ("Fabric", 4))),
         Claim("FastFabric with 6 peers over 4", 1, ratio(("FastFabric", 6), ("FastFabric", 4))),
         Claim("Even load: 8 sparse peers over 4", None, ratio(("SmartFabric", 8), ("SmartFabric", 4))),
         Claim("Uneven load: 6 sparse peers over 4", 1, ratio(("SmartFabric", 6), ("SmartFabric", 4))),
@@ -145,40 +183,48 @@ HORIZONTAL = simulated_study(
             "SmartFabric with 1 peer against Fabric with 4",
             "rises",
             ratio(("SmartFabric", 1), ("Fabric", 4)),
-            _SHARED_DISK,
+            [_SHARED_DISK],
         ),
     ],
 )
 
-_DESIGNS = {
-    "Fabric": fabric(),
-    "pipelined": pipelined(),
-    "sparse, full blocks": sparse(overlapping=False, sparse_blocks=False),
-    "sparse": sparse(overlapping=False),
-    "both, full blocks": sparse(sparse_blocks=False),
-    "both": sparse(),
-}
 
-ABLATION = simulated_study(
+@simulations
+def ablation(peers: int = 4) -> dict[Point, Setup]:
+    designs = {
+        "Fabric": fabric(peers),
+        "pipelined": pipelined(peers),
+        "sparse, full blocks": sparse(peers, overlapping=False, sparse_blocks=False),
+        "sparse": sparse(peers, overlapping=False),
+        "both, full blocks": sparse(peers, sparse_blocks=False),
+        "both": sparse(peers),
+    }
+    return {
+        (name, design): replace(setup, workload=workload_of(workload))
+        for name, workload in (("Smallbank", SMALLBANK), ("YCSB", YCSB))
+        for design, setup in designs.items()
+    }
+
+
+ABLATION = Study(
     "ablation",
     "smartfabric",
     "Pipelining, sparse peers and sparse blocks, alone and together",
-    {
-        (name, design): replace(setup, workload=workload_of(workload))
-        for name, workload in (("Smallbank", SMALLBANK), ("YCSB", YCSB))
-        for design, setup in _DESIGNS.items()
-    },
-    [Figure("throughput", THROUGHPUT, "")],
+    "simulated",
+    ablation,
     [
-        Claim(
-            "Pipelining over Fabric",
-            1.4,
-            ratio(("Smallbank", "pipelined"), ("Smallbank", "Fabric")),
-            _FREE_PIPELINE,
-        ),
+        Figure(
+            "Figures 14 and 15",
+            "throughput",
+            THROUGHPUT,
+            paper={("Smallbank", "Fabric"): 2560, ("Smallbank", "pipelined"): 3600, ("Smallbank", "both"): 7680},
+        )
+    ],
+    [
+        Claim("Pipelining over Fabric", 1.4, ratio(("Smallbank", "pipelined"), ("Smallbank", "Fabric"))),
         Claim("Sparse peers over Fabric", 2.4, ratio(("Smallbank", "sparse"), ("Smallbank", "Fabric"))),
         Claim("The same, on YCSB", 2.4, ratio(("YCSB", "sparse"), ("YCSB", "Fabric"))),
-        Claim("Both over Fabric", 3, ratio(("Smallbank", "both"), ("Smallbank", "Fabric")), _FREE_PIPELINE),
+        Claim("Both over Fabric", 3, ratio(("Smallbank", "both"), ("Smallbank", "Fabric"))),
         Claim(
             "Sparse blocks against full blocks",
             "rises",
@@ -188,28 +234,34 @@ ABLATION = simulated_study(
             "CPU use with pipelining over without",
             60 / 40,
             ratio(("Smallbank", "pipelined"), ("Smallbank", "Fabric"), "cpu"),
-            _FREE_PIPELINE,
         ),
     ],
 )
 
-SKEWS = (0, 0.5, 1, 1.5)
+
+@simulations
+def skewed(skews: Sequence[float] = (0, 0.5, 1, 1.5), keys: int = YCSB.keys) -> dict[Point, Setup]:
+    return {
+        (name, skew): design(workload=replace(YCSB, skew=skew, keys=keys))
+        for name, design in (("Fabric", fabric), ("pipelined", pipelined))
+        for skew in skews
+    }
 
 
 def gain(skew: float, data: Data) -> float:
     return ratio(("pipelined", skew), ("Fabric", skew))(data)
 
 
-SKEW = simulated_study(
+SKEW = Study(
     "skew",
     "smartfabric",
     "YCSB on ever hotter keys",
-    {
-        (name, skew): replace(setup, workload=workload_of(replace(YCSB, skew=skew)))
-        for name, setup in (("Fabric", fabric()), ("pipelined", pipelined()))
-        for skew in SKEWS
-    },
-    [Figure("throughput", THROUGHPUT, "Zipf's s"), Figure("goodput", "Valid transactions a second", "Zipf's s")],
+    "simulated",
+    skewed,
+    [
+        Figure("Figure 14: throughput", "throughput", THROUGHPUT, "Zipf's s"),
+        Figure("Figure 14: goodput", "goodput", GOODPUT, "Zipf's s"),
+    ],
     [
         Claim("Goodput from s = 0 to 1.5", "falls", ratio(("pipelined", 1.5), ("pipelined", 0), "goodput")),
         Claim("Fabric's throughput from s = 0 to 1.5", "rises", ratio(("Fabric", 1.5), ("Fabric", 0))),
@@ -217,24 +269,32 @@ SKEW = simulated_study(
             "The gain from pipelining, from s = 0 to 1.5",
             "falls",
             lambda data: quotient(gain(1.5, data), gain(0, data)),
-            "Invalid transactions write nothing, and the disk is our pipeline's bottleneck.",
+            [Suspect("The disk limits our pipeline, and invalid transactions write less.", {"byte": 0, "put": 0})],
         ),
     ],
 )
 
-REPAIRS = simulated_study(
+
+@simulations
+def repairs(skews: Sequence[float] = (0.5, 1), vcpus: Sequence[int] = (2, 16)) -> dict[Point, Setup]:
+    return {
+        (f"{rules}, {n} vCPUs", skew): pipelined(vcpus=n, variant=variant, workload=replace(YCSB, skew=skew))
+        for rules, variant in (("ours", "reference"), ("published", "published"))
+        for n in vcpus
+        for skew in skews
+    }
+
+
+REPAIRS = Study(
     "repairs",
     "smartfabric",
     "What our repairs cost. The paper's fate aborts readers unjudged, which spares their signatures",
-    {
-        (f"{rules}, {vcpus} vCPUs", skew): pipelined(
-            vcpus=vcpus, variant=variant, workload=replace(YCSB, skew=skew)
-        )
-        for rules, variant in (("ours", "reference"), ("published", "published"))
-        for vcpus in (2, 16)
-        for skew in (0.5, 1)
-    },
-    [Figure("throughput", THROUGHPUT, "Zipf's s"), Figure("goodput", "Valid transactions a second", "Zipf's s")],
+    "simulated",
+    repairs,
+    [
+        Figure("Not in the paper: throughput", "throughput", THROUGHPUT, "Zipf's s"),
+        Figure("Not in the paper: goodput", "goodput", GOODPUT, "Zipf's s"),
+    ],
     [
         Claim(
             f"Throughput with our rules over the published ones, {vcpus} vCPUs, s = {skew}",
@@ -246,80 +306,26 @@ REPAIRS = simulated_study(
 )
 
 
-def crossing(share: int, crossed: int) -> Mix:
-    return replace(SMALLBANK, crossing=share / 100, crossed=crossed if share else 2)
-
-
-CROSSING = simulated_study(
-    "crossing",
-    "smartfabric",
-    "Transactions that call two or three contracts, with deferral and without",
-    {
-        (f"{name}, {crossed} contracts", share): replace(setup, workload=workload_of(crossing(share, crossed)))
-        for name, setup in (
-            ("Fabric", fabric()),
-            ("SmartFabric", sparse()),
-            ("no deferral", sparse(deferring=False)),
+@simulations
+def lagging(slow_vcpus: int = 1) -> dict[Point, Setup]:
+    """A slow peer falls behind the endorsers, and nobody waits for it."""
+    slow = Node(slow_vcpus, engine="pipelined", endorses=False, watched=False)
+    return {
+        (name, variant): network(
+            [Node(16, 4 * ORGANISATIONS), replace(slow, variant=variant)], workload, rate=2300, transactions=6000
         )
-        for crossed in (2, 3)
-        for share in (0, 50, 100)
-    },
-    [Figure("throughput", THROUGHPUT, "Crossing, %"), Figure("deferred", "Deferred, %", "Crossing, %")],
-    [
-        Claim(
-            "Throughput from no crossing to all",
-            "falls",
-            ratio(("SmartFabric, 2 contracts", 100), ("SmartFabric, 2 contracts", 0)),
-        ),
-        *(
-            claim
-            for n in (2, 3)
-            for claim in (
-                Claim(
-                    f"SmartFabric over Fabric, all calling {n} contracts",
-                    2,
-                    ratio((f"SmartFabric, {n} contracts", 100), (f"Fabric, {n} contracts", 100)),
-                ),
-                Claim(
-                    f"Deferred then, %, {n} contracts",
-                    (5, 10),
-                    value((f"SmartFabric, {n} contracts", 100), "deferred"),
-                    _EVEN,
-                ),
-            )
-        ),
-        Claim(
-            "The wait of a deferred transaction, ms",
-            (30, 50),
-            value(("SmartFabric, 2 contracts", 100), "deferral"),
-            "It is one commit, and ours are shorter than the paper's.",
-        ),
-        Claim(
-            "Throughput with deferral over without",
-            2,
-            ratio(("SmartFabric, 2 contracts", 100), ("no deferral, 2 contracts", 100)),
-            _EVEN,
-        ),
-    ],
-)
+        for name, workload in (("Smallbank", SMALLBANK), ("YCSB", YCSB))
+        for variant in ("reference", "published", "fate-by-key")
+    }
 
 
-def lagging(variant: str, workload: Mix) -> Setup:
-    """A peer of 1 vCPU falls behind the endorsers, and nobody waits for it."""
-    slow = Node(1, engine="pipelined", endorses=False, watched=False, variant=variant)
-    return network([Node(16, 4 * ORGANISATIONS), slow], workload, rate=2300, transactions=6000)
-
-
-LAG = simulated_study(
+LAG = Study(
     "lag",
     "smartfabric",
     "A peer falls behind the endorsers. How often does its verdict differ from Fabric's?",
-    {
-        (name, variant): lagging(variant, workload)
-        for name, workload in (("Smallbank", SMALLBANK), ("YCSB", YCSB))
-        for variant in ("reference", "published", "fate-by-key")
-    },
-    [Figure("disagreeing", "Wrong verdicts, %", "")],
+    "simulated",
+    lagging,
+    [Figure("Not in the paper", "disagreeing", "Wrong verdicts, %")],
     [
         Claim(f"Wrong verdicts, %, {name}: {rules}", None, value((name, variant), "disagreeing"))
         for variant, rules in (
@@ -339,16 +345,22 @@ def after_and_at_peak(metric: str, data: Data) -> float:
     return quotient(sum(curve[-tenth:]), sum(curve[peak : peak + tenth]))
 
 
-OVERLOAD = simulated_study(
+@simulations
+def overload(before: int = 4, after: int = 16, queued: int = 25) -> dict[Point, Setup]:
+    node = Node(before, ORGANISATIONS, upgrade=(queued, after))
+    return {("Fabric", f"{before} to {after} vCPUs"): network([node], rate=1500, transactions=24_000)}
+
+
+OVERLOAD = Study(
     "overload",
     "smartfabric",
-    "Peers of 4 vCPUs get more than they can commit, and 16 vCPUs once 25 blocks are queued",
-    {
-        ("Fabric", "4 to 16 vCPUs"): network(
-            [Node(4, ORGANISATIONS, upgrade=(25, 16))], rate=1500, transactions=24_000
-        )
-    },
-    [Figure("queue", "Blocks queued", "Seconds"), Figure("invalid", "Invalid in a block, %", "Seconds")],
+    "Peers get more than they can commit, and more vCPUs once blocks have queued up",
+    "simulated",
+    overload,
+    [
+        Figure("Figure 4(a)", "queue", "Blocks queued", "Seconds"),
+        Figure("Figure 5", "invalid", "Invalid in a block, %", "Seconds"),
+    ],
     [
         Claim("The queue after scaling up", "falls", lambda data: after_and_at_peak("queue", data)),
         Claim(
@@ -362,7 +374,6 @@ OVERLOAD = simulated_study(
 # Ten minutes of blocks are too many to simulate. So short runs give the rates, and the times follow from them.
 
 
-MINUTES = (2, 5, 10)
 NEWCOMER = network([Node(endorses=False), Node(copies=64, watched=False)])
 """A peer that only commits, beside enough others to endorse for it."""
 
@@ -377,12 +388,11 @@ def rates(length: int, seed: int) -> tuple[float, float]:
     return growing.throughput, replaying.throughput
 
 
-def seconds_to_sync(argument: tuple[str, int], scale: float, seed: int) -> Metrics:
-    (way, minutes), costs = argument, fabric().costs
+def seconds_to_sync(argument: tuple[str, float, int], scale: float, seed: int) -> Metrics:
+    (way, minutes, keys), costs = argument, fabric().costs
     growing, replaying = rates(round(3000 * scale), seed)
     behind, copying = 60 * minutes * growing, 0.0
     if way != "every block":
-        keys = SMALLBANK.keys * CONTRACTS
         written = keys * (1 - exp(-behind * _PICKS / keys))
         # Our snapshot also has every id, without which the new peer would accept a duplicate.
         ids = behind if way == "snapshot with ids" else 0
@@ -392,26 +402,28 @@ def seconds_to_sync(argument: tuple[str, int], scale: float, seed: int) -> Metri
     return {"seconds": copying + behind / (replaying - growing)}
 
 
-_CAUSE = "The state stops growing at 100,000 accounts, and the paper does not say what else its copy costs."
+def scale_up(minutes: Sequence[float] = (2, 5, 10), accounts: int = SMALLBANK.keys * CONTRACTS) -> Jobs:
+    return {
+        (way, length): Job(seconds_to_sync, (way, length, max(accounts, 1)))
+        for way in ("every block", "snapshot", "snapshot with ids")
+        for length in minutes
+    }
+
 
 SCALE_UP = Study(
     "scale-up",
     "smartfabric",
     "A new peer joins after some minutes of load",
     "simulated",
-    {
-        (way, minutes): Job(seconds_to_sync, (way, minutes))
-        for way in ("every block", "snapshot", "snapshot with ids")
-        for minutes in MINUTES
-    },
-    [Figure("seconds", "Seconds to catch up", "Minutes of load", log=True)],
+    scale_up,
+    [Figure("Figure 17", "seconds", "Seconds to catch up", "Minutes of load", log=True)],
     [
         *(
             Claim(
                 f"Catching up by every block over by snapshot, after {minutes} minutes",
                 (12, 26),
                 ratio(("every block", minutes), ("snapshot", minutes), "seconds"),
-                _CAUSE,
+                [Suspect("Our snapshot stops growing at 100,000 accounts.", {"accounts": 10**9})],
             )
             for minutes in (2, 10)
         ),
@@ -436,21 +448,36 @@ _WORKLOADS = {
 _HOT = "Smallbank, s = 1"
 
 
-def scored(argument: tuple[str, str], scale: float, seed: int) -> Metrics:
-    design, workload = argument
-    result = score(
-        DESIGNS[design], workload_of(_WORKLOADS[workload]), blocks=round(20 * scale), size=100, lag=1, seed=seed
-    )
+@dataclass(frozen=True)
+class Contest:
+    design: str
+    workload: str
+    block_size: int = 100
+    lag: int = 1
+    """The blocks by which endorsers are behind."""
+
+    def __post_init__(self) -> None:
+        require_numbers(self, block_size=1, lag=0)
+
+
+def scored(contest: Contest, scale: float, seed: int) -> Metrics:
+    design, workload = DESIGNS[contest.design], workload_of(_WORKLOADS[contest.workload])
+    result = score(design, workload, blocks=round(20 * scale), size=contest.block_size, lag=contest.lag, seed=seed)
     return result._asdict() | {"aborted": 100 * result.aborted, "executed_again": 100 * result.executed_again}
 
 
 SCHEDULERS = Study(
     "schedulers",
     "smartfabric",
-    "The designs of Table 7, on blocks of 100 whose endorsers are one block behind",
+    "The designs of Table 7, with endorsers that are behind",
     "simulated",
-    {(design, workload): Job(scored, (design, workload)) for design in DESIGNS for workload in _WORKLOADS},
-    [Figure("aborted", "Aborted, %", ""), Figure("parallelism", "Transactions a step", "", log=True)],
+    lambda: {
+        (design, workload): Job(scored, Contest(design, workload)) for design in DESIGNS for workload in _WORKLOADS
+    },
+    [
+        Figure("Table 7: aborts", "aborted", "Aborted, %"),
+        Figure("Table 7: parallelism", "parallelism", "Transactions a step", log=True),
+    ],
     [
         Claim(
             "Aborts on hot accounts, from ours to Fabric++",

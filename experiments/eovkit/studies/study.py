@@ -1,44 +1,26 @@
-"""What a study is, and how it runs: points to measure under each seed, figures of them, and claims to judge."""
+"""What a study is: points to measure under each seed, figures of them, and claims to judge."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from math import inf
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
+from math import inf, nan
 from statistics import fmean
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from msgspec import Struct
-
 from eovkit.ledger.errors import InputError, ToolError
-from eovkit.suite.executors import Workers
 
-TOLERANCE, LEAST_CHANGE = 0.2, 0.01
 THROUGHPUT, LATENCY = "Transactions a second", "Latency, ms"
 
-NOISE = "On two shared cores, runs differ by more than the effect."
-
 Source: TypeAlias = Literal["measured", "simulated"]
-Paper: TypeAlias = Literal["smartfabric", "benchmarking", "tuning", "hybrids", "eovkit"]
-Trend: TypeAlias = Literal["rises", "falls"]
+Paper: TypeAlias = Literal["smartfabric", "benchmarking", "tuning", "hybrids", "proposals", "eovkit"]
+Stated: TypeAlias = float | tuple[float, float] | Literal["rises", "falls"]
+"""What a paper says: a figure, a range, or a direction."""
 Point: TypeAlias = tuple[str, float | str]
 """A series, and a place on its axis."""
 Metrics: TypeAlias = Mapping[str, Any]
 Data: TypeAlias = Mapping[Point, Metrics]
 """Every point of a study, under one seed."""
-
-
-class Size(NamedTuple):
-    seeds: int
-    scale: float
-    """Of each run's length."""
-
-
-SIZES = {"tiny": Size(1, 0.25), "default": Size(3, 1), "large": Size(10, 5)}
-
-
-def size_named(name: str) -> Size:
-    if name.lower() not in SIZES:
-        raise InputError(f"there is no size {name}, only {', '.join(SIZES)}")
-    return SIZES[name.lower()]
 
 
 class Unavailable(ToolError):
@@ -51,37 +33,46 @@ class Job(NamedTuple):
     function: Callable[[Any, float, int], Metrics]
     """Takes the argument, the scale and the seed."""
     argument: Hashable
+    site: Hashable = None
+    """Servers are kept from job to job, until one has another site."""
+
+
+Jobs: TypeAlias = Mapping[Point, Job]
+
+
+class Suspect(NamedTuple):
+    """A possible cause of a refutation. It is tested by a *control*: the same study, with the cause taken away."""
+
+    cause: str
+    control: Mapping[str, Any]
+    """The study's parameters that take it away."""
 
 
 @dataclass(frozen=True)
 class Claim:
     text: str
-    paper: float | tuple[float, float] | Trend | None
-    """A figure, a range, or a direction. None, for what the paper could not know."""
+    paper: Stated | None
+    """None, for what the paper could not know."""
     ours: Callable[[Data], float]
     """For a direction, the ratio of after to before."""
-    cause: str = ""
-    """Why it would not reproduce. Shown only if it does not."""
-
-    def agrees(self, values: Sequence[float]) -> bool | None:
-        """A figure is compared with the mean over the seeds. A direction must hold under every seed."""
-        if self.paper is None:
-            return None
-        if isinstance(self.paper, str):
-            return all((value - 1 if self.paper == "rises" else 1 - value) > LEAST_CHANGE for value in values)
-        low, high = self.paper if isinstance(self.paper, tuple) else (self.paper, self.paper)
-        return low * (1 - TOLERANCE) <= sum(values) / len(values) <= high * (1 + TOLERANCE)
+    suspects: Sequence[Suspect] = ()
+    basis: Literal["predicted", "fitted", "other hardware"] = "predicted"
 
 
 class Figure(NamedTuple):
     """A metric for each series. A metric that is a list of (x, y) pairs is drawn as a curve for each point."""
 
+    title: str
     metric: str
     y_label: str
-    x_label: str
+    x_label: str = ""
+    paper: Mapping[Point, float] = {}
+    """The values that the paper's text or tables give."""
     series: tuple[str, ...] = ()
     """By default, all that have the metric."""
     log: bool = False
+    over: Callable[[Point], Point] | None = None
+    """Each point is drawn as its ratio to this other one, under the same seed."""
 
 
 @dataclass(frozen=True)
@@ -91,27 +82,85 @@ class Study:
     about: str
     source: Source
     """Measured jobs run here, one at a time. Simulated ones may run anywhere, side by side."""
-    jobs: Mapping[Point, Job]
+    set_up: Callable[..., Jobs]
+    """Its keywords are the study's own parameters."""
     figures: Sequence[Figure]
     claims: Sequence[Claim]
-    release: Callable[[], None] | None = None
-    """Frees what its jobs hand on to each other. Each job then runs under all the seeds, before the next."""
+    rounds: int = 3
+    """The seeds of a default run."""
+    site_by_site: bool = False
+    """No claim compares two sites, so each is started once, for all its rounds."""
     on_request: bool = False
     """It is too long for a run of everything."""
+
+    @cached_property
+    def jobs(self) -> Jobs:
+        return self.set_up()
+
+    def jobs_with(self, parameters: Mapping[str, Any]) -> Jobs:
+        """A parameter is the study's own, or else a setting that all its runs share."""
+        own = inspect.signature(self.set_up).parameters
+        chosen = {name: like(own[name].default, name, parameters[name]) for name in own.keys() & parameters.keys()}
+        jobs = self.set_up(**chosen)
+        for name in sorted(parameters.keys() - own.keys()):
+            held = [settings_of(job.argument) for job in jobs.values()]
+            values = {value for settings in held for value in settings.get(name, ())}
+            if len(values) != 1:
+                known = [*own, *sorted({one for settings in held for one in settings} - {name, *own})]
+                why = f"itself varies `{name}`" if values else f"has no parameter `{name}`"
+                raise InputError(f"the study {self.name} {why}. It has {', '.join(known)}")
+            new = like(values.pop(), name, parameters[name])
+            jobs = {at: job._replace(argument=with_setting(job.argument, name, new)) for at, job in jobs.items()}
+        return jobs
+
+
+def like(default: object, name: str, given: Any) -> Any:
+    """The given value, if it is of the default's kind."""
+    if isinstance(default, tuple):
+        if not isinstance(given, list | tuple | range) or not given:
+            raise InputError(f"`{name}` is a list, such as {list(default)}, and not {given!r:.100}")
+        return tuple(like(default[0], name, one) for one in given)
+    is_number = isinstance(default, int | float) and not isinstance(default, bool)
+    if is_number and not (isinstance(given, int | float) and 0 <= given < inf):
+        raise InputError(f"`{name}` takes numbers of at least 0, and not {given!r:.100}")
+    if isinstance(default, bool | str) and not isinstance(given, type(default)):
+        raise InputError(f"`{name}` takes a value such as {default!r}, and not {given!r:.100}")
+    return given
+
+
+_NOT_SETTINGS = {"workload", "nodes", "costs", "design", "seed", "upgrade", "contracts", "variant"}
+
+
+def settings_of(argument: Any) -> dict[str, list[Any]]:
+    """The fields of a job's argument, of its costs, and of its nodes. The outermost of a name counts."""
+    found: dict[str, list[Any]] = {}
+    for parts in (getattr(argument, "nodes", ()), [getattr(argument, "costs", None)], [argument]):
+        if isinstance(parts, Sequence) and parts and is_dataclass(parts[0]):
+            names = {one.name for one in fields(parts[0])} - _NOT_SETTINGS
+            found |= {name: [getattr(part, name) for part in parts] for name in names}
+    return found
+
+
+def with_setting(argument: Any, name: str, value: Any) -> Any:
+    if name not in settings_of(argument):
+        return argument
+    if hasattr(argument, name):
+        return replace(argument, **{name: value})
+    if hasattr(argument.costs, name):
+        return replace(argument, costs=replace(argument.costs, **{name: value}))
+    return replace(argument, nodes=tuple(replace(node, **{name: value}) for node in argument.nodes))
+
+
+def fitted(*claims: Claim) -> list[Claim]:
+    return [replace(claim, basis="fitted") for claim in claims]
 
 
 def ratio(after: Point, before: Point, metric: str = "throughput") -> Callable[[Data], float]:
     return lambda data: quotient(data[after][metric], data[before][metric])
 
 
-def mean_ratio(after: str, before: str, up_to: float = inf) -> Callable[[Data], float]:
-    """Of two series, over the places that both have."""
-
-    def over_places(data: Data) -> float:
-        places = [x for series, x in data if series == after and (before, x) in data and float(x) <= up_to]
-        return sum(ratio((after, x), (before, x))(data) for x in places) / len(places)
-
-    return over_places
+def mean_ratio(after: str, before: str, places: Sequence[float]) -> Callable[[Data], float]:
+    return lambda data: fmean(ratio((after, x), (before, x))(data) for x in places)
 
 
 def value(point: Point, metric: str = "throughput") -> Callable[[Data], float]:
@@ -120,72 +169,4 @@ def value(point: Point, metric: str = "throughput") -> Callable[[Data], float]:
 
 def quotient(above: float, below: float) -> float:
     """A run too short to see anything gives no figure, and so agrees with nothing."""
-    return above / below if below else float("nan")
-
-
-class Finding(Struct, frozen=True):
-    """A row of the table of claims."""
-
-    study: str
-    claim: str
-    paper: float | tuple[float, float] | Trend | None
-    ours: float
-    spread: tuple[float, float]
-    source: Source
-    agrees: bool | None
-    cause: str
-
-
-class Outcome(NamedTuple):
-    study: Study
-    data: list[Data]
-    """By seed."""
-    skipped: str = ""
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [] if self.skipped else [self._judge(claim) for claim in self.study.claims]
-
-    def _judge(self, claim: Claim) -> Finding:
-        values = [claim.ours(data) for data in self.data]
-        agrees, study = claim.agrees(values), self.study
-        cause = claim.cause if agrees is False else ""
-        spread = min(values), max(values)
-        return Finding(study.name, claim.text, claim.paper, fmean(values), spread, study.source, agrees, cause)
-
-
-def run_job(run: tuple[Job, float, int]) -> Metrics:
-    job, scale, seed = run
-    return job.function(job.argument, scale, seed)
-
-
-def run_studies(
-    studies: Sequence[Study],
-    size: Size,
-    workers: Workers,
-    first_seed: int = 0,
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Iterator[Outcome]:
-    """One study after another, so that nothing runs beside a measurement."""
-    seeds, known = range(first_seed, first_seed + size.seeds), dict[tuple[Job, float, int], Metrics]()
-    total = len({job for study in studies for job in study.jobs.values()}) * size.seeds
-    for study in studies:
-        jobs = list(dict.fromkeys(study.jobs.values()))
-        runs = [(job, size.scale, seed) for seed in seeds for job in jobs]
-        if study.release:
-            runs.sort(key=lambda run: jobs.index(run[0]))
-        new = [run for run in runs if run not in known]
-        try:
-            results = (workers if study.source == "simulated" else Workers(1)).map(run_job, new)
-            for run, metrics in zip(new, results, strict=True):
-                known[run] = metrics
-                progress(len(known), total)
-        except Unavailable as reason:
-            yield Outcome(study, [], str(reason))
-            continue
-        finally:
-            if study.release:
-                study.release()
-        yield Outcome(
-            study, [{at: known[job, size.scale, seed] for at, job in study.jobs.items()} for seed in seeds]
-        )
+    return above / below if below else nan
