@@ -135,7 +135,7 @@ PEER_VARIATION = Study(
     on_request=True,
 )
 
-MEASURED: dict[str, Any] = {"variation": 0.3, "paused": 0.01, "pause_seconds": 0.03}
+MEASURED: dict[str, Any] = {"variation": 0.55, "paused": 0.0045, "pause_seconds": 0.031}
 """The recorded run of `peer-variation`, to two digits. Every simulated peer below has it."""
 
 
