@@ -220,7 +220,7 @@ def varying(setup: Setup, slowdown: float = 1, **pace: Any) -> Setup:
 def crossing(shares: Sequence[float] = (0, 50, 100), slowdown: float = 1) -> dict[Point, Setup]:
     return {
         (f"{name}, {crossed} contracts", share): varying(
-            replace(setup, workload=workload_of(mix(share, crossed))), slowdown
+            replace(setup, workload=workload_of(mix(share, crossed)), transactions=4500), slowdown
         )
         for name, setup in (
             ("Fabric", fabric()),
@@ -234,6 +234,7 @@ def crossing(shares: Sequence[float] = (0, 50, 100), slowdown: float = 1) -> dic
 
 _TWO, _THREE = "SmartFabric, 2 contracts", "SmartFabric, 3 contracts"
 _EQUAL_HARDWARE = Suspect("Our peers have equal hardware.", {"slowdown": 2})
+_UNSTEADY = Suspect("Our peers vary and pause as much as our Python peer does.", {"variation": 0, "paused": 0})
 
 CROSSING = Study(
     "crossing",
@@ -268,18 +269,17 @@ CROSSING = Study(
                     f"SmartFabric over Fabric, all calling {n} contracts",
                     2,
                     ratio((series, 100), (f"Fabric, {n} contracts", 100)),
+                    [_UNSTEADY],
                 ),
                 Claim(
                     f"Deferred then, %, {n} contracts",
                     (5, 10),
                     value((series, 100), "deferred"),
-                    [_EQUAL_HARDWARE],
+                    [_UNSTEADY],
                 ),
             )
         ),
-        Claim(
-            "The wait of a deferred transaction, ms", (30, 50), value((_TWO, 100), "deferral"), [_EQUAL_HARDWARE]
-        ),
+        Claim("The wait of a deferred transaction, ms", (30, 50), value((_TWO, 100), "deferral"), [_UNSTEADY]),
         Claim(
             "Throughput with deferral over without",
             2,
@@ -287,6 +287,7 @@ CROSSING = Study(
             [_EQUAL_HARDWARE],
         ),
     ],
+    rounds=6,
 )
 
 _ALL, _FEW, _WHOLE = "all cross", "a fifth cross", "a fifth cross, whole blocks"
