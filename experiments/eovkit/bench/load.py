@@ -30,7 +30,7 @@ SUCCESSES = ("VALID", "ANSWERED")
 WARM_UP = 1.0
 """Seconds of load before the measurement starts."""
 _PERCENTILES = (50, 90, 99)
-_LATE_CODE_SECONDS = 30
+_LATE_CODE_SECONDS, _MAX_CLIENTS = 30, 2048
 _UNANSWERED = ("NO_STATUS", "REFUSED_UNAVAILABLE", "REFUSED_SERVICE_UNAVAILABLE", "REFUSED_DEADLINE_EXCEEDED")
 
 
@@ -62,6 +62,11 @@ class Load:
     clients: int = 512
     """The most calls under way. An arrival that finds them all busy is shed."""
     seed: int = 0
+
+
+def require_few_clients(clients: int) -> None:
+    if clients > _MAX_CLIENTS:
+        raise InputError(f"a live client is a thread, so `clients` is at most {_MAX_CLIENTS}")
 
 
 class Measurement(Struct, frozen=True):

@@ -295,9 +295,9 @@ _ALL, _FEW, _WHOLE = "all cross", "a fifth cross", "a fifth cross, whole blocks"
 
 def arms(place: float, **pace: float) -> dict[Point, Setup]:
     setups = {
-        _ALL: sparse(workload=mix(100), transactions=4500),
-        _FEW: sparse(workload=mix(20), transactions=4500),
-        _WHOLE: sparse(workload=mix(20), transactions=4500, whole_blocks=True),
+        _ALL: sparse(workload=mix(100), transactions=6750),
+        _FEW: sparse(workload=mix(20), transactions=6750),
+        _WHOLE: sparse(workload=mix(20), transactions=6750, whole_blocks=True),
     }
     return {
         point: varying(replace(setup, deferring=deferring), **pace)
@@ -327,6 +327,7 @@ UNEVEN_PEERS = Study(
     uneven_peers,
     gains("The slow peer's time over the others'", {(_ALL, 1): 2}),
     questions(4, "one peer 4 times slower"),
+    rounds=10,
     on_request=True,
 )
 
@@ -349,6 +350,6 @@ PAUSES = Study(
     pauses,
     gains("Time in pauses, %", {(_ALL, 0): 2}),
     questions(25, "paused a quarter of the time"),
-    rounds=5,
+    rounds=10,
     on_request=True,
 )

@@ -151,7 +151,7 @@ RANKING = hybrid_study(
     ranking,
     [
         Figure(
-            "Figure 5(a), at each design's peak",
+            "Figure 5(a)",
             "throughput",
             CALLS,
             paper={("YCSB A", name): rate for name, rate in (_PAPER | {PARALLEL: 174}).items()},
@@ -284,7 +284,7 @@ def records(kilobytes: Sequence[int] = (1, 8, 32)) -> Jobs:
     return {
         (name, size): trial(
             DESIGNS[name],
-            replace(YCSB_A, value_bytes=round(1000 * size)),
+            replace(YCSB_A, value_bytes=1000 * size),
             4 if name == ETHEREUM and size > 1 else CLIENTS,
         )
         for name in FOUR

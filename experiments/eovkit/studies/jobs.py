@@ -9,7 +9,7 @@ from typing import ParamSpec
 from msgspec import structs
 
 from eovkit.bench.eov import Eov, running
-from eovkit.bench.load import Load, Measurement, Route, Wait
+from eovkit.bench.load import Load, Measurement, Route, Wait, require_few_clients
 from eovkit.network.plan import Plan
 from eovkit.simulation.run import run
 from eovkit.simulation.setup import Setup
@@ -63,6 +63,7 @@ class Timed:
 
     def __post_init__(self) -> None:
         require_numbers(self, seconds=0.1, clients=1)
+        require_few_clients(self.clients)
 
     def load(self, scale: float, seed: int, rate: float | None = None) -> Load:
         return Load(max(self.seconds * scale, 1), rate, self.clients, seed)

@@ -102,10 +102,11 @@ def plot_series(axes: Axes, figure: Figure, points: Sequence[Point], data: Seque
         means, whiskers = [one.mean for one in estimates], whiskers_of(estimates)
         xs = [places.index(x) - 0.4 + (number + 0.5) * width if named else float(x) for _, x in own]
         if named:
-            axes.bar(xs, means, width, yerr=whiskers, color=colour, label=name)
+            axes.bar(xs, means, width, yerr=whiskers, color=colour, alpha=0.55, label=name)
         else:
-            marker = _MARKERS[number % len(_MARKERS)]
-            axes.errorbar(xs, means, whiskers, color=colour, marker=marker, markersize=4, capsize=2, label=name)
+            # Dashes let a curve show through another that lies on it.
+            style = _MARKERS[number % len(_MARKERS)] + ("-" if number < len(names) / 2 else "--")
+            axes.errorbar(xs, means, whiskers, fmt=style, color=colour, markersize=4, capsize=2, label=name)
         for x, at in zip(xs, own, strict=True):
             if at in figure.paper:
                 axes.plot(x, figure.paper[at], color=colour, zorder=3, **_PAPER)  # type: ignore[arg-type]
@@ -113,7 +114,7 @@ def plot_series(axes: Axes, figure: Figure, points: Sequence[Point], data: Seque
         axes.set_xticks(
             range(len(places)),
             [fill(str(x), 66 // len(places), break_long_words=False) for x in places],
-            fontsize=8,
+            fontsize=8 if len(places) < 6 else 7,
         )
     else:
         ticks = [*map(float, places)]

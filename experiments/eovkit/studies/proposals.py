@@ -176,8 +176,8 @@ def under_scheme(argument: tuple[str, int, int], scale: float, seed: int) -> Met
 
 
 def schemes(endorsements: Sequence[int] = (1, 3, 8, 16), vcpus: int = 16) -> Jobs:
-    if not all(isinstance(needed, int) and 1 <= needed <= _MOST_ENDORSERS for needed in endorsements):
-        raise InputError(f"`endorsements` are whole numbers from 1 to {_MOST_ENDORSERS}")
+    if max(endorsements) > _MOST_ENDORSERS:
+        raise InputError(f"`endorsements` are at most {_MOST_ENDORSERS}")
     return {
         (scheme, needed): Job(under_scheme, (scheme, needed, vcpus))
         for scheme in _SCHEMES

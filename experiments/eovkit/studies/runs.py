@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args
 
 import msgspec
 
-from eovkit.bench.load import Load, Route, Wait, distribution
+from eovkit.bench.load import Load, Route, Wait, distribution, require_few_clients
 from eovkit.bench.names import name_of
 from eovkit.drivers.user_code import require_extra
 from eovkit.ledger.errors import InputError, ToolError
@@ -28,7 +28,7 @@ from eovkit.workloads.numbers import require_numbers
 if TYPE_CHECKING:
     from eovkit.network.plan import Plan
 
-_MAX_CLIENTS, _MAX_JOBS = 2048, 256
+_MAX_JOBS = 256
 
 Fields = ParamSpec("Fields")
 Kind = TypeVar("Kind")
@@ -121,8 +121,7 @@ class Trial(Experiment):
         for given, kind in ((self.wait, Wait), (self.submit_to, Route)):
             if given not in get_args(kind):
                 raise InputError(f"{given!r:.100} is none of {', '.join(get_args(kind))}")
-        if (self.clients or 0) > _MAX_CLIENTS:
-            raise InputError(f"a live client is a thread, so `clients` is at most {_MAX_CLIENTS}")
+        require_few_clients(self.clients or 0)
 
 
 def plan_of(trial: Trial, couchdb: tuple[str, str] | None) -> Plan:

@@ -404,7 +404,7 @@ def seconds_to_sync(argument: tuple[str, float, int], scale: float, seed: int) -
 
 def scale_up(minutes: Sequence[float] = (2, 5, 10), accounts: int = SMALLBANK.keys * CONTRACTS) -> Jobs:
     return {
-        (way, length): Job(seconds_to_sync, (way, length, max(accounts, 1)))
+        (way, length): Job(seconds_to_sync, (way, length, accounts))
         for way in ("every block", "snapshot", "snapshot with ids")
         for length in minutes
     }

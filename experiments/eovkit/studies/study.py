@@ -1,10 +1,11 @@
 """What a study is: points to measure under each seed, figures of them, and claims to judge."""
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from math import inf, nan
+from numbers import Integral, Real
 from statistics import fmean
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -101,6 +102,10 @@ class Study:
         """A parameter is the study's own, or else a setting that all its runs share."""
         own = inspect.signature(self.set_up).parameters
         chosen = {name: like(own[name].default, name, parameters[name]) for name in own.keys() & parameters.keys()}
+        for name, given in chosen.items():
+            counts = given if isinstance(given, tuple) else [given]
+            if own[name].annotation in (int, Sequence[int]) and not all(isinstance(n, int) and n for n in counts):
+                raise InputError(f"`{name}` takes whole numbers of at least 1, and not {parameters[name]!r:.100}")
         jobs = self.set_up(**chosen)
         for name in sorted(parameters.keys() - own.keys()):
             held = [settings_of(job.argument) for job in jobs.values()]
@@ -117,12 +122,14 @@ class Study:
 def like(default: object, name: str, given: Any) -> Any:
     """The given value, if it is of the default's kind."""
     if isinstance(default, tuple):
-        if not isinstance(given, list | tuple | range) or not given:
+        if isinstance(given, str) or not isinstance(given, Collection) or not len(given):
             raise InputError(f"`{name}` is a list, such as {list(default)}, and not {given!r:.100}")
         return tuple(like(default[0], name, one) for one in given)
     is_number = isinstance(default, int | float) and not isinstance(default, bool)
-    if is_number and not (isinstance(given, int | float) and 0 <= given < inf):
+    if is_number and not (isinstance(given, Real) and 0 <= float(given) < inf):
         raise InputError(f"`{name}` takes numbers of at least 0, and not {given!r:.100}")
+    if is_number:  # it may be NumPy's
+        return int(given) if isinstance(given, Integral) else float(given)
     if isinstance(default, bool | str) and not isinstance(given, type(default)):
         raise InputError(f"`{name}` takes a value such as {default!r}, and not {given!r:.100}")
     return given

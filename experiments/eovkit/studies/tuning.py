@@ -159,7 +159,7 @@ def write_documents(argument: tuple[str, int], scale: float, seed: int) -> Metri
 
 def documents(request_sizes: Sequence[int] = (10, 50, 250)) -> Jobs:
     return {
-        (order, size): Job(write_documents, (order, max(round(size), 1)))
+        (order, size): Job(write_documents, (order, size))
         for order in ("random", "monotonic")
         for size in request_sizes
     }
