@@ -119,6 +119,8 @@ class Setup(Experiment):
         require_numbers(self, endorsements=1, channels=1, transactions=3, window=1)
         if not isinstance(self.nodes, Sequence) or not all(isinstance(node, Node) for node in self.nodes):
             raise InputError("`nodes` is a list of Node, such as [Node(vcpus=4)]")
+        if not isinstance(self.policy, str | None):
+            raise InputError("`policy` is a text, such as \"OR('Org1.member', 'Org2.member')\"")
         if not isinstance(self.costs, Costs):
             raise InputError('`costs` is a Costs, such as Costs(endorse=0.001) or Costs.named("benchmarking")')
 

@@ -21,14 +21,15 @@ from eovkit.studies.study import (
     ratio,
     value,
 )
-from eovkit.workloads.mixes import mix_named
+from eovkit.workloads.mixes import MIXES
 from eovkit.workloads.workload import workload_of
 
 PEERS = 8
 
 
 def fabric(
-    workload: str = "write-1",
+    workload: str = "write",
+    keys: int = 1,
     vcpus: int = 32,
     couchdb: bool = False,
     cache: bool = False,
@@ -41,7 +42,7 @@ def fabric(
     """The paper's Table I, unless told otherwise."""
     costs = replace(BENCHMARKING_COUCHDB, put=document_seconds) if couchdb else BENCHMARKING
     setup = Setup(
-        workload_of(mix_named(workload)),
+        workload_of(replace(MIXES[f"{workload}-1"], touched=keys)),
         nodes=(Node(vcpus, PEERS, pool=block_size if parallel else 1),),
         costs=replace(costs, identity=0) if cache else costs,
         endorsements=3,
@@ -243,8 +244,8 @@ def starved(workload: str, vcpus: int, peers: int) -> Setup:
 @simulations
 def few_vcpus(vcpus: Sequence[int] = (2, 4, 8, 16, 32)) -> dict[Point, Setup]:
     return {
-        **{("all peers", n): starved("write-1", n, PEERS) for n in vcpus},
-        **{("2 of 8 peers", n): starved("read-write-1", n, 2) for n in (min(vcpus), max(vcpus))},
+        **{("all peers", n): starved("write", n, PEERS) for n in vcpus},
+        **{("2 of 8 peers", n): starved("read-write", n, 2) for n in (min(vcpus), max(vcpus))},
     }
 
 
@@ -288,12 +289,12 @@ def databases(keys: Sequence[int] = (1, 3, 5), document_seconds: float = BENCHMA
     shared: dict[str, Any] = {"transactions": 540, "document_seconds": document_seconds}
     return {
         **{
-            (f"{store}, {kind}", count): fabric(f"{kind}-{count}", **shared | options)
+            (f"{store}, {kind}", count): fabric(kind, count, **shared | options)
             for store, options in _STORES.items()
             for kind in ("write", "read-write")
             for count in keys
         },
-        **{(_STEADY, count): fabric(f"write-{count}", couchdb=True, rate=30, **shared) for count in keys},
+        **{(_STEADY, count): fabric("write", count, couchdb=True, rate=30, **shared) for count in keys},
     }
 
 

@@ -35,6 +35,7 @@ from eovkit.studies.study import (
 )
 from eovkit.studies.timed_peers import Write, writes_in
 from eovkit.workloads.mixes import Mix
+from eovkit.workloads.numbers import require_numbers
 from eovkit.workloads.workload import workload_of
 
 # Live: two sparse peers, with one contract each
@@ -52,6 +53,7 @@ class Pair(Timed):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_numbers(self, block_size=1)
         if not 0 <= self.stopped <= 0.9 or not 0.01 <= self.cycle_seconds <= 2:
             raise InputError("a peer is stopped for at most 0.9 of a cycle, which lasts 0.01 to 2 seconds")
 

@@ -11,6 +11,7 @@ from eovkit.network.supervisor import processor_seconds, readings
 from eovkit.simulation.costs import Costs
 from eovkit.simulation.run import run
 from eovkit.simulation.setup import Engine, Node, Setup
+from eovkit.simulation.variants import require_engine
 from eovkit.studies import benchmarking, smartfabric
 from eovkit.studies.jobs import KEYS, Timed, kept_network, simulations
 from eovkit.studies.servers import KEPT
@@ -39,6 +40,10 @@ class Loaded(Timed):
     engine: Engine
     block_size: int
     rate: float | None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_engine(self.engine)
 
 
 # A block size, a rate, and the clients. None of them is the run that gives the costs.

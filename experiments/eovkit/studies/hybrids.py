@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
-from msgspec import structs
+from msgspec import ValidationError, convert, structs, to_builtins
 
 from eovkit.bench.load import Measurement
 from eovkit.hybrids.cluster import Cluster, running
@@ -17,6 +17,7 @@ from eovkit.hybrids.engines import MissingEngine
 from eovkit.hybrids.isolation import probe
 from eovkit.hybrids.layout import Design
 from eovkit.hybrids.system import measure_cluster, rows_of
+from eovkit.ledger.errors import InputError
 from eovkit.network.plan import Plan
 from eovkit.simulation.hybrids import Deployment, simulate_hybrid
 from eovkit.studies.jobs import Timed, kept_network
@@ -59,6 +60,10 @@ class Trial(Timed):
 
 
 def trial(design: Design, workload: Mix = YCSB_A, clients: int = CLIENTS, processing: float = 0) -> Job:
+    try:
+        convert(to_builtins(design), Design)
+    except ValidationError as error:
+        raise InputError(str(error).replace("at `$.", "for `")) from None
     return Job(measure_trial, Trial(design, workload, processing, seconds=3, clients=clients), design)
 
 
@@ -247,11 +252,11 @@ _SIZED = (KAFKA, TENDERMINT, ETHEREUM)
 
 
 def blocks(block_sizes: Sequence[int] = (10, 100), clients: int = CLIENTS) -> Jobs:
-    """A Clique block of 10 takes one write a second, so more than a few clients would wait for minutes."""
+    """A Clique block of 10 takes one write a second, so BlockchainDB has few clients at every size."""
     return {
         (name, size): trial(
             structs.replace(DESIGNS[name], block_size=size),
-            clients=8 if name == ETHEREUM and size <= 10 else clients,
+            clients=8 if name == ETHEREUM else clients,
         )
         for name in _SIZED
         for size in block_sizes

@@ -9,8 +9,9 @@ from typing import ParamSpec
 from msgspec import structs
 
 from eovkit.bench.eov import Eov, running
-from eovkit.bench.load import Load, Measurement, Route, Wait, require_few_clients
-from eovkit.network.plan import Plan
+from eovkit.bench.load import Load, Measurement, Route, Wait, require_few_clients, require_wait_and_route
+from eovkit.ledger.errors import InputError
+from eovkit.network.plan import MAX_NODES, Plan
 from eovkit.simulation.run import run
 from eovkit.simulation.setup import Setup
 from eovkit.studies.records import simulated_figures
@@ -83,6 +84,9 @@ class Live(Timed):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_numbers(self, orderers=1, orgs=1, peers=1, block_size=1)
+        require_wait_and_route(self.wait, self.route)
+        if self.orderers + self.orgs * self.peers > MAX_NODES:
+            raise InputError(f"a network has at most {MAX_NODES} nodes")
 
 
 def kept_network(plan: Plan, workload: Workload, couchdb: bool = False) -> Eov:

@@ -78,12 +78,12 @@ def plot(axes: Axes, figure: Figure, data: Sequence[Data]) -> None:
     axes.set_title(fill(figure.title, 56), fontsize="medium")
     if figure.log:
         axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:,g}")
+        axes.yaxis.set_major_formatter("{x:,.10g}")
         low, high = axes.get_ylim()
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,)))
         axes.yaxis.set_minor_formatter(NullFormatter())
     else:
-        axes.set_ylim(0, axes.get_ylim()[1] * 1.03)
+        axes.set_ylim(0, max(axes.get_ylim()[1], 1.1 if figure.over else 0) * 1.03)
     if figure.over:
         axes.axhline(1, color="grey", linewidth=0.6, zorder=0)
     handles = axes.get_legend_handles_labels()[0]

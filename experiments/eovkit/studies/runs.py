@@ -11,11 +11,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import msgspec
 
-from eovkit.bench.load import Load, Route, Wait, distribution, require_few_clients
+from eovkit.bench.load import Load, Route, Wait, distribution, require_few_clients, require_wait_and_route
 from eovkit.bench.names import name_of
 from eovkit.drivers.user_code import require_extra
 from eovkit.ledger.errors import InputError, ToolError
@@ -118,9 +118,7 @@ class Trial(Experiment):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_numbers(self, seconds=0.1, orderers=1, orgs=1, peers=0)
-        for given, kind in ((self.wait, Wait), (self.submit_to, Route)):
-            if given not in get_args(kind):
-                raise InputError(f"{given!r:.100} is none of {', '.join(get_args(kind))}")
+        require_wait_and_route(self.wait, self.submit_to)
         require_few_clients(self.clients or 0)
 
 

@@ -135,7 +135,18 @@ def like(default: object, name: str, given: Any) -> Any:
     return given
 
 
-_NOT_SETTINGS = {"workload", "nodes", "costs", "design", "seed", "upgrade", "contracts", "variant"}
+_NOT_SETTINGS = {
+    "workload",
+    "nodes",
+    "costs",
+    "design",
+    "seed",
+    "upgrade",
+    "contracts",
+    "variant",
+    "system",
+    "database",
+}
 
 
 def settings_of(argument: Any) -> dict[str, list[Any]]:
