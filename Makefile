@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: prove lemmas verify test test-live test-full conform mutants spec-mutants lint traces vectors docs reproduce engines bench install
+.PHONY: prove lemmas verify test test-live test-full conform mutants spec-mutants lint traces vectors docs notebooks reproduce engines bench install
 
 verify: $(READY)  ## check the quick models, replay their traces, audit a real ledger
 	@$(BIN)/eovkit verify --all
@@ -54,6 +54,9 @@ vectors: $(READY)  ## write the shipped vectors again
 
 docs: $(READY)  ## write docs/generated again. RESULTS=... first records a run of `eovkit reproduce`
 	$(BIN)/python docs/generate.py $(RESULTS)
+
+notebooks: docs  ## run the notebooks on the recorded results, and keep their outputs
+	$(BIN)/python experiments/notebooks/refresh.py
 
 reproduce: $(READY)  ## the papers' experiments
 	$(BIN)/eovkit reproduce

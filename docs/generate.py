@@ -1,38 +1,31 @@
 """Writes the pages in docs/generated, and the files with which VS Code checks the specs. `make docs` runs it.
 
-The claims take half an hour to run, so their figures are recorded in claims.jsonl. Give the folder that
+The studies take an hour to run, so their results are recorded in experiments/results. Give the folder that
 `eovkit reproduce` wrote, to record its studies in place of the earlier ones.
 """
 
 import json
 import sys
-from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 
-import msgspec
-from eovkit.studies.report import cells
-
-from eovkit.api import Model, load_models
+from eovkit.api import Model, StudyResult, load_models
 from eovkit.checking.export import claim_of, editor_settings, plain_configuration
 from eovkit.checking.files import SPEC
 from eovkit.checking.folders import module_paths
 from eovkit.checking.models import HOLDS
 from eovkit.studies.catalog import STUDIES
-from eovkit.studies.study import Finding
+from eovkit.studies.plots import picture_of
+from eovkit.studies.results import counted
 
 FOLDER = Path(__file__).parent / "generated"
-RECORD = FOLDER / "claims.jsonl"
-
-
-class StudyFile(msgspec.Struct):
-    size: str
-    claims: list[Finding]
+RECORD = Path(__file__).parents[1] / "experiments" / "results"
+HEADLINE = "vertical"
+"""The study whose plot the README shows."""
 
 
 def pages() -> dict[Path, str]:
-    lines = {"scopes.md": scopes_page(load_models()), "claims.md": claims_page(recorded_claims())}
+    lines = {"scopes.md": scopes_page(load_models()), "claims.md": claims_page(recorded())}
     return {FOLDER / name: "\n".join(page) + "\n" for name, page in lines.items()}
 
 
@@ -59,32 +52,29 @@ def scopes_page(models: list[Model]) -> Iterator[str]:
                 yield f"| `{model.name}`{' (deep)' * model.deep} | {model.about} | {size} |"
 
 
-def claims_page(findings: list[Finding]) -> Iterator[str]:
-    counts = Counter(finding.agrees for finding in findings if STUDIES[finding.study].paper != "eovkit")
+def claims_page(results: list[StudyResult]) -> Iterator[str]:
+    rows = [row for result in results if STUDIES[result.study].paper != "eovkit" for row in result.claims]
     yield "# The papers' claims beside our results\n\n`make docs` writes this page from a recorded run."
-    yield "[Studies](../reference/studies.md#method) gives the method and the machine, and says how to read it.\n"
-    yield f"Of the papers' {counts[True] + counts[False]} claims, {counts[True]} agree."
-    yield f"Another {counts[None]} rows are our own questions, and the last two studies check the simulator."
-    for name, rows in groupby(findings, lambda finding: finding.study):
-        study = STUDIES[name]
-        yield f"\n## {name}\n\n{study.about}. It is {study.source}, and part of `{study.paper}`.\n"
-        yield "| Claim | Paper | Ours | Over seeds | Agrees |\n|---|--:|--:|--:|---|"
-        for _, claim, paper, ours, spread, _, agrees in map(cells, rows):
-            yield f"| {claim} | {paper} | {ours} | {spread} | {agrees} |"
+    yield "[Studies](../reference/studies.md#outcomes) gives the method, and says how to read it.\n"
+    yield f"The papers' {sum(bool(row.outcome) for row in rows)} claims: {counted(rows)}."
+    yield "A row with no paper's value is our own question. The studies of `eovkit` check the simulator."
+    for result in results:
+        study = STUDIES[result.study]
+        about = study.about + "." * (study.about[-1] != "?")
+        yield f"\n## {study.name}\n\n{about} It is part of `{study.paper}`.\n"
+        yield result.table()
 
 
-def recorded_claims() -> list[Finding]:
-    return msgspec.json.Decoder(Finding).decode_lines(RECORD.read_bytes())
+def recorded() -> list[StudyResult]:
+    return [StudyResult.load(RECORD / f"{name}.json") for name in STUDIES]
 
 
-def record(results: Path) -> None:
-    files = {path.stem: msgspec.json.decode(path.read_bytes(), type=StudyFile) for path in results.glob("*.json")}
-    if {file.size for file in files.values()} != {"default"}:
-        sys.exit(f"{results} must hold the results of `eovkit reproduce`, at the default size")
-    claims = {name: list(rows) for name, rows in groupby(recorded_claims(), lambda finding: finding.study)}
-    claims |= {name: file.claims for name, file in files.items()}
-    findings = [finding for name in STUDIES for finding in claims.get(name, [])]
-    RECORD.write_bytes(msgspec.json.Encoder().encode_lines(findings))
+def record(folder: Path) -> None:
+    results = [StudyResult.load(path) for path in folder.glob("*.json")]
+    if not results or any(one.size != "default" or one.parameters or one.seeds[:1] != [0] for one in results):
+        sys.exit(f"{folder} must hold the results of `eovkit reproduce`, at the default size and seed")
+    for result in results:
+        result.save(RECORD)
 
 
 if __name__ == "__main__":
@@ -92,3 +82,5 @@ if __name__ == "__main__":
         record(Path(folder))
     for path, text in (pages() | editor_files()).items():
         path.write_text(text, encoding="utf-8")
+    headline = StudyResult.load(RECORD / f"{HEADLINE}.json")
+    (FOLDER / f"{HEADLINE}.png").write_bytes(picture_of(headline.plot()))

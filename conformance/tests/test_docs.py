@@ -1,18 +1,17 @@
 """The docs name things that exist, and their examples run as written."""
 
-import json
 import os
 import pkgutil
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from msgspec import to_builtins
-from msgspec.structs import replace
+from msgspec import structs
 from typer.main import get_command
 
 from eovkit import api
@@ -80,30 +79,18 @@ def test_the_generated_files_are_current():
     assert {path: path.read_text() for path in pages} == pages, "run `make docs`"
 
 
-def test_the_record_has_every_claim_as_it_stands_and_a_cause_for_each_that_fails():
-    claims = [(study, claim) for study in STUDIES.values() for claim in study.claims]
-    assert claims
-    for row, (study, claim) in zip(GENERATOR["recorded_claims"](), claims, strict=True):
-        assert (row.study, row.source, row.claim, row.paper) == (study.name, study.source, claim.text, claim.paper)
-        assert row.cause == (claim.cause if row.agrees is False else "")
-        assert bool(row.cause) == (row.agrees is False)
-
-
 def test_recording_a_run_replaces_its_studies_and_keeps_the_rest(tmp_path, monkeypatch):
-    record, before = GENERATOR["record"], GENERATOR["recorded_claims"]()
-    copy = tmp_path / "claims.jsonl"
-    copy.write_bytes(GENERATOR["RECORD"].read_bytes())
-    monkeypatch.setitem(record.__globals__, "RECORD", copy)
-    after = [replace(row, ours=7.0) if row.study == "leader" else row for row in before]
-    assert after != before
-    claims = to_builtins([row for row in after if row.study == "leader"])
+    record, before = GENERATOR["record"], GENERATOR["recorded"]()
+    monkeypatch.setitem(record.__globals__, "RECORD", shutil.copytree(GENERATOR["RECORD"], tmp_path / "record"))
+    (leader,) = (structs.replace(one, commit="another") for one in before if one.study == "leader")
 
-    (tmp_path / "leader.json").write_text(json.dumps({"size": "tiny", "claims": claims}))
-    with pytest.raises(SystemExit, match="default size"):
-        record(tmp_path)
-    (tmp_path / "leader.json").write_text(json.dumps({"size": "default", "claims": claims}))
+    for wrong in ({"size": "tiny"}, {"parameters": {"clients": 1}}, {"seeds": [7]}):
+        structs.replace(leader, **wrong).save(tmp_path)
+        with pytest.raises(SystemExit, match="default size"):
+            record(tmp_path)
+    leader.save(tmp_path)
     record(tmp_path)
-    assert GENERATOR["recorded_claims"]() == after
+    assert GENERATOR["recorded"]() == [leader if one.study == "leader" else one for one in before]
 
 
 def test_every_command_and_public_name_is_documented():
@@ -147,15 +134,12 @@ def test_the_readme_shows_a_real_explanation(eovkit):
     assert dict(fenced("README"))["text"] == eovkit("explain", ROOT / "traces" / "ledger", "273:1").out
 
 
-def test_the_readme_and_the_method_count_the_recorded_claims():
-    rows = [row for row in GENERATOR["recorded_claims"]() if STUDIES[row.study].paper != "eovkit"]
-    agreeing = [row.study for row in rows if row.agrees]
-    with_results_in_view = agreeing.count("nodes") + agreeing.count("networking")
-    reproduced = len(agreeing) - with_results_in_view
-    readme, method = (" ".join(PAGES[page].split()) for page in ("README", "studies"))
-    assert f"Of [{sum(row.agrees is not None for row in rows)} claims" in readme
-    assert f"{reproduced} reproduce. Another {with_results_in_view} agree" in readme
-    assert f"{reproduced} claims as reproduced.** The other {with_results_in_view} that agree" in method
+def test_the_readme_counts_the_recorded_claims():
+    results = [result for result in GENERATOR["recorded"]() if STUDIES[result.study].paper != "eovkit"]
+    counts = Counter(row.outcome for result in results for row in result.claims if row.paper is not None)
+    readme = " ".join(PAGES["README"].split())
+    assert f"Of [{counts.total()} claims" in readme
+    assert [outcome for outcome, count in counts.items() if f"{count} {outcome}" not in readme] == []
 
 
 def test_the_table_of_implementations_counts_the_shipped_vectors():
@@ -178,7 +162,7 @@ def test_the_guides_and_examples_name_only_the_public_api():
     assert set(re.findall(r"eovkit[.\w]*|\._\w+", examples)) == {"eovkit.api"}
 
 
-@pytest.mark.parametrize("page", ["library", "variants"])
+@pytest.mark.parametrize("page", ["library", "variants", "studies"])
 def test_a_pages_python_runs_and_prints_what_it_says(page, capsys):
     names = {}
     for language, body in fenced(page):

@@ -1,30 +1,28 @@
-"""`eovkit reproduce`: how claims are judged, what is written, and the notebooks."""
+"""`eovkit reproduce` and `run_study`: what is run, and what is written."""
 
 import json
 import os
-import re
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
-import nbformat
 import pytest
 from distributed import LocalCluster
-from nbclient import NotebookClient
 from typer.testing import CliRunner
 
-from couch import couchdb  # noqa: F401
+from eovkit.api import Costs, InputError, Node, StudyResult, run_study, simulate
+from eovkit.checking.check import cores
 from eovkit.cli.main import app
 from eovkit.hybrids.engines import home
 from eovkit.ledger.errors import ToolError
 from eovkit.studies.catalog import STUDIES
-from eovkit.studies.jobs import VARIABLE
-from eovkit.studies.study import Claim
+from eovkit.studies.running import in_order
+from eovkit.studies.servers import VARIABLE
+from eovkit.studies.study import Claim, Job
 from eovkit.suite.executors import workers_for
-
-ROOT = Path(__file__).parents[2]
-NOTEBOOKS = sorted((ROOT / "experiments" / "notebooks").glob("*.ipynb"))
+from eovkit.workloads.mixes import MIXES
+from eovkit.workloads.workload import workload_of
 
 
 def reproduce(out, *options, engines=None):
@@ -32,27 +30,6 @@ def reproduce(out, *options, engines=None):
     environment = {name: value for name, value in os.environ.items() if name != VARIABLE}
     environment["EOVKIT_ENGINES"] = str(engines or out)
     return subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment)
-
-
-@pytest.mark.parametrize(
-    ("paper", "values", "agrees"),
-    [
-        (10, [7, 9.2], True),
-        (10, [7.9], False),
-        (10, [12.1], False),
-        ((5, 10), [11.9], True),
-        ((5, 10), [3.9], False),
-        ("rises", [1.02, 3], True),
-        ("rises", [1.005, 3], False),
-        ("falls", [0.98], True),
-        ("falls", [0.1, 1.1], False),
-        ("falls", [float("nan")], False),
-        (10, [float("nan")], False),
-        (None, [1], None),
-    ],
-)
-def test_a_figure_agrees_within_a_fifth_and_a_direction_under_every_seed(paper, values, agrees):
-    assert Claim("", paper, None).agrees(values) is agrees
 
 
 def test_reproduce_writes_data_plots_and_claims_and_fails_on_a_study_that_cannot_run(tmp_path):
@@ -67,6 +44,11 @@ def test_reproduce_writes_data_plots_and_claims_and_fails_on_a_study_that_cannot
     assert (data["version"], data["claims"]) == (1, result["claims"])
     assert [claim["ours"] for claim in result["claims"]] == [rates[2] / rates[1], rates[3] / rates[1]]
     assert {"study", "claim", "paper", "ours", "source", "agrees"} <= result["claims"][0].keys()
+    assert {(claim["outcome"], claim["agrees"]) for claim in result["claims"]} == {("inconclusive", None)}
+    assert (data["size"], data["seeds"]) == ("tiny", [0])
+    assert f"{cores()} cores" in data["machine"]
+    head = subprocess.run(["git", "rev-parse", "HEAD"], cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert data["commit"].startswith(head.stdout[:12] or "unknown")
 
 
 @pytest.mark.parametrize(
@@ -108,33 +90,71 @@ def test_hybrids_are_simulated_and_measured(tmp_path, engines):
     run = reproduce(tmp_path, "nodes", "networking", "messages", "--json", engines=home())
     claims = json.loads(run.stdout)["claims"]
     assert {claim["study"] for claim in claims} == {"nodes", "networking", "messages"}
-    assert [claim["agrees"] for claim in claims if claim["source"] == "measured"] == [True, True]
+    assert [claim["ours"] for claim in claims if claim["source"] == "measured"] == pytest.approx([2, 4], rel=0.2)
 
 
-def test_the_notebooks_show_every_study_and_keep_no_output():
-    cells = [cell for path in NOTEBOOKS for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
-    assert sorted(name for cell in cells for name in re.findall(r'show_study\("(.*?)"', cell.source)) == sorted(
-        STUDIES
+def test_a_changed_set_up_reaches_the_simulator_and_gets_no_verdict():
+    result = run_study("Endorsers", size="tiny", endorsers=[1, 2], vcpus=2, endorse=0.004)
+    alike = simulate(
+        workload_of(MIXES["documents"]),
+        nodes=[Node(2, copies=2, pool=16)],
+        costs=Costs(endorse=0.004),
+        block_seconds=2,
+        transactions=750,
     )
-    assert [cell for cell in cells if cell.outputs] == []
+    assert result.points[1]["throughput"] == pytest.approx(alike["throughput"], rel=1e-5)
+    assert result.parameters == {"endorsers": "[1, 2]", "vcpus": 2, "endorse": 0.004}
+    assert [(one.claim, one.undecided) for one in result.claims] == [
+        ("2 endorsers over 1", "The set-up is not the study's own.")
+    ]
 
 
-@pytest.mark.live
 @pytest.mark.parametrize(
-    "path",
-    [pytest.param(path, id=path.stem, marks=[pytest.mark.long] * (path.stem == "hybrids")) for path in NOTEBOOKS],
+    ("study", "parameters", "says"),
+    [
+        ("tuning", {}, "no study tuning"),
+        ("pool", {"pols": [1]}, "no parameter `pols`. It has pools, "),
+        ("pool", {"pools": 4}, "`pools` is a list"),
+        ("pool", {"pools": []}, "`pools` is a list"),
+        ("pool", {"pools": ["4"]}, "takes numbers"),
+        ("pool", {"vcpus": 0}, "at least 1"),
+        ("pool", {"seed": -1}, "`seed`"),
+        ("block-size", {"block_size": 10}, "itself varies `block_size`"),
+        ("horizontal", {"peers": [1.5]}, "whole numbers"),
+        ("hybrid-blocks", {"block_sizes": [0]}, "at least 1"),
+        ("nodes", {"nodes": [0]}, "at least 1"),
+        ("slowed-peer", {"stopped": [100]}, "at most 0.9"),
+        ("leader", {"orderers": 100}, "at most 64 nodes"),
+        ("leader", {"wait": "some"}, "'some' is none of"),
+        ("messages", {"nodes": [500]}, "for `nodes`"),
+        ("pool", {"policy": 3}, "`policy` is a text"),
+        ("leader", {"clients": 10**6}, "at most 2048"),
+    ],
 )
-def test_a_notebook_runs_at_a_tiny_size(path, tmp_path, monkeypatch, request):
-    monkeypatch.setenv("EOVKIT_SIZE", "tiny")
-    if path.stem in ("benchmarking", "tuning"):
-        server = request.getfixturevalue("couchdb")
-        monkeypatch.setenv(VARIABLE, server.url.replace("://", f"://{server.user}:{server.password}@"))
-    if path.stem == "hybrids":
-        request.getfixturevalue("engines")
-    notebook = NotebookClient(
-        nbformat.read(path, 4), timeout=600, resources={"metadata": {"path": tmp_path}}
-    ).execute()
-    for cell in notebook.cells:
-        if cell.cell_type == "code" and not cell.source.startswith("from "):
-            shown = {kind for output in cell.outputs for kind in output.get("data", ["text"])}
-            assert {"image/png", "text/markdown"} <= shown if "show_study(" in cell.source else shown
+def test_a_wrong_parameter_is_refused_by_name(study, parameters, says):
+    with pytest.raises(InputError, match=says):
+        run_study(study, **parameters)
+
+
+def test_a_result_of_the_first_release_opens(tmp_path):
+    claim = {"study": "endorsers", "claim": "c", "paper": 1.4, "ours": 2, "spread": [2, 2], "source": "simulated"}
+    points = [{"series": "Fabric", "x": x, "seed": 0, "throughput": 100 * x} for x in (1, 2)]
+    fields = {"version": 1, "study": "endorsers", "source": "simulated", "size": "tiny", "points": points}
+    claims = [claim | {"agrees": False, "cause": "a guess"}]
+    (tmp_path / "old.json").write_text(json.dumps(fields | {"claims": claims}), encoding="utf-8-sig")
+    result = StudyResult.load(tmp_path / "old.json")
+    assert (result.points, result.claims[0].cause, result.commit) == (points, "a guess", "unknown")
+    assert list(result.plot().axes[0].lines[0].get_ydata()) == [1, 2]
+    (tmp_path / "new.json").write_text(json.dumps(fields | {"claims": claims, "version": 2}))
+    with pytest.raises(InputError, match=r"new\.json.*version"):
+        StudyResult.load(tmp_path / "new.json")
+
+
+def test_rounds_are_paired_and_shuffled():
+    jobs = [Job(print, number, site) for site in "ab" for number in range(3)]
+    runs = list(in_order(jobs, range(8), site_by_site=False))
+    rounds = [[job for job, _ in runs[start : start + 6]] for start in range(0, 48, 6)]
+    assert [seed for _, seed in runs] == sorted(list(range(8)) * 6)
+    assert all(set(one) == set(jobs) and len({job.site for job in one[:3]}) == 1 for one in rounds)
+    assert len({one[0] for one in rounds}) > 2
+    assert [job.site for job, _ in in_order(jobs, range(2), site_by_site=True)] == [*"aaaaaabbbbbb"]

@@ -1,9 +1,11 @@
 """The simulator against arithmetic and queueing theory, and its engines against each other."""
 
 from dataclasses import replace
+from statistics import fmean, stdev
 
 import pytest
 
+from eovkit import api
 from eovkit.areas.table import VARIANTS
 from eovkit.drivers.variant import Variant
 from eovkit.ledger.codes import Code
@@ -11,6 +13,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.ledger.verdict import Verdict
 from eovkit.simulation.costs import Costs, identity_checks, out_of, spelt_out
 from eovkit.simulation.hybrids import Deployment, simulate_hybrid
+from eovkit.simulation.peer import Pace
 from eovkit.simulation.run import Run
 from eovkit.simulation.run import run as simulate
 from eovkit.simulation.setup import Node, Setup
@@ -122,3 +125,32 @@ def test_identities_are_tried_leaf_by_leaf():
 )
 def test_a_hybrids_costs_give_back_its_baseline(system, paper):
     assert simulate_hybrid(Deployment(system), blocks=6, seed=0).throughput == pytest.approx(paper, rel=0.05)
+
+
+def test_a_slow_peer_and_a_pausing_one_lose_their_share_of_the_time():
+    def throughput(**pace):
+        return api.simulate("write-1", nodes=[Node(1, **pace)], transactions=1500, block_size=20)["throughput"]
+
+    steady = throughput()
+    assert throughput(slowdown=2) == pytest.approx(steady / 2, rel=0.05)
+    assert throughput(paused=0.5, pause_seconds=0.005) == pytest.approx(steady / 2, rel=0.1)
+
+
+def test_a_varying_peer_has_the_mean_and_the_deviation_that_it_was_given():
+    pace, factors = Pace(Node(slowdown=2, variation=0.5), "seed"), []
+    for _ in range(20_000):
+        pace.vary()
+        factors.append(pace.end_of(0, 1))
+    assert (fmean(factors), stdev(factors)) == pytest.approx((2, 1), rel=0.04)
+
+
+def test_deferral_spares_a_fast_peer_the_wait_but_not_the_clients_of_whole_blocks():
+    def run_with(**options):
+        workload = api.Workload.named("smallbank", contracts=2, crossing=0.2)
+        nodes = [Node(4), Node(4, slowdown=5)]
+        return api.simulate(workload, engine="sparse", nodes=nodes, rate=300, transactions=900, **options)
+
+    blocking, deferring, whole = run_with(deferring=False), run_with(), run_with(whole_blocks=True)
+    assert blocking["deferred"] == 0 < deferring["deferred"]
+    assert max(deferring["store_latency"], whole["store_latency"]) < 0.8 * blocking["store_latency"]
+    assert deferring["latency"] < min(blocking["latency"], whole["latency"])
