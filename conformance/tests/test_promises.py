@@ -27,8 +27,8 @@ PLANTED = {
     "NothingIsLostOrMadeUp": (
         "validation-overwrites",
         "Submission",
-        "Append(chain, batch)",
-        "Append(chain, <<batch[1]>>)",
+        "Append(chain, block)",
+        "Append(chain, <<block[1]>>)",
     ),
     "AsFabricDoes": ("validation-observed", "Rules", "/\\ key \\notin view.repolicied", "/\\ TRUE"),
     "CommittedOnAMajority": ("ordering-two-configs", "Ordering", ".match >= index}", ".next >= index}"),

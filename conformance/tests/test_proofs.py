@@ -129,7 +129,7 @@ def test_a_name_goes_with_its_checker(eovkit):
 
 @pytest.mark.parametrize("settings", ['conjuncts = ["Even"]', 'invariants = ["Even"]', INDUCTION + "length = 2"])
 def test_an_entry_must_say_what_it_checks(spec, settings):
-    with pytest.raises(InputError, match=r"models\.toml: model counter"):
+    with pytest.raises(InputError, match=r"models\.toml:3: model counter"):
         load_proofs(spec(settings))
 
 

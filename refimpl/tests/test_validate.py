@@ -75,11 +75,11 @@ def test_a_variants_class_is_the_one_that_runs(blocks, engine, options):
 
 
 def test_a_variant_that_is_in_force_already_stays_so_and_notes_the_calls(blocks):
-    with BLIND.in_force() as called:
+    with BLIND.in_force() as force:
         stand_in = rules.check_reads
         codes_of(blocks, "serial", {}, BLIND)
         assert rules.check_reads is stand_in
-    assert called == BLIND.parts
+    assert force.called == BLIND.parts
 
 
 @pytest.mark.parametrize(
