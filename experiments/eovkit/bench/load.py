@@ -14,7 +14,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 from threading import Semaphore
-from typing import Literal, NamedTuple, Protocol, TypeAlias, get_args
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from msgspec import Struct
 
@@ -67,12 +67,6 @@ class Load:
 def require_few_clients(clients: int) -> None:
     if clients > _MAX_CLIENTS:
         raise InputError(f"a live client is a thread, so `clients` is at most {_MAX_CLIENTS}")
-
-
-def require_wait_and_route(wait: str, route: str) -> None:
-    for given, kind in ((wait, Wait), (route, Route)):
-        if given not in get_args(kind):
-            raise InputError(f"{given!r:.100} is none of {', '.join(get_args(kind))}")
 
 
 class Measurement(Struct, frozen=True):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
-from msgspec import ValidationError, convert, structs, to_builtins
+from msgspec import structs, to_builtins
 
 from eovkit.bench.load import Measurement
 from eovkit.hybrids.cluster import Cluster, running
@@ -17,10 +17,10 @@ from eovkit.hybrids.engines import MissingEngine
 from eovkit.hybrids.isolation import probe
 from eovkit.hybrids.layout import Design
 from eovkit.hybrids.system import measure_cluster, rows_of
-from eovkit.ledger.errors import InputError
 from eovkit.network.plan import Plan
 from eovkit.simulation.hybrids import Deployment, simulate_hybrid
 from eovkit.studies.jobs import Timed, kept_network
+from eovkit.studies.runs import converted
 from eovkit.studies.servers import KEPT
 from eovkit.studies.study import (
     LATENCY,
@@ -60,10 +60,7 @@ class Trial(Timed):
 
 
 def trial(design: Design, workload: Mix = YCSB_A, clients: int = CLIENTS, processing: float = 0) -> Job:
-    try:
-        convert(to_builtins(design), Design)
-    except ValidationError as error:
-        raise InputError(str(error).replace("at `$.", "for `")) from None
+    design = converted(to_builtins(design), Design)
     return Job(measure_trial, Trial(design, workload, processing, seconds=3, clients=clients), design)
 
 

@@ -9,7 +9,7 @@ from typing import ParamSpec
 from msgspec import structs
 
 from eovkit.bench.eov import Eov, running
-from eovkit.bench.load import Load, Measurement, Route, Wait, require_few_clients, require_wait_and_route
+from eovkit.bench.load import Load, Measurement, Route, Wait, require_few_clients
 from eovkit.ledger.errors import InputError
 from eovkit.network.plan import MAX_NODES, Plan
 from eovkit.simulation.run import run
@@ -17,7 +17,7 @@ from eovkit.simulation.setup import Setup
 from eovkit.studies.records import simulated_figures
 from eovkit.studies.servers import KEPT, scratch_prefix
 from eovkit.studies.study import Job, Jobs, Metrics, Point
-from eovkit.workloads.numbers import require_numbers
+from eovkit.workloads.numbers import require_choice, require_numbers
 from eovkit.workloads.workload import Workload
 
 SECONDS, KEYS = 2, 2000
@@ -84,7 +84,8 @@ class Live(Timed):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_numbers(self, orderers=1, orgs=1, peers=1, block_size=1)
-        require_wait_and_route(self.wait, self.route)
+        require_choice(self.wait, Wait)
+        require_choice(self.route, Route)
         if self.orderers + self.orgs * self.peers > MAX_NODES:
             raise InputError(f"a network has at most {MAX_NODES} nodes")
 

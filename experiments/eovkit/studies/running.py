@@ -78,7 +78,7 @@ class Runner(NamedTuple):
 
     def run(self, study: Study, parameters: Mapping[str, Any] = {}) -> StudyResult:
         jobs, seeds = study.jobs_with(parameters), seeds_of(study, self.size, self.first_seed)
-        changed = {name: flat(value) for name, value in parameters.items() if jobs != study.jobs}
+        changed = {} if jobs == study.jobs else {name: flat(value) for name, value in parameters.items()}
         unfit = "The set-up is not the study's own." if changed else "The run is tiny." * (self.size == "tiny")
         data, findings, skipped = list[Data](), list[Finding](), ""
         try:

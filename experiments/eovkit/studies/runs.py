@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import msgspec
 
-from eovkit.bench.load import Load, Route, Wait, distribution, require_few_clients, require_wait_and_route
+from eovkit.bench.load import Load, Route, Wait, distribution, require_few_clients
 from eovkit.bench.names import name_of
 from eovkit.drivers.user_code import require_extra
 from eovkit.ledger.errors import InputError, ToolError
@@ -23,7 +23,7 @@ from eovkit.simulation.setup import Experiment, Setup
 from eovkit.simulation.variants import ALONE
 from eovkit.studies.records import Record, figures, parameters, simulated_figures
 from eovkit.studies.results import StudyResult
-from eovkit.workloads.numbers import require_numbers
+from eovkit.workloads.numbers import require_choice, require_numbers
 
 if TYPE_CHECKING:
     from eovkit.network.plan import Plan
@@ -118,7 +118,8 @@ class Trial(Experiment):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_numbers(self, seconds=0.1, orderers=1, orgs=1, peers=0)
-        require_wait_and_route(self.wait, self.submit_to)
+        require_choice(self.wait, Wait)
+        require_choice(self.submit_to, Route)
         require_few_clients(self.clients or 0)
 
 
@@ -137,8 +138,13 @@ def plan_of(trial: Trial, couchdb: tuple[str, str] | None) -> Plan:
         **({"couchdb": couchdb[0], "channels": couchdb[1:]} if couchdb else {"store": trial.store or ""}),
         **{name: getattr(trial, name) for name in ("orderers", "orgs", "block_size", "block_seconds")},
     }
+    return converted(fields, Plan)
+
+
+def converted(fields: object, kind: type[Kind]) -> Kind:
+    """A Struct's constructor does not check its fields' bounds."""
     try:
-        return msgspec.convert(fields, Plan)
+        return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
         raise InputError(str(error).replace("at `$.", "for `")) from None
 

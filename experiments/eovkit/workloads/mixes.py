@@ -8,11 +8,11 @@ from functools import cached_property, lru_cache
 from itertools import accumulate, cycle
 from random import Random
 from string import ascii_letters
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 from eovkit.ledger.errors import InputError
 from eovkit.workloads.calls import Call
-from eovkit.workloads.numbers import require_numbers
+from eovkit.workloads.numbers import require_choice, require_numbers
 
 Distribution: TypeAlias = Literal["uniform", "zipf", "latest"]
 Operation: TypeAlias = Literal["bank", "write", "update", "amend"]
@@ -93,9 +93,8 @@ class Mix:
         require_numbers(self, read_share=0.0, skew=0.0, crossing=0.0)
         if max(self.read_share, self.crossing) > 1:
             raise InputError("`read_share` and `crossing` are shares, from 0 to 1")
-        for given, kind in ((self.operation, Operation), (self.distribution, Distribution)):
-            if given not in get_args(kind):
-                raise InputError(f"{given!r:.100} is none of {', '.join(get_args(kind))}")
+        require_choice(self.operation, Operation)
+        require_choice(self.distribution, Distribution)
         if self.keys < max(self.touched, 2):
             raise InputError(f"this workload needs at least {max(self.touched, 2)} keys")
         if self.crossing and self.contracts < self.crossed:

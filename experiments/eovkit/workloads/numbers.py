@@ -1,7 +1,8 @@
-"""The check of a user's numbers, which may be NumPy's."""
+"""Checks of a user's parameters. A number may be NumPy's."""
 
 from math import inf
 from numbers import Integral, Real
+from typing import get_args
 
 from eovkit.ledger.errors import InputError
 
@@ -15,3 +16,8 @@ def require_numbers(owner: object, **least: float) -> None:
         if not isinstance(value, kind) or not bound <= float(value) < inf:
             raise InputError(f"`{name}` must be {words} of at least {bound:g}, and is {value!r:.100}")
         object.__setattr__(owner, name, type(bound)(getattr(owner, name)))
+
+
+def require_choice(given: object, literal: object) -> None:
+    if given not in get_args(literal):
+        raise InputError(f"{given!r:.100} is none of {', '.join(get_args(literal))}")
