@@ -138,7 +138,7 @@ PEER_VARIATION = Study(
 )
 
 MEASURED: dict[str, Any] = {"variation": 0.55, "paused": 0.0045, "pause_seconds": 0.031}
-"""The recorded run of `peer-variation`, to two digits. Every simulated peer below has it."""
+"""The recorded run of `peer-variation`, to two digits. The simulated peers below start from it."""
 
 
 def slowed_metrics(pair: Pair, scale: float, seed: int) -> Metrics:
