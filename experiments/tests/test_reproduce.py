@@ -45,6 +45,7 @@ def test_reproduce_writes_data_plots_and_claims_and_fails_on_a_study_that_cannot
     assert [claim["ours"] for claim in result["claims"]] == [rates[2] / rates[1], rates[3] / rates[1]]
     assert {"study", "claim", "paper", "ours", "source", "agrees"} <= result["claims"][0].keys()
     assert {(claim["outcome"], claim["agrees"]) for claim in result["claims"]} == {("inconclusive", None)}
+    assert {claim["undecided"] for claim in result["claims"]} == {"The run is tiny."}
     assert (data["size"], data["seeds"]) == ("tiny", [0])
     assert f"{cores()} cores" in data["machine"]
     head = subprocess.run(["git", "rev-parse", "HEAD"], cwd=Path(__file__).parent, capture_output=True, text=True)
