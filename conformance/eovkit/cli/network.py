@@ -87,6 +87,9 @@ StoreName = Annotated[
     str | None,
     Option("--store", metavar="NAME", help="Keep state in `postgres`, or in your own store, MODULE:NAME."),
 ]
+Chaincodes = Annotated[
+    list[str] | None, Option("--chaincode", metavar="NAME=HOST:PORT", help="A chaincode that runs as a service.")
+]
 Tuning = Annotated[list[str] | None, Option("--set", metavar="NAME=NUMBER", help="A peer's tuning setting.")]
 
 
@@ -101,6 +104,7 @@ def up(
     contracts: Annotated[
         list[str] | None, Option("--contract", metavar="[NAME=]MODULE", help="Add your own.")
     ] = None,
+    chaincodes: Chaincodes = None,
     policies: Policies = None,
     block_size: BlockSize = None,
     block_seconds: BlockSeconds = None,
@@ -160,6 +164,7 @@ def plan_from(options: dict[str, Any]) -> Plan | None:
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     fields = given | {
         "contracts": by_name("--contract", map(contract, given.get("contracts", ()))),
+        "chaincodes": by_name("--chaincode", map(chaincode, given.get("chaincodes", ()))),
         "policies": by_name("--policy", (named(text) or ("", text) for text in given.get("policies", ()))),
         "filters": [text.replace(",", " ").split() for text in given.get("filters", ())],
         "tuning": by_name("--set", map(setting, given.get("tuning", ()))),
@@ -181,6 +186,12 @@ def by_name(flag: str, pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
 
 def contract(text: str) -> tuple[str, str]:
     return named(text) or (Path(text).name.removesuffix(".py").rpartition(".")[2], text)
+
+
+def chaincode(text: str) -> tuple[str, str]:
+    if not (pair := named(text)):
+        raise InputError(f"--chaincode takes NAME=HOST:PORT, as in basic=127.0.0.1:9999, not {text!r}")
+    return pair
 
 
 def named(text: str) -> tuple[str, str] | None:

@@ -145,6 +145,8 @@ class Layout:
         }
         own |= {"store": plan.store} if plan.store else {}
         tables = {"peers": others, "contracts": plan.modules, "tuning": plan.tuning, **plan.peers_of(msp_id)[name]}
+        if plan.chaincodes:
+            tables["chaincodes"] = {name: {"address": address} for name, address in plan.chaincodes.items()}
         if plan.couchdb:
             tables["couchdb"] = couchdb_table(plan.couchdb, plan.couchdb_password_file)
         self.add_node(name, msp_id, "peer", own | tables)

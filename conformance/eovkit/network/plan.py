@@ -3,11 +3,11 @@
 from typing import Annotated, Any, Literal
 
 from fabric_protos.msp.msp_principal_pb2 import MSPRole
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, convert
 
-from eovkit.contracts.lifecycle import CONTRACT_NAME, DEFAULT_POLICY
+from eovkit.contracts.lifecycle import CONTRACT_NAME, DEFAULT_POLICY, SYSTEM_NAMES
 from eovkit.contracts.loading import SHIPPED
-from eovkit.node.settings import PeerEngine, Sparse
+from eovkit.node.settings import ChaincodeServer, PeerEngine, Sparse
 from eovkit.sparse.filters import Filter, balanced, directory_of
 from eovkit.wire.config.loading import CHANNEL_NAME
 from eovkit.wire.identity.policies import application_policy_from, signature_policy_from
@@ -27,6 +27,8 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     spares: Annotated[int, Meta(ge=0, le=MAX_NODES)] = 0
     channels: tuple[str, ...] = ("mychannel",)
     contracts: dict[str, str] = {}
+    chaincodes: dict[str, str] = {}
+    """Each one's server, as HOST:PORT."""
     policies: dict[str, str] = {}
     """By contract. The name "" stands for all the others."""
     block_size: Annotated[int, Meta(ge=1, le=2**16)] = 100
@@ -51,11 +53,16 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError("a network needs a channel, and no two of one name")
         if self.couchdb_password_file and not self.couchdb:
             raise ValueError("a password file needs --couchdb")
-        for name in self.contracts:
+        for name in self.contract_names:
             if not CONTRACT_NAME.fullmatch(name):
                 raise ValueError(f"{name!r} is not a contract's name: letters and digits, joined by - or _")
-        for name in {*self.policies, *(name for listed in self.filters for name in listed)} - {"", *self.modules}:
-            raise ValueError(f"there is no contract {name}, only {', '.join(self.modules)}")
+        for name, address in self.chaincodes.items():
+            self._check_chaincode(name, address)
+        for name in {*self.policies, *(name for listed in self.filters for name in listed)} - {
+            "",
+            *self.contract_names,
+        }:
+            raise ValueError(f"there is no contract {name}, only {', '.join(self.contract_names)}")
         for policy in self.policies.values():
             self._check_policy(policy)
         if not self.has_sparse_peers and (self.filters or self.spares):
@@ -64,6 +71,18 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError("there are more engines than organisations, or more filters than peers")
         if self.orderers + sum(len(self.peers_of(msp_id)) for msp_id in self.msp_ids) > MAX_NODES:
             raise ValueError(f"a network has at most {MAX_NODES} nodes")
+
+    def _check_chaincode(self, name: str, address: str) -> None:
+        if name in self.contracts:
+            raise ValueError(f"{name} is given both as a contract and as a chaincode")
+        if name in SYSTEM_NAMES:
+            raise ValueError(f"{name} is the name of one of Fabric's system chaincodes")
+        try:
+            convert({"address": address}, ChaincodeServer)
+        except ValueError:
+            raise ValueError(
+                f"the chaincode {name} needs HOST:PORT, as in 127.0.0.1:9999, not {address!r}"
+            ) from None
 
     def _check_policy(self, policy: str) -> None:
         known = [f"/Channel/Application/{path}Endorsement" for path in ("", *(f"{one}/" for one in self.msp_ids))]
@@ -82,7 +101,11 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def modules(self) -> dict[str, str]:
-        return {name: name for name in SHIPPED} | self.contracts
+        return {name: name for name in SHIPPED if name not in self.chaincodes} | self.contracts
+
+    @property
+    def contract_names(self) -> list[str]:
+        return [*self.modules, *self.chaincodes]
 
     def policy_of(self, contract: str) -> str:
         return self.policies.get(contract) or self.policies.get("") or DEFAULT_POLICY
@@ -113,6 +136,6 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Without filters, the contracts are dealt out evenly. With them, the last peer is the catch-all."""
         count = self.peers or max(len(self.filters), 2)
         if not self.filters:
-            return list(balanced(dict.fromkeys(self.modules, 1), count).values())
+            return list(balanced(dict.fromkeys(self.contract_names, 1), count).values())
         listed = {str(place): self.filters[place] if place < len(self.filters) else () for place in range(count)}
         return list(directory_of(listed, str(count - 1)).values())

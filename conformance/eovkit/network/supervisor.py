@@ -239,7 +239,9 @@ class Network(Supervisor):
         with closing(self.client(peer, "admin", channel, seconds=15)) as admin:
             try:
                 undefined = [
-                    name for name in self.plan.modules if admin.evaluate(LIFECYCLE, "sequence", name) == b"0"
+                    name
+                    for name in self.plan.contract_names
+                    if admin.evaluate(LIFECYCLE, "sequence", name) == b"0"
                 ]
                 if not act:
                     return undefined[0] + " is not defined" if undefined else ""

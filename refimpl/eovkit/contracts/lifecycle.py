@@ -10,6 +10,7 @@ from eovkit.wire.identity.policies import application_policy_from
 from eovkit.wire.protobuf import unmarshal
 
 CONTRACT_NAME = re.compile(r"[a-zA-Z0-9]+([-_][a-zA-Z0-9]+)*")
+SYSTEM_NAMES = ("cscc", "escc", "lscc", "qscc", "vscc")
 DEFAULT_POLICY = "/Channel/Application/Endorsement"
 
 

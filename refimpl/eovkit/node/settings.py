@@ -107,6 +107,23 @@ class Sparse(Section, frozen=True):
     from_snapshot: bool = False
 
 
+class ChaincodeServer(Section, frozen=True):
+    address: Address
+    tls_ca: Path | None = None
+    """Without it, the connection is not encrypted."""
+    tls_certificate: Path | None = None
+    tls_private_key: Path | None = None
+    server_name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < int(self.address.rpartition(":")[2]) < 2**16:
+            raise ValueError(f"{self.address} has no port from 1 to 65535")
+        if (self.tls_certificate is None) != (self.tls_private_key is None):
+            raise ValueError("`tls_certificate` and `tls_private_key` must be given together")
+        if (self.tls_certificate or self.server_name) and not self.tls_ca:
+            raise ValueError("TLS needs `tls_ca`")
+
+
 class OtherPeer(Section, frozen=True):
     msp_id: Name
     address: Address
@@ -118,6 +135,7 @@ class PeerSettings(NodeSettings, frozen=True, kw_only=True):
     engine: PeerEngine = "serial"
     endorses: bool = True
     contracts: dict[Name, str] = {}
+    chaincodes: dict[Name, ChaincodeServer] = {}
     peers: list[OtherPeer] = []
     tuning: Tuning = field(default_factory=Tuning)
     sparse: Sparse | None = None
@@ -127,6 +145,8 @@ class PeerSettings(NodeSettings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.engine == "sparse") != (self.sparse is not None):
             raise ValueError('a peer has a [sparse] table exactly if its engine is "sparse"')
+        if both := self.contracts.keys() & self.chaincodes.keys():
+            raise ValueError(f"{min(both)} is both in [contracts] and in [chaincodes]")
         if self.couchdb and self.sparse:
             raise ValueError("a sparse peer keeps its state in LevelDB, not CouchDB")
         if self.store and (self.couchdb or self.sparse):
