@@ -11,7 +11,8 @@ from fabric_protos.orderer import ab_pb2
 from fabric_protos.orderer import configuration_pb2 as orderer_pb2
 from fabric_protos.orderer.etcdraft import configuration_pb2 as raft_pb2
 
-from eovkit.network.layout import LISTENERS, free_addresses, general_name
+from eovkit.network.layout import free_addresses, general_name
+from eovkit.network.plan import LISTENERS
 from eovkit.network.supervisor import Member
 from eovkit.node import rpc
 from eovkit.node.rpc.client import Client, load_connection

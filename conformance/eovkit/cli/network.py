@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
+import shlex
 import signal
 import time
 from collections.abc import Iterable
@@ -44,6 +45,7 @@ _FLAGS = {
     "engines": "engine",
     "filters": "filter",
     "policies": "policy",
+    "ports": "port",
     "tuning": "set",
 }
 
@@ -127,6 +129,15 @@ def up(
         bool, Option("--event-logs", help="Have each node write events.jsonl, for check-log.")
     ] = False,
     host: Annotated[str | None, Option(help="The address to listen on: 127.0.0.1 by default.")] = None,
+    ports: Annotated[
+        list[str] | None,
+        Option(
+            "--port", metavar="[NODE=]PORT", help="A node's port, or the first for all nodes. 0 takes free ones."
+        ),
+    ] = None,
+    test_network: Annotated[
+        bool, Option("--test-network", help="Take the MSP ids and the ports of Fabric's test network.")
+    ] = False,
     json: Json = False,
 ) -> int:
     """Make a network and run it in the foreground. It prints `ready`, and Ctrl-C stops it."""
@@ -169,6 +180,8 @@ def plan_from(options: dict[str, Any]) -> Plan | None:
         "filters": [text.replace(",", " ").split() for text in given.get("filters", ())],
         "tuning": by_name("--set", map(setting, given.get("tuning", ()))),
     }
+    if ports := given.get("ports"):
+        fields["ports"] = by_name("--port", map(port, ports), "nodes")
     if engines := given.get("engines"):
         fields["engines"] = list(map(str, engines))
     if password_file := given.get("couchdb_password_file"):
@@ -176,11 +189,11 @@ def plan_from(options: dict[str, Any]) -> Plan | None:
     return settings_from(fields, Plan) if given else None
 
 
-def by_name(flag: str, pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+def by_name(flag: str, pairs: Iterable[tuple[str, Value]], kind: str = "contracts") -> dict[str, Value]:
     values: dict[str, Value] = {}
     for name, value in pairs:
         if values.setdefault(name, value) != value:
-            raise InputError(f"{flag} gives {name or 'all contracts'} both {values[name]} and {value}")
+            raise InputError(f"{flag} gives {name or 'all ' + kind} both {values[name]} and {value}")
     return values
 
 
@@ -205,6 +218,13 @@ def setting(text: str) -> tuple[str, object]:
     return pair[0].lower().replace("-", "_"), float(pair[1]) if "." in pair[1] else int(pair[1])
 
 
+def port(text: str) -> tuple[str, int]:
+    node, number = named(text) or ("", text.strip())
+    if not re.fullmatch(r"[0-9]{1,9}", number):
+        raise InputError(f"--port takes PORT or NODE=PORT, as in peer1.org1=7051, not {text!r}")
+    return node, int(number)
+
+
 def settings_from(fields: dict[str, Any], kind: type[Value]) -> Value:
     """A wrong value is reported under the name of its flag."""
     try:
@@ -218,6 +238,9 @@ def flag(field: str) -> str:
 
 
 def announce(network: Network, json: bool) -> None:
+    from eovkit.network.fabric_files import ENVIRONMENT_FILE
+
+    connection, environment = (str(network.folder / name) for name in ("connection.json", ENVIRONMENT_FILE))
     nodes = [
         {
             "name": name,
@@ -228,11 +251,12 @@ def announce(network: Network, json: bool) -> None:
         for name, member in network.members.items()
     ]
     if json:
-        print_json({"ready": True, "connection": str(network.folder / "connection.json"), "nodes": nodes})
+        print_json({"ready": True, "connection": connection, "environment": environment, "nodes": nodes})
         return
     for node in nodes:
         note(f"  {node['name']:<14} {node['address']:<22} pid {node['pid']}")
-    note(f"Try, in another terminal: eovkit call {network.folder} kv put greeting hello")
+    note(f"Try, in another terminal: eovkit call {shlex.quote(str(network.folder))} kv put greeting hello")
+    note(f"For Fabric's `peer` command and sample applications: . {shlex.quote(environment)}")
     say("ready")
 
 

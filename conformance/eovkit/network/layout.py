@@ -22,7 +22,7 @@ from eovkit.contracts.loading import Contract
 from eovkit.drivers.user_code import load_store
 from eovkit.drivers.variant_run import VariantRun
 from eovkit.ledger.errors import InputError
-from eovkit.network.plan import ORDERER_MSP, Plan
+from eovkit.network.plan import LISTENERS, ORDERER_ORG, Plan
 from eovkit.node.settings import FORMAT, PASSWORD_VARIABLE, CouchDb, OrdererSettings, PeerSettings, convert_fields
 from eovkit.ordering.blocks import BatchSize
 from eovkit.storage.couchdb.client import server_at
@@ -36,9 +36,6 @@ from eovkit.wire.envelopes.requests import signed_envelope
 from eovkit.wire.identity.signing import SigningIdentity
 
 PLAN_FILE = "network.json"
-LISTENERS = ("listen", "cluster_listen", "metrics_listen")
-
-
 PREFERRED_BYTES, ABSOLUTE_BYTES = 2 * 2**20, 10 * 2**20
 
 
@@ -57,14 +54,12 @@ class Layout:
         self.files: dict[str, bytes] = {}
         self.tls = Authority("eovkit TLS")
         self.orgs = {
-            msp_id: Org(msp_id, Authority(f"{msp_id} CA"), tls_roots=[self.tls.pem])
-            for msp_id in (ORDERER_MSP, *plan.msp_ids)
+            org: Org(plan.msp_id_of(org), Authority(f"{org} CA"), tls_roots=[self.tls.pem])
+            for org in (ORDERER_ORG, *plan.org_names)
         }
-        self.orderers = [f"orderer{number}" for number in range(1, plan.orderers + 1)]
-        self.peers = {name: msp_id for msp_id in plan.msp_ids for name in plan.peers_of(msp_id)}
-        names = [*self.orderers, *self.peers]
-        addresses = iter(free_addresses(plan.host, len(LISTENERS) * len(names)))
-        self.addresses = {name: {listener: next(addresses) for listener in LISTENERS} for name in names}
+        self.orderers = list(plan.aliases_in(ORDERER_ORG))
+        self.peers = {name: org for name, org in plan.nodes.items() if org != ORDERER_ORG}
+        self.addresses = addresses_for(plan)
 
     def write(self) -> None:
         plan = self.plan
@@ -73,27 +68,24 @@ class Layout:
         if plan.store:
             load_store(plan.store)
         with VariantRun(plan.variant).in_force() as run:
-            run.require_effect(set(map(plan.engine_of, plan.msp_ids)))
+            run.require_effect(set(map(plan.engine_of, plan.org_names)))
             self.add_all()
-        for name, content in self.files.items():
-            (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            path.touch(mode=0o600)
-            path.write_bytes(content)
+        write_private({self.folder / name: content for name, content in self.files.items()})
 
     def add_all(self) -> None:
         plan = self.plan
         consenters = {self.addresses[name]["cluster_listen"]: self.add_orderer(name) for name in self.orderers}
-        for name, msp_id in self.peers.items():
-            self.add_peer(name, msp_id, list(consenters))
+        for name, org in self.peers.items():
+            self.add_peer(name, org, list(consenters))
         endpoints = [self.addresses[name]["listen"] for name in self.orderers]
-        members = [self.orgs[msp_id] for msp_id in plan.msp_ids]
+        members = [self.orgs[org] for org in plan.org_names]
         for channel in plan.channels:
             self.files[f"{channel}.block"] = message_of(
-                genesis_block(plan, channel, members, self.orgs[ORDERER_MSP], consenters, endpoints)
+                genesis_block(plan, channel, members, self.orgs[ORDERER_ORG], consenters, endpoints)
             )
-        for msp_id in self.orgs:
-            self.add_users(msp_id)
-        self.files["connection.json"] = self.files[f"{plan.msp_ids[0]}/connection.json"]
+        for org in self.orgs:
+            self.add_users(org)
+        self.files["connection.json"] = self.files[f"{plan.org_names[0]}/connection.json"]
         # The plan comes last: it marks the folder as complete.
         self.files |= {
             "tls-ca.pem": self.tls.pem,
@@ -105,14 +97,13 @@ class Layout:
         self.files |= {f"{stem}.key": key, f"{stem}.pem": certificate}
         return certificate
 
-    def add_node(self, name: str, msp_id: str, role: str, own: dict[str, Any]) -> bytes:
+    def add_node(self, name: str, org: str, role: str, own: dict[str, Any]) -> bytes:
         """Returns its TLS certificate."""
-        home = f"{msp_id}/{name}"
-        self.add_pair(f"{home}/identity", self.orgs[msp_id].root.enrol(msp_id, role, name=name))
+        home, msp_id = f"{org}/{name}", self.plan.msp_id_of(org)
+        self.add_pair(f"{home}/identity", self.orgs[org].root.enrol(msp_id, role, name=name))
         uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
-        names = x509.SubjectAlternativeName(
-            map(general_name, dict.fromkeys((self.plan.host, "localhost", "127.0.0.1")))
-        )
+        hosts = (self.plan.host, "localhost", "127.0.0.1", self.plan.aliases_in(org)[name])
+        names = x509.SubjectAlternativeName(map(general_name, dict.fromkeys(hosts)))
         certificate = self.add_pair(f"{home}/tls", self.tls.enrol(msp_id, extensions=[uses, names], name=name))
         fields = {"version": FORMAT, "name": name, **self.addresses[name], "data": "data"}
         fields["genesis_blocks"] = [f"../../{channel}.block" for channel in self.plan.channels]
@@ -129,38 +120,37 @@ class Layout:
         return certificate
 
     def add_orderer(self, name: str) -> bytes:
-        return self.add_node(name, ORDERER_MSP, "orderer", {"consenter": self.addresses[name]["cluster_listen"]})
+        return self.add_node(name, ORDERER_ORG, "orderer", {"consenter": self.addresses[name]["cluster_listen"]})
 
-    def add_peer(self, name: str, msp_id: str, orderers: list[str]) -> None:
+    def add_peer(self, name: str, org: str, orderers: list[str]) -> None:
         plan = self.plan
         others = [
-            {"msp_id": owner, "address": self.addresses[peer]["cluster_listen"]}
+            {"msp_id": plan.msp_id_of(owner), "address": self.addresses[peer]["cluster_listen"]}
             for peer, owner in self.peers.items()
             if peer != name
         ]
         own = {
             "advertise": self.addresses[name]["cluster_listen"],
             "orderers": orderers,
-            "engine": plan.engine_of(msp_id),
+            "engine": plan.engine_of(org),
         }
         own |= {"store": plan.store} if plan.store else {}
-        tables = {"peers": others, "contracts": plan.modules, "tuning": plan.tuning, **plan.peers_of(msp_id)[name]}
+        tables = {"peers": others, "contracts": plan.modules, "tuning": plan.tuning, **plan.peers_of(org)[name]}
         if plan.chaincodes:
             tables["chaincodes"] = {name: {"address": address} for name, address in plan.chaincodes.items()}
         if plan.couchdb:
             tables["couchdb"] = couchdb_table(plan.couchdb, plan.couchdb_password_file)
-        self.add_node(name, msp_id, "peer", own | tables)
+        self.add_node(name, org, "peer", own | tables)
 
-    def add_users(self, msp_id: str) -> None:
-        first_peer = next((name for name, owner in self.peers.items() if owner == msp_id), next(iter(self.peers)))
+    def add_users(self, org: str) -> None:
+        msp_id = self.plan.msp_id_of(org)
+        first_peer = next((name for name, owner in self.peers.items() if owner == org), next(iter(self.peers)))
         for role, file in (("client", "connection.json"), ("admin", "admin.json")):
-            self.add_pair(
-                f"{msp_id}/{role}", self.orgs[msp_id].root.enrol(msp_id, role, name=f"{role}.{msp_id.lower()}")
-            )
+            self.add_pair(f"{org}/{role}", self.orgs[org].root.enrol(msp_id, role, name=f"{role}.{org.lower()}"))
             paths = {
                 "tls_ca": "tls-ca.pem",
-                "certificate": f"{msp_id}/{role}.pem",
-                "private_key": f"{msp_id}/{role}.key",
+                "certificate": f"{org}/{role}.pem",
+                "private_key": f"{org}/{role}.key",
             }
             fields = {
                 "channel": self.plan.channels[0],
@@ -168,9 +158,21 @@ class Layout:
                 "endpoint": self.addresses[first_peer]["listen"],
             }
             fields |= {field: str(self.folder / path) for field, path in paths.items()}
-            self.files[f"{msp_id}/{file}"] = json.dumps(fields, indent=2).encode() + b"\n"
-        root = self.orgs[msp_id].root
-        self.add_pair(f"{msp_id}/ca", SigningIdentity(msp_id, root.certificate, root.key))
+            self.files[f"{org}/{file}"] = json.dumps(fields, indent=2).encode() + b"\n"
+        root = self.orgs[org].root
+        self.add_pair(f"{org}/ca", SigningIdentity(msp_id, root.certificate, root.key))
+
+
+def write_private(files: Mapping[Path, bytes]) -> None:
+    """In order, and only those that differ."""
+    for path, content in files.items():
+        if path.is_file() and path.read_bytes() == content:
+            continue
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A new file, since in a copied folder the old one may be a link to the original's.
+        (new := path.with_suffix(".new")).touch(mode=0o600)
+        new.write_bytes(content)
+        new.replace(path)
 
 
 def pem_pair(identity: SigningIdentity) -> tuple[bytes, bytes]:
@@ -196,6 +198,26 @@ def couchdb_table(url: str, password_file: str | None = None) -> dict[str, str]:
     if found and not user:
         raise InputError("CouchDB's password needs a user, as in http://USER@HOST:PORT")
     return table | ({"password_file": password_file} if password_file else {})
+
+
+def addresses_for(plan: Plan) -> dict[str, dict[str, str]]:
+    """By node and listener."""
+    fixed = {place: f"{plan.host}:{port}" for place, port in plan.fixed_ports.items()}
+    spare = free_addresses(plan.host, len(LISTENERS) * len(plan.nodes))
+    free = (address for address in spare if address not in fixed.values())
+    for (name, _), address in fixed.items():
+        require_free(name, address)
+    return {name: {one: fixed.get((name, one)) or next(free) for one in LISTENERS} for name in plan.nodes}
+
+
+def require_free(node: str, address: str) -> None:
+    host, _, port = address.rpartition(":")
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        socket.create_server((host.strip("[]"), int(port)), family=family).close()
+    except (OSError, OverflowError) as error:
+        cause = "another program has that port" if getattr(error, "errno", 0) == errno.EADDRINUSE else error
+        raise InputError(f"{node} cannot listen on {address}: {cause}") from None
 
 
 def free_addresses(host: str, count: int) -> Iterator[str]:

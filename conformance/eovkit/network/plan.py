@@ -1,5 +1,6 @@
 """What a network is to be: the options of `eovkit net up`, and the nodes that follow from them."""
 
+from itertools import count, product
 from typing import Annotated, Any, Literal
 
 from fabric_protos.msp.msp_principal_pb2 import MSPRole
@@ -13,7 +14,10 @@ from eovkit.wire.config.loading import CHANNEL_NAME
 from eovkit.wire.identity.policies import application_policy_from, signature_policy_from
 
 MAX_NODES = 64
-ORDERER_MSP = "Orderer"
+ORDERER_ORG = "Orderer"
+LISTENERS = ("listen", "cluster_listen", "metrics_listen")
+LAST_PORT = 65535
+TEST_NETWORK_PORTS = {"orderer1": 7050, "peer1.org1": 7051, "peer1.org2": 9051, "peer1.org3": 11051}
 
 
 class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -37,6 +41,10 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     filters: tuple[tuple[str, ...], ...] = ()
     full_blocks: bool = False
     host: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9.-]+\Z", max_length=253)] = "127.0.0.1"
+    ports: dict[str, int] = {}
+    """By node, for its clients. The name "" gives the first of a run of ports for all else, or 0 for free ones."""
+    test_network: bool = False
+    """The MSP ids are those of Fabric's test network, and so are the ports that `ports` leaves open."""
     event_logs: bool = False
     couchdb: str | None = None
     couchdb_password_file: str | None = None
@@ -69,8 +77,20 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError("filters and spare peers need the sparse engine")
         if len(self.engines) > self.orgs or len(self.filters) > (self.peers or MAX_NODES):
             raise ValueError("there are more engines than organisations, or more filters than peers")
-        if self.orderers + sum(len(self.peers_of(msp_id)) for msp_id in self.msp_ids) > MAX_NODES:
+        if len(self.nodes) > MAX_NODES:
             raise ValueError(f"a network has at most {MAX_NODES} nodes")
+        self._check_ports()
+
+    def _check_ports(self) -> None:
+        for name in self.ports.keys() - {"", *self.nodes}:
+            raise ValueError(f"there is no node {name} to give a port, only {', '.join(self.nodes)}")
+        users: dict[int, str] = {}
+        for (name, listener), port in self.fixed_ports.items():
+            user = name if listener == "listen" else f"{name}'s {listener}"
+            if not 0 < port <= LAST_PORT:
+                raise ValueError(f"{user} would get port {port}, and ports run from 1 to {LAST_PORT}")
+            if users.setdefault(port, user) != user:
+                raise ValueError(f"port {port} is given twice: to {users[port]} and to {user}")
 
     def _check_chaincode(self, name: str, address: str) -> None:
         if name in self.contracts:
@@ -96,8 +116,36 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError(f"the policy names {name}, and the organisations are {', '.join(self.msp_ids)}")
 
     @property
-    def msp_ids(self) -> list[str]:
+    def org_names(self) -> list[str]:
+        """Those with peers. An organisation's folder has its name."""
         return [f"Org{number}" for number in range(1, self.orgs + 1)]
+
+    def msp_id_of(self, org: str) -> str:
+        return f"{org}MSP" if self.test_network else org
+
+    @property
+    def msp_ids(self) -> list[str]:
+        return list(map(self.msp_id_of, self.org_names))
+
+    @property
+    def nodes(self) -> dict[str, str]:
+        """Each one's name and organisation."""
+        return {name: org for org in (ORDERER_ORG, *self.org_names) for name in self.aliases_in(org)}
+
+    def aliases_in(self, org: str) -> dict[str, str]:
+        """Its nodes, each with the name that it would have in Fabric's test network."""
+        if org != ORDERER_ORG:
+            return {name: f"peer{place}.{domain_of(org)}" for place, name in enumerate(self.peers_of(org))}
+        names = [f"orderer{number}" for number in range(1, self.orderers + 1)]
+        return {name: f"{'orderer' if name == names[0] else name}.{domain_of(org)}" for name in names}
+
+    @property
+    def fixed_ports(self) -> dict[tuple[str, str], int]:
+        """By node and listener. The others get whatever is free."""
+        base = self.ports.get("")
+        run = dict(zip(product(self.nodes, LISTENERS), count(base))) if base else {}
+        named = (TEST_NETWORK_PORTS if self.test_network and base is None else {}) | self.ports
+        return run | {(name, "listen"): named[name] for name in self.nodes if name in named}
 
     @property
     def modules(self) -> dict[str, str]:
@@ -110,19 +158,19 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def policy_of(self, contract: str) -> str:
         return self.policies.get(contract) or self.policies.get("") or DEFAULT_POLICY
 
-    def engine_of(self, msp_id: str) -> PeerEngine:
+    def engine_of(self, org: str) -> PeerEngine:
         """The engines go to the organisations in turn, and the last to all the rest."""
         if not self.engines:
             return "sparse" if self.filters else "pipelined" if self.event_logs else "serial"
-        return self.engines[min(self.msp_ids.index(msp_id), len(self.engines) - 1)]
+        return self.engines[min(self.org_names.index(org), len(self.engines) - 1)]
 
     @property
     def has_sparse_peers(self) -> bool:
-        return any(self.engine_of(msp_id) == "sparse" for msp_id in self.msp_ids)
+        return any(self.engine_of(org) == "sparse" for org in self.org_names)
 
-    def peers_of(self, msp_id: str) -> dict[str, dict[str, Any]]:
+    def peers_of(self, org: str) -> dict[str, dict[str, Any]]:
         """Each peer's name, with the settings that set it apart."""
-        if self.engine_of(msp_id) != "sparse":
+        if self.engine_of(org) != "sparse":
             roles: list[dict[str, Any]] = [{}] * (self.peers or 1) + [{"endorses": False}] * self.committers
         else:
             held = [
@@ -130,12 +178,17 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             ]
             roles = [*held, *[{"sparse": Sparse(from_snapshot=True)}] * self.spares]
             roles += [{"sparse": Sparse(all_but=True), "endorses": False}] * self.committers
-        return {f"peer{number}.{msp_id.lower()}": role for number, role in enumerate(roles, start=1)}
+        return {f"peer{number}.{org.lower()}": role for number, role in enumerate(roles, start=1)}
 
     def _directory(self) -> list[Filter]:
         """Without filters, the contracts are dealt out evenly. With them, the last peer is the catch-all."""
-        count = self.peers or max(len(self.filters), 2)
+        peers = self.peers or max(len(self.filters), 2)
         if not self.filters:
-            return list(balanced(dict.fromkeys(self.contract_names, 1), count).values())
-        listed = {str(place): self.filters[place] if place < len(self.filters) else () for place in range(count)}
-        return list(directory_of(listed, str(count - 1)).values())
+            return list(balanced(dict.fromkeys(self.contract_names, 1), peers).values())
+        listed = {str(place): self.filters[place] if place < len(self.filters) else () for place in range(peers)}
+        return list(directory_of(listed, str(peers - 1)).values())
+
+
+def domain_of(org: str) -> str:
+    """As in Fabric's test network. It names folders and stands in certificates, and nothing looks it up."""
+    return "example.com" if org == ORDERER_ORG else f"{org.lower()}.example.com"

@@ -12,7 +12,8 @@ import tomli_w
 
 from eovkit.drivers.user_code import is_postgres
 from eovkit.ledger.errors import InputError
-from eovkit.network.layout import LISTENERS, PLAN_FILE, free_addresses, load_plan
+from eovkit.network.layout import PLAN_FILE, free_addresses, load_plan, write_private
+from eovkit.network.plan import LISTENERS
 from eovkit.node.rpc.client import load_connection
 from eovkit.node.settings import NodeSettings, OrdererSettings, PeerSettings, load_settings
 from eovkit.storage.couchdb import REDO_FILE
@@ -78,11 +79,7 @@ def relocate(folder: Path) -> str:
         endpoint = load_connection(path).endpoint
         fields = rebased(json.loads(read_text(path)), former, folder) | {"endpoint": ports.get(endpoint, endpoint)}
         files[path] = json.dumps(fields, indent=2) + "\n"
-    for path, text in files.items():
-        # A new file, since the old one may be a link to the original's.
-        (new := path.with_suffix(".new")).touch(mode=0o600)
-        new.write_text(text, encoding="utf-8")
-        new.replace(path)
+    write_private({path: text.encode() for path, text in files.items()})
     return news
 
 

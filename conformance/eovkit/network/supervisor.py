@@ -22,8 +22,9 @@ from eovkit.drivers.variant_run import VariantRun
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, ToolError
 from eovkit.ledger.state import LIFECYCLE
-from eovkit.network.layout import PLAN_FILE, Layout, load_plan
-from eovkit.network.plan import Plan
+from eovkit.network.fabric_files import fabric_files
+from eovkit.network.layout import PLAN_FILE, Layout, load_plan, require_free, write_private
+from eovkit.network.plan import LISTENERS, Plan
 from eovkit.network.relocation import relocate
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.client import Client, load_connection
@@ -152,6 +153,9 @@ class Network(Supervisor):
         if not self._orderers():
             raise InputError(f"{folder}: holds no orderer")
 
+    def write_fabric_files(self) -> None:
+        write_private(fabric_files(self.folder, self.plan, [one.settings for one in self.members.values()]))
+
     def _orderers(self) -> list[NodeSettings]:
         return [one.settings for one in self.members.values() if isinstance(one.settings, OrdererSettings)]
 
@@ -186,7 +190,7 @@ class Network(Supervisor):
     ) -> Client:
         """A client of that peer, from its own organisation. The other `user` is "admin"."""
         settings = self.members[peer].settings
-        path = self.folder / settings.identity.msp_id / f"{user}.json"
+        path = self.members[peer].config.parents[1] / f"{user}.json"
         return Client(load_connection(path, endpoint=settings.listen, channel=channel), seconds)
 
     def check_users_code(self) -> list[str]:
@@ -215,6 +219,10 @@ class Network(Supervisor):
     def up(self) -> None:
         """Start every node, and return once each peer can run every contract and each channel has a leader."""
         self.check_users_code()
+        for name, member in self.members.items():
+            for address in filter(None, (getattr(member.settings, one) for one in LISTENERS)):
+                require_free(name, address)
+        self.write_fabric_files()
         self.start(*self.members)
         peers = [name for name, member in self.members.items() if member.is_serving_peer]
         deadline = time.monotonic() + _START_SECONDS

@@ -23,13 +23,13 @@ from eovkit.contracts.loading import LOAD, LOADABLE
 from eovkit.drivers.user_code import discarded_afterwards, load_store
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, ToolError
-from eovkit.network.plan import ORDERER_MSP, Plan
+from eovkit.network.plan import Plan
 from eovkit.network.supervisor import Network, readings
 from eovkit.node import rpc
 from eovkit.node.orderer.chain import DROPPED
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.client import Client, Endorsed, load_connection, refusal_from
-from eovkit.node.settings import PeerSettings
+from eovkit.node.settings import OrdererSettings, PeerSettings
 from eovkit.wire.envelopes.requests import seek, status_name
 from eovkit.workloads.calls import Call
 from eovkit.workloads.workload import Workload, calls_of
@@ -101,7 +101,7 @@ class Eov:
         if network.plan.variant:
             self._resources.callback((closed := Event()).set)
             for member in network.members.values():
-                if member.settings.identity.msp_id == ORDERER_MSP:
+                if isinstance(member.settings, OrdererSettings):
                     Thread(
                         target=self.commits.follow_drops, args=(member.log.open("rb"), closed), daemon=True
                     ).start()
@@ -128,7 +128,7 @@ class Eov:
     def _orderer(self, leading: bool) -> Client:
         for member in self.network.members.values():
             settings = member.settings
-            if settings.identity.msp_id == ORDERER_MSP and readings(settings)["eovkit_is_leader"] == leading:
+            if isinstance(settings, OrdererSettings) and readings(settings)["eovkit_is_leader"] == leading:
                 connection = load_connection(self.network.folder, endpoint=settings.listen)
                 return Client(replace(connection, tls_ca=settings.tls.trusted), _PATIENCE)
         raise InputError(f"no orderer is a {'leader' if leading else 'follower'}")
