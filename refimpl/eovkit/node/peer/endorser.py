@@ -21,9 +21,16 @@ from eovkit.node.interrupts import ContractThreads, Overdue, interruptible
 from eovkit.node.peer.isolation import Overtaken
 from eovkit.node.peer.ledger import Ledger
 from eovkit.node.peer.sparse import SparseLedger
+from eovkit.node.peer.system_chaincodes import SystemChaincodes, is_system_call
 from eovkit.node.process import Node
 from eovkit.node.rpc import Refusal
-from eovkit.node.rpc.access import APPLICATION_WRITERS, authorize, authorize_admin, started_channel
+from eovkit.node.rpc.access import (
+    authenticate,
+    authorize_admin,
+    authorize_resource,
+    require_recent,
+    started_channel,
+)
 from eovkit.node.settings import PeerSettings
 from eovkit.validation.submission import Simulation
 from eovkit.wire.codec import definition_field
@@ -59,6 +66,7 @@ class Effects(Struct, frozen=True):
 class Endorser:
     def __init__(self, node: Node, settings: PeerSettings, ledgers: Mapping[str, Ledger]) -> None:
         self.node, self.settings, self.ledgers = node, settings, ledgers
+        self.system = SystemChaincodes(node.identity, ledgers)
         modules = settings.contracts | {LIFECYCLE: lifecycle.__name__}
         self.contracts = {name: Contract(module) for name, module in modules.items()}
         # With one pool, two peers could fill each other's threads with callers that wait for a callee.
@@ -67,18 +75,34 @@ class Endorser:
         """For another peer, which must have the time to say that a contract is overdue."""
 
     def admit(self, message: bytes) -> tuple[Ledger, Proposal]:
-        proposal = open_proposal(message)
-        ledger = started_channel(self.ledgers, proposal.channel)
-        authorize(proposal.signed, ledger.config, APPLICATION_WRITERS)
-        if proposal.contract == LIFECYCLE:
-            authorize_admin(proposal.signed, ledger.config)
-        return ledger, proposal
+        return self.ledger_for(proposal := open_proposal(message)), proposal
+
+    def ledger_for(self, proposal: Proposal) -> Ledger:
+        """Once its creator is let in. A system chaincode has an ACL for each of its functions."""
+        require_recent(proposal.nanoseconds / 10**9)
+        ledger, signed = started_channel(self.ledgers, proposal.channel), proposal.signed
+        if is_system_call(proposal):
+            authenticate(signed, ledger.config)
+        elif proposal.contract == LIFECYCLE:
+            function = "Commit" if proposal.arguments[0] == b"define" else "Query"
+            authorize_resource(signed, ledger.config, f"{LIFECYCLE}/{function}ChaincodeDefinition")
+            authorize_admin(signed, ledger.config)
+        else:
+            authorize_resource(signed, ledger.config, "peer/Propose")
+        return ledger
 
     async def process(self, message: bytes, context: object = None) -> bytes:
-        """A sparse peer passes a proposal for a contract that it lacks to the peer that holds it."""
-        return await self.respond(*self.admit(message))
+        proposal = open_proposal(message)
+        if proposal.channel or not is_system_call(proposal):
+            return await self.respond(self.ledger_for(proposal), proposal)
+        require_recent(proposal.nanoseconds / 10**9)
+        self.system.require_colleague(proposal.signed)
+        return await self.system.respond(proposal)
 
     async def respond(self, ledger: Ledger, proposal: Proposal) -> bytes:
+        """A sparse peer passes a proposal for a contract that it lacks to the peer that holds it."""
+        if is_system_call(proposal):
+            return await self.system.respond(proposal)
         if isinstance(ledger, SparseLedger) and not (ledger.holds(proposal.contract) and self.settings.endorses):
             body, seconds = (proposal.message, ledger.height), self.patience
             return bytes(

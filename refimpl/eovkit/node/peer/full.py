@@ -203,6 +203,9 @@ class FullLedger(Ledger):
         with self.node.storage():
             return self.blocks[number]
 
+    def own_hashes(self, start: int) -> Iterator[tuple[int, bytes]]:
+        return ((number, self.blocks[number].header_hash()) for number in range(start, self.height))
+
     async def block(self, number: int) -> RawBlock:
         return await asyncio.to_thread(self._stored, number)
 

@@ -45,6 +45,7 @@ class Ledger(ABC):
         self.codec = FabricCodec(settings.tuning.identity_cache_size)
         self.history = History(LevelDbTable(self.folder / "history", sync=False))
         self.summaries = Summaries(self.block, settings.tuning.block_cache_size)
+        self.hashes = HashIndex(self)
         self.changes = ChangeSignal()
         self.height = 0
         """The blocks that clients may see: stored, wholly decided, and visible to queries."""
@@ -116,6 +117,41 @@ class Ledger(ABC):
 
     @abstractmethod
     async def code(self, position: Position) -> int: ...
+
+    @abstractmethod
+    def own_hashes(self, start: int) -> Iterator[tuple[int, bytes]]:
+        """The number and hash of each block that this peer stores, from `start` up to the height."""
+
+    async def header(self, number: int) -> RawBlock:
+        """A block below the height, which may lack its envelopes and metadata."""
+        return await self.block(number)
+
+    async def transaction(self, position: Position) -> tuple[bytes, int]:
+        """Its envelope and its code."""
+        raw = await self.block(position.block)
+        return raw.envelopes[position.slot], raw.recorded_codes()[position.slot]
+
+    async def number_of(self, block_hash: bytes) -> int | None:
+        return await self.hashes.find(block_hash)
+
+
+class HashIndex:
+    """Finds a block by its hash. It is filled as it is asked, and reads each block once."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self._numbers, self._height = ledger, dict[bytes, int](), 0
+        # The first question reads the whole chain. Later ones wait for it here, and not in the shared threads.
+        self._thread = ThreadPoolExecutor(1)
+
+    async def find(self, block_hash: bytes) -> int | None:
+        if block_hash not in self._numbers:
+            await self.ledger.node.loop.run_in_executor(self._thread, self._catch_up)
+        return self._numbers.get(block_hash)
+
+    def _catch_up(self) -> None:
+        with self.ledger.node.storage():
+            for number, block_hash in self.ledger.own_hashes(self._height):
+                self._numbers[block_hash], self._height = number, number + 1
 
 
 def consenters_in(config: bytes) -> tuple[str, ...]:

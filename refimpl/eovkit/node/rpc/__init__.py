@@ -3,7 +3,7 @@
 The first paths are Fabric's. Those under `eovkit.v1` are our own, and their messages are MessagePack.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from fabric_protos.gateway import gateway_pb2
@@ -25,6 +25,7 @@ RAFT_STEP, RAFT_FORWARD = "/eovkit.v1.Raft/Step", "/eovkit.v1.Raft/Forward"
 SPARSE_DELIVER = "/eovkit.v1.SparseBlocks/Deliver"
 
 HELLO, PART, CODE = "/eovkit.v1.Peers/Hello", "/eovkit.v1.Peers/Part", "/eovkit.v1.Peers/Code"
+BLOCK_NUMBER = "/eovkit.v1.Peers/BlockNumber"
 TELL_VOTES, ASK_VOTES = "/eovkit.v1.Votes/Tell", "/eovkit.v1.Votes/Ask"
 ENDORSE_HERE, CALL_CONTRACT = "/eovkit.v1.Contracts/Endorse", "/eovkit.v1.Contracts/Call"
 SNAPSHOT_TIP, SNAPSHOT_ENTRIES = "/eovkit.v1.Snapshots/Tip", "/eovkit.v1.Snapshots/Entries"
@@ -32,6 +33,18 @@ SNAPSHOT_IDS = "/eovkit.v1.Snapshots/Ids"
 ADOPT, RELEASE = "/eovkit.v1.Snapshots/Adopt", "/eovkit.v1.Snapshots/Release"
 FILTERS, MOVE = "/eovkit.v1.Admin/Filters", "/eovkit.v1.Admin/Move"
 
+_INSTEAD = {
+    "discovery.Discovery": "There is no discovery. Use a peer's Gateway service, or name the endorsing peers",
+    "gossip.Gossip": "There is no gossip. Each peer takes its blocks from the orderers",
+    "protos.Snapshot": "There are no ledger snapshots. A new peer takes all the blocks from the orderers",
+    "protos.ChaincodeSupport": "A chaincode does not connect to the peer. Run it as a server, and give it to "
+    "`eovkit net up --chaincode NAME=HOST:PORT`",
+    **dict.fromkeys(("orderer.Cluster", "orderer.ClusterNodeService"), "Only eovkit's orderers can join its Raft"),
+    **dict.fromkeys(("protos.Endorser", "protos.Deliver", "gateway.Gateway"), "Ask a peer"),
+    "orderer.AtomicBroadcast": "Ask an orderer",
+    "eovkit.v1.Admin": "Ask a sparse peer",
+}
+"""By service: what to do about a method that a node does not have."""
 
 _MAX_TEXT = 1500
 """A status travels in HTTP headers, which clients limit to 8 KiB."""
@@ -67,6 +80,16 @@ class Refusal(EovkitError):
                 3, bytes_field(1, b"type.googleapis.com/gateway.ErrorDetail") + bytes_field(2, detail)
             )
         return [("grpc-status-details-bin", status)] if self.details else []
+
+
+def not_served(path: str, served: Collection[str]) -> Refusal:
+    """`served` has the paths of the methods that the node does have on that port."""
+    service = path.lstrip("/").partition("/")[0]
+    if siblings := [other.rpartition("/")[2] for other in served if other.startswith(f"/{service}/")]:
+        advice = f"Of that service, it has {', '.join(siblings)}"
+    else:
+        advice = _INSTEAD.get(service, f"It has {', '.join(sorted({other.split('/')[1] for other in served}))}")
+    return Refusal("UNIMPLEMENTED", f"Method not found: {path[:200]} is not served by this eovkit node. {advice}")
 
 
 def clipped(text: str, size: int) -> str:

@@ -16,6 +16,7 @@ from eovkit.ledger.transaction import Signature
 from eovkit.node.rpc import Refusal
 from eovkit.validation.policies import is_met
 from eovkit.validation.rules import accept_signers
+from eovkit.wire.config import FabricConfig
 from eovkit.wire.identity.certificates import Certificate
 from eovkit.wire.identity.signing import SigningIdentity
 from eovkit.wire.protobuf import unmarshal
@@ -23,6 +24,9 @@ from eovkit.wire.protobuf import unmarshal
 READERS, WRITERS = "/Channel/Readers", "/Channel/Writers"
 APPLICATION_READERS, APPLICATION_WRITERS = "/Channel/Application/Readers", "/Channel/Application/Writers"
 ORDERERS = "/Channel/Orderer/Writers"
+
+_FOR_WRITERS = ("peer/", "_lifecycle/")
+"""The resources that are open to the application's writers unless an ACL says otherwise. Readers have the rest."""
 
 CLOCK_WINDOW_SECONDS = 15 * 60
 """As in Fabric. A request that someone has copied is of no use for longer."""
@@ -42,18 +46,29 @@ class Expired(Refusal):
     pass
 
 
-def authorize(signed: Signature, config: ChannelConfig, policy: str) -> Identity:
+def authenticate(signed: Signature, config: ChannelConfig) -> Identity:
+    """A valid member of one of the channel's organisations, who did sign the request."""
     credentials = accept_signers([signed], config)
     if not credentials.endorsers:
         reason = credentials.objection.reason if credentials.objection else credentials.dropped[0].reason
         raise Refusal("PERMISSION_DENIED", f"access denied: {reason}")
     (signer,) = credentials.endorsers
-    if signer.problem or not is_met(Reference(policy), [signer], config, []):
-        raise Refusal(
-            "PERMISSION_DENIED", f"access denied: {signer.name} {signer.problem or f'is not in {policy}'}"
-        )
+    if signer.problem:
+        raise Refusal("PERMISSION_DENIED", f"access denied: {signer.name} {signer.problem}")
     require_unexpired(signed, signer)
     return signer
+
+
+def authorize(signed: Signature, config: ChannelConfig, policy: str, purpose: str = "") -> Identity:
+    if not is_met(Reference(policy), [signer := authenticate(signed, config)], config, []):
+        raise Refusal("PERMISSION_DENIED", f"access denied: {signer.name} is not in {policy}{purpose}")
+    return signer
+
+
+def authorize_resource(signed: Signature, config: FabricConfig, resource: str) -> Identity:
+    """By the channel's ACLs, in which a resource has a name such as peer/Propose or qscc/GetChainInfo."""
+    default = APPLICATION_WRITERS if resource.startswith(_FOR_WRITERS) else APPLICATION_READERS
+    return authorize(signed, config, config.acls.get(resource, default), f", as {resource} requires")
 
 
 def require_unexpired(signed: Signature, signer: Identity) -> None:

@@ -10,11 +10,12 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.node.rpc import Refusal
+from eovkit.node.rpc import Refusal, not_served
 from eovkit.node.settings import Limits
 from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
 
-_FIRST_REQUEST_SECONDS = 10
+_FIRST_REQUEST_SECONDS = 120
+"""`peer chaincode invoke` opens its Broadcast first, and sends nothing until its contract has run."""
 
 
 class TlsFiles(NamedTuple):
@@ -51,13 +52,13 @@ async def serve(address: str, methods: Mapping[str, Method], tls: TlsFiles, limi
         "grpc.so_reuseport": 0,
         "grpc.max_allowed_incoming_connections": limits.connections,
         "grpc.max_receive_message_length": MAX_BLOCK_BYTES if mutual else limits.message_bytes,
+        # Fabric's clients ping an idle connection, and by default gRPC hangs up on them for it.
+        "grpc.keepalive_permit_without_calls": 1,
+        "grpc.http2.min_ping_interval_without_data_ms": 5_000,
     }
-    server = grpc.aio.server(options=options.items(), maximum_concurrent_rpcs=limits.requests)
-    for path, method in methods.items():
-        _, service, name = path.split("/")
-        server.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(service, {name: handler_of(method)})]
-        )
+    server = grpc.aio.server(
+        handlers=[Router(methods)], options=options.items(), maximum_concurrent_rpcs=limits.requests
+    )
     pair = (tls.private_key, tls.certificate)
     try:
         server.add_secure_port(
@@ -67,6 +68,22 @@ async def serve(address: str, methods: Mapping[str, Method], tls: TlsFiles, limi
         raise InputError(f"cannot listen on {address}: it is in use, or not an address of this machine") from None
     await server.start()
     return server
+
+
+class Router(grpc.GenericRpcHandler):  # type: ignore[misc]
+    def __init__(self, methods: Mapping[str, Method]) -> None:
+        self._handlers = {path: handler_of(method) for path, method in methods.items()}
+
+    def service(self, handler_call_details: Any) -> Any:
+        async def refuse(_: object, context: Any) -> None:
+            """A Go client that is refused before it has sent its request reports only EOF."""
+            async with answering(context):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(context.read(), _FIRST_REQUEST_SECONDS)
+                raise not_served(path, self._handlers)
+
+        path = handler_call_details.method
+        return self._handlers.get(path) or grpc.stream_stream_rpc_method_handler(refuse)
 
 
 def handler_of(method: Method) -> Any:

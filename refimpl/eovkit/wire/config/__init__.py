@@ -6,6 +6,7 @@ from typing import Any
 
 from fabric_protos.common import configtx_pb2, configuration_pb2, policies_pb2
 from fabric_protos.msp import identities_pb2, msp_config_pb2
+from fabric_protos.peer import configuration_pb2 as peer_configuration_pb2
 from google.protobuf.message import DecodeError
 from msgspec import field
 
@@ -30,6 +31,8 @@ class FabricConfig(ChannelConfig, frozen=True):
     """The MSP ids of the orderers' organisations."""
     envelope: bytes = b""
     """The ConfigEnvelope that all this was read from."""
+    acls: Mapping[str, str] = field(default_factory=dict)
+    """The full path of the policy that guards a peer's resource, such as event/Block, where one is set."""
     unreadable: bool = False
 
 
@@ -60,6 +63,7 @@ def decode_config(data: bytes, identity_cache_size: int = IDENTITY_CACHE_SIZE) -
             sparse_blocks,
             tuple(orderers),
             data,
+            acls_of(application),
         )
     except (DecodeError, RecursionError, ValueError) as error:
         reason = f"the channel's configuration cannot be read: {error}"
@@ -100,6 +104,16 @@ def has_sparse_blocks(data: bytes) -> bool:
 def capabilities_of(group: Any) -> list[str]:
     value = group.values["Capabilities"].value if "Capabilities" in group.values else b""
     return sorted(unmarshal(configuration_pb2.Capabilities, value).capabilities)
+
+
+def acls_of(application: Any) -> dict[str, str]:
+    """An ACL without a policy leaves the default in force. So does a value that no node would take in today."""
+    try:
+        acls = unmarshal(peer_configuration_pb2.ACLs, application.values["ACLs"].value).acls
+    except DecodeError:
+        return {}
+    paths = {resource: acl.policy_ref for resource, acl in acls.items() if acl.policy_ref}
+    return {name: path if path[0] == "/" else f"/Channel/Application/{path}" for name, path in paths.items()}
 
 
 def capability_problem(application: Any) -> str:

@@ -20,7 +20,7 @@ from msgspec import Struct
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import MAX_BLOCK
 from eovkit.ledger.transaction import Signature
-from eovkit.wire.envelopes import ENDORSER_TRANSACTION, Defective, open_envelope
+from eovkit.wire.envelopes import CONFIG, ENDORSER_TRANSACTION, Defective, open_envelope
 from eovkit.wire.identity.signing import SigningIdentity
 from eovkit.wire.protobuf import unmarshal
 
@@ -84,7 +84,8 @@ def open_proposal(message: bytes) -> Proposal:
         call = unmarshal(chaincode_pb2.ChaincodeInvocationSpec, payload.input).chaincode_spec
     except DecodeError:
         raise InputError("the proposal does not parse") from None
-    if about.type != ENDORSER_TRANSACTION or about.epoch or not contract or not call.input.args:
+    # Fabric's tools give some of their calls of cscc the type of a config.
+    if about.type not in (ENDORSER_TRANSACTION, CONFIG) or about.epoch or not contract or not call.input.args:
         raise InputError("the proposal is not a call of a contract's function, in epoch 0")
     if not signer.nonce or about.tx_id != sha256(signer.nonce + signer.creator).hexdigest():
         raise InputError("the proposal's id is not the hash of its nonce and creator")

@@ -7,7 +7,7 @@ from functools import partial
 
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.ledger.state import CONFIG_KEY, Position, StateReader
+from eovkit.ledger.state import CONFIG_KEY, MAX_BLOCK, Position, StateReader
 from eovkit.node import rpc
 from eovkit.node.events.peers import logged_sparse_peer
 from eovkit.node.peer.isolation import StableReader
@@ -27,7 +27,7 @@ from eovkit.wire.blocks import RawBlock, block_from_message, message_of
 from eovkit.wire.envelopes import decode_block, decode_valid_transaction
 from eovkit.wire.envelopes.requests import opened_envelope
 from eovkit.wire.sparse_blocks import Incomplete, Part, is_sparse, join_parts
-from eovkit.wire.verifier import BlockVerifier
+from eovkit.wire.verifier import BlockVerifier, bare_block
 
 PATIENCE_SECONDS = 20.0
 """How long a request waits for another peer, or for deferred transactions."""
@@ -181,6 +181,43 @@ class SparseLedger(Ledger):
                 except Incomplete:
                     continue
         raise Refusal("UNAVAILABLE", f"a peer that has part of block {number} does not answer")
+
+    async def _part_with(self, number: int, wanted: Callable[[Part], bool]) -> Part:
+        if (own := await self.own_part(number)) and wanted(own):
+            return own
+        async with self.colleagues.asking_all(rpc.PART, number, Part | None, PATIENCE_SECONDS) as replies:
+            async for part in replies:
+                if wanted(part):
+                    found: Part = part
+                    return found
+        raise Refusal("UNAVAILABLE", f"a peer that has part of block {number} does not answer")
+
+    async def header(self, number: int) -> RawBlock:
+        return bare_block((await self._part_with(number, lambda part: True)).header, b"")
+
+    async def transaction(self, position: Position) -> tuple[bytes, int]:
+        part = await self._part_with(position.block, lambda part: position.slot in part.judged)
+        return part.envelopes[position.slot], part.codes[position.slot]
+
+    def own_hashes(self, start: int) -> Iterator[tuple[int, bytes]]:
+        numbers = range(max(start, self.parts.start.height), self.height)
+        return ((number, self.parts.tip_at(number + 1).last_hash) for number in numbers)
+
+    async def own_number(self, block_hash: bytes) -> tuple[int | None, int]:
+        """That block's number, if this peer has the block, and the number of the first that it has."""
+        return await self.hashes.find(block_hash), self.parts.start.height if self.height else MAX_BLOCK
+
+    async def number_of(self, block_hash: bytes) -> int | None:
+        """A peer that began from a snapshot asks the others for the blocks before it."""
+        number, first = await self.own_number(block_hash)
+        if number is not None or not first:
+            return number
+        kind = tuple[int | None, int]
+        async with self.colleagues.asking_all(rpc.BLOCK_NUMBER, block_hash, kind, PATIENCE_SECONDS) as replies:
+            async for number, first in replies:
+                if number is not None or not first:
+                    return number if number is not None and number < self.height else None
+        raise Refusal("UNAVAILABLE", f"no peer that has the blocks before {self.parts.start.height} answers")
 
     async def code(self, position: Position) -> int:
         if (own := await self.own_code(position)) is not None:

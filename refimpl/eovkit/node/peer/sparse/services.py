@@ -67,6 +67,7 @@ class SparseServices:
             (rpc.ASK_VOTES, Annotated[list[Position], Meta(max_length=MAX_VOTES)], self.answer),
             (rpc.PART, int, SparseLedger.own_part),
             (rpc.CODE, Position, SparseLedger.own_code),
+            (rpc.BLOCK_NUMBER, bytes, SparseLedger.own_number),
             (rpc.ENDORSE_HERE, tuple[bytes, int], self.endorse),
             (rpc.CALL_CONTRACT, Call, self.call),
             (rpc.SNAPSHOT_TIP, SnapshotRequest, lambda ledger, wanted: self.transfers[ledger.name].tip(wanted)),
