@@ -14,7 +14,13 @@ from eovkit.ledger.state import Key, Position
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.suite.forge import all_of
 from eovkit.suite.pki import Org
-from eovkit.wire.envelopes.requests import endorsed_response, failed_response, open_proposal, signed_proposal
+from eovkit.wire.envelopes.requests import (
+    Response,
+    endorsed_response,
+    failed_response,
+    open_proposal,
+    signed_proposal,
+)
 from eovkit.wire.envelopes.rwsets import encode_rwset
 from ledger_files import HOSTILE
 
@@ -32,7 +38,9 @@ def read(key, block):
 
 def response(*reads, value=b"v", result=b"", event=b"", policy=None, proposal=PROPOSAL):
     policies = {X: all_of(policy).SerializeToString()} if policy else {}
-    return endorsed_response(proposal, result, encode_rwset(reads, {X: value}, policies), event, PEER)
+    return endorsed_response(
+        proposal, Response(payload=result), encode_rwset(reads, {X: value}, policies), event, PEER
+    )
 
 
 def encoded(message):

@@ -4,6 +4,7 @@ from itertools import islice
 
 import pytest
 
+from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.storage.state import MemoryStore
@@ -39,12 +40,30 @@ def test_a_transaction_does_not_see_its_own_writes():
 
 
 @pytest.mark.parametrize(
-    ("limit", "fetched", "exhausted"), [(None, 3, True), (4, 3, True), (3, 3, False), (1, 1, False)]
+    ("size", "fetched", "exhausted", "bookmark"), [(4, 3, True, b""), (3, 3, False, b""), (1, 1, False, b"k001")]
 )
-def test_a_page_that_is_full_ends_at_its_last_key(limit, fetched, exhausted):
+def test_a_page_that_is_full_ends_at_its_last_key(size, fetched, exhausted, bookmark):
     simulation, reads = numbered(3)
-    assert simulation.scan("cc", b"k", b"l", limit) == dict(pairs(reads[:fetched]))
+    assert simulation.page("cc", b"k", b"l", size) == (dict(pairs(reads[:fetched])), bookmark)
     assert simulation.reads == (recorded(reads[:fetched], exhausted),)
+
+
+@pytest.mark.parametrize("write", [Simulation.put, Simulation.set_policy])
+def test_a_transaction_either_writes_or_reads_pages(write):
+    paging, writing = numbered(3)[0], numbered(3)[0]
+    paging.page("cc", b"k", b"l", 1)
+    with pytest.raises(InputError, match="writes are not allowed"):
+        write(paging, A, b"new")
+    write(writing, A, b"new")
+    with pytest.raises(InputError, match="only in a read-only transaction"):
+        writing.page("cc", b"k", b"l", 1)
+    assert (paging.writes, paging.policies, writing.reads) == ({}, {}, ())
+
+
+def test_a_range_that_is_read_twice_stands_once():
+    simulation, reads = numbered(3)
+    assert simulation.scan("cc", b"k", b"l") == simulation.scan("cc", b"k", b"l") == dict(pairs(reads))
+    assert simulation.reads == (recorded(reads, exhausted=True),)
 
 
 @pytest.mark.parametrize(

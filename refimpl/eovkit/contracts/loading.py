@@ -59,7 +59,7 @@ class Contract:
 
     def run(self, stub: Stub, arguments: Sequence[bytes]) -> bytes:
         """An argument is a string, unless its parameter is annotated as bytes or int."""
-        name = arguments[0].decode(errors="replace")
+        name = b"".join(arguments[:1]).decode(errors="replace")
         if name not in self.functions:
             raise ContractError(f"there is no function {name[:100]!r}, only {', '.join(self.functions)}")
         function, signature = self.functions[name]

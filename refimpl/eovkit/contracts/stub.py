@@ -32,6 +32,13 @@ class Modification(NamedTuple):
     value: bytes | None
 
 
+class Page(NamedTuple):
+    """`bookmark` is empty on the last page."""
+
+    pairs: list[tuple[str, bytes]]
+    bookmark: str
+
+
 class Host(Protocol):
     """The endorser, as the contracts of one proposal see it."""
 
@@ -52,6 +59,12 @@ def as_bytes(value: bytes | str) -> bytes:
 def time_of(nanoseconds: int) -> datetime:
     """A client may give any time. One that a datetime cannot hold becomes the nearest that it can."""
     return datetime.fromtimestamp(min(max(nanoseconds / 1e9, 0), _LAST_SECOND), UTC)
+
+
+def _simple_range(start: str, end: str) -> tuple[str, str]:
+    if _SEPARATOR in (start[:1], end[:1]):
+        raise ContractError("a range is over simple keys: use by_partial_key")
+    return start or "\x01", end
 
 
 class Stub:
@@ -93,9 +106,17 @@ class Stub:
 
     def range(self, start: str = "", end: str = "") -> Iterator[tuple[str, bytes]]:
         """The keys from `start` up to, but not including, `end`. Composite keys are left out."""
-        if _SEPARATOR in (start[:1], end[:1]):
-            raise ContractError("a range is over simple keys: use by_partial_key")
-        return self._scan(start or "\x01", end)
+        return self._scan(*_simple_range(start, end))
+
+    def page(self, size: int, start: str = "", end: str = "", *, bookmark: str = "") -> Page:
+        """So many pairs of a range, and the bookmark of the next page. Only for a call that writes nothing."""
+        return self._page(size, *_simple_range(start, end), bookmark)
+
+    def _page(self, size: int, start: str, end: str, bookmark: str) -> Page:
+        if size < 1:
+            raise ContractError("a page has at least one pair")
+        found, following = self._simulation.page(self._contract, (bookmark or start).encode(), end.encode(), size)
+        return Page([(name.decode(), value) for name, value in found.items()], following.decode())
 
     def _scan(self, start: str, end: str) -> Iterator[tuple[str, bytes]]:
         results = self._simulation.iterate(self._contract, start.encode(), end.encode())
@@ -116,10 +137,13 @@ class Stub:
         prefix = self.composite_key(kind, *attributes)
         return self._scan(prefix, prefix + _LAST_CHARACTER)
 
+    def page_by_partial_key(self, size: int, kind: str, *attributes: str, bookmark: str = "") -> Page:
+        prefix = self.composite_key(kind, *attributes)
+        return self._page(size, prefix, prefix + _LAST_CHARACTER, bookmark)
+
     def get_policy(self, key: str) -> bytes | None:
         """The key's own endorsement policy, as Fabric stores it. This counts as a read of the key."""
-        self._simulation.get(self._key(key))
-        return self._simulation.state.get(self._key(key)).policy or None
+        return self._simulation.get_policy(self._key(key)) or None
 
     def set_policy(self, key: str, policy: str | None) -> None:
         """A policy such as "AND('Org1.peer', 'Org2.peer')". None gives the key back to the contract's."""

@@ -28,6 +28,7 @@ class _Run:
     def __init__(self) -> None:
         self._lock, self._thread = threading.Lock(), 0
         self._exposed = self._overdue = False
+        self.wake: Callable[[], object] | None = None
 
     def perform(self, work: Callable[[], Result]) -> Result:
         self._thread, _this_thread.run = threading.get_ident(), self
@@ -49,6 +50,8 @@ class _Run:
     def interrupt(self) -> None:
         with self._lock:
             self._overdue = True
+            if wake := self.wake:
+                wake()
             if self._exposed:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._thread), ctypes.py_object(Overdue))
 
@@ -57,6 +60,19 @@ def interruptible(exposed: bool) -> AbstractContextManager[None]:
     """Marks a contract's code (True), or the peer's within it (False). In any other thread it does nothing."""
     run: _Run | None = getattr(_this_thread, "run", None)
     return run.section(exposed) if run else nullcontext()
+
+
+@contextmanager
+def woken_by(wake: Callable[[], object]) -> Iterator[None]:
+    """Around a wait in a contract's thread. If the time runs out, the event loop calls this to end the wait."""
+    run: _Run = _this_thread.run
+    with run.section(exposed=False):
+        run.wake = wake
+        try:
+            yield
+        finally:
+            with run.section(exposed=False):
+                run.wake = None
 
 
 class ContractThreads:

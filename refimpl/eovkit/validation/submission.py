@@ -6,15 +6,19 @@ The endorser may be behind or ahead of other peers, which is why validation chec
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
+from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
-from eovkit.ledger.errors import StepError
-from eovkit.ledger.state import Entry, Key, StateReader
+from eovkit.ledger.errors import InputError, StepError
+from eovkit.ledger.state import Key, StateReader
 from eovkit.ledger.transaction import Block, RangeRead, Read
 
-_PAGE = 100
+_BATCH = 100
+_BYTES_PER_KEY = 128
+
+Result = TypeVar("Result")
 
 
 class Simulation:
@@ -27,70 +31,76 @@ class Simulation:
         self.state = state
         self.writes: dict[Key, bytes] = {}
         self.policies: dict[Key, bytes] = {}
+        self.has_written = self.has_paged = False
+        """A transaction may do only one of these, since Fabric allows pages in queries alone."""
+        self.size = 0
+        """Roughly the bytes of all that it has read and written, repeats included."""
         self._gets: dict[Key, Read] = {}
-        self._ranges: list[RangeRead] = []
+        self._ranges: list[Cursor | RangeRead] = []
+
+    def count(self, key: Key, value: bytes = b"") -> None:
+        self.size += _BYTES_PER_KEY + len(key.name) + len(value)
 
     def get(self, key: Key) -> bytes:
         """The key's value, empty if it is absent."""
         entry = self.state.get(key)
         self._gets.setdefault(key, Read(key, entry.version))
+        self.count(key)
         return entry.value
 
-    def scan(self, namespace: str, start: bytes, end: bytes, limit: int | None = None) -> dict[bytes, bytes]:
-        """The values from `start` up to `end`. A scan that fills its limit is not exhausted."""
-        scan = RangeRead(namespace, start, end, exhausted=True, results=())
-        found = list(islice(self.state.scan(scan.keys), limit))
-        if found and len(found) == limit:
-            scan = replace(scan, end=found[-1][0].name, exhausted=False)
-        self._ranges.append(replace(scan, results=tuple(Read(key, entry.version) for key, entry in found)))
-        return {key.name: entry.value for key, entry in found}
+    def get_policy(self, key: Key) -> bytes:
+        """The key's own endorsement policy, empty if it has none. This counts as a read of the key."""
+        self.get(key)
+        return self.state.get(key).policy
+
+    def cursor(self, namespace: str, start: bytes, end: bytes) -> "Cursor":
+        """The names and values from `start` up to `end`. An empty end is none."""
+        self._ranges.append(cursor := Cursor(self, RangeRead(namespace, start, end, exhausted=True, results=())))
+        return cursor
+
+    def scan(self, namespace: str, start: bytes, end: bytes) -> dict[bytes, bytes]:
+        return dict(self.cursor(namespace, start, end))
 
     def iterate(self, namespace: str, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """A scan that the contract may leave at any point. All that was fetched counts as read.
+        """A scan that the contract may leave at any point. All that was fetched counts as read."""
+        return iter(Batches(self.cursor(namespace, start, end)))
 
-        Like Fabric's, it fetches a hundred results and one more, and then a hundred at a time.
-        """
-        whole = RangeRead(namespace, start, end, exhausted=True, results=())
-        source, place, fetched = self.state.scan(whole.keys), len(self._ranges), list[tuple[Key, Entry]]()
-        reads: list[Read] = []
-        self._ranges.append(whole)
+    def page(self, namespace: str, start: bytes, end: bytes, size: int) -> tuple[dict[bytes, bytes], bytes]:
+        """The first so many results, and the name of the next, if there is one."""
+        if self.has_written:
+            raise InputError("paginated queries are supported only in a read-only transaction")
+        self.has_paged = True
+        cursor = self.cursor(namespace, start, end)
+        return dict(islice(cursor, size)), cursor.bookmark()
 
-        def fetch(count: int) -> None:
-            fetched.extend(more := list(islice(source, count)))
-            reads.extend(Read(key, entry.version) for key, entry in more)
-            scan = replace(whole, results=tuple(reads))
-            self._ranges[place] = (
-                scan if len(more) < count else replace(scan, end=more[-1][0].name, exhausted=False)
-            )
+    def put(self, key: Key, value: bytes) -> None:
+        """An empty value deletes the key."""
+        self._write(self.writes, key, value)
 
-        def results() -> Iterator[tuple[bytes, bytes]]:
-            for index, (key, entry) in enumerate(fetched):
-                if index and index % _PAGE == 0 and not self._ranges[place].exhausted:
-                    fetch(_PAGE)
-                yield key.name, entry.value
+    def set_policy(self, key: Key, policy: bytes) -> None:
+        """Give a key an endorsement policy of its own, in place of its contract's. An empty one clears it."""
+        self._write(self.policies, key, policy)
 
-        fetch(_PAGE + 1)
-        return results()
+    def _write(self, written: dict[Key, bytes], key: Key, value: bytes) -> None:
+        if self.has_paged:
+            raise InputError("the transaction has made a paginated query, so writes are not allowed")
+        self.has_written, written[key] = True, value
+        self.count(key, value)
 
     def absorb(self, reads: Iterable[Read | RangeRead]) -> None:
         """Add what a contract on another peer has read."""
         for read in reads:
             if isinstance(read, Read):
                 self._gets.setdefault(read.key, read)
+                self.count(read.key)
             else:
                 self._ranges.append(read)
-
-    def put(self, key: Key, value: bytes) -> None:
-        """An empty value deletes the key."""
-        self.writes[key] = value
-
-    def set_policy(self, key: Key, policy: bytes) -> None:
-        """Give a key an endorsement policy of its own, in place of its contract's. An empty one clears it."""
-        self.policies[key] = policy
+                for result in read.results if isinstance(read.results, tuple) else ():
+                    self.count(result.key)
 
     @property
     def reads(self) -> tuple[Read | RangeRead, ...]:
-        """What was read, in the order that validators will check it."""
+        """What was read, in the order that validators will check it. A repeated read stands once."""
 
         def place(read: Read | RangeRead) -> tuple[str, int]:
             if isinstance(read, RangeRead):
@@ -98,7 +108,59 @@ class Simulation:
             return read.key.namespace, 2 if read.key.collection else 0
 
         gets = [self._gets[key] for key in sorted(self._gets)]
-        return tuple(sorted([*gets, *self._ranges], key=place))
+        ranges = dict.fromkeys(one.read if isinstance(one, Cursor) else one for one in self._ranges)
+        return tuple(sorted([*gets, *ranges], key=place))
+
+
+class Cursor:
+    """An open range. It counts as read as far as it has gone, and as exhausted once it has found no more."""
+
+    def __init__(self, simulation: Simulation, whole: RangeRead) -> None:
+        self._simulation, self._whole, self._rows = simulation, whole, simulation.state.scan(whole.keys)
+        self._fetched: list[Read] = []
+        self._exhausted = False
+
+    def __iter__(self) -> "Cursor":
+        return self
+
+    def __next__(self) -> tuple[bytes, bytes]:
+        if (row := next(self._rows, None)) is None:
+            self._exhausted = True
+            raise StopIteration
+        key, entry = row
+        self._fetched.append(Read(key, entry.version))
+        self._simulation.count(key)
+        return key.name, entry.value
+
+    def bookmark(self) -> bytes:
+        """Closes it. The next key does not count as read."""
+        row, self._rows = next(self._rows, None), iter(())
+        return row[0].name if row else b""
+
+    @property
+    def read(self) -> RangeRead:
+        scan = replace(self._whole, results=tuple(self._fetched))
+        if self._exhausted or not self._fetched:
+            return scan
+        return replace(scan, end=self._fetched[-1].key.name, exhausted=False)
+
+
+class Batches(Generic[Result]):
+    """Results as Fabric hands them to a contract: a hundred at a time, with one more fetched ahead."""
+
+    def __init__(self, results: Iterator[Result]) -> None:
+        self._results, self._ahead = results, list[Result]()
+        self.has_more = True
+
+    def take(self) -> list[Result]:
+        fetched = [*self._ahead, *islice(self._results, _BATCH + 1 - len(self._ahead))]
+        self._ahead = fetched[_BATCH:]
+        self.has_more = bool(self._ahead)
+        return fetched[:_BATCH]
+
+    def __iter__(self) -> Iterator[Result]:
+        """The first batch is fetched at once."""
+        return chain(self.take(), chain.from_iterable(iter(self.take, [])))
 
 
 class Inbox(dict[int, Block]):

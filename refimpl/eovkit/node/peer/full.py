@@ -51,7 +51,9 @@ class FullLedger(Ledger):
         self.workers = workers
         self.blocks = BlockStore(self.folder, DurableFiles(), lambda block: None)
         self._state = self._open_own(open_store) if open_store else self._open_state()
-        self.store = IsolatedStore(self._state, node.storage, partial(self.timing, "state_write"))
+        self.store = IsolatedStore(
+            self._state, node.storage, partial(self.timing, "state_write"), may_restart=not settings.chaincodes
+        )
         if self.blocks and self.blocks[0].header_hash() != self.genesis.header_hash():
             raise InputError(f"{self.folder}: holds a chain with another genesis block")
         if max(self.store.height, self.history.height) > len(self.blocks):

@@ -28,7 +28,7 @@ from eovkit.node.rpc import Detail, Refusal
 from eovkit.node.rpc.access import APPLICATION_READERS, WRITERS, authorize, started_channel
 from eovkit.node.rpc.server import StreamQuota
 from eovkit.validation.policies import is_met
-from eovkit.wire.envelopes.requests import OK, Proposal, action_in, opened_envelope, prepared_transaction
+from eovkit.wire.envelopes.requests import REFUSED, Proposal, action_in, opened_envelope, prepared_transaction
 from eovkit.wire.envelopes.rwsets import decode_rwset
 from eovkit.wire.identity.policies import decode_signature_policy
 from eovkit.wire.protobuf import unmarshal
@@ -52,7 +52,9 @@ class Answer(NamedTuple):
     def failure(self) -> Detail | None:
         status, message = self.response.response.status, self.response.response.message
         return (
-            None if status == OK else Detail(self.address, self.msp_id, f"chaincode response {status}, {message}")
+            None
+            if status < REFUSED
+            else Detail(self.address, self.msp_id, f"chaincode response {status}, {message}")
         )
 
 

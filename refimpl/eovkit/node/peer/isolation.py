@@ -2,10 +2,11 @@
 
 A store that has snapshots gives each reader one. Otherwise a reader is told which keys each commit changes. If it
 then reads one, it starts again on the newer state: what it was about to endorse would have failed validation.
+A chaincode cannot be broken off like that, so its peer keeps the replaced entries for each reader.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from threading import Lock
 from typing import NoReturn, TypeAlias, TypeVar
 
@@ -68,13 +69,49 @@ class StableReader:
         return self._read(lambda: self.store.first_use(tx_id))
 
 
+class PastState:
+    """The state as it was, made of the store and of the entries that commits have replaced since."""
+
+    def __init__(self, store: StateReader) -> None:
+        self.store, self.height = store, store.height
+        self.replaced: Mapping[Key, Entry] = {}
+        """A commit puts a larger one here before it changes the store. So a read looks here last."""
+
+    def get(self, key: Key) -> Entry:
+        entry = self.store.get(key)
+        return self.replaced.get(key, entry)
+
+    def scan(self, keys: KeyRange) -> Iterator[tuple[Key, Entry]]:
+        rows, start, known, ahead = self.store.scan(keys), keys.start, None, list[Key]()
+        while True:
+            row = next(rows, None)
+            if known is not self.replaced:
+                known = self.replaced
+                ahead = sorted(
+                    (key for key in known if start <= key < keys.end and known[key].value), reverse=True
+                )
+            while ahead and (row is None or ahead[-1] <= row[0]):
+                yield (key := ahead.pop()), known[key]
+            if row is None:
+                return
+            if row[0] not in known:
+                yield row
+            start = row[0]._replace(name=row[0].name + b"\0")
+
+    def first_use(self, tx_id: str) -> Position | None:
+        position = self.store.first_use(tx_id)
+        return position if position and position.block < self.height else None
+
+
 class IsolatedStore:
     """A StateStore that tells its readers of each commit."""
 
-    def __init__(self, store: StateStore, storage: Guard, timing: Guard) -> None:
+    def __init__(self, store: StateStore, storage: Guard, timing: Guard, may_restart: bool = True) -> None:
         self._store, self._storage, self._timing = store, storage, timing
         self.get, self.scan, self.first_use = store.get, store.scan, store.first_use
         self._readers: set[StableReader] = set()
+        self._pasts: set[PastState] = set()
+        self._snapshot = getattr(store, "snapshot", None if may_restart else self._past)
         self._lock = Lock()
         """Held for a whole commit, but by a reader only while it signs in or out."""
 
@@ -86,11 +123,24 @@ class IsolatedStore:
         with self._lock, self._timing():
             for reader in self._readers:
                 reader.changed.update(updates)
+            replaced = {key: self._store.get(key) for key in updates} if self._pasts else {}
+            for past in self._pasts:
+                past.replaced = {**replaced, **past.replaced}
             self._store.commit(updates, ids)
 
+    @contextmanager
+    def _past(self) -> Iterator[StateReader]:
+        with self._lock:
+            self._pasts.add(past := PastState(self._store))
+        try:
+            yield past
+        finally:
+            with self._lock:
+                self._pasts.remove(past)
+
     def read(self, function: Callable[[StateReader], bytes]) -> bytes:
-        if snapshot := getattr(self._store, "snapshot", None):
-            return self._read_snapshot(snapshot(), function)
+        if self._snapshot:
+            return self._read_snapshot(self._snapshot(), function)
         for _ in range(_ATTEMPTS):
             with self._lock:
                 self._readers.add(reader := StableReader(self._store, self._storage))
@@ -105,13 +155,14 @@ class IsolatedStore:
     def _read_snapshot(
         self, snapshot: AbstractContextManager[StateReader], function: Callable[[StateReader], bytes]
     ) -> bytes:
-        held = ExitStack()
-        try:
-            with self._storage():
-                reader = StableReader(held.enter_context(snapshot), self._storage)
-            if (result := reader.run(function)) is None:
-                raise StepError(reader.spoilt)
-            return result
-        finally:
-            with self._storage():
-                held.close()
+        # An overdue reader does not get past the guard, so the stack must also close by itself.
+        with ExitStack() as held:
+            try:
+                with self._storage():
+                    reader = StableReader(held.enter_context(snapshot), self._storage)
+                if (result := reader.run(function)) is None:
+                    raise StepError(reader.spoilt)
+                return result
+            finally:
+                with self._storage():
+                    held.close()

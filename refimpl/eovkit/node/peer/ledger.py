@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from google.protobuf.message import DecodeError
 
-from eovkit.contracts.stub import ContractError, Modification, time_of
+from eovkit.contracts.stub import ContractError
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import CONFIG_KEY, Key, Position, StateReader
@@ -76,7 +76,7 @@ class Ledger(ABC):
         with self.node.storage():
             return self.store.first_use(tx_id)
 
-    def modifications(self, key: Key, height: int) -> Iterator[Modification]:
+    def modifications(self, key: Key, height: int) -> Iterator["PastWrite"]:
         if key.namespace not in SHARED and self.history.partial.covers(key.namespace):
             raise ContractError(
                 f"{self.settings.name} took {key.namespace} from a snapshot, and lacks its history"
@@ -85,13 +85,11 @@ class Ledger(ABC):
             positions = list(self.history.writers(key, height))
         return (self._modification(key, position) for position in reversed(positions))
 
-    def _modification(self, key: Key, position: Position) -> Modification:
+    def _modification(self, key: Key, position: Position) -> "PastWrite":
         with self.node.storage(), first_release_parsing(only=False):
             envelope = self.envelope(position)
             transaction, time = decode_transaction(envelope, self.name), opened_envelope(envelope).header.timestamp
-            return Modification(
-                transaction.tx_id, time_of(time.seconds * 10**9 + time.nanos), transaction.writes[key] or None
-            )
+            return PastWrite(transaction.tx_id, time.seconds, time.nanos, transaction.writes[key])
 
     @abstractmethod
     def wants(self) -> tuple[int, Filter | None] | None:
@@ -152,6 +150,15 @@ class HashIndex:
         with self.ledger.node.storage():
             for number, block_hash in self.ledger.own_hashes(self._height):
                 self._numbers[block_hash], self._height = number, number + 1
+
+
+class PastWrite(NamedTuple):
+    """A valid transaction's write of one key, with the time that its client gave."""
+
+    tx_id: str
+    seconds: int
+    nanos: int
+    value: bytes
 
 
 def consenters_in(config: bytes) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from fabric_protos.peer import (
 )
 from google.protobuf.message import DecodeError
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import MAX_BLOCK
@@ -24,7 +25,8 @@ from eovkit.wire.envelopes import CONFIG, ENDORSER_TRANSACTION, Defective, open_
 from eovkit.wire.identity.signing import SigningIdentity
 from eovkit.wire.protobuf import unmarshal
 
-OK, FAILED = 200, 500
+OK, REFUSED, FAILED = 200, 400, 500
+"""A response with a status below REFUSED is endorsed."""
 
 
 DELIVER_SEEK_INFO = 5
@@ -43,6 +45,15 @@ class Proposal(Struct, frozen=True):
     header: Any
     payload: bytes
     """As it goes into the transaction: without the transient data."""
+    is_init: bool
+
+
+class Response(Struct, frozen=True):
+    """A contract's answer."""
+
+    status: int = OK
+    message: str = ""
+    payload: bytes = b""
 
 
 def new_header(signer: SigningIdentity, kind: int, channel: str, **fields: bytes) -> tuple[Any, str]:
@@ -85,7 +96,7 @@ def open_proposal(message: bytes) -> Proposal:
     except DecodeError:
         raise InputError("the proposal does not parse") from None
     # Fabric's tools give some of their calls of cscc the type of a config.
-    if about.type not in (ENDORSER_TRANSACTION, CONFIG) or about.epoch or not contract or not call.input.args:
+    if about.type not in (ENDORSER_TRANSACTION, CONFIG) or about.epoch or not contract:
         raise InputError("the proposal is not a call of a contract's function, in epoch 0")
     if not signer.nonce or about.tx_id != sha256(signer.nonce + signer.creator).hexdigest():
         raise InputError("the proposal's id is not the hash of its nonce and creator")
@@ -100,13 +111,14 @@ def open_proposal(message: bytes) -> Proposal:
         dict(payload.TransientMap),
         header,
         proposal_pb2.ChaincodeProposalPayload(input=payload.input).SerializeToString(),
+        call.input.is_init,
     )
 
 
 def endorsed_response(
-    proposal: Proposal, result: bytes, rwset: bytes, event: bytes, signer: SigningIdentity
+    proposal: Proposal, answer: Response, rwset: bytes, event: bytes, signer: SigningIdentity
 ) -> Any:
-    header, response = proposal.header, {"status": OK, "payload": result}
+    header, response = proposal.header, asdict(answer)
     action = proposal_pb2.ChaincodeAction(
         results=rwset, events=event, response=response, chaincode_id={"name": proposal.contract, "version": "1"}
     )

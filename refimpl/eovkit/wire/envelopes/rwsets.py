@@ -217,7 +217,7 @@ def range_fields(scan: RangeRead) -> dict[str, Any]:
     if isinstance(results, RangeSummary):
         summary = {"max_degree": results.degree, "max_level": results.level, "max_level_hashes": results.hashes}
         return fields | {"reads_merkle_hashes": summary}
-    return fields | {"raw_reads": {"kv_reads": list(map(read_fields, results))}}
+    return fields | {"raw_reads": {"kv_reads": list(map(read_fields, results))} if results else None}
 
 
 def summarize(results: Sequence[Read], degree: int) -> RangeSummary | None:

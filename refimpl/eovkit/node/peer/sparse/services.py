@@ -14,7 +14,8 @@ from eovkit.ledger.errors import InputError, StepError
 from eovkit.ledger.policy import Role
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.node import rpc
-from eovkit.node.peer.endorser import Call, Effects, Endorser
+from eovkit.node.peer.endorser import Endorser
+from eovkit.node.peer.execution import Call, Effects
 from eovkit.node.peer.sparse import PATIENCE_SECONDS, SparseLedger
 from eovkit.node.peer.sparse.colleagues import MAX_VOTES, RETRY_SECONDS, Listing
 from eovkit.node.rpc import Refusal

@@ -1,0 +1,229 @@
+"""The peer's side of Fabric's shim protocol, for one call of a chaincode (core/chaincode/handler.go).
+
+The peer sends TRANSACTION. The chaincode then asks for one thing at a time, and each request gets a RESPONSE or an
+ERROR. It ends with COMPLETED. What it asks for is done by the Simulation that a Python contract's stub uses too.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, islice
+from typing import Any, Protocol
+
+from fabric_protos.ledger.queryresult.kv_query_result_pb2 import KV, KeyModification
+from fabric_protos.peer import chaincode_pb2, proposal_pb2, proposal_response_pb2
+from fabric_protos.peer import chaincode_shim_pb2 as shim
+from fabric_protos.peer.chaincode_shim_pb2 import ChaincodeMessage
+from google.protobuf.message import DecodeError
+from msgspec.structs import asdict
+
+from eovkit.contracts.stub import ContractError
+from eovkit.ledger.errors import InputError, StepError
+from eovkit.ledger.state import Key
+from eovkit.node.peer.isolation import Overtaken
+from eovkit.node.peer.ledger import PastWrite
+from eovkit.node.rpc import Refusal
+from eovkit.validation.submission import Batches, Simulation
+from eovkit.wire.envelopes.requests import FAILED, Proposal, Response
+from eovkit.wire.protobuf import unmarshal
+
+QUERY_LIMIT = 100_000
+"""Fabric's totalQueryLimit: a query ends here, with no word to the chaincode."""
+MAX_MESSAGES, MAX_OPEN_QUERIES, MAX_SIMULATION_BYTES = 1_000_000, 1000, 128 * 2**20
+
+_POLICY = "VALIDATION_PARAMETER"
+
+
+class Host(Protocol):
+    proposal: Proposal
+    simulation: Simulation
+
+    def invoke(self, contract: str, arguments: Sequence[bytes]) -> Response: ...
+
+    def past_writes(self, key: Key) -> Iterator[PastWrite]: ...
+
+
+class Breach(Exception):
+    """The chaincode has broken the protocol or a limit, so nothing more is said to it on this stream."""
+
+
+class ShimCall:
+    def __init__(self, host: Host, contract: str, arguments: Sequence[bytes]) -> None:
+        self.host, self.simulation, self.contract, self.arguments = host, host.simulation, contract, arguments
+        self._ids = {"txid": host.proposal.tx_id, "channel_id": host.proposal.channel}
+        self._queries: dict[str, Batches[Any]] = {}
+        self._query_numbers = count(1)
+        self._fault: BaseException | None = None
+
+    def converse(self, exchange: Callable[[Any], Any]) -> Any:
+        """Returns the chaincode's last message. `exchange` sends a message, if given one, and reads the next."""
+        outgoing = ChaincodeMessage(
+            type="TRANSACTION",
+            payload=chaincode_pb2.ChaincodeInput(args=self.arguments).SerializeToString(),
+            proposal=unmarshal(proposal_pb2.SignedProposal, self.host.proposal.message),
+            **self._ids,
+        )
+        for _ in range(MAX_MESSAGES):
+            message = exchange(outgoing)
+            is_last = message.type in (ChaincodeMessage.COMPLETED, ChaincodeMessage.ERROR)
+            is_ours = {"txid": message.txid, "channel_id": message.channel_id} == self._ids
+            if is_last and is_ours:
+                return message
+            outgoing = (
+                None if is_last or message.type == ChaincodeMessage.KEEPALIVE else self._reply(message, is_ours)
+            )
+            if self.simulation.size > MAX_SIMULATION_BYTES:
+                raise Breach(f"read and wrote more than {MAX_SIMULATION_BYTES // 2**20} MiB in one transaction")
+        raise Breach(f"sent more than {MAX_MESSAGES:,} messages in one call")
+
+    def outcome(self, last: Any) -> tuple[Response, tuple[str, bytes] | None]:
+        """The response and the event. If the peer failed the chaincode, what that made of it does not count."""
+        if self._fault:
+            raise self._fault
+        if last.type == ChaincodeMessage.ERROR:
+            cause = last.payload.decode(errors="replace")
+            return Response(FAILED, f"transaction returned with failure: {cause}"), None
+        try:
+            response = unmarshal(proposal_response_pb2.Response, last.payload)
+        except DecodeError:
+            raise Breach("sent a response that does not parse") from None
+        event = last.chaincode_event.event_name, last.chaincode_event.payload
+        has_event = last.HasField("chaincode_event")
+        return Response(response.status, response.message, response.payload), event if has_event else None
+
+    def _reply(self, request: Any, is_ours: bool) -> Any:
+        if request.type not in _REQUESTS:
+            raise Breach(f"sent a message of type {name_of(request.type)}, which is no request")
+        kind, handle = _REQUESTS[request.type]
+        ids = {"txid": request.txid, "channel_id": request.channel_id}
+        try:
+            if not is_ours:
+                raise ContractError("no ledger context: that call has ended")
+            if self._fault:
+                raise self._fault.with_traceback(None)
+            fields = unmarshal(kind, request.payload)
+            if getattr(fields, "collection", ""):
+                self.private_data(fields)
+            reply = handle(self, fields) or b""
+            payload = reply if isinstance(reply, bytes) else reply.SerializeToString()
+            return ChaincodeMessage(type="RESPONSE", payload=payload, **ids)
+        except (Refusal, StepError, Overtaken) as fault:
+            self._fault, cause = fault, str(fault) or "the peer cannot read its state at this height"
+        except (ContractError, InputError, DecodeError) as error:
+            cause = str(error)
+        text = f"{name_of(request.type)} failed: transaction ID: {request.txid}: {cause}"
+        return ChaincodeMessage(type="ERROR", payload=text.encode(errors="replace"), **ids)
+
+    def _unsupported(self, what: str) -> Refusal:
+        """A Fabric peer would have served it, so no result that does without it may be endorsed."""
+        return Refusal(
+            "UNIMPLEMENTED", f"the chaincode {self.contract} {what}, which eovkit's peers do not support"
+        )
+
+    def private_data(self, request: Any) -> None:
+        raise self._unsupported(f"uses private data (the collection {request.collection[:100]!r})")
+
+    # Keys
+
+    def _key(self, request: Any) -> Key:
+        return Key(self.contract, "", request.key.encode())
+
+    def get(self, request: Any) -> bytes:
+        return self.simulation.get(self._key(request))
+
+    def put(self, request: Any) -> None:
+        self.simulation.put(self._key(request), request.value)
+
+    def delete(self, request: Any) -> None:
+        self.simulation.put(self._key(request), b"")
+
+    def get_metadata(self, request: Any) -> Any:
+        policy = self.simulation.get_policy(self._key(request))
+        return shim.StateMetadataResult(entries=[{"metakey": _POLICY, "value": policy}] if policy else [])
+
+    def put_metadata(self, request: Any) -> None:
+        if request.metadata.metakey != _POLICY:
+            raise self._unsupported("sets other metadata of a key than its endorsement policy")
+        self.simulation.set_policy(self._key(request), request.metadata.value)
+
+    # Queries
+
+    def range(self, request: Any) -> Any:
+        paging = unmarshal(shim.QueryMetadata, request.metadata)
+        start, end = (paging.bookmark or request.startKey).encode(), request.endKey.encode()
+        if not (paging.pageSize or paging.bookmark):
+            return self._open(self._pairs(self.simulation.cursor(self.contract, start, end)))
+        size = paging.pageSize if 0 < paging.pageSize < QUERY_LIMIT else QUERY_LIMIT
+        found, bookmark = self.simulation.page(self.contract, start, end, size)
+        metadata = shim.QueryResponseMetadata(fetched_records_count=len(found), bookmark=bookmark)
+        results, name = self._pairs(found.items()), str(next(self._query_numbers))
+        return query_response(name, results, metadata=metadata.SerializeToString())
+
+    def _pairs(self, found: Iterable[tuple[bytes, bytes]]) -> Iterator[Any]:
+        return (KV(namespace=self.contract, key=name, value=value) for name, value in found)
+
+    def history(self, request: Any) -> Any:
+        return self._open(
+            KeyModification(
+                tx_id=tx_id, value=value, timestamp={"seconds": seconds, "nanos": nanos}, is_delete=not value
+            )
+            for tx_id, seconds, nanos, value in self.host.past_writes(self._key(request))
+        )
+
+    def rich_query(self, request: Any) -> None:
+        """Fabric's LevelDB peers refuse it too, so a chaincode may fall back on a range."""
+        raise ContractError("rich queries are not supported: eovkit's peers answer as Fabric's do on LevelDB")
+
+    def _open(self, results: Iterator[Any]) -> Any:
+        if len(self._queries) >= MAX_OPEN_QUERIES:
+            raise Breach(f"left more than {MAX_OPEN_QUERIES:,} queries open in one call")
+        self._queries[name := str(next(self._query_numbers))] = Batches(islice(results, QUERY_LIMIT))
+        return self.next_results(shim.QueryStateNext(id=name))
+
+    def next_results(self, request: Any) -> Any:
+        if not (batches := self._queries.pop(request.id, None)):
+            raise ContractError("query iterator not found")
+        results = batches.take()
+        if batches.has_more:
+            self._queries[request.id] = batches
+        return query_response(request.id, results, has_more=batches.has_more)
+
+    def close_query(self, request: Any) -> Any:
+        self._queries.pop(request.id, None)
+        return query_response(request.id, ())
+
+    # Other contracts
+
+    def invoke(self, request: Any) -> Any:
+        """The callee is NAME, perhaps with :VERSION and then /CHANNEL."""
+        callee, _, channel = request.chaincode_id.name.partition("/")
+        if channel not in ("", self.host.proposal.channel):
+            raise self._unsupported(f"calls a contract on another channel ({channel[:100]!r})")
+        response = self.host.invoke(callee.partition(":")[0], tuple(request.input.args))
+        payload = proposal_response_pb2.Response(**asdict(response)).SerializeToString()
+        return ChaincodeMessage(type="COMPLETED", payload=payload, **self._ids)
+
+
+_REQUESTS: dict[int, tuple[Any, Callable[[ShimCall, Any], Any]]] = {
+    ChaincodeMessage.GET_STATE: (shim.GetState, ShimCall.get),
+    ChaincodeMessage.PUT_STATE: (shim.PutState, ShimCall.put),
+    ChaincodeMessage.DEL_STATE: (shim.DelState, ShimCall.delete),
+    ChaincodeMessage.GET_STATE_METADATA: (shim.GetStateMetadata, ShimCall.get_metadata),
+    ChaincodeMessage.PUT_STATE_METADATA: (shim.PutStateMetadata, ShimCall.put_metadata),
+    ChaincodeMessage.GET_STATE_BY_RANGE: (shim.GetStateByRange, ShimCall.range),
+    ChaincodeMessage.GET_HISTORY_FOR_KEY: (shim.GetHistoryForKey, ShimCall.history),
+    ChaincodeMessage.GET_QUERY_RESULT: (shim.GetQueryResult, ShimCall.rich_query),
+    ChaincodeMessage.QUERY_STATE_NEXT: (shim.QueryStateNext, ShimCall.next_results),
+    ChaincodeMessage.QUERY_STATE_CLOSE: (shim.QueryStateClose, ShimCall.close_query),
+    ChaincodeMessage.INVOKE_CHAINCODE: (chaincode_pb2.ChaincodeSpec, ShimCall.invoke),
+    ChaincodeMessage.GET_PRIVATE_DATA_HASH: (shim.GetState, ShimCall.private_data),
+    ChaincodeMessage.PURGE_PRIVATE_DATA: (shim.PurgePrivateState, ShimCall.private_data),
+}
+"""READY offers no batches of writes or reads, so a shim sends those one by one."""
+
+
+def query_response(name: str, results: Iterable[Any], **fields: object) -> Any:
+    encoded = [{"resultBytes": result.SerializeToString()} for result in results]
+    return shim.QueryResponse(id=name, results=encoded, **fields)
+
+
+def name_of(kind: int) -> str:
+    return next((name for name, number in ChaincodeMessage.Type.items() if number == kind), str(kind))
