@@ -2,6 +2,9 @@
 
 import asyncio
 import re
+import signal
+import subprocess
+import sys
 import time
 import tomllib
 from contextlib import chdir, closing, contextmanager, suppress
@@ -29,6 +32,17 @@ def running(folder, prepare=lambda network: None, **options):
         prepare(network)
         network.up()
         yield network
+
+
+@contextmanager
+def net_up(folder, *options, ending=signal.SIGINT):
+    command = [sys.executable, "-m", "eovkit.cli", "net", "up", "--dir", folder, *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "ready\n"
+            yield process
+        finally:
+            process.send_signal(ending)
 
 
 def commit(client, *call, **options):

@@ -35,6 +35,28 @@ def owned(stub, owner):
     return json.dumps([stub.split_key(key)[2] for key, _ in stub.by_partial_key("owns", owner)])
 
 
+def pages(stub, size: int, kind=""):
+    """Each page's keys."""
+    found, bookmark = [], ""
+    while bookmark or not found:
+        pairs, bookmark = (
+            stub.page_by_partial_key(size, kind, bookmark=bookmark) if kind else stub.page(size, bookmark=bookmark)
+        )
+        found.append([stub.split_key(key)[-1] if kind else key for key, _ in pairs])
+    return json.dumps(found)
+
+
+def page_and_put(stub):
+    stub.page(1)
+    stub.put("paged", "1")
+
+
+def ignore_failure(stub, contract, *arguments):
+    with suppress(Exception):
+        stub.call(contract, *arguments)
+    stub.put("ignored", "1")
+
+
 def guard(stub, key, policy):
     stub.put(key, "guarded")
     stub.set_policy(key, policy)

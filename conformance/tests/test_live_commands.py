@@ -1,13 +1,8 @@
-"""`eovkit net up` as users run it, with Fabric's own client and with CouchDB."""
+"""`eovkit net up` as users run it, also with CouchDB."""
 
-import os
-import shutil
 import signal
 import socket
-import subprocess
-import sys
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import closing
 
 import psutil
 import pytest
@@ -19,18 +14,7 @@ from eovkit.network.plan import Plan
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.client import Client, load_connection
 from eovkit.node.settings import PeerSettings, load_settings
-from live import commit, eventually, metrics_of, running
-
-
-@contextmanager
-def net_up(folder, *options, ending=signal.SIGINT):
-    command = [sys.executable, "-m", "eovkit.cli", "net", "up", "--dir", folder, *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stdout.readline() == "ready\n"
-            yield process
-        finally:
-            process.send_signal(ending)
+from live import commit, eventually, metrics_of, net_up, running
 
 
 def listens(folder):
@@ -143,27 +127,6 @@ def test_a_config_file_as_users_save_and_mistype_it(tmp_path):
         path.write_text(text.replace(old, new))
         with pytest.raises(InputError, match=f"{path}: .*{says}"):
             load_settings(path, PeerSettings)
-
-
-@pytest.fixture(scope="module")
-def official_client(tmp_path_factory):
-    if not shutil.which("npm"):
-        pytest.skip("Fabric's client needs Node.js 20 or later, and npm")
-    folder = shutil.copytree(Path(__file__).with_name("gateway_client"), tmp_path_factory.mktemp("npm") / "client")
-    subprocess.run(["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder, check=True)
-    return folder
-
-
-@pytest.mark.live
-@pytest.mark.parametrize("options", [[], ["--filter", "smallbank", "--filter", "kv"]], ids=["default", "sparse"])
-def test_fabrics_own_client_works_against_the_network(official_client, tmp_path, options):
-    with net_up(tmp_path, *options):
-        environment = os.environ | {"CONNECTION": str(tmp_path / "connection.json")}
-        command = ["node", "--test-reporter=tap", "gateway.test.mjs"]
-        run = subprocess.run(
-            command, cwd=official_client, env=environment, capture_output=True, text=True, timeout=120
-        )
-    assert (run.returncode, "# pass 5\n" in run.stdout) == (0, True), run.stdout + run.stderr
 
 
 @pytest.mark.live

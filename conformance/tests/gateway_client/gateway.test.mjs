@@ -1,22 +1,10 @@
-// Fabric's own client, unmodified, against the network whose connection.json is named by CONNECTION.
+// Fabric's own client on the shipped contracts.
 import assert from 'node:assert/strict';
-import { createPrivateKey } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import { after, test } from 'node:test';
 import * as grpc from '@grpc/grpc-js';
-import { checkpointers, connect, EndorseError, hash, signers, StatusCode } from '@hyperledger/fabric-gateway';
+import { checkpointers, EndorseError, StatusCode } from '@hyperledger/fabric-gateway';
+import { client, network } from './network.mjs';
 
-const connection = JSON.parse(readFileSync(process.env.CONNECTION));
-const client = new grpc.Client(connection.endpoint, grpc.credentials.createSsl(readFileSync(connection.tls_ca)), {
-  'grpc.enable_http_proxy': 0,
-});
-const gateway = connect({
-  client,
-  identity: { mspId: connection.msp_id, credentials: readFileSync(connection.certificate) },
-  signer: signers.newPrivateKeySigner(createPrivateKey(readFileSync(connection.private_key))),
-  hash: hash.sha256,
-});
-const network = gateway.getNetwork(connection.channel);
 const kv = network.getContract('kv');
 const text = (bytes) => Buffer.from(bytes).toString();
 after(() => client.close());

@@ -12,7 +12,8 @@ async function list(results, show, count = -1) {
   return found.join(' ');
 }
 
-async function page({ iterator, metadata }) {
+// The shim gives an empty page no metadata.
+async function page({ iterator, metadata = { fetchedRecordsCount: 0, bookmark: '' } }) {
   return `${await list(iterator, pair)} (${metadata.fetchedRecordsCount}, then ${metadata.bookmark})`;
 }
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from eovkit.contracts.lifecycle import SYSTEM_NAMES
 from eovkit.contracts.loading import Contract
 from eovkit.contracts.stub import MAX_CALL_DEPTH, ContractError, Modification, Stub, time_of
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.ledger.state import LIFECYCLE, Key, StateReader
+from eovkit.ledger.state import LIFECYCLE, OLD_LIFECYCLE, Key, StateReader
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.node.interrupts import Overdue, interruptible
 from eovkit.node.peer.chaincode import Chaincode
@@ -101,6 +100,8 @@ class Execution:
             self._admit_callee(contract)
         # As in Fabric, this read makes a call stale if the contract is defined again before it commits.
         if contract != LIFECYCLE and not self.simulation.get(definition_field(contract, "Sequence")):
+            # Fabric then looks among 1.x's definitions, of which there are none here. A caller may go on.
+            self.simulation.absorb([Read(Key(OLD_LIFECYCLE, "", contract.encode()), None)])
             raise ContractError(f"the contract {contract[:100]!r} is not defined on {self.ledger.name}")
         self._callers.append(contract)
         try:
@@ -113,7 +114,7 @@ class Execution:
             self._callers.pop()
 
     def _admit_callee(self, contract: str) -> None:
-        if contract in (LIFECYCLE, *SYSTEM_NAMES):
+        if contract == LIFECYCLE:
             raise ContractError(f"no contract may call {contract}")
         try:
             with interruptible(False):

@@ -15,9 +15,10 @@ from fabric_protos.peer.chaincode_shim_pb2 import ChaincodeMessage
 from google.protobuf.message import DecodeError
 from msgspec.structs import asdict
 
+from eovkit.contracts.lifecycle import SYSTEM_NAMES
 from eovkit.contracts.stub import ContractError
 from eovkit.ledger.errors import InputError, StepError
-from eovkit.ledger.state import Key
+from eovkit.ledger.state import LIFECYCLE, Key
 from eovkit.node.peer.isolation import Overtaken
 from eovkit.node.peer.ledger import PastWrite
 from eovkit.node.rpc import Refusal
@@ -197,7 +198,9 @@ class ShimCall:
         callee, _, channel = request.chaincode_id.name.partition("/")
         if channel not in ("", self.host.proposal.channel):
             raise self._unsupported(f"calls a contract on another channel ({channel[:100]!r})")
-        response = self.host.invoke(callee.partition(":")[0], tuple(request.input.args))
+        if (callee := callee.partition(":")[0]) in (LIFECYCLE, *SYSTEM_NAMES):
+            raise self._unsupported(f"calls the system chaincode {callee}")
+        response = self.host.invoke(callee, tuple(request.input.args))
         payload = proposal_response_pb2.Response(**asdict(response)).SerializeToString()
         return ChaincodeMessage(type="COMPLETED", payload=payload, **self._ids)
 
