@@ -47,6 +47,7 @@ _FLAGS = {
     "policies": "policy",
     "ports": "port",
     "tuning": "set",
+    "value_bytes": "record-size",
 }
 
 
@@ -202,7 +203,7 @@ def contract(text: str) -> tuple[str, str]:
 
 
 def chaincode(text: str) -> tuple[str, str]:
-    if not (pair := named(text)):
+    if not (pair := named(text)) or ":" not in pair[1]:
         raise InputError(f"--chaincode takes NAME=HOST:PORT, as in basic=127.0.0.1:9999, not {text!r}")
     return pair
 
@@ -240,7 +241,11 @@ def flag(field: str) -> str:
 def announce(network: Network, json: bool) -> None:
     from eovkit.network.fabric_files import ENVIRONMENT_FILE
 
-    connection, environment = (str(network.folder / name) for name in ("connection.json", ENVIRONMENT_FILE))
+    # The shell's `.` looks for a bare name on PATH.
+    connection, environment = (
+        str(network.folder / "connection.json"),
+        str(network.folder.absolute() / ENVIRONMENT_FILE),
+    )
     nodes = [
         {
             "name": name,

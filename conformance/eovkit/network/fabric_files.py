@@ -59,23 +59,22 @@ def tls_ca_of(org: str) -> Path:
 
 
 def organisation_files(folder: Path, plan: Plan, org: str) -> dict[Path, bytes]:
-    tls_ca = read_pem(folder / "tls-ca.pem")
-    public = {
-        "config.yaml": _NODE_OUS.encode(),
-        f"cacerts/ca.{domain_of(org)}-cert.pem": read_pem(folder / org / "ca.pem"),
-        f"tlscacerts/{tls_ca_of(org).name}": tls_ca,
-    }
-    files = {tls_ca_of(org): tls_ca}
+    """A network can run without some of its users' keys. What has been taken away is left out."""
+    sources = {tls_ca_of(org): "tls-ca.pem"}
     msps = [home_of(org) / "msp"]
     for role in _USERS:
         msps.append(msp := user_msp(org, role))
-        files[msp / "signcerts" / f"{msp.parent.name}-cert.pem"] = read_pem(folder / org / f"{role}.pem")
-        files[msp / "keystore" / "priv_sk"] = read_pem(folder / org / f"{role}.key")
+        sources[msp / "signcerts" / f"{msp.parent.name}-cert.pem"] = f"{org}/{role}.pem"
+        sources[msp / "keystore" / "priv_sk"] = f"{org}/{role}.key"
     for alias in plan.aliases_in(org).values():
         node = home_of(org) / ("orderers" if org == ORDERER_ORG else "peers") / alias
         msps.append(node / "msp")
-        files[node / "tls" / "ca.crt"] = tls_ca
-    return files | {msp / name: content for msp in msps for name, content in public.items()}
+        sources[node / "tls" / "ca.crt"] = "tls-ca.pem"
+    for msp in msps:
+        sources[msp / "cacerts" / f"ca.{domain_of(org)}-cert.pem"] = f"{org}/ca.pem"
+        sources[msp / "tlscacerts" / tls_ca_of(org).name] = "tls-ca.pem"
+    copies = {path: read_pem(folder / name) for path, name in sources.items() if (folder / name).exists()}
+    return copies | {msp / "config.yaml": _NODE_OUS.encode() for msp in msps}
 
 
 def variables(folder: Path, plan: Plan, org: str, nodes: Sequence[NodeSettings]) -> list[tuple[str, str]]:
