@@ -145,6 +145,7 @@ def test_what_a_slow_generator_never_gets_to_is_offered_and_shed():
         (["--record-size", "5"], "no --record-size"),
         (["--skew", "1", "--distribution", "uniform"], "no --skew"),
         (["--policy", "kv=OR('Org1.peer')"], "the workload calls contract1"),
+        (["--client-org", "Org3"], "there are Org1, Org2"),
         (["--shards", "2"], "eov has no --shards"),
         (["--nodes", "4", "--orgs", "2"], "they differ"),
         (["--system", "BigchainDB", "--engine", "sparse"], "bigchaindb has no --engine"),

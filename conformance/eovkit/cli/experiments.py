@@ -15,6 +15,7 @@ from typer import Argument, Option
 from eovkit.cli.network import (
     BlockSeconds,
     BlockSize,
+    Chaincodes,
     CouchDb,
     Engines,
     NodesVariant,
@@ -25,6 +26,8 @@ from eovkit.cli.network import (
     Policies,
     StoreName,
     Tuning,
+    by_name,
+    chaincode,
     flag,
     plan_from,
     settings_from,
@@ -54,12 +57,27 @@ Wait = Literal["none", "network-any", "org-any", "org-all", "network-all"]
 Route = Literal["gateway", "leader", "follower"]
 Bench: TypeAlias = "Callable[[Load], Measurement]"
 
+_FEW_KEYS = 1000
+
 
 def bench(
     system: Annotated[System, Option(case_sensitive=False, help="What to measure.")] = "eov",
     workload: Annotated[
-        str, Option(metavar="NAME", help="Such as ycsb-a, write-3 or documents, or your own MODULE:NAME.")
-    ] = "smallbank",
+        str | None,
+        Option(metavar="NAME", help="smallbank by default. Or such as ycsb-a, or your own MODULE:NAME."),
+    ] = None,
+    chaincodes: Chaincodes = None,
+    invokes: Annotated[
+        list[str] | None,
+        Option(
+            "--invoke", metavar="CALL", help="""A transaction to measure, as '{"Args":["Put","k{key}","{n}"]}'."""
+        ),
+    ] = None,
+    queries: Annotated[list[str] | None, Option("--query", metavar="CALL", help="A query to measure.")] = None,
+    setup: Annotated[
+        list[str] | None,
+        Option(metavar="CALL", help="A transaction to make first: for each key, if it has {key}."),
+    ] = None,
     variant: NodesVariant = None,
     seconds: Annotated[float, Option(min=0.1, max=600, help="How long to measure.")] = 10,
     rate: Annotated[
@@ -70,7 +88,8 @@ def bench(
     wait: Annotated[Wait, Option(case_sensitive=False, help="Whose commit a client waits for.")] = "org-any",
     submit_to: Annotated[Route, Option(case_sensitive=False, help="Or straight to an orderer.")] = "gateway",
     keys: Annotated[
-        int | None, Option(min=2, max=1_000_000, help="In each contract: 10,000, or 1,000 in a hybrid.")
+        int | None,
+        Option(min=2, max=1_000_000, help="In each contract: 10,000, or 1,000 in a hybrid or for {key}."),
     ] = None,
     record_size: Annotated[int | None, Option(min=1, max=131_072, help="A value's bytes.")] = None,
     distribution: Annotated[Distribution | None, Option(case_sensitive=False, help="Of the keys.")] = None,
@@ -95,15 +114,24 @@ def bench(
     couchdb_password_file: PasswordFile = None,
     store: StoreName = None,
     tuning: Tuning = None,
+    test_network: Annotated[
+        bool, Option("--test-network", help="Take the MSP ids of Fabric's test network.")
+    ] = False,
+    client_org: Annotated[
+        str | None, Option(metavar="ORG", help="Make all calls as this organisation, and not as each in turn.")
+    ] = None,
     json: Json = False,
 ) -> int:
     """Start a network on loopback, put a workload on it, and report rates and latencies."""
-    from eovkit.bench.load import WARM_UP, Load
+    from eovkit.bench.eov import require_working
+    from eovkit.bench.load import SHOWN, WARM_UP, Load
     from eovkit.workloads.mixes import mix_named
     from eovkit.workloads.workload import KEYS, load_workload, workload_of
 
     if skew is not None and distribution is None:
         distribution = "zipf"
+    if skew is not None and distribution == "uniform":
+        raise InputError("a uniform --distribution has no --skew")
     changes: dict[str, object] = {
         "keys": keys,
         "value_bytes": record_size,
@@ -123,6 +151,8 @@ def bench(
         "tuning": tuning,
         "variant": variant,
         "store": store,
+        "test_network": test_network or None,
+        "client_org": client_org,
         "submit_to": None if submit_to == "gateway" else submit_to,
         "nodes": nodes,
         "shards": shards,
@@ -130,24 +160,40 @@ def bench(
         "block_size": block_size,
         "block_seconds": block_seconds,
     }
-    if ":" in workload:
+    servers = by_name("--chaincode", map(chaincode, chaincodes or ()))
+    texts = {"--setup": setup or [], "--invoke": invokes or [], "--query": queries or []}
+    if any(texts.values()):
+        if system != "eov" or workload:
+            raise InputError(
+                "--invoke, --query and --setup make a workload, so take no other, and run on --system eov"
+            )
+        run = of_eov(given(options), workload_of_calls(servers, texts, given(changes)), wait, folder)
+    elif workload and ":" in workload:
         if system != "eov" or given(changes):
             raise InputError("a workload of your own picks its keys and calls itself, and runs on --system eov")
-        run = of_eov(given(options), load_workload(workload), wait, folder)
+        own = load_workload(workload)
+        if strays := servers.keys() - own.contracts.keys():
+            raise InputError(f"--chaincode names {min(strays)}, and the workload has {', '.join(own.contracts)}")
+        run = of_eov(given(options), replace(own, contracts={**own.contracts, **servers}), wait, folder)
+    elif servers:
+        raise InputError("say what to call of the --chaincode, with --invoke, --query or --workload MODULE:NAME")
     else:
         mix = replace(
-            mix_named(workload), **given(changes | {"keys": keys or (KEYS if system == "eov" else 1000)})
+            mix_named(workload or "smallbank"),
+            **given(changes | {"keys": keys or (KEYS if system == "eov" else _FEW_KEYS)}),
         )
         if mix.operation == "bank" and record_size:
             raise InputError("Smallbank's accounts have no --record-size")
-        if skew is not None and mix.distribution == "uniform":
-            raise InputError("a uniform --distribution has no --skew")
         if system == "eov":
             run = of_eov(given(options), workload_of(mix), wait, folder)
         else:
             run = of_hybrid(system, given(options), mix, wait, folder)
     note(f"Starting a network, loading its keys, and then calling for {WARM_UP:g} + {seconds:g} s")
     measurement = run(Load(seconds, rate or None, clients, seed))
+    if any(texts.values()):
+        require_working(measurement)
+    for refused in measurement.refused[:SHOWN]:
+        note(str(refused))
     if not measurement.throughput:
         failures = ", ".join(f"{count} got {code}" for code, count in measurement.codes.items())
         raise ToolError(f"no call came through in {measurement.seconds:g} s. {failures}".strip())
@@ -162,6 +208,26 @@ def bench(
     return TOOL_FAILED if measurement.unanswered or not measurement.goodput else AS_EXPECTED
 
 
+def workload_of_calls(servers: dict[str, str], texts: dict[str, list[str]], changes: dict[str, Any]) -> Workload:
+    from eovkit.workloads.mixes import Mix
+    from eovkit.workloads.templates import template_from, uses_keys, workload_from
+
+    setup, invokes, queries = ([template_from(name, one, servers) for one in some] for name, some in texts.items())
+    if not (measured := invokes + queries):
+        raise InputError("--setup only prepares. Say what to measure, with --invoke or --query")
+    if servers and not any(template.contract in servers for template in measured):
+        raise InputError(f"no --invoke or --query calls the chaincode {' or '.join(servers)}")
+    drawn = ["keys", "distribution", "skew"] if uses_keys(measured) else ["keys"] * uses_keys(setup)
+    if idle := changes.keys() - drawn:
+        raise InputError(
+            f"{flag(min(idle))} would change nothing in these calls. Only a {{key}} in them is drawn at random"
+        )
+    distribution = changes.get("distribution", Mix.distribution)
+    return workload_from(
+        servers, setup, measured, changes.get("keys", _FEW_KEYS), distribution, changes.get("skew", Mix.skew)
+    )
+
+
 def of_eov(options: dict[str, Any], workload: Workload, wait: Wait, folder: Path | None) -> Bench:
     from eovkit.bench.eov import bench_eov, modules_of
     from eovkit.network.plan import Plan
@@ -169,14 +235,13 @@ def of_eov(options: dict[str, Any], workload: Workload, wait: Wait, folder: Path
     refuse("eov", options.keys() & {"shards", "storage"})
     if "nodes" in options and options.setdefault("orgs", nodes := options.pop("nodes")) != nodes:
         raise InputError("--nodes is another name for --orgs here, and they differ")
-    route = options.pop("submit_to", "gateway")
-    plan = (
-        plan_from(options | {"contracts": [f"{name}={module}" for name, module in modules_of(workload).items()]})
-        or Plan()
-    )
+    route, client_org = options.pop("submit_to", "gateway"), options.pop("client_org", None)
+    for field, named in {"contracts": modules_of(workload), "chaincodes": workload.chaincodes}.items():
+        options[field] = [f"{name}={value}" for name, value in named.items()]
+    plan = plan_from(options | ({"ports": ["0"]} if "test_network" in options else {})) or Plan()
     if unused := plan.policies.keys() - {"", *workload.contracts}:
         raise InputError(f"--policy names {min(unused)}, and the workload calls {', '.join(workload.contracts)}")
-    return partial(bench_eov, plan, workload, wait=wait, route=route, folder=folder)
+    return partial(bench_eov, plan, workload, wait=wait, route=route, folder=folder, client_org=client_org)
 
 
 def of_hybrid(system: str, options: dict[str, Any], workload: Mix, wait: Wait, folder: Path | None) -> Bench:

@@ -2,14 +2,16 @@
 
 import re
 import time
-from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import Future
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from threading import Event, Lock, Thread
-from typing import IO
+from typing import IO, TypeAlias
 
 import grpc
 from fabric_protos.common import common_pb2
@@ -17,7 +19,19 @@ from fabric_protos.orderer import ab_pb2
 from fabric_protos.peer import events_pb2
 from msgspec.structs import replace
 
-from eovkit.bench.load import Load, Measurement, Receipt, Route, Wait, measure, new_folder, threads
+from eovkit.bench.load import (
+    SHOWN,
+    SUCCESSES,
+    UNANSWERED,
+    Load,
+    Measurement,
+    Receipt,
+    Route,
+    Wait,
+    measure,
+    new_folder,
+    threads,
+)
 from eovkit.bench.names import module_folders, require_importable
 from eovkit.contracts.loading import LOAD, LOADABLE
 from eovkit.drivers.user_code import discarded_afterwards, load_store
@@ -37,6 +51,12 @@ from eovkit.workloads.workload import Workload, calls_of
 _PATIENCE, _LOG_SECONDS = 30, 0.01
 _DROP = re.compile(re.escape(DROPPED).encode() + rb" '(\w+)'")
 _LOADED_KEYS, _LOADED_BYTES, _LOADERS = 1000, 400_000, 8
+_SET_UP_AT_ONCE, _ERROR_LENGTH = 100, 500
+_TELLING_CALLS = 10
+"""A function that is called less often may be refused each time by chance."""
+
+Gateways: TypeAlias = Iterator[tuple[Client, str]]
+"""Clients without end, each with its MSP id."""
 
 
 def bench_eov(
@@ -46,17 +66,41 @@ def bench_eov(
     wait: Wait = "org-any",
     route: Route = "gateway",
     folder: Path | None = None,
+    client_org: str | None = None,
 ) -> Measurement:
     """One measurement, from an empty folder to its figures."""
-    with running(plan, workload, folder) as network, closing(Eov(network, wait, route)) as system:
+    if client_org not in (None, *plan.org_names):
+        raise InputError(f"the clients' organisation is {client_org}, and there are {', '.join(plan.org_names)}")
+    with running(plan, workload, folder) as network, closing(Eov(network, wait, route, client_org)) as system:
         system.load(workload)
-        return system.measure(workload, load)
+        measurement = system.measure(workload, load)
+    if workload.chaincodes:
+        require_working(measurement)
+    return measurement
+
+
+def require_working(measurement: Measurement) -> None:
+    """What is left of a run whose chaincode went away, or refused all calls of a function, measures nothing."""
+    counts = Counter[tuple[str, str]]()
+    for one in measurement.refused:
+        counts[one.contract, one.function] += one.count
+    failed = [
+        one
+        for one in measurement.refused
+        if one.code in UNANSWERED
+        or not measurement.goodput
+        or counts[one.contract, one.function] == one.calls >= _TELLING_CALLS
+    ]
+    if failed:
+        raise ToolError("\n  ".join(["calls failed, so there are no figures:", *map(str, failed[:SHOWN])]))
 
 
 @contextmanager
 def running(plan: Plan, workload: Workload, folder: Path | None = None) -> Iterator[Network]:
     """A new network with the workload's contracts. Without a folder, it leaves nothing behind."""
-    plan = replace(plan, contracts=plan.contracts | modules_of(workload))
+    plan = replace(
+        plan, contracts=plan.contracts | modules_of(workload), chaincodes=plan.chaincodes | workload.chaincodes
+    )
     store = load_store(plan.store) if plan.store and not folder else None
     with new_folder(folder) as root, discarded_afterwards(store, root), closing(Network(root, plan)) as network:
         network.module_folders = module_folders()
@@ -87,7 +131,10 @@ def loading_calls(workload: Workload) -> Iterator[Call]:
 class Eov:
     """Calls go to the endorsing peers in turn, each from a client of that peer's organisation."""
 
-    def __init__(self, network: Network, wait: Wait = "org-any", route: Route = "gateway") -> None:
+    def __init__(
+        self, network: Network, wait: Wait = "org-any", route: Route = "gateway", client_org: str | None = None
+    ) -> None:
+        """With a `client_org`, only that organisation's peers and clients are used."""
         self.network, self._resources = network, ExitStack()
         peers = {name: one.settings for name, one in network.members.items() if one.is_serving_peer}
         self.commits = Commits({name: settings.identity.msp_id for name, settings in peers.items()})
@@ -97,7 +144,11 @@ class Eov:
             self.commits.listen(name, client := self._keep(network.client(name, seconds=_PATIENCE)))
             if isinstance(settings, PeerSettings) and settings.endorses:
                 gateways.append((client, settings.identity.msp_id))
+        wanted = [network.plan.msp_id_of(client_org)] if client_org else network.plan.msp_ids
+        gateways = [(client, msp_id) for client, msp_id in gateways if msp_id in wanted]
         self.gateways = cycle(gateways)
+        self.first_gateways = cycle([one for one in gateways if one[1] == wanted[0]])
+        """Of one organisation, since a chaincode may care who sets it up."""
         if network.plan.variant:
             self._resources.callback((closed := Event()).set)
             for member in network.members.values():
@@ -134,30 +185,50 @@ class Eov:
         raise InputError(f"no orderer is a {'leader' if leading else 'follower'}")
 
     def load(self, workload: Workload) -> None:
-        """Give every key its first value, on every peer."""
+        """Give every key its first value, and then make the set-up calls. Every peer commits all that."""
         with threads(_LOADERS) as loaders:
             for code in loaders.map(self._load, loading_calls(workload)):
                 if code != "VALID":
                     raise ToolError(f"a transaction that loads the keys got {code}")
+        with threads(_SET_UP_AT_ONCE) as callers:
+            for step in workload.setup_steps:
+                for start in range(0, len(step), _SET_UP_AT_ONCE):
+                    self._set_up(step[start : start + _SET_UP_AT_ONCE], callers)
+
+    def _set_up(self, calls: Sequence[Call], callers: Executor) -> None:
+        """Calls that are made together may conflict, so one that fails is made again alone."""
+        attempt = partial(self._perform, wait="network-all", gateways=self.first_gateways)
+        for call, receipt in zip(calls, list(callers.map(attempt, calls)), strict=True):
+            # Without an answer, it may have committed.
+            may_repeat = len(calls) > 1 and receipt.code.result() not in (*SUCCESSES, *UNANSWERED)
+            code, _, error = attempt(call) if may_repeat else receipt
+            if code.result() not in SUCCESSES:
+                self.network.require_running()
+                shown = f"{call.contract} {list(call.arguments)!r:.200}"
+                raise ToolError(f"the set-up call {shown} got {code.result()}" + f": {error}" * bool(error))
 
     def _load(self, call: Call) -> str:
         """Raft may lose a transaction, as when the leader changes. A blind write can safely be made again."""
-        code = self._transact(call, "network-all").code.result()
-        return self._transact(call, "network-all").code.result() if code == "NO_STATUS" else code
+        code = self._transact(call, "network-all", self.gateways).code.result()
+        return self._transact(call, "network-all", self.gateways).code.result() if code == "NO_STATUS" else code
 
     def perform(self, call: Call) -> Receipt:
-        try:
-            return self._query(call) if call.query else self._transact(call, self.wait)
-        except Refusal as refusal:
-            return Receipt.of(f"REFUSED_{refusal.status}", {})
+        return self._perform(call, self.wait, self.gateways)
 
-    def _query(self, call: Call) -> Receipt:
+    def _perform(self, call: Call, wait: Wait, gateways: Gateways) -> Receipt:
+        try:
+            return self._query(call, gateways) if call.query else self._transact(call, wait, gateways)
+        except Refusal as refusal:
+            error = str(refusal)[:_ERROR_LENGTH] + "..." * (len(str(refusal)) > _ERROR_LENGTH)
+            return Receipt.of(f"REFUSED_{refusal.status}", {}, error or "no reason is given")
+
+    def _query(self, call: Call, gateways: Gateways) -> Receipt:
         started = time.monotonic()
-        next(self.gateways)[0].evaluate(call.contract, *call.arguments, transient=call.transient)
+        next(gateways)[0].evaluate(call.contract, *call.arguments, transient=call.transient)
         return Receipt.of("ANSWERED", {"query": time.monotonic() - started})
 
-    def _transact(self, call: Call, wait: Wait) -> Receipt:
-        (gateway, organisation), started = next(self.gateways), time.monotonic()
+    def _transact(self, call: Call, wait: Wait, gateways: Gateways) -> Receipt:
+        (gateway, organisation), started = next(gateways), time.monotonic()
         transaction = gateway.endorse(call.contract, *call.arguments, transient=call.transient)
         endorsed = time.monotonic()
         watch = self.commits.watch(transaction.tx_id, wait, organisation)

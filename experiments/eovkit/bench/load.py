@@ -6,7 +6,7 @@ It makes calls at a given rate whatever the system does, or from clients that ea
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from threading import Semaphore
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from eovkit.ledger.errors import InputError
 from eovkit.workloads.calls import Call
@@ -29,9 +30,11 @@ SUCCESSES = ("VALID", "ANSWERED")
 
 WARM_UP = 1.0
 """Seconds of load before the measurement starts."""
+SHOWN = 10
+"""The most kinds of refusal that a person is shown."""
 _PERCENTILES = (50, 90, 99)
 _LATE_CODE_SECONDS, _MAX_CLIENTS = 30, 2048
-_UNANSWERED = ("NO_STATUS", "REFUSED_UNAVAILABLE", "REFUSED_SERVICE_UNAVAILABLE", "REFUSED_DEADLINE_EXCEEDED")
+UNANSWERED = ("NO_STATUS", "REFUSED_UNAVAILABLE", "REFUSED_SERVICE_UNAVAILABLE", "REFUSED_DEADLINE_EXCEEDED")
 
 
 class Receipt(NamedTuple):
@@ -39,12 +42,14 @@ class Receipt(NamedTuple):
     """It comes later if the client does not wait for commits."""
     phases: Mapping[str, float]
     """Seconds."""
+    error: str = ""
+    """Why the call was refused, in the system's own words."""
 
     @staticmethod
-    def of(code: str, phases: Mapping[str, float]) -> "Receipt":
+    def of(code: str, phases: Mapping[str, float], error: str = "") -> "Receipt":
         known: Future[str] = Future()
         known.set_result(code)
-        return Receipt(known, phases)
+        return Receipt(known, phases, error)
 
 
 class System(Protocol):
@@ -69,6 +74,23 @@ def require_few_clients(clients: int) -> None:
         raise InputError(f"a live client is a thread, so `clients` is at most {_MAX_CLIENTS}")
 
 
+class Refused(Struct, frozen=True):
+    """The calls of one function that were refused with one code, in the whole run."""
+
+    contract: str
+    function: str
+    code: str
+    count: int
+    calls: int
+    """All of that function."""
+    error: str
+    """The first one's."""
+
+    def __str__(self) -> str:
+        which = f"{self.count:,} of {self.calls:,} calls of {self.contract} {self.function:.100}"
+        return f"{which} got {self.code}: {self.error}"
+
+
 class Measurement(Struct, frozen=True):
     """Of the calls that returned within the measured time."""
 
@@ -82,6 +104,8 @@ class Measurement(Struct, frozen=True):
     """For each phase, milliseconds: the mean and percentiles."""
     unanswered: int
     """Calls of the whole run, however late they returned, that got no status or found the system unreachable."""
+    refused: list[Refused] = []
+    """The most frequent first."""
 
     def mean_latency(self, phase: str = "total") -> float:
         return self.latency[phase]["mean"] if phase in self.latency else 0
@@ -109,6 +133,7 @@ def threads(count: int) -> Iterator[ThreadPoolExecutor]:
 
 def measure(system: System, calls: Iterator[Call], load: Load) -> Measurement:
     random, free, samples, shed = Random(load.seed), Semaphore(load.clients), list[Future[Sample]](), 0
+    functions: list[tuple[str, str]] = []
 
     def perform(call: Call, due: float) -> Sample:
         try:
@@ -133,14 +158,26 @@ def measure(system: System, calls: Iterator[Call], load: Load) -> Measurement:
                 break
             arrivals += due >= start
             if taken:
-                samples.append(clients.submit(perform, next(calls), due))
+                samples.append(clients.submit(perform, call := next(calls), due))
+                functions.append((call.contract, call.function))
             else:
                 shed += due >= start
         returned = list(map(Future.result, samples))
     wait([sample.receipt.code for sample in returned], _LATE_CODE_SECONDS)
-    unanswered = sum(code_of(sample.receipt.code) in _UNANSWERED for sample in returned)
+    unanswered = sum(code_of(sample.receipt.code) in UNANSWERED for sample in returned)
     counted = [sample for sample in returned if start <= sample.returned < end]
-    return summarize(counted, load.seconds, arrivals, shed, unanswered)
+    measurement = summarize(counted, load.seconds, arrivals, shed, unanswered)
+    return replace(measurement, refused=refusals_among(functions, [sample.receipt for sample in returned]))
+
+
+def refusals_among(functions: Sequence[tuple[str, str]], receipts: Sequence[Receipt]) -> list[Refused]:
+    """`functions` has each call's contract and function."""
+    calls, errors = Counter(functions), defaultdict[tuple[str, str, str], list[str]](list)
+    for function, receipt in zip(functions, receipts, strict=True):
+        if receipt.error:
+            errors[*function, code_of(receipt.code)].append(receipt.error)
+    found = [Refused(*kind, len(texts), calls[kind[:2]], texts[0]) for kind, texts in errors.items()]
+    return sorted(found, key=lambda one: -one.count)
 
 
 def code_of(code: Future[str]) -> str:
@@ -149,7 +186,7 @@ def code_of(code: Future[str]) -> str:
 
 def summarize(samples: list[Sample], seconds: float, arrivals: int, shed: int, unanswered: int) -> Measurement:
     codes, phases = Counter[str](), defaultdict[str, list[float]](list)
-    for due, returned, (code, times) in samples:
+    for due, returned, (code, times, _) in samples:
         codes[code_of(code)] += 1
         # A call that failed has no phases, and its speed would flatter the system.
         for phase, taken in {**times, "total": returned - due}.items() if times else ():

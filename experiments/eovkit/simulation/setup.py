@@ -132,6 +132,7 @@ class Setup(Experiment):
     @cached_property
     def peers(self) -> list[Node]:
         """The nodes, each with its engine, variant and filter. A network that could not run is refused."""
+        self.loaded_workload.require_simulable()
         contracts = list(self.loaded_workload.contracts)
         given = self.nodes or [Node()] * (min(len(contracts), 2) if self.engine == "sparse" else 1)
         nodes = [

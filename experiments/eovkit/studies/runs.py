@@ -108,6 +108,10 @@ class Trial(Experiment):
     peers: int = 0
     """In each organisation: by default one, or two if they are sparse."""
     policy: str | None = None
+    test_network: bool = False
+    """The MSP ids are those of Fabric's test network."""
+    client_org: str | None = None
+    """Makes all the calls. By default, each organisation does in turn."""
     wait: Wait = "org-any"
     submit_to: Route = "gateway"
     store: str | None = None
@@ -131,6 +135,9 @@ def plan_of(trial: Trial, couchdb: tuple[str, str] | None) -> Plan:
     named = isinstance(trial.variant, str) and ":" in trial.variant
     fields = {
         "contracts": modules_of(trial.loaded_workload),
+        "chaincodes": trial.loaded_workload.chaincodes,
+        "test_network": trial.test_network,
+        "ports": {"": 0} if trial.test_network else {},
         "variant": trial.variant if named and trial.loaded_variant else name_of(trial.loaded_variant),
         "engines": [trial.engine],
         "peers": trial.peers or None,
@@ -162,7 +169,13 @@ def bench(trial: Trial) -> Record:
         raise InputError("a run on `couchdb` deletes its databases, so it keeps no `folder`")
     with ALONE, scratch_prefix() if on_couchdb else nullcontext() as couchdb:
         result = bench_eov(
-            plan_of(trial, couchdb), trial.loaded_workload, load, trial.wait, trial.submit_to, folder
+            plan_of(trial, couchdb),
+            trial.loaded_workload,
+            load,
+            trial.wait,
+            trial.submit_to,
+            folder,
+            trial.client_org,
         )
     if result.unanswered:
         raise ToolError(f"{result.unanswered:,} calls got no status, or no answer, so the figures would mislead")

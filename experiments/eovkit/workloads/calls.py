@@ -28,3 +28,8 @@ class Call:
         for one in self.arguments:
             if not isinstance(one, str | bytes):
                 raise InputError(f"a call of {contract} has {one!r:.100}, which is no string, bytes or integer")
+
+    @property
+    def function(self) -> str:
+        name = self.arguments[0]
+        return name if isinstance(name, str) else name.decode(errors="replace")

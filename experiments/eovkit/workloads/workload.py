@@ -1,11 +1,11 @@
 """A workload: a user's own, or one of the papers'."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from random import Random
 from types import ModuleType
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from eovkit.contracts.lifecycle import CONTRACT_NAME
 from eovkit.contracts.loading import Contract
@@ -15,7 +15,7 @@ from eovkit.workloads.calls import Call
 from eovkit.workloads.mixes import MODULE, Filled, Mix, mix_named
 
 Modules: TypeAlias = Mapping[str, ModuleType | str]
-"""Each contract's module, or that module's name."""
+"""Each contract's module, that module's name, or the HOST:PORT of its chaincode server."""
 Values: TypeAlias = Mapping[str, Mapping[str, bytes | str]]
 """Each contract's keys, with their values."""
 
@@ -31,6 +31,8 @@ class Workload:
     state: Values = field(default_factory=dict, hash=False)
     name: str = ""
     """For records. By default, they have the names of the contracts."""
+    setup: Sequence[Call | Sequence[Call]] = field(default=(), hash=False)
+    """Made in order, before a live measurement. The calls of an inner list may be made at the same time."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.contracts, Mapping) or not self.contracts:
@@ -42,6 +44,29 @@ class Workload:
             raise InputError(
                 f"the state has a contract {min(stray)}, and the workload {', '.join(self.contracts)}"
             )
+        if loaded := self.state.keys() & self.chaincodes.keys():
+            raise InputError(
+                f"only {min(loaded)} itself can write its keys, so give it `setup` calls, not a state"
+            )
+        if not isinstance(self.setup, Sequence):
+            raise InputError("a workload's `setup` is a list, of calls or of lists of calls")
+        for step in self.setup_steps:
+            for call in step:
+                require_call(self, call, "a set-up call")
+
+    @property
+    def setup_steps(self) -> list[Sequence[Call]]:
+        return [step if isinstance(step, list | tuple) else [cast(Call, step)] for step in self.setup]
+
+    @property
+    def chaincodes(self) -> dict[str, str]:
+        """Each one's server."""
+        return chaincodes_in(self.contracts)
+
+    def require_simulable(self) -> None:
+        require_python(self.contracts)
+        if self.setup:
+            raise InputError("only `bench` makes a workload's `setup` calls. Give the simulator a `state` instead")
 
     @staticmethod
     def named(name: str, **changes: float | str) -> "Workload":
@@ -65,15 +90,26 @@ class Workload:
 
     @cached_property
     def code(self) -> dict[str, Contract]:
-        """It is loaded late, since a workload may stand in the module of its own contract."""
-        return code_of(self.contracts)
+        """Of the Python contracts. It is loaded late, since a workload may stand in the module of its own."""
+        return code_of({name: one for name, one in self.contracts.items() if name not in self.chaincodes})
 
     def __getstate__(self) -> dict[str, object]:
         """Another process gets the contracts' functions, since it may be unable to import them."""
-        return vars(self) | {"code": self.code, "contracts": {name: one.name for name, one in self.code.items()}}
+        names = {name: one.name for name, one in self.code.items()}
+        return vars(self) | {"code": self.code, "contracts": {**self.contracts, **names}}
+
+
+def chaincodes_in(modules: Modules) -> dict[str, str]:
+    return {name: given for name, given in modules.items() if isinstance(given, str) and ":" in given}
+
+
+def require_python(modules: Modules) -> None:
+    for name, address in chaincodes_in(modules).items():
+        raise InputError(f"{name} is a chaincode at {address}, and only the live peers of `bench` can call one")
 
 
 def code_of(modules: Modules) -> dict[str, Contract]:
+    require_python(modules)
     load = cache(Contract)
     return {name: load(module) for name, module in modules.items()}
 
@@ -111,6 +147,13 @@ def load_workload(name: str) -> Workload:
     return workload
 
 
+def require_call(workload: Workload, call: object, which: str) -> None:
+    if not isinstance(call, Call):
+        raise InputError(f"{which} of the workload {workload} is {call!r:.100}, and no eovkit.api.Call")
+    if call.contract not in workload.contracts:
+        raise InputError(f"{which} is of {call.contract}, and the workload has {', '.join(workload.contracts)}")
+
+
 def calls_of(workload: Workload, seed: int) -> Iterator[Call]:
     """The same seed gives the simulator and a live network the same calls."""
     calls: object = workload.calls(Random(f"{seed} calls"))
@@ -118,12 +161,7 @@ def calls_of(workload: Workload, seed: int) -> Iterator[Call]:
         raise InputError(f"the `calls` of the workload {workload} must yield calls, and returned {calls!r:.100}")
     count = 0
     for count, call in enumerate(calls, 1):
-        if not isinstance(call, Call):
-            raise InputError(f"call {count} of the workload {workload} is {call!r:.100}, and no eovkit.api.Call")
-        if call.contract not in workload.contracts:
-            raise InputError(
-                f"call {count} is of {call.contract}, and the workload has {', '.join(workload.contracts)}"
-            )
+        require_call(workload, call, f"call {count}")
         yield call
     raise InputError(
         f"the workload {workload} ends after {count:,} calls, and the run needs more. Yield without end"
