@@ -4,10 +4,12 @@ import os
 import pkgutil
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,7 @@ from eovkit.areas.table import SEEDED_FAULTS
 from eovkit.campaign.traffic import TRAITS
 from eovkit.cli.main import app
 from eovkit.contracts.stub import Stub
+from eovkit.network.supervisor import Network
 from eovkit.node.settings import NodeSettings, Section
 from eovkit.studies.catalog import STUDIES
 
@@ -210,6 +213,22 @@ def test_a_guide_runs_as_written(tmp_path, page, ends_with):
         elif language not in ("yaml", "console"):
             assert [line for line in body.splitlines() if line not in printed] == []
     assert ends_with in printed
+
+
+def test_the_guide_for_applications_uses_real_options_and_variables(tmp_path):
+    """Its commands need Fabric's samples and fixed ports, so they are not run here."""
+    lines = "".join(body for _, body in fenced("applications")).replace("\\\n", "").splitlines()
+    commands = [shlex.split(line)[1:] for line in lines if line.startswith("eovkit ")]
+    assert len(commands) == 5
+    for words in commands:
+        command = get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context("eovkit", words)
+    with closing(Network(tmp_path)) as network:
+        network.write_fabric_files()
+    exported = re.findall(r"^export (\w+)", (tmp_path / "env.sh").read_text(), re.MULTILINE)
+    assert set(re.findall(r"\$(\w+)", PAGES["applications"])) <= {"PWD", *exported}
 
 
 def test_the_pytest_example_passes_the_documented_adapter(tmp_path):
