@@ -118,6 +118,13 @@ def disagree(stub, folder):
     dice(stub)
 
 
+def dissent(stub, pid: int, how):
+    """Only in that process."""
+    if os.getpid() == pid:
+        return broken(stub) if how == "fail" else "something else"
+    return "agreed"
+
+
 class Speechless(Exception):
     def __str__(self):
         raise KeyboardInterrupt

@@ -3,10 +3,15 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from fabric_protos.peer.proposal_response_pb2 import ProposalResponse
 
+from eovkit.network.layout import free_addresses
+from eovkit.node import rpc
 from eovkit.node.interrupts import RUNNING
 from eovkit.node.rpc import Refusal
-from live import commit, eventually, running
+from eovkit.wire.envelopes import decode_transaction, signer_name
+from eovkit.wire.envelopes.requests import signed_proposal
+from live import commit, edit_config, eventually, running
 
 HOLDER, SPARSE, FULL, THIRD = "peer1.org1", "peer2.org1", "peer1.org2", "peer1.org3"
 SECRET = {"secret": b"hush hush"}
@@ -17,6 +22,8 @@ GATEWAYS = pytest.mark.parametrize("gateway", [SPARSE, FULL])
 def network(tmp_path_factory):
     with running(
         tmp_path_factory.mktemp("network"),
+        lambda network: edit_config(network, THIRD, contracts={"probe": "probe_contract"}),
+        chaincodes={"absent": next(free_addresses("127.0.0.1", 1))},
         orderers=1,
         orgs=3,
         engines=("sparse", "serial"),
@@ -35,6 +42,39 @@ def test_transient_data_reaches_no_more_organisations_than_a_majority_even_if_th
     with pytest.raises(Refusal, match="do not match"):
         network.client(FULL).endorse("probe", "disagree", str(tmp_path), transient=SECRET)
     assert callers(network, tmp_path) in ({FULL, HOLDER}, {FULL, THIRD})
+
+
+@pytest.mark.parametrize("how", ["fail", "differ"])
+def test_another_organisation_takes_the_place_of_one_that_dissents_unless_it_was_named(network, how):
+    client = network.client(FULL)
+    for dissenter, other in ((THIRD, "Org1"), (HOLDER, "Org3")):
+        call = "probe", "dissent", str(network.processes[dissenter].pid), how
+        endorsed = client.endorse(*call)
+        endorsements = decode_transaction(endorsed.envelope.SerializeToString(), "mychannel").endorsements
+        assert sorted(signer_name(one.signer)[:4] for one in endorsements) == sorted(["Org2", other])
+    with pytest.raises(Refusal, match=r"failed to collect enough transaction endorsements. Org1") as refusal:
+        client.endorse(*call, organisations=["Org1", "Org2", "Org3"])
+    assert refusal.value.status == "ABORTED"
+
+
+def test_a_gateway_that_lacks_a_contracts_code_asks_a_peer_that_has_it(network):
+    assert network.client(THIRD).evaluate("caller", "whoami") == b"Org3 mychannel "
+    with pytest.raises(Refusal, match=r"Org3: peer1.org3 does not have the code of caller"):
+        network.client(THIRD).evaluate("caller", "whoami", organisations=["Org3"])
+
+
+@GATEWAYS
+def test_a_chaincode_that_is_down_fails_as_in_fabric(network, gateway):
+    client = network.client(gateway)
+    for attempt in (client.evaluate, client.endorse):
+        for transient in ({}, SECRET):
+            with pytest.raises(Refusal, match="chaincode absent") as refusal:
+                attempt("absent", "f", transient=transient)
+            assert refusal.value.status == "ABORTED"
+    proposal, _ = signed_proposal(client.identity, "mychannel", "absent", [b"f"], {})
+    reply = ProposalResponse.FromString(client.call(rpc.PROCESS_PROPOSAL, proposal))
+    assert (reply.response.status, reply.payload, reply.HasField("endorsement")) == (500, b"", False)
+    assert "chaincode absent" in reply.response.message
 
 
 @GATEWAYS

@@ -1,5 +1,6 @@
 """Whom a node refuses, and when it stops."""
 
+import re
 import resource
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from fabric_protos.common import common_pb2, configtx_pb2
 from fabric_protos.gateway import gateway_pb2
 from fabric_protos.msp import msp_config_pb2
 from fabric_protos.orderer import ab_pb2
+from fabric_protos.peer.proposal_response_pb2 import ProposalResponse
 
 from eovkit.api import Code, audit_ledger
 from eovkit.node import rpc
@@ -28,7 +30,7 @@ from eovkit.sparse.filters import EVERYTHING
 from eovkit.suite.pki import Authority, Org
 from eovkit.wire.config.updates import signed_update, update_between
 from eovkit.wire.envelopes import CONFIG
-from eovkit.wire.envelopes.requests import opened_envelope, seek, signed_envelope
+from eovkit.wire.envelopes.requests import opened_envelope, seek, signed_envelope, signed_proposal
 from eovkit.wire.identity.signing import SigningIdentity
 from live import authority_of, commit, edit_config, eventually, gauge, running
 
@@ -209,8 +211,62 @@ def test_rubbish_gets_an_answer_from_every_method(network, request_bytes):
     assert {rpc.BROADCAST, rpc.MOVE} <= set(paths)
     for target in (SPARSE, FULL, ORDERER):
         answers = {as_node(network, FULL, target, path, request_bytes) for path in paths}
-        assert answers <= {"OK", "UNIMPLEMENTED", "INVALID_ARGUMENT", "NOT_FOUND"}
+        assert answers <= {"OK", "UNIMPLEMENTED", "INVALID_ARGUMENT", "NOT_FOUND", "PERMISSION_DENIED"}
     assert all(process.poll() is None for process in network.processes.values())
+
+
+@pytest.mark.parametrize(
+    ("node", "path", "advice"),
+    [
+        (FULL, "/discovery.Discovery/Discover", "Use a peer's Gateway service"),
+        (FULL, "/protos.Snapshot/Generate", "no ledger snapshots"),
+        (SPARSE, "/gossip.Gossip/GossipStream", "no gossip"),
+        (SPARSE, "/protos.ChaincodeSupport/Register", "--chaincode NAME=HOST:PORT"),
+        (FULL, rpc.BROADCAST, "Ask an orderer"),
+        (FULL, rpc.FILTERS, "Ask a sparse peer"),
+        (FULL, "/gateway.Gateway/Guess", "it has Evaluate, Endorse, Submit"),
+        (ORDERER, rpc.PROCESS_PROPOSAL, "Ask a peer"),
+        (ORDERER, "/any.Service/Method", "It has eovkit.v1.SparseBlocks, orderer.AtomicBroadcast"),
+    ],
+)
+def test_a_method_that_is_not_served_is_named_with_what_to_do_instead(network, node, path, advice):
+    client = orderer_client(network) if node == ORDERER else network.client(node)
+    with pytest.raises(Refusal, match=f"{path} is not served .*{advice}") as refusal:
+        client.call(path, b"")
+    assert refusal.value.status == "UNIMPLEMENTED"
+
+
+@pytest.mark.parametrize("peer", [SPARSE, FULL])
+@pytest.mark.parametrize(
+    ("channel", "contract", "function", "advice"),
+    [
+        ("", "cscc", "JoinChain", "genesis_blocks"),
+        ("", "cscc", "JoinChainBySnapshot", "it serves GetChannels"),
+        ("", "_lifecycle", "InstallChaincode", "--chaincode"),
+        ("", "_lifecycle", "QueryInstalledChaincodes", "--chaincode"),
+        ("mychannel", "_lifecycle", "ApproveChaincodeDefinitionForMyOrg", "--chaincode"),
+        ("mychannel", "_lifecycle", "CommitChaincodeDefinition", "define NAME POLICY"),
+        ("mychannel", "lscc", "getchaincodes", "querycommitted"),
+        ("mychannel", "qscc", "GetBlock", "it serves GetChainInfo"),
+    ],
+)
+def test_a_system_function_that_is_not_served_is_named_and_not_endorsed(
+    network, peer, channel, contract, function, advice
+):
+    client = network.client(peer)
+    proposal, _ = signed_proposal(client.identity, channel, contract, [function.encode(), b""], {})
+    reply = ProposalResponse.FromString(client.call(rpc.PROCESS_PROPOSAL, proposal))
+    assert (reply.response.status, reply.HasField("endorsement")) == (500, False)
+    assert re.match(f"{contract} {function} is not served .*{advice}", reply.response.message)
+
+
+@pytest.mark.parametrize(
+    "function", ["GetBlockByNumber", "GetBlockByHash", "GetBlockByTxID", "GetTransactionByID"]
+)
+@pytest.mark.parametrize("key", [b"\xff", b"9" * 100_000], ids=["not text", "long"])
+def test_a_ledger_query_for_a_senseless_key_fails_in_few_words(network, function, key):
+    with pytest.raises(Refusal, match="chaincode response 500, Failed to"):
+        network.client(FULL).evaluate("qscc", function, "mychannel", key)
 
 
 def test_an_oversized_message_is_refused(network):
@@ -341,7 +397,8 @@ def test_a_revoked_certificate_is_shut_out_although_it_is_in_the_identity_cache(
         broadcast(network, signed_envelope(admins[1], CONFIG, "mychannel", current)).status
         == common_pb2.BAD_REQUEST
     )
-    assert broadcast(network, signed_update(update, "mychannel", admins[:1])).status == common_pb2.FORBIDDEN
+    refused = broadcast(network, signed_update(update, "mychannel", admins[:1]))
+    assert (refused.status, "do not meet" in refused.info) == (common_pb2.BAD_REQUEST, True)
     assert broadcast(network, signed_update(update, "mychannel", admins[1:])).status == common_pb2.SUCCESS
     with pytest.raises(Refusal, match="FORBIDDEN"):
         next(following)

@@ -196,8 +196,9 @@ def test_each_smallbank_operation_moves_the_right_amounts(client):
 def test_a_committer_does_not_endorse_but_its_gateway_finds_those_that_do(network):
     client = network.client(COMMITTER)
     proposal, _ = signed_proposal(client.identity, "mychannel", "kv", [b"get", b"a"], {})
-    with pytest.raises(Refusal, match="does not endorse"):
-        client.call(rpc.PROCESS_PROPOSAL, proposal)
+    reply = proposal_response_pb2.ProposalResponse.FromString(client.call(rpc.PROCESS_PROPOSAL, proposal))
+    assert (reply.response.status, reply.payload, reply.HasField("endorsement")) == (500, b"", False)
+    assert "does not endorse" in reply.response.message
     commit(client, "kv", "put", "through", "a committer")
     reply = network.client(ONE).call(rpc.PROCESS_PROPOSAL, proposal)
     assert proposal_response_pb2.ProposalResponse.FromString(reply).response.status == 200

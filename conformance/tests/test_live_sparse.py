@@ -1,9 +1,21 @@
 """Sparse peers as real processes: calls across peers, splits and merges."""
 
 import pytest
+from fabric_protos.common.common_pb2 import ChannelHeader, Header
+from fabric_protos.common.configtx_pb2 import Config
+from fabric_protos.common.configuration_pb2 import BlockDataHashingStructure
+from fabric_protos.common.ledger_pb2 import BlockchainInfo
+from fabric_protos.peer.proposal_pb2 import Proposal
+from fabric_protos.peer.proposal_response_pb2 import ProposalResponse
+from fabric_protos.peer.transaction_pb2 import ProcessedTransaction
 
 from eovkit.api import Code, audit_ledger
+from eovkit.node import rpc
+from eovkit.node.peer.ledger import summarize
 from eovkit.node.rpc import Refusal
+from eovkit.wire.blocks import block_from_message
+from eovkit.wire.envelopes import CONFIG, ENDORSER_TRANSACTION
+from eovkit.wire.envelopes.requests import signed_proposal
 from live import commit, eventually, gauge, running
 
 FIRST, SECOND, SPARE = "peer1.org1", "peer2.org1", "peer3.org1"
@@ -90,6 +102,58 @@ def test_contracts_keep_their_state_through_a_split_and_a_merge(network, eovkit)
     assert filters(eovkit, network)[FIRST] == "bank2, kv, smallbank"
     assert client.commit(payment(client, 1)).code is Code.VALID
     assert balances(client) == [before[0] - 2, before[1] + 2]
+
+
+def test_a_peer_that_began_from_a_snapshot_finds_every_block_and_transaction(network):
+    client, blocks = network.client(SPARE), list(network.client(FIRST).blocks())
+    client.status(summarize(blocks[-1])[-1].tx_id)
+    seen = set()
+    for raw in blocks:
+        for function, key in (("GetBlockByNumber", str(raw.number)), ("GetBlockByHash", raw.header_hash())):
+            assert block_from_message(client.evaluate("qscc", function, "mychannel", key)) == raw
+        for envelope, (tx_id, _, code, _) in zip(raw.envelopes, summarize(raw), strict=True):
+            if tx_id not in seen:
+                found = ProcessedTransaction.FromString(
+                    client.evaluate("qscc", "GetTransactionByID", "mychannel", tx_id)
+                )
+                assert (found.transactionEnvelope.SerializeToString(), found.validationCode) == (envelope, code)
+            seen.add(tx_id)
+    with pytest.raises(Refusal, match="no such block hash"):
+        client.evaluate("qscc", "GetBlockByHash", "mychannel", bytes(32))
+
+
+def test_a_peer_alone_tells_of_its_chain_and_does_not_deny_what_another_has(network):
+    client = network.client(FIRST)
+    endorsed = commit(client, "smallbank", "deposit_checking", "ann", "0")
+    others = commit(client, "probe", "put", "a", "1")
+    spare, genesis = network.client(SPARE), next(client.blocks(0, 0))
+    height = spare.status(others.tx_id).block + 1
+    network.kill(SECOND)
+    assert BlockchainInfo.FromString(client.evaluate("qscc", "GetChainInfo", "mychannel")).height == height
+    assert endorsed.envelope.payload in client.evaluate("qscc", "GetTransactionByID", "mychannel", endorsed.tx_id)
+    network.kill(FIRST)
+    for function, key in (("GetTransactionByID", others.tx_id), ("GetBlockByHash", genesis.header_hash())):
+        with pytest.raises(Refusal, match=r"does not answer|no peer that has the blocks") as refusal:
+            spare.evaluate("qscc", function, "mychannel", key)
+        assert refusal.value.status == "UNAVAILABLE"
+    network.start(FIRST, SECOND)
+
+
+@pytest.mark.parametrize(("kind", "width"), [(CONFIG, 2**32 - 1), (ENDORSER_TRANSACTION, 2)])
+def test_only_the_peer_command_gets_a_configuration_without_sparse_blocks(network, kind, width):
+    client = network.client(FIRST)
+    signed, _ = signed_proposal(client.identity, "", "cscc", [b"GetChannelConfig", b"mychannel"], {})
+    proposal = Proposal.FromString(signed.proposal_bytes)
+    header = Header.FromString(proposal.header)
+    header.channel_header += ChannelHeader(type=kind).SerializeToString()
+    proposal.header = header.SerializeToString()
+    signed.proposal_bytes = proposal.SerializeToString()
+    signed.signature = client.identity.sign(signed.proposal_bytes)
+    config = Config.FromString(
+        ProposalResponse.FromString(client.call(rpc.PROCESS_PROPOSAL, signed)).response.payload
+    )
+    value = config.channel_group.values["BlockDataHashingStructure"].value
+    assert BlockDataHashingStructure.FromString(value).width == width
 
 
 def test_a_keys_history_is_refused_once_its_contract_has_moved(network, eovkit):

@@ -65,6 +65,11 @@ class Chain:
     def height(self) -> int:
         return self.disk.last_number + 1
 
+    @property
+    def is_adrift(self) -> bool:
+        """As in Fabric, one of two goes on serving, since the second may need its blocks before it can vote."""
+        return not self.core.leader and len(self.core.members) > 2
+
     def _read_rules(self) -> "ChannelRules":
         block = self.disk.signed_block(self.disk.lineage.last_config)
         return ChannelRules(opened_envelope(block.envelopes[0]).data)
@@ -201,6 +206,11 @@ class Chain:
 
     # Envelopes
 
+    def require_fit(self, envelope: Envelope) -> None:
+        """No other orderer would take it either, so this does not wait for a leader."""
+        if envelope.size > self.core.log.committed.settings.batch_size.absolute_bytes:
+            raise InputError(self.core.refusal(envelope))
+
     async def submit(self, envelope: Envelope) -> None:
         """Returns once a leader has the envelope. That is no promise that it will be ordered."""
         await self._until_willing(envelope)
@@ -221,18 +231,21 @@ class Chain:
             raise Refusal("UNAVAILABLE", "the node no longer leads")
         self.step(lambda: self.core.receive(message))
 
+    async def until_free(self) -> None:
+        """A leader with blocks in flight makes clients wait."""
+        if not await self.changes.until(
+            lambda: not (self._has_quorum() and self.core.is_waiting_for_blocks()), _SUBMIT_SECONDS
+        ):
+            raise Refusal("UNAVAILABLE", "the leader waits for the blocks in flight")
+
     async def _until_willing(self, envelope: Envelope) -> None:
-        """A leader with blocks in flight makes clients wait. One that is cut off would lose their envelopes."""
+        """A leader that is cut off would lose the envelope."""
+        await self.until_free()
         core = self.core
-
-        def is_busy() -> bool:
-            return self._has_quorum() and core.is_waiting_for_blocks()
-
-        await self.changes.until(lambda: not is_busy(), _SUBMIT_SECONDS)
         if core.role == "leader" and not self._has_quorum():
             raise Refusal("UNAVAILABLE", "the leader hears from no majority")
         if reason := core.refusal(envelope):
-            raise Refusal("UNAVAILABLE", reason) if is_busy() or not core.leader else InputError(reason)
+            raise InputError(reason) if core.leader else Refusal("UNAVAILABLE", reason)
 
 
 class ChannelRules:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from cryptography import x509
@@ -11,20 +12,19 @@ from fabric_protos.orderer import ab_pb2
 from msgspec import msgpack
 
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import MAX_BLOCK
 from eovkit.node import rpc
 from eovkit.node.orderer.chain import Chain, ChannelRules
 from eovkit.node.orderer.onboarding import Consenters, keep_caught_up
 from eovkit.node.process import Node
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.access import ORDERERS, READERS, WRITERS, Expired, authorize, channel_named, open_request
-from eovkit.node.rpc.deliver import Deliver, Readers, status_of
+from eovkit.node.rpc.deliver import Deliver, Readers, as_sought, status_of
 from eovkit.node.rpc.server import Dialogue, HangUp, Method, Stream, StreamQuota, Unary
 from eovkit.node.settings import OrdererSettings
 from eovkit.ordering.blocks import Message
 from eovkit.sparse.filters import Filter
 from eovkit.wire.blocks import message_of
-from eovkit.wire.config.updates import Unauthorized, apply_update
+from eovkit.wire.config.updates import apply_update
 from eovkit.wire.envelopes import CONFIG, CONFIG_UPDATE
 from eovkit.wire.envelopes.requests import opened_envelope, signed_envelope
 from eovkit.wire.ordering import submitted_envelope
@@ -47,7 +47,9 @@ class OrdererServices:
     def __init__(self, node: Node, chains: Mapping[str, Chain]) -> None:
         self.node, self.chains = node, chains
         self.consenters = {name: Consenters(chain) for name, chain in chains.items()}
-        self.readers = Readers(READERS, StreamQuota(node.settings.limits.streams_per_client))
+        self.readers = Readers(
+            partial(authorize, policy=READERS), StreamQuota(node.settings.limits.streams_per_client)
+        )
         self.public: dict[str, Method] = {
             rpc.BROADCAST: Dialogue(self.broadcast),
             rpc.ORDERER_DELIVER: Dialogue(Deliver(chains, self.readers, self.block_reply)),
@@ -62,17 +64,25 @@ class OrdererServices:
         response = ab_pb2.BroadcastResponse(status=common_pb2.SUCCESS)
         try:
             signed, header, _ = opened_envelope(request)
-            chain = channel_named(self.chains, header.channel_id)
-            authorize(signed, chain.config, WRITERS)
-            if header.type == CONFIG:
+            if not (chain := self.chains.get(header.channel_id)):
+                raise InputError(
+                    f"channel does not exist: this orderer has no channel {header.channel_id[:250]!r}"
+                )
+            if header.type in (CONFIG, common_pb2.ORDERER_TRANSACTION):
                 raise InputError("only orderers make config transactions: send a config update")
+            authorize(signed, config := chain.config, WRITERS)
             with self.node.metrics.timing(chain.name, "broadcast"):
-                data = self.config_after(chain, request) if header.type == CONFIG_UPDATE else request
-                await chain.submit(submitted_envelope(data))
+                chain.require_fit(envelope := submitted_envelope(request))
+                # A config that is in flight decides who may write, and what an update changes.
+                await chain.until_free()
+                if chain.config is not config:
+                    authorize(signed, chain.config, WRITERS)
+                if header.type == CONFIG_UPDATE:
+                    chain.require_fit(envelope := submitted_envelope(self.config_after(chain, request)))
+                await chain.submit(envelope)
         except (Refusal, InputError) as error:
-            special = {Unauthorized: common_pb2.FORBIDDEN, Expired: common_pb2.BAD_REQUEST}
-            status = next((special[kind] for kind in special if isinstance(error, kind)), status_of(error))
-            response.status, response.info = status, str(error)
+            response.status = common_pb2.BAD_REQUEST if isinstance(error, Expired) else status_of(error)
+            response.info = str(error)
         yield response.SerializeToString()
         if response.status != common_pb2.SUCCESS:
             raise HangUp
@@ -82,14 +92,14 @@ class OrdererServices:
         ChannelRules(config)  # refuse now what no orderer could follow later
         return signed_envelope(self.node.identity, CONFIG, chain.name, config)
 
-    async def block_reply(self, chain: Chain, number: int) -> bytes:
-        return bytes_field(2, message_of(chain.block(number)))
+    async def block_reply(self, chain: Chain, number: int, info: Any) -> bytes:
+        return bytes_field(2, as_sought(chain.block(number), info))
 
     async def deliver_sparse(self, data: bytes) -> AsyncGenerator[bytes, None]:
         """A block without trees goes whole."""
         signed, channel, (first, wanted) = open_request(data, rpc.SPARSE_DELIVER, tuple[int, Filter])
         chain = channel_named(self.chains, channel)
-        async with aclosing(self.readers.follow(chain, signed, max(first, 0), MAX_BLOCK)) as numbers:
+        async with aclosing(self.readers.follow(chain, signed, max(first, 0))) as numbers:
             async for number in numbers:
                 raw = chain.block(number)
                 try:

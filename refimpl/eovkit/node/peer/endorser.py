@@ -10,12 +10,13 @@ from fabric_protos.common import policies_pb2
 from fabric_protos.peer import chaincode_event_pb2, proposal_response_pb2
 from google.protobuf.message import DecodeError
 from msgspec import msgpack
-from msgspec.structs import asdict
 
 from eovkit.contracts import lifecycle
 from eovkit.contracts.loading import Contract
 from eovkit.contracts.stub import MAX_CALL_DEPTH
-from eovkit.ledger.state import LIFECYCLE, StateReader
+from eovkit.ledger.errors import InputError, StepError
+from eovkit.ledger.state import LIFECYCLE, Position, StateReader
+from eovkit.ledger.transaction import Read
 from eovkit.node import rpc
 from eovkit.node.interrupts import ContractThreads
 from eovkit.node.peer.chaincode import Chaincode
@@ -38,6 +39,7 @@ from eovkit.wire.envelopes.rwsets import encode_rwset
 from eovkit.wire.protobuf import unmarshal
 
 _MARGIN_SECONDS = 2
+_TURNED_AWAY = ("PERMISSION_DENIED", "ALREADY_EXISTS")
 
 
 class Endorser:
@@ -70,7 +72,17 @@ class Endorser:
             authorize_resource(signed, ledger.config, "peer/Propose")
         return ledger
 
-    async def process(self, message: bytes, context: object = None) -> bytes:
+    async def process(self, message: bytes, context: object) -> bytes:
+        """For a client, as Fabric does: a proposal that is turned away is an error, and all else a response."""
+        try:
+            return await self.process_for_gateway(message, context)
+        except (InputError, Refusal, StepError) as error:
+            if isinstance(error, InputError) or (isinstance(error, Refusal) and error.status in _TURNED_AWAY):
+                raise Refusal("UNKNOWN", str(error)) from None
+            return bytes(failed_response(str(error)).SerializeToString())
+
+    async def process_for_gateway(self, message: bytes, context: object) -> bytes:
+        """Each failure keeps its own status, which tells the gateway whether to try another peer."""
         proposal = open_proposal(message)
         if proposal.channel or not is_system_call(proposal):
             return await self.respond(self.ledger_for(proposal), proposal)
@@ -81,6 +93,7 @@ class Endorser:
     async def respond(self, ledger: Ledger, proposal: Proposal) -> bytes:
         """A sparse peer passes a proposal for a contract that it lacks to the peer that holds it."""
         if is_system_call(proposal):
+            require_unused(proposal, await asyncio.to_thread(ledger.first_use, proposal.tx_id))
             return await self.system.respond(proposal)
         if isinstance(ledger, SparseLedger) and not (ledger.holds(proposal.contract) and self.settings.endorses):
             body, seconds = (proposal.message, ledger.height), self.patience
@@ -122,6 +135,8 @@ class Endorser:
         except TimeoutError:
             # This status is final: each further endorser would take as long.
             raise Refusal("ABORTED", f"the contract took more than {seconds:g} s") from None
+        except Refusal as refusal:
+            raise Refusal(rpc.BROKEN, str(refusal)) if refusal.status == "UNAVAILABLE" else refusal from None
 
     def _execution(self, ledger: Ledger, proposal: Proposal, state: StateReader) -> Execution:
         def call_elsewhere(call: Call) -> Effects:
@@ -133,17 +148,14 @@ class Endorser:
         return Execution(ledger, self.contracts, proposal, state, call_elsewhere)
 
     def _endorse(self, ledger: Ledger, proposal: Proposal, state: StateReader) -> bytes:
-        if (used := state.first_use(proposal.tx_id)) is not None:
-            return bytes(failed_response(f"transaction {used} has this id already").SerializeToString())
+        require_unused(proposal, state.first_use(proposal.tx_id))
         if proposal.is_init:
             refusal = f"{proposal.contract} was called as init, which these peers never require and do not run"
             return bytes(failed_response(refusal).SerializeToString())
         execution = self._execution(ledger, proposal, state)
         effects = execution.effects_of(proposal.contract, proposal.arguments)
-        if effects.response.status >= REFUSED:
-            return bytes(
-                proposal_response_pb2.ProposalResponse(response=asdict(effects.response)).SerializeToString()
-            )
+        if not effects.has_run:
+            return bytes(failed_response(effects.response.message).SerializeToString())
         try:
             interest = interest_of(proposal.contract, effects)
         except DecodeError:
@@ -151,20 +163,27 @@ class Endorser:
                 failed_response("a key that it writes has a policy that does not parse").SerializeToString()
             )
         event = b""
-        if execution.event:
+        if execution.event and effects.response.status < REFUSED:
             name, payload = execution.event
             event = chaincode_event_pb2.ChaincodeEvent(
                 chaincode_id=proposal.contract, tx_id=proposal.tx_id, event_name=name, payload=payload
             ).SerializeToString()
         rwset = encode_rwset(effects.reads, effects.writes, effects.policies)
         response = endorsed_response(proposal, effects.response, rwset, event, self.node.identity)
-        response.interest.CopyFrom(interest)
+        if response.payload:
+            response.interest.CopyFrom(interest)
         return bytes(response.SerializeToString())
 
 
+def require_unused(proposal: Proposal, first_use: Position | None) -> None:
+    if first_use is not None:
+        raise Refusal("ALREADY_EXISTS", f"duplicate transaction found [{proposal.tx_id}], at {first_use}")
+
+
 def interest_of(contract: str, effects: Effects) -> Any:
-    """Tells the gateway which policies the transaction must meet."""
-    guards: dict[str, set[bytes]] = {contract: set()}
+    """Tells the gateway which policies to meet. As in Fabric, a contract that is only read from is among them."""
+    read = {one.key.namespace if isinstance(one, Read) else one.keys.start.namespace for one in effects.reads}
+    guards: dict[str, set[bytes]] = {name: set() for name in (contract, *sorted(read - {LIFECYCLE}))}
     for key, policy in effects.guards.items():
         guards.setdefault(key.namespace, set()).add(policy)
     interest = proposal_response_pb2.ChaincodeInterest()

@@ -16,7 +16,7 @@ from fabric_protos.orderer import ab_pb2
 from fabric_protos.peer import proposal_response_pb2
 
 from eovkit.ledger.channel import LIFECYCLE_POLICY, ChannelConfig
-from eovkit.ledger.errors import StepError
+from eovkit.ledger.errors import InputError, StepError
 from eovkit.ledger.policy import Policy, Reference, Unusable
 from eovkit.ledger.state import LIFECYCLE
 from eovkit.ledger.symbolic import NominalIdentity
@@ -24,24 +24,37 @@ from eovkit.ledger.transaction import RangeRead, Read, Signature
 from eovkit.node import rpc
 from eovkit.node.peer.endorser import Endorser
 from eovkit.node.peer.ledger import Ledger
-from eovkit.node.rpc import Detail, Refusal
-from eovkit.node.rpc.access import APPLICATION_READERS, WRITERS, authorize, started_channel
+from eovkit.node.peer.system_chaincodes import is_system_call
+from eovkit.node.rpc import BROKEN, Detail, Refusal
+from eovkit.node.rpc.access import WRITERS, Expired, Untimely, authorize, authorize_resource, started_channel
 from eovkit.node.rpc.server import StreamQuota
 from eovkit.validation.policies import is_met
-from eovkit.wire.envelopes.requests import REFUSED, Proposal, action_in, opened_envelope, prepared_transaction
+from eovkit.wire.envelopes.requests import (
+    FAILED,
+    OK,
+    REFUSED,
+    Proposal,
+    UnfitProposal,
+    action_in,
+    contract_in_payload,
+    open_proposal,
+    opened_envelope,
+    prepared_transaction,
+    status_name,
+)
 from eovkit.wire.envelopes.rwsets import decode_rwset
 from eovkit.wire.identity.policies import decode_signature_policy
 from eovkit.wire.protobuf import unmarshal
 
 _RETRY_SECONDS = (0.02, 0.05, 0.1, 0.2, 0.4)
 """Endorsers at different heights disagree for a moment, so a disagreement must last before it is reported."""
-_TRY_ANOTHER = ("UNAVAILABLE", "FAILED_PRECONDITION", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "NOT_FOUND")
-
-
+_UNABLE = ("NOT_FOUND", "FAILED_PRECONDITION")
+"""What a peer says that lacks the channel or the contract, or does not endorse. Fabric would not have asked it."""
+_DECLINED = "DECLINED"
+"""For a peer that answers FAILED and has not run the contract, as when it has yet to see the definition."""
 _SHOWN, _VALUE_BYTES = 5, 40
 _SUBMIT_SECONDS, _PAUSE_SECONDS = 8.0, 0.2
 """Long enough to sit out an election."""
-_FINAL = {common_pb2.BAD_REQUEST: "ABORTED", common_pb2.FORBIDDEN: "PERMISSION_DENIED"}
 
 
 class Answer(NamedTuple):
@@ -51,145 +64,226 @@ class Answer(NamedTuple):
 
     def failure(self) -> Detail | None:
         status, message = self.response.response.status, self.response.response.message
-        return (
-            None
-            if status < REFUSED
-            else Detail(self.address, self.msp_id, f"chaincode response {status}, {message}")
-        )
+        if OK <= status < REFUSED:
+            return None
+        return Detail(self.address, self.msp_id, f"chaincode response {status}, {message}")
+
+
+class Absence(NamedTuple):
+    """Why a peer gave no answer."""
+
+    status: str
+    detail: Detail
 
 
 class Disagreement(Refusal):
     pass
 
 
+class Statuses(NamedTuple):
+    """The gRPC status that one of Fabric's methods gives for each kind of failure."""
+
+    unaddressed: str
+    """The proposal names no channel, or no contract."""
+    no_channel: str
+    no_endorser: str
+    """No peer has the contract, or too few organisations do."""
+    out_of_date: str
+    """The certificate has expired, or the proposal's time is wrong."""
+    turned_away: str
+    """By an endorser: for its creator, its header or its id."""
+    unreachable: str
+
+
+_EVALUATING = Statuses(
+    unaddressed="INVALID_ARGUMENT",
+    no_channel="UNAVAILABLE",
+    no_endorser="FAILED_PRECONDITION",
+    out_of_date="UNAVAILABLE",
+    turned_away="FAILED_PRECONDITION",
+    unreachable="UNAVAILABLE",
+)
+_ENDORSING = Statuses(*["FAILED_PRECONDITION"] * 3, *["ABORTED"] * 3)
+_ENDORSING_BY_NAME = Statuses(*["UNAVAILABLE"] * 3, *["ABORTED"] * 3)
+
+
 class EndorsementCollector:
     """Evaluate and Endorse."""
 
     def __init__(self, endorser: Endorser) -> None:
-        self.endorser, self.settings, self.node = endorser, endorser.settings, endorser.node
-        self.own = self.settings.identity.msp_id
+        self.endorser = endorser
 
     async def evaluate(self, data: bytes, context: object) -> bytes:
         request = unmarshal(gateway_pb2.EvaluateRequest, data)
-        ledger, proposal = self.endorser.admit(request.proposed_transaction.SerializeToString())
-        named = request.target_organizations
-        answer = await self.first_answer(ledger, proposal, self.candidates(ledger, named), bool(named))
+        canvass = Canvass(self.endorser, request.proposed_transaction, request.target_organizations, _EVALUATING)
+        answer = await canvass.first_answer()
         if failure := answer.failure():
             raise Refusal("UNKNOWN", f"evaluate call to endorser returned error: {failure.message}", [failure])
         return bytes(gateway_pb2.EvaluateResponse(result=answer.response.response).SerializeToString())
 
     async def endorse(self, data: bytes, context: object) -> bytes:
         request = unmarshal(gateway_pb2.EndorseRequest, data)
-        ledger, proposal = self.endorser.admit(request.proposed_transaction.SerializeToString())
         named, pauses = request.endorsing_organizations, iter(_RETRY_SECONDS)
-        # One order for all the tries, or each would show the proposal to further organisations.
-        candidates = self.candidates(ledger, named)
-        with ledger.timing("collect"):
+        statuses = _ENDORSING_BY_NAME if named else _ENDORSING
+        canvass = Canvass(self.endorser, request.proposed_transaction, named, statuses)
+        with canvass.ledger.timing("collect"):
             while True:
                 try:
-                    answers = await self.collect(ledger, proposal, candidates, bool(named))
+                    answers = await canvass.collect()
                     break
                 except Disagreement:
                     if (pause := next(pauses, None)) is None:
                         raise
                     await asyncio.sleep(pause)
-        envelope = prepared_transaction(proposal, [answer.response for answer in answers])
+        envelope = prepared_transaction(canvass.proposal, [answer.response for answer in answers])
         return bytes(gateway_pb2.EndorseResponse(prepared_transaction=envelope).SerializeToString())
 
-    def candidates(self, ledger: Ledger, named: Sequence[str]) -> list[str]:
-        """This organisation first, and then the others in any order, to spread the load."""
-        known = list(dict.fromkeys(named or ledger.config.organizations))
-        return sorted(random.sample(known, len(known)), key=lambda msp_id: msp_id != self.own)
 
-    async def collect(
-        self, ledger: Ledger, proposal: Proposal, candidates: Sequence[str], named: bool
-    ) -> list[Answer]:
-        """Organisations that the client names all endorse. Otherwise, enough do to meet the policies."""
-        first = await self.first_answer(ledger, proposal, candidates, named)
+class Canvass:
+    """Takes one proposal round the organisations: those that the client has `named`, or else any."""
+
+    def __init__(self, endorser: Endorser, signed: Any, named: Sequence[str], statuses: Statuses) -> None:
+        self.endorser, self.settings, self.named, self.statuses = endorser, endorser.settings, named, statuses
+        self.own = self.settings.identity.msp_id
+        self.ledger, self.proposal = self._admit(signed)
+        # This organisation first, and then the others in any order, to spread the load. It is one order for all
+        # the tries, or each would show the proposal to further organisations.
+        known = list(dict.fromkeys(named or self.ledger.config.organizations))
+        self.candidates = sorted(random.sample(known, len(known)), key=lambda msp_id: msp_id != self.own)
+
+    def _admit(self, signed: Any) -> tuple[Ledger, Proposal]:
+        statuses = self.statuses
+        if not signed.proposal_bytes:
+            raise InputError("a signed proposal is required")
+        try:
+            proposal = open_proposal(signed.SerializeToString())
+            if not proposal.channel or not contract_in_payload(proposal):
+                lacking = "chaincode name in its payload" if proposal.channel else "channel id"
+                raise Refusal(statuses.unaddressed, f"the proposal has no {lacking}")
+            ledger = self.endorser.ledger_for(proposal)
+        except (Expired, Untimely) as error:
+            raise self._turned_away(statuses.out_of_date, error) from None
+        except UnfitProposal as error:
+            raise self._turned_away(statuses.turned_away, error) from None
+        except Refusal as refusal:
+            if refusal.status == "PERMISSION_DENIED":
+                raise self._turned_away(statuses.turned_away, refusal) from None
+            raise (
+                Refusal(statuses.no_channel, str(refusal)) if refusal.status == "NOT_FOUND" else refusal
+            ) from None
+        if not is_system_call(proposal) and not ledger.defines(proposal.contract):
+            message = f"the contract {proposal.contract[:100]!r} is not defined on {ledger.name}"
+            raise Refusal(statuses.no_endorser, message)
+        return ledger, proposal
+
+    def _turned_away(self, status: str, cause: Exception) -> Refusal:
+        return Refusal(status, str(cause), [Detail(self.settings.advertise, self.own, str(cause))])
+
+    async def collect(self) -> list[Answer]:
+        """Organisations that the client names all endorse. Otherwise, enough do to meet the policies.
+
+        Another takes the place of one that gives no answer, or a different one. But an answer that differs does
+        not send transient data any further.
+        """
+        first = await self.first_answer()
         if failure := first.failure():
             raise Refusal("ABORTED", f"failed to endorse transaction: {failure.message}", [failure])
 
-        answers, down = {first.msp_id: first}, list[Detail]()
+        answers, absent, dissent = {first.msp_id: first}, list[Absence](), list[Detail]()
         while True:
-            up = [one for one in dict.fromkeys([*answers, *candidates]) if one not in {d.msp_id for d in down}]
-            plan = (
-                (None if down else up)
-                if named
-                else fewest_endorsers(policies_in(first.response.interest, ledger), up, ledger.config)
+            out = {detail.msp_id for detail in [*dissent, *(one.detail for one in absent)]}
+            plan = self._plan(
+                first, [one for one in dict.fromkeys([*answers, *self.candidates]) if one not in out]
             )
+            if dissent and (plan is None or self.proposal.transient):
+                message = (
+                    f"failed to collect enough transaction endorsements. {dissent[0].msp_id}: {dissent[0].message}"
+                )
+                raise Disagreement("ABORTED", message, [*dissent, *(one.detail for one in absent)])
             if plan is None:
-                raise no_plan(down)
+                refusal = self._too_few(absent)
+                may_pass = any(one.status == _DECLINED for one in absent)
+                raise Disagreement(refusal.status, str(refusal), refusal.details) if may_pass else refusal
             if not (lacking := [one for one in plan if one not in answers]):
-                return require_agreement([answers[one] for one in plan], first)
-            for outcome in await asyncio.gather(*(self.answer_from(ledger, proposal, one) for one in lacking)):
-                if isinstance(outcome, Answer):
-                    answers[outcome.msp_id] = outcome
+                return [answers[one] for one in plan]
+            for outcome in await asyncio.gather(*map(self._answer_from, lacking)):
+                if not isinstance(outcome, Answer):
+                    absent += outcome
+                elif objection := outcome.failure() or difference_from(first, outcome):
+                    dissent.append(objection)
                 else:
-                    down += outcome
+                    answers[outcome.msp_id] = outcome
 
-    async def first_answer(
-        self, ledger: Ledger, proposal: Proposal, candidates: Sequence[str], named: bool
-    ) -> Answer:
+    def _plan(self, first: Answer, willing: list[str]) -> list[str] | None:
+        if self.named:
+            return willing if len(willing) == len(self.candidates) else None
+        return fewest_endorsers(
+            policies_in(first.response.interest, self.proposal, self.ledger), willing, self.ledger.config
+        )
+
+    async def first_answer(self) -> Answer:
         """As in Fabric, transient data stays in this organisation until a first run shows who else is needed."""
-        down: list[Detail] = []
-        protected = bool(proposal.transient) and not named
-        for msp_id in [self.own] if protected else candidates:
-            if isinstance(outcome := await self.answer_from(ledger, proposal, msp_id), Answer):
+        absent: list[Absence] = []
+        protected = bool(self.proposal.transient) and not self.named
+        for msp_id in [self.own] if protected else self.candidates:
+            if isinstance(outcome := await self._answer_from(msp_id), Answer):
                 return outcome
-            down += outcome
-        if protected:
+            absent += outcome
+        if protected and not any(one.status in (BROKEN, _DECLINED) for one in absent):
+            details = [one.detail for one in absent]
             advice = "To send the transient data to other organisations, name them in the request"
-            raise Refusal(
-                "FAILED_PRECONDITION", f"no endorser of {self.own} answers: {down[0].message}. {advice}", down
-            )
-        raise no_plan(down)
+            message = f"no endorser of {self.own} answers: {details[0].message}. {advice}"
+            raise Refusal("FAILED_PRECONDITION", message, details)
+        raise self._too_few(absent)
 
-    async def answer_from(self, ledger: Ledger, proposal: Proposal, msp_id: str) -> Answer | list[Detail]:
+    async def _answer_from(self, msp_id: str) -> Answer | list[Absence]:
         """From this peer if it can, or else from any other of that organisation."""
-        here = self.settings.advertise
+        here, endorser = self.settings.advertise, self.endorser
         others = [one.address for one in self.settings.peers if one.msp_id == msp_id and one.address != here]
-        failures = []
+        absent = []
         for address in [here] * (msp_id == self.own) + random.sample(others, len(others)):
             try:
                 if address == here:
-                    reply = await self.endorser.respond(ledger, proposal)
+                    reply = await endorser.respond(self.ledger, self.proposal)
                 else:
-                    seconds = self.endorser.patience
-                    reply = await self.node.links.call(address, rpc.PROCESS_PROPOSAL, proposal.message, seconds)
-                return Answer(address, msp_id, unmarshal(proposal_response_pb2.ProposalResponse, reply))
+                    message, seconds = self.proposal.message, endorser.patience
+                    reply = await endorser.node.links.call(address, rpc.PROCESS_PROPOSAL, message, seconds)
+                response = unmarshal(proposal_response_pb2.ProposalResponse, reply)
+                if response.payload or response.response.status != FAILED:
+                    return Answer(address, msp_id, response)
+                absent.append(Absence(_DECLINED, Detail(address, msp_id, response.response.message)))
             except (Refusal, StepError) as error:
-                if isinstance(error, Refusal) and error.status not in _TRY_ANOTHER:
-                    raise
-                failures.append(Detail(address, msp_id, str(error)))
-        return failures or [Detail("", msp_id, "the gateway knows no peer of this organisation")]
+                status = error.status if isinstance(error, Refusal) else "FAILED_PRECONDITION"
+                detail = Detail(address, msp_id, str(error))
+                # Any other peer would find the id used, or the contract too slow or beyond what is supported.
+                if status in ("ALREADY_EXISTS", "ABORTED", "UNIMPLEMENTED"):
+                    status = self.statuses.turned_away if status == "ALREADY_EXISTS" else "ABORTED"
+                    raise Refusal(status, str(error), [detail]) from None
+                absent.append(Absence(status, detail))
+        unknown = Detail("", msp_id, "the gateway knows no peer of this organisation")
+        return absent or [Absence("NOT_FOUND", unknown)]
 
-
-def no_plan(down: Sequence[Detail]) -> Refusal:
-    if down:
-        reasons = "; ".join(f"{detail.msp_id}: {detail.message}" for detail in down)
-        return Refusal("UNAVAILABLE", f"too few organisations can endorse. {reasons}", down)
-    return Refusal("FAILED_PRECONDITION", "no combination of peers can meet the endorsement policy")
-
-
-def require_agreement(answers: list[Answer], first: Answer) -> list[Answer]:
-    for other in answers:
-        if failure := other.failure():
-            raise Disagreement(
-                "ABORTED", f"failed to endorse transaction on {other.msp_id}: {failure.message}", [failure]
-            )
-        if other.response.payload != first.response.payload:
-            how = describe_difference(first.msp_id, first.response.payload, other.msp_id, other.response.payload)
-            message = f"ProposalResponsePayloads do not match. {how}"
-            raise Disagreement("ABORTED", message, [Detail(other.address, other.msp_id, message)])
-    return answers
+    def _too_few(self, absent: Sequence[Absence]) -> Refusal:
+        """The status is that of the peer which came nearest to an answer, and its reason stands first."""
+        if not absent:
+            message = "no combination of peers can be derived which satisfy the endorsement policy"
+            return Refusal("FAILED_PRECONDITION", message)
+        ranked = sorted(absent, key=lambda one: (one.status not in (BROKEN, _DECLINED), one.status in _UNABLE))
+        nearest, details = ranked[0].status, [one.detail for one in ranked]
+        status = self.statuses.no_endorser if nearest in _UNABLE else self.statuses.unreachable
+        status = "ABORTED" if nearest in (BROKEN, _DECLINED) else status
+        reasons = "; ".join(f"{detail.msp_id}: {detail.message}" for detail in details)
+        return Refusal(
+            status, f"too few organisations can endorse. {reasons}", () if nearest in _UNABLE else details
+        )
 
 
 # Which organisations must endorse
 
 
-def policies_in(interest: Any, ledger: Ledger) -> list[Policy]:
+def policies_in(interest: Any, proposal: Proposal, ledger: Ledger) -> list[Policy]:
     """Those that the first endorser found: each written key's own, or else its contract's."""
-    policies: list[Policy] = []
+    policies: list[Policy] = [] if interest.chaincodes else [policy_of(proposal.contract, ledger)]
     for call in interest.chaincodes:
         policies += [decode_signature_policy(one.SerializeToString()) for one in call.key_policies]
         if not call.disregard_namespace_policy:
@@ -227,6 +321,13 @@ def fewest_endorsers(
 # When endorsers disagree
 
 
+def difference_from(first: Answer, other: Answer) -> Detail | None:
+    if other.response.payload == first.response.payload:
+        return None
+    how = describe_difference(first.msp_id, first.response.payload, other.msp_id, other.response.payload)
+    return Detail(other.address, other.msp_id, f"ProposalResponsePayloads do not match. {how}")
+
+
 def describe_difference(left_name: str, left: bytes, right_name: str, right: bytes) -> str:
     """How two endorsers' results differ, given the payloads of their responses."""
     ours, theirs = dict(facts_in(left)), dict(facts_in(right))
@@ -250,6 +351,8 @@ def facts_in(payload: bytes) -> Iterator[tuple[str, str | bytes]]:
             yield from facts_in_range(read)
     yield from ((f"write {key}", value or "a delete") for key, value in rwset.values)
     yield from ((f"policy of {key}", policy or "cleared") for key, policy in rwset.metadata)
+    yield "status", str(action.response.status)
+    yield "message", action.response.message.encode() or "none"
     yield "result", action.response.payload
     yield "event", action.events or "none"
 
@@ -286,10 +389,7 @@ class Submitter:
 
     async def submit(self, data: bytes, context: object) -> bytes:
         """Success means that a leader has the envelope. If that one fails, the client must submit again."""
-        envelope = unmarshal(gateway_pb2.SubmitRequest, data).prepared_transaction.SerializeToString()
-        signed, header, _ = opened_envelope(envelope)
-        ledger = started_channel(self.ledgers, header.channel_id)
-        authorize(signed, ledger.config, WRITERS)
+        ledger, envelope = self._admit(unmarshal(gateway_pb2.SubmitRequest, data))
         loop, failures = ledger.node.loop, dict[str, Detail]()
         deadline = loop.time() + _SUBMIT_SECONDS
         with ledger.timing("submit"):
@@ -302,21 +402,43 @@ class Submitter:
                         return b""
                     self._last_good.pop(ledger.name, None)
                     failures[address] = Detail(address, "", response.info)
-                    if response.status in _FINAL:
-                        raise Refusal(
-                            _FINAL[response.status], f"the orderer refused: {response.info}", [failures[address]]
-                        )
+                    if common_pb2.BAD_REQUEST <= response.status < common_pb2.INTERNAL_SERVER_ERROR:
+                        raise unordered(response.status, response.info)
                 await asyncio.sleep(_PAUSE_SECONDS)
         raise Refusal("UNAVAILABLE", "no orderers could successfully process transaction", [*failures.values()])
+
+    def _admit(self, request: Any) -> tuple[Ledger, bytes]:
+        """What no orderer would take is refused here, in an orderer's words, and is passed on to none."""
+        if not request.HasField("prepared_transaction"):
+            raise InputError("a prepared transaction is required")
+        if not request.prepared_transaction.signature:
+            raise InputError("prepared transaction must be signed")
+        if request.channel_id not in self.ledgers:
+            raise Refusal("FAILED_PRECONDITION", f"this node has no channel {request.channel_id[:250]!r}")
+        ledger = started_channel(self.ledgers, request.channel_id)
+        try:
+            signed, header, _ = opened_envelope(envelope := request.prepared_transaction.SerializeToString())
+            ledger = self.ledgers.get(header.channel_id, ledger)
+            authorize(signed, ledger.config, WRITERS)
+        except (InputError, Expired) as error:
+            raise unordered(common_pb2.BAD_REQUEST, str(error)) from None
+        except Refusal as refusal:
+            raise unordered(common_pb2.FORBIDDEN, str(refusal)) from None
+        return ledger, envelope
 
     async def status(self, data: bytes, context: object) -> bytes:
         """Waits for as long as the client does. By the time it answers, queries here see the transaction."""
         signed = unmarshal(gateway_pb2.SignedCommitStatusRequest, data)
+        if not signed.request:
+            raise InputError("a commit status request is required")
         request = unmarshal(gateway_pb2.CommitStatusRequest, signed.request)
-        ledger = started_channel(self.ledgers, request.channel_id)
-        asker = authorize(
-            Signature(request.identity, signed.request, signed.signature), ledger.config, APPLICATION_READERS
-        )
+        if not request.identity or not request.channel_id:
+            raise InputError(f"no {'channel ID' if request.identity else 'identity'} provided")
+        if not request.transaction_id:
+            raise InputError("transaction ID should not be empty")
+        ledger = ledger_to_read(self.ledgers, request.channel_id)
+        signature = Signature(request.identity, signed.request, signed.signature)
+        asker = authorize_resource(signature, ledger.config, "gateway/CommitStatus")
         with self.waits.held_by(asker.fingerprint), ledger.timing("commit_status"):
             while True:
                 height = ledger.height
@@ -329,6 +451,18 @@ class Submitter:
                         ).SerializeToString()
                     )
                 await ledger.changes.until(lambda: ledger.height > height)  # noqa: B023
+
+
+def ledger_to_read(ledgers: Mapping[str, Ledger], channel: str) -> Ledger:
+    """For statuses and events, Fabric takes an unknown channel for one whose policy nobody meets."""
+    if channel not in ledgers:
+        raise Refusal("PERMISSION_DENIED", f"this node has no channel {channel[:250]!r}")
+    return started_channel(ledgers, channel)
+
+
+def unordered(status: int, info: str) -> Refusal:
+    answer = f"status={status_name(status)}, info={info}"
+    return Refusal("ABORTED", f"received unsuccessful response from orderer: {answer}")
 
 
 async def broadcast(ledger: Ledger, address: str, envelope: bytes) -> Any:

@@ -4,7 +4,7 @@ import asyncio
 import random
 from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeAlias
@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from eovkit.contracts.stub import ContractError
 from eovkit.ledger.codes import Code
 from eovkit.ledger.errors import InputError
-from eovkit.ledger.state import CONFIG_KEY, Key, Position, StateReader
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, Position, StateReader
 from eovkit.node.process import ChangeSignal, Node
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.deliver import blocks_from
@@ -23,10 +23,10 @@ from eovkit.sparse.filters import SHARED, Filter
 from eovkit.storage.history import History
 from eovkit.storage.tables import LevelDbTable
 from eovkit.wire.blocks import RawBlock
-from eovkit.wire.codec import FabricCodec
+from eovkit.wire.codec import FabricCodec, definition_field
 from eovkit.wire.config import FabricConfig, decode_config
-from eovkit.wire.envelopes import ENDORSER_TRANSACTION, Defective, decode_transaction, open_action, open_envelope
-from eovkit.wire.envelopes.requests import event_in, opened_envelope
+from eovkit.wire.envelopes import ENDORSER_TRANSACTION, Defective, decode_transaction, open_envelope
+from eovkit.wire.envelopes.requests import events_in, opened_envelope
 from eovkit.wire.ordering import settings_in
 from eovkit.wire.protobuf import first_release_parsing
 
@@ -38,6 +38,8 @@ Arrival: TypeAlias = Callable[[], None]
 
 class Ledger(ABC):
     store: StateReader
+    is_adrift = False
+    """A peer cannot tell an idle channel from one that it is cut off from."""
 
     def __init__(self, node: Node, settings: PeerSettings, name: str) -> None:
         self.node, self.settings, self.name = node, settings, name
@@ -45,7 +47,7 @@ class Ledger(ABC):
         self.codec = FabricCodec(settings.tuning.identity_cache_size)
         self.history = History(LevelDbTable(self.folder / "history", sync=False))
         self.summaries = Summaries(self.block, settings.tuning.block_cache_size)
-        self.hashes = HashIndex(self)
+        self.hashes, self._defined = HashIndex(self), {LIFECYCLE}
         self.changes = ChangeSignal()
         self.height = 0
         """The blocks that clients may see: stored, wholly decided, and visible to queries."""
@@ -75,6 +77,14 @@ class Ledger(ABC):
     def first_use(self, tx_id: str) -> Position | None:
         with self.node.storage():
             return self.store.first_use(tx_id)
+
+    def defines(self, contract: str) -> bool:
+        """No definition is ever taken back, so each is looked up until it is found."""
+        if contract not in self._defined:
+            with self.node.storage():
+                if self.store.get(definition_field(contract, "Sequence")).value:
+                    self._defined.add(contract)
+        return contract in self._defined
 
     def modifications(self, key: Key, height: int) -> Iterator["PastWrite"]:
         if key.namespace not in SHARED and self.history.partial.covers(key.namespace):
@@ -175,8 +185,8 @@ class Summary(NamedTuple):
     tx_id: str
     kind: int
     code: int
-    event: Any
-    """A valid transaction's ChaincodeEvent, or None."""
+    events: Sequence[Any]
+    """Its ChaincodeEvents, whether or not it is valid."""
 
 
 class Summaries:
@@ -203,9 +213,9 @@ def summary_of(envelope: bytes, code: int) -> Summary:
     try:
         _, payload, header = open_envelope(envelope)
     except Defective:
-        return Summary("", 0, code, None)
-    has_action = code == Code.VALID and header.type == ENDORSER_TRANSACTION
-    return Summary(header.tx_id, header.type, code, event_in(open_action(payload)[1]) if has_action else None)
+        return Summary("", 0, code, ())
+    events = events_in(payload.data) if header.type == ENDORSER_TRANSACTION else ()
+    return Summary(header.tx_id, header.type, code, events)
 
 
 class Fetcher:

@@ -26,7 +26,7 @@ from eovkit.wire.blocks import message_of
 from eovkit.wire.codec import definition_field, definition_listing, field_value
 from eovkit.wire.config import FLAT_WIDTH
 from eovkit.wire.envelopes import CONFIG
-from eovkit.wire.envelopes.requests import FAILED, Proposal, Response, endorsed_response, failed_response
+from eovkit.wire.envelopes.requests import FAILED, Proposal, Response, endorsed_response
 from eovkit.wire.identity.signing import SigningIdentity
 from eovkit.wire.protobuf import bytes_field, unmarshal
 
@@ -73,13 +73,9 @@ class SystemChaincodes:
         """A ProposalResponse, which is endorsed only if the proposal names a channel."""
         try:
             answer = Response(payload=await self._answer(proposal))
-            response = endorsed_response(proposal, answer, b"", b"", self.identity)
         except QueryFailed as failure:
-            response = failed_response(str(failure))
-            response.response.status = failure.status
-        if not proposal.channel:
-            response = type(response)(response=response.response)
-        return bytes(response.SerializeToString())
+            answer = Response(failure.status, str(failure))
+        return bytes(endorsed_response(proposal, answer, b"", b"", self.identity, "syscc").SerializeToString())
 
     async def _answer(self, proposal: Proposal) -> bytes:
         if not proposal.arguments:

@@ -49,6 +49,9 @@ _INSTEAD = {
 _MAX_TEXT = 1500
 """A status travels in HTTP headers, which clients limit to 8 KiB."""
 
+BROKEN = "INTERNAL"
+"""Between peers: the peer is up, and its contract's server is not."""
+
 
 class Detail(NamedTuple):
     """What one endorser or orderer answered."""

@@ -46,6 +46,10 @@ class Expired(Refusal):
     pass
 
 
+class Untimely(InputError):
+    pass
+
+
 def authenticate(signed: Signature, config: ChannelConfig) -> Identity:
     """A valid member of one of the channel's organisations, who did sign the request."""
     credentials = accept_signers([signed], config)
@@ -92,7 +96,7 @@ def authorize_admin(signed: Signature, config: ChannelConfig, msp_id: str | None
 
 def require_recent(seconds: float) -> None:
     if not abs(time.time() - seconds) <= CLOCK_WINDOW_SECONDS:
-        raise InputError(f"the request's time is more than {CLOCK_WINDOW_SECONDS // 60} minutes from this node's")
+        raise Untimely(f"the request's time is more than {CLOCK_WINDOW_SECONDS // 60} minutes from this node's")
 
 
 def channel_named(channels: Mapping[str, Channel], name: str) -> Channel:

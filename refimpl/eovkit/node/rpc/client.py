@@ -32,7 +32,7 @@ from eovkit.wire.envelopes import open_action, open_envelope
 from eovkit.wire.envelopes.requests import action_in, seek, signed_proposal, status_name
 from eovkit.wire.identity.signing import SigningIdentity
 
-_TURNED_AWAY = ("ABORTED", "INVALID_ARGUMENT", "NOT_FOUND", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED")
+_TURNED_AWAY = ("ABORTED", "FAILED_PRECONDITION", "INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED")
 _ENDORSING_MARGIN_SECONDS = 2
 """A peer that gives a contract as long as the client waits must still be heard to say so."""
 

@@ -56,6 +56,10 @@ class Response(Struct, frozen=True):
     payload: bytes = b""
 
 
+class UnfitProposal(InputError):
+    """It parses, and no endorser would run it."""
+
+
 def new_header(signer: SigningIdentity, kind: int, channel: str, **fields: bytes) -> tuple[Any, str]:
     """A Header with a fresh nonce, the time now and any further fields, and its transaction id."""
     signature_header, tx_id = signer.new_header()
@@ -96,10 +100,15 @@ def open_proposal(message: bytes) -> Proposal:
     except DecodeError:
         raise InputError("the proposal does not parse") from None
     # Fabric's tools give some of their calls of cscc the type of a config.
-    if about.type not in (ENDORSER_TRANSACTION, CONFIG) or about.epoch or not contract:
-        raise InputError("the proposal is not a call of a contract's function, in epoch 0")
+    if (
+        about.type not in (ENDORSER_TRANSACTION, CONFIG)
+        or about.epoch
+        or not contract
+        or not call.HasField("input")
+    ):
+        raise UnfitProposal("the proposal is not a call of a contract, in epoch 0")
     if not signer.nonce or about.tx_id != sha256(signer.nonce + signer.creator).hexdigest():
-        raise InputError("the proposal's id is not the hash of its nonce and creator")
+        raise UnfitProposal("the proposal's id is not the hash of its nonce and creator")
     return Proposal(
         message,
         Signature(signer.creator, signed.proposal_bytes, signed.signature),
@@ -115,17 +124,33 @@ def open_proposal(message: bytes) -> Proposal:
     )
 
 
+def contract_in_payload(proposal: Proposal) -> str:
+    """A proposal names its contract twice. An endorser goes by the header, and Fabric's gateway by this."""
+    call = unmarshal(proposal_pb2.ChaincodeProposalPayload, proposal.payload).input
+    return str(unmarshal(chaincode_pb2.ChaincodeInvocationSpec, call).chaincode_spec.chaincode_id.name)
+
+
 def endorsed_response(
-    proposal: Proposal, answer: Response, rwset: bytes, event: bytes, signer: SigningIdentity
+    proposal: Proposal, answer: Response, rwset: bytes, event: bytes, signer: SigningIdentity, version: str = "1"
 ) -> Any:
+    """As in Fabric, only a success on a channel is signed.
+
+    A contract's FAILED comes with its results, by which a gateway tells it from a failure of the peer.
+    """
     header, response = proposal.header, asdict(answer)
     action = proposal_pb2.ChaincodeAction(
-        results=rwset, events=event, response=response, chaincode_id={"name": proposal.contract, "version": "1"}
+        results=rwset,
+        events=event,
+        response=response,
+        chaincode_id={"name": proposal.contract, "version": version},
     )
     payload = proposal_response_pb2.ProposalResponsePayload(
         proposal_hash=sha256(header.channel_header + header.signature_header + proposal.payload).digest(),
         extension=action.SerializeToString(),
     ).SerializeToString()
+    if answer.status >= REFUSED or not proposal.channel:
+        results = payload if answer.status >= FAILED else b""
+        return proposal_response_pb2.ProposalResponse(response=response, payload=results)
     endorsement = {"endorser": signer.serialized, "signature": signer.sign(payload + signer.serialized)}
     return proposal_response_pb2.ProposalResponse(
         version=1, response=response, payload=payload, endorsement=endorsement
@@ -142,10 +167,16 @@ def action_in(payload: bytes) -> Any:
     return unmarshal(proposal_pb2.ChaincodeAction, extension)
 
 
-def event_in(response: Any) -> Any:
-    """The ChaincodeEvent in a ProposalResponsePayload, or None."""
-    events = unmarshal(proposal_pb2.ChaincodeAction, response.extension).events
-    return unmarshal(chaincode_event_pb2.ChaincodeEvent, events) if events else None
+def events_in(data: bytes) -> list[Any]:
+    """The ChaincodeEvents of a Transaction's actions. One that does not parse, as in an invalid one, has none."""
+    try:
+        actions = unmarshal(transaction_pb2.Transaction, data).actions
+        bodies = [unmarshal(transaction_pb2.ChaincodeActionPayload, action.payload) for action in actions]
+        events = [action_in(body.action.proposal_response_payload).events for body in bodies]
+        parsed = [unmarshal(chaincode_event_pb2.ChaincodeEvent, event) for event in events if event]
+    except DecodeError:
+        return []
+    return [event for event in parsed if event.chaincode_id]
 
 
 def prepared_transaction(proposal: Proposal, responses: Sequence[Any]) -> Any:
@@ -191,7 +222,9 @@ def seek(
     """
     newest: dict[str, Any] = {"newest": {}}
     start, stop = (newest if at is None else {"specified": {"number": at}} for at in (first, last))
-    info = ab_pb2.SeekInfo(start=start, stop=stop, behavior="FAIL_IF_NOT_READY" if last is None else None)
+    behavior = "FAIL_IF_NOT_READY" if last is None else None
+    # An orderer that has no leader still has blocks to give.
+    info = ab_pb2.SeekInfo(start=start, stop=stop, behavior=behavior, error_response="BEST_EFFORT")
     return signed_envelope(signer, DELIVER_SEEK_INFO, channel, info.SerializeToString(), tls_cert_hash=tls_hash)
 
 

@@ -93,9 +93,12 @@ class Colleagues:
                 try:
                     return await self.node.links.ask(address, method, self.channel, body, kind, seconds)
                 except Refusal as error:
-                    if error.status not in ("UNAVAILABLE", "FAILED_PRECONDITION"):
+                    if error.status not in ("UNAVAILABLE", "FAILED_PRECONDITION", rpc.BROKEN):
                         raise
-                    refusal = Refusal("UNAVAILABLE", str(error))
+                    if refusal.status != rpc.BROKEN:
+                        refusal = error if error.status == rpc.BROKEN else Refusal("UNAVAILABLE", str(error))
+            if refusal.status == rpc.BROKEN:
+                break
         raise refusal
 
     @asynccontextmanager
