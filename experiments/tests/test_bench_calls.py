@@ -11,10 +11,11 @@ from typer.testing import CliRunner
 from chaincode_servers import chaincode_commands, free_address, script, started  # noqa: F401
 from eovkit import api
 from eovkit.api import Call, Chain, InputError, Workload, simulate, sweep
-from eovkit.bench.eov import require_working
-from eovkit.bench.load import Measurement, Receipt, refusals_among
+from eovkit.bench.eov import bench_eov, require_working
+from eovkit.bench.load import Load, Measurement, Receipt, refusals_among
 from eovkit.cli.main import app
 from eovkit.ledger.errors import ToolError
+from eovkit.network.plan import Plan
 from eovkit.workloads.templates import template_from, workload_from
 from eovkit.workloads.workload import calls_of
 
@@ -199,3 +200,17 @@ def test_a_chaincode_that_dies_during_a_measurement_fails_it(chaincode_commands)
         pytest.raises(ToolError, match=f"REFUSED_UNAVAILABLE: .*the chaincode cars at {address}"),
     ):
         api.bench(Workload({"cars": address}, calls), orderers=1, orgs=1, seconds=1, clients=1)
+
+
+@pytest.mark.live
+def test_one_call_that_hangs_is_not_taken_for_a_refusal(chaincode_commands):  # noqa: F811
+    def calls(random):
+        yield Call("cars", script("hang"))
+        yield from repeat(Call("cars", script("put a 1")))
+
+    plan = Plan(orderers=1, orgs=1, tuning={"contract_seconds": 1})
+    with (
+        started(chaincode_commands["go"], address := free_address()),
+        pytest.raises(ToolError, match=r"1 of 1 calls of cars .*hang.* got REFUSED_DEADLINE_EXCEEDED"),
+    ):
+        bench_eov(plan, Workload({"cars": address}, calls), Load(0.5, None, clients=2))

@@ -69,9 +69,7 @@ def bench(
     chaincodes: Chaincodes = None,
     invokes: Annotated[
         list[str] | None,
-        Option(
-            "--invoke", metavar="CALL", help="""A transaction to measure, as '{"Args":["Put","k{key}","{n}"]}'."""
-        ),
+        Option("--invoke", metavar="CALL", help="A transaction to measure, as for `peer chaincode invoke -c`."),
     ] = None,
     queries: Annotated[list[str] | None, Option("--query", metavar="CALL", help="A query to measure.")] = None,
     setup: Annotated[

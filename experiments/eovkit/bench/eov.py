@@ -43,7 +43,7 @@ from eovkit.node import rpc
 from eovkit.node.orderer.chain import DROPPED
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.client import Client, Endorsed, load_connection, refusal_from
-from eovkit.node.settings import OrdererSettings, PeerSettings
+from eovkit.node.settings import OrdererSettings, PeerSettings, Tuning
 from eovkit.wire.envelopes.requests import seek, status_name
 from eovkit.workloads.calls import Call
 from eovkit.workloads.workload import Workload, calls_of
@@ -139,6 +139,7 @@ class Eov:
         peers = {name: one.settings for name, one in network.members.items() if one.is_serving_peer}
         self.commits = Commits({name: settings.identity.msp_id for name, settings in peers.items()})
         self.use(wait, route)
+        self._contract_seconds: float = network.plan.tuning.get("contract_seconds", Tuning().contract_seconds)
         gateways = []
         for name, settings in peers.items():
             self.commits.listen(name, client := self._keep(network.client(name, seconds=_PATIENCE)))
@@ -216,11 +217,16 @@ class Eov:
         return self._perform(call, self.wait, self.gateways)
 
     def _perform(self, call: Call, wait: Wait, gateways: Gateways) -> Receipt:
+        started = time.monotonic()
         try:
             return self._query(call, gateways) if call.query else self._transact(call, wait, gateways)
         except Refusal as refusal:
             error = str(refusal)[:_ERROR_LENGTH] + "..." * (len(str(refusal)) > _ERROR_LENGTH)
-            return Receipt.of(f"REFUSED_{refusal.status}", {}, error or "no reason is given")
+            # A peer gives up on a contract that hangs with the same status as when a contract refuses.
+            status = (
+                "DEADLINE_EXCEEDED" if time.monotonic() - started >= self._contract_seconds else refusal.status
+            )
+            return Receipt.of(f"REFUSED_{status}", {}, error or "no reason is given")
 
     def _query(self, call: Call, gateways: Gateways) -> Receipt:
         started = time.monotonic()
