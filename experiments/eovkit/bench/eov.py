@@ -41,6 +41,7 @@ from eovkit.network.plan import Plan
 from eovkit.network.supervisor import Network, readings
 from eovkit.node import rpc
 from eovkit.node.orderer.chain import DROPPED
+from eovkit.node.peer.gateway import NO_ENDORSER, TOO_FEW
 from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.client import Client, Endorsed, load_connection, refusal_from
 from eovkit.node.settings import OrdererSettings, PeerSettings, Tuning
@@ -222,11 +223,14 @@ class Eov:
             return self._query(call, gateways) if call.query else self._transact(call, wait, gateways)
         except Refusal as refusal:
             error = str(refusal)[:_ERROR_LENGTH] + "..." * (len(str(refusal)) > _ERROR_LENGTH)
-            # A peer gives up on a contract that hangs with the same status as when a contract refuses.
-            status = (
-                "DEADLINE_EXCEEDED" if time.monotonic() - started >= self._contract_seconds else refusal.status
-            )
+            status = self._status_of(refusal, time.monotonic() - started)
             return Receipt.of(f"REFUSED_{status}", {}, error or "no reason is given")
+
+    def _status_of(self, refusal: Refusal, seconds: float) -> str:
+        """A gateway gives the status of a contract's own refusal also if that hangs, or cannot be reached."""
+        if str(refusal).startswith((TOO_FEW, NO_ENDORSER)):
+            return "UNAVAILABLE"
+        return "DEADLINE_EXCEEDED" if seconds >= self._contract_seconds else refusal.status
 
     def _query(self, call: Call, gateways: Gateways) -> Receipt:
         started = time.monotonic()

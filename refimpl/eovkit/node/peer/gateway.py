@@ -48,6 +48,8 @@ from eovkit.wire.protobuf import unmarshal
 
 _RETRY_SECONDS = (0.02, 0.05, 0.1, 0.2, 0.4)
 """Endorsers at different heights disagree for a moment, so a disagreement must last before it is reported."""
+TOO_FEW, NO_ENDORSER = "too few organisations can endorse", "no endorser of"
+"""How a refusal starts if endorsers or their chaincode are down. As in Fabric, its status does not tell."""
 _UNABLE = ("NOT_FOUND", "FAILED_PRECONDITION")
 """What a peer says that lacks the channel or the contract, or does not endorse. Fabric would not have asked it."""
 _DECLINED = "DECLINED"
@@ -232,7 +234,7 @@ class Canvass:
         if protected and not any(one.status in (BROKEN, _DECLINED) for one in absent):
             details = [one.detail for one in absent]
             advice = "To send the transient data to other organisations, name them in the request"
-            message = f"no endorser of {self.own} answers: {details[0].message}. {advice}"
+            message = f"{NO_ENDORSER} {self.own} answers: {details[0].message}. {advice}"
             raise Refusal("FAILED_PRECONDITION", message, details)
         raise self._too_few(absent)
 
@@ -273,9 +275,7 @@ class Canvass:
         status = self.statuses.no_endorser if nearest in _UNABLE else self.statuses.unreachable
         status = "ABORTED" if nearest in (BROKEN, _DECLINED) else status
         reasons = "; ".join(f"{detail.msp_id}: {detail.message}" for detail in details)
-        return Refusal(
-            status, f"too few organisations can endorse. {reasons}", () if nearest in _UNABLE else details
-        )
+        return Refusal(status, f"{TOO_FEW}. {reasons}", () if nearest in _UNABLE else details)
 
 
 # Which organisations must endorse
