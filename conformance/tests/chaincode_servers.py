@@ -5,9 +5,12 @@ import os
 import shutil
 import socket
 import subprocess
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import Full, Queue
+from threading import Event, Thread
 
 import grpc
 import pytest
@@ -103,12 +106,45 @@ def register(name="stand-in"):
 
 
 def chaincode(run):
-    """Makes a `converse` of a generator, which is given each TRANSACTION and the peer's further messages."""
+    """Makes a `converse` of a generator, which gets a thread, a TRANSACTION and the further messages of its id.
+
+    A generator that raises ends the stream.
+    """
 
     def converse(messages):
-        yield register()
-        for message in messages:
-            if message.type == ChaincodeMessage.TRANSACTION:
-                yield from run(message, messages)
+        outbox, inboxes, has_ended = Queue(1), defaultdict(Queue), Event()
+
+        def send(message):
+            while not has_ended.is_set():
+                with suppress(Full):
+                    return outbox.put(message, timeout=0.1)
+            raise EOFError
+
+        def perform(transaction):
+            with suppress(EOFError):
+                try:
+                    for message in run(transaction, iter(inboxes[transaction.txid].get, None)):
+                        send(message)
+                except RuntimeError:
+                    send(None)
+
+        def listen():
+            with suppress(grpc.RpcError):
+                for message in messages:
+                    if message.type == ChaincodeMessage.TRANSACTION:
+                        Thread(target=perform, args=(message,), daemon=True).start()
+                    elif message.txid:
+                        inboxes[message.txid].put(message)
+            for inbox in list(inboxes.values()):
+                inbox.put(None)
+            with suppress(EOFError):
+                send(None)
+
+        Thread(target=listen, daemon=True).start()
+        try:
+            yield register()
+            yield from iter(outbox.get, None)
+        finally:
+            has_ended.set()
 
     return converse

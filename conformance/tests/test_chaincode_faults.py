@@ -4,7 +4,7 @@ import itertools
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from threading import Event, Semaphore
 
 import grpc
@@ -14,11 +14,12 @@ from fabric_protos.peer.chaincode_pb2 import ChaincodeInput, ChaincodeSpec
 from fabric_protos.peer.chaincode_shim_pb2 import ChaincodeMessage
 from fabric_protos.peer.proposal_response_pb2 import Response
 
-from chaincode_servers import chaincode, free_address, serving
+from chaincode_servers import chaincode, free_address, propose, serving
 from eovkit.api import Code
 from eovkit.node.interrupts import RUNNING
 from eovkit.node.rpc import Refusal
-from live import commit, edit_config, running
+from eovkit.wire.envelopes.requests import signed_proposal
+from live import commit, edit_config, eventually, running
 
 BEGUN, ENDED, GO_ON = Semaphore(0), Semaphore(0), Event()
 RUNS = []
@@ -77,25 +78,31 @@ def misbehave(transaction, messages):
     elif how == "stray":
         yield message("KEEPALIVE")
         yield message("COMPLETED", Response(status=200, payload=b"another's"), txid="other")
-        result = (yield from ask("PUT_STATE", shim.PutState(key="stray", value=b"v"), txid="other")).payload
+        result = (yield from ask("PUT_STATE", shim.PutState(key="stray", value=b"v"), channel_id="other")).payload
         result += (yield from ask("GET_STATE", b"\xff")).payload
         result += (yield from ask("QUERY_STATE_NEXT", shim.QueryStateNext(id="none"))).payload
     elif how == "hang":
-        with suppress(grpc.RpcError):
-            next(messages, None)
+        next(messages, None)
         ENDED.release()
     elif how == "chatter":
         yield from itertools.repeat(message("KEEPALIVE"))
     elif how == "never listen":
-        yield from itertools.repeat(message("GET_STATE", shim.GetState(key="large")))
+        yield from itertools.repeat(message("GET_STATE_BY_RANGE", shim.GetStateByRange(endKey="a")))
+    elif how == "outlive":
+        yield from ask("PUT_STATE", shim.PutState(key="first half", value=b"v"))
+        BEGUN.release()
+        GO_ON.wait()
+        result = (yield from ask("PUT_STATE", shim.PutState(key="second half", value=b"v"))).payload
+        RUNS.append(result)
     elif how == "flood":
         for number in itertools.count():
             yield from ask("PUT_STATE", shim.PutState(key=str(number), value=bytes(2**24)))
     elif how == "open queries":
-        yield from itertools.repeat(message("GET_STATE_BY_RANGE", shim.GetStateByRange(startKey="n", endKey="o")))
+        while True:
+            yield from ask("GET_STATE_BY_RANGE", shim.GetStateByRange(startKey="n", endKey="o"))
     elif how == "die":
         yield from ask("PUT_STATE", shim.PutState(key="half", value=b"done"))
-        raise SystemError("the stand-in dies")
+        raise RuntimeError("the stand-in dies")
     else:
         yield from {
             "garbage": [b"\xff"],
@@ -139,6 +146,7 @@ def test_what_is_not_supported_fails_the_call_even_if_the_chaincode_ignores_the_
         ("no request", "type READY, which is no request"),
         ("bad response", "sent a response that does not parse"),
         ("error", "transaction returned with failure: no stub"),
+        ("never listen", "sent requests without waiting for answers"),
         ("flood", "read and wrote more than 128 MiB"),
     ],
 )
@@ -261,12 +269,56 @@ def test_calls_that_never_end_are_cut_off(tmp_path):
         closing(network.client("peer1.org1")) as client,
         ThreadPoolExecutor(64) as threads,
     ):
-        commit(client, "other", "write", "v" * 2**20, "large")
-        calls = [*[("odd", "hang")] * RUNNING, ("other", "chatter"), ("other", "never listen"), ("mute", "f")]
+        calls = [*[("odd", "hang")] * RUNNING, ("other", "chatter"), ("mute", "f")]
         stuck = [threads.submit(client.endorse, *call) for call in calls]
         assert all("took more than 4 s" in str(call.exception()) for call in stuck)
         assert commit(client, "odd", "write", "v", "after").result == b"done"
         assert all(ENDED.acquire(timeout=60) for _ in range(RUNNING)), "the peer has not hung up"
+
+
+def test_a_call_that_was_given_up_spoils_no_other_and_is_not_mixed_with_its_repeat(tmp_path):
+    GO_ON.clear(), RUNS.clear()
+    options = {"orderers": 1, "orgs": 1, "tuning": {"contract_seconds": 3}}
+    with (
+        serving(chaincode(misbehave)) as address,
+        running(tmp_path, chaincodes={"odd": address}, **options) as network,
+        closing(network.client("peer1.org1")) as client,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        proposal, _ = signed_proposal(client.identity, "mychannel", "odd", [b"outlive"], {})
+
+        def cause():
+            try:
+                return propose(client, proposal).response.message
+            except Refusal as refusal:
+                return str(refusal)
+
+        first = thread.submit(cause)
+        BEGUN.acquire()
+        while not first.done():
+            assert client.evaluate("odd", "write") == b"done"
+        assert "took more than 3 s" in first.result()
+        assert "is still running transaction" in cause()
+        GO_ON.set()
+        eventually(lambda: isinstance(RUNS[-1], bytes))
+    assert b"no ledger context" in RUNS[-1]
+
+
+def test_a_peer_opens_one_stream_before_any_call_and_keeps_to_it(tmp_path):
+    """The Java shim loses messages whenever another stream opens."""
+    streams = []
+    with (
+        serving(lambda messages: streams.append(1) or chaincode(misbehave)(messages)) as address,
+        running(tmp_path, orderers=1, orgs=1, chaincodes={"odd": address}) as network,
+        closing(network.client("peer1.org1")) as client,
+        ThreadPoolExecutor(16) as threads,
+    ):
+        eventually(lambda: streams)
+        assert set(threads.map(lambda key: client.evaluate("odd", "write", "v", key), "abcd" * 16)) == {b"done"}
+        for how in ("error", "get"):
+            with pytest.raises(Refusal):
+                client.evaluate("odd", how)
+        assert (client.evaluate("odd", "write"), streams) == (b"done", [1])
 
 
 def test_a_chaincode_may_demand_mutual_tls(tmp_path):

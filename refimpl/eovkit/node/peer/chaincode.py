@@ -1,19 +1,21 @@
-"""A peer's connections to a chaincode that runs as a service.
+"""A peer's connection to a chaincode that runs as a service.
 
-Fabric sends all calls down one stream. Here each call under way has a connection of its own, which to the
-chaincode is one more peer. So to stop a call that hangs or floods is just to hang up, and no other call notices.
+As in Fabric, all calls share one stream, and a message names its call by channel and transaction id. A stream for
+each call would be simpler, but the Java shim drops the messages of all its streams while a new one registers. For
+that reason too, a peer connects as soon as it can, and not at its first call.
 """
 
 import asyncio
-from functools import partial
-from typing import Any
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import grpc
 from fabric_protos.peer.chaincode_shim_pb2 import ChaincodeMessage
 from google.protobuf.message import DecodeError
 
 from eovkit.node.interrupts import woken_by
-from eovkit.node.peer.shim import Breach, ShimCall, name_of
+from eovkit.node.peer.shim import LAST, REQUESTS, Breach, ShimCall, error_for, name_of
 from eovkit.node.process import Node
 from eovkit.node.rpc import Refusal
 from eovkit.node.settings import ChaincodeServer, load_identity, read_certificates, read_pem
@@ -23,7 +25,10 @@ from eovkit.wire.protobuf import unmarshal
 CONNECT = "/protos.Chaincode/Connect"
 MAX_MESSAGE_BYTES = 100 * 2**20
 """As in Fabric."""
-_REGISTER_SECONDS = 10
+_REGISTER_SECONDS, _RETRY_SECONDS = 10, 0.5
+_MAX_UNANSWERED, _MAX_WASTE = 4, 10_000
+
+CallId: TypeAlias = tuple[str, str]
 
 
 class Lost(Exception):
@@ -34,47 +39,85 @@ class Chaincode:
     def __init__(self, node: Node, name: str, server: ChaincodeServer) -> None:
         self.node, self.server, self._title = node, server, f"the chaincode {name} at {server.address}"
         self._credentials = credentials_for(server)
-        self._idle: list[Stream] = []
+        self._stream: Stream | None = None
+        node.spawn(self._keep_connected())
+
+    async def _keep_connected(self) -> None:
+        while True:
+            self._current()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def _current(self) -> "Stream":
+        if not self._stream or self._stream.is_retired:
+            self._stream = Stream(self.server, self._credentials)
+            self.node.spawn(self._stream.serve())
+        return self._stream
 
     def run(self, call: ShimCall) -> tuple[Response, tuple[str, bytes] | None]:
         """Call it in a contract's thread. A failure of the chaincode is a Refusal, and never a response."""
-        stream, last = self.node.wait_for(self._take()), None
+        line, breach = Line(call.id), False
+
+        def wait_for(work: Coroutine[Any, Any, Any]) -> Any:
+            return self.node.wait_for(line.interruptibly(work))
+
         try:
-            last = call.converse(partial(self._exchange, stream))
+            with woken_by(line.interrupt):
+                wait_for(self._open(line))
+                last = call.converse(lambda outgoing: wait_for(line.exchange(outgoing)))
             return call.outcome(last)
-        except Lost as cause:
-            raise self._failure("UNAVAILABLE", cause) from None
-        except Breach as cause:
-            raise self._failure("ABORTED", cause) from None
+        except (Lost, Breach) as cause:
+            breach = isinstance(cause, Breach)
+            self.node.log.warning("%s %s", self._title, cause)
+            raise Refusal("ABORTED" if breach else "UNAVAILABLE", f"{self._title} {cause}") from None
         finally:
-            self.node.wait_for(self._give_back(stream, is_sound=last is not None))
+            self.node.wait_for(line.close(breach))
 
-    def _exchange(self, stream: "Stream", outgoing: Any) -> Any:
-        with woken_by(stream.call.cancel):
-            return self.node.wait_for(stream.exchange(outgoing))
+    async def _open(self, line: "Line") -> None:
+        """An attempt to connect that began before this call may have failed for a cause that has passed."""
+        earlier = self._stream
+        try:
+            await self._current().add(line)
+        except Lost:
+            if self._stream is not earlier:
+                raise
+            await self._current().add(line)
 
-    def _failure(self, status: str, cause: Exception) -> Refusal:
-        self.node.log.warning("%s %s", self._title, cause)
-        return Refusal(status, f"{self._title} {cause}")
 
-    async def _take(self) -> "Stream":
-        while self._idle:
-            if not (stream := self._idle.pop()).call.done():
-                return stream
-            await stream.channel.close()
-        return Stream(self.server, self._credentials)
+class Line:
+    """One call's share of a stream. Its methods run on the event loop."""
 
-    async def _give_back(self, stream: "Stream", is_sound: bool) -> None:
-        """After a failure, the idle streams may be dead too without having said so."""
-        self._idle.append(stream)
-        if not is_sound:
-            doubtful, self._idle = self._idle, []
-            for one in doubtful:
-                await one.channel.close()
+    def __init__(self, call: CallId) -> None:
+        self.call, self.inbox = call, asyncio.Queue[Any]()
+        """Messages, and at last perhaps why there are no more."""
+        self.stream: Stream | None = None
+        self.has_seen_an_end = False
+        """Whether any call on the stream has ended since this one began."""
+        self._waiting: asyncio.Task[Any] | None = None
+
+    async def interruptibly(self, work: Coroutine[Any, Any, Any]) -> Any:
+        self._waiting = asyncio.current_task()
+        return await work
+
+    def interrupt(self) -> None:
+        if self._waiting:
+            self._waiting.cancel()
+
+    async def exchange(self, outgoing: Any) -> Any:
+        assert self.stream
+        # To cancel a write would be to cancel the stream.
+        await asyncio.shield(self.stream.send(outgoing))
+        if isinstance(message := await self.inbox.get(), Exception):
+            raise message
+        return message
+
+    async def close(self, breach: bool) -> None:
+        """A stream on which no call has ended for all this time may be dead without having said so."""
+        if self.stream:
+            self.stream.remove(self, retire=breach or not self.has_seen_an_end)
 
 
 class Stream:
-    """One connection. It is used on the event loop alone."""
+    """Once it is retired it takes no more calls, and ends with the last of those that it has."""
 
     def __init__(self, server: ChaincodeServer, credentials: Any) -> None:
         options: list[tuple[str, object]] = [
@@ -85,55 +128,106 @@ class Stream:
             *([("grpc.ssl_target_name_override", server.server_name)] if server.server_name else []),
         ]
         target = f"dns:///{server.address}"
-        self.channel = (
+        self._channel = (
             grpc.aio.secure_channel(target, credentials, options)
             if credentials
             else grpc.aio.insecure_channel(target, options)
         )
-        self.call = self.channel.stream_stream(CONNECT)()
-        self._is_registered = False
+        self._call, self._writing = self._channel.stream_stream(CONNECT)(), asyncio.Lock()
+        self.is_retired = self._is_registered = False
+        self._settled = asyncio.Event()
+        self._failure: Exception | None = None
+        self._lines: dict[CallId, Line] = {}
+        self._running: set[CallId] = set()
+        """The chaincode's calls, including those that the peer has given up."""
+        self._waste = 0
+        """Counts the calls given up, and by their size the messages that were for no call."""
 
-    async def exchange(self, outgoing: Any) -> Any:
-        """Send a message, unless it is None, and read the next."""
-        try:
-            if not self._is_registered:
-                await self._register()
-            if outgoing is not None:
-                await self.call.write(outgoing.SerializeToString())
-            return await self._read()
-        except (grpc.aio.AioRpcError, asyncio.InvalidStateError, asyncio.CancelledError):
-            raise await self._why_it_ended() from None
+    async def add(self, line: Line) -> None:
+        await self._settled.wait()
+        if self._failure:
+            raise type(self._failure)(*self._failure.args)
+        # The messages of two runs could not be told apart, and would make one result of parts of both.
+        if line.call in self._running or line.call in self._lines:
+            raise Refusal("ABORTED", f"the chaincode is still running transaction {line.call[1]}")
+        self._lines[line.call], line.stream = line, self
+        self._running.add(line.call)
 
-    async def _read(self) -> Any:
-        if (data := await self.call.read()) is grpc.aio.EOF:
-            raise await self._why_it_ended()
+    def remove(self, line: Line, retire: bool) -> None:
+        del self._lines[line.call]
+        self._note_waste(line.call in self._running, retire)
+
+    def _note_waste(self, amount: int, retire: bool = False) -> None:
+        self._waste += amount
+        self.is_retired |= retire or self._waste > _MAX_WASTE
+        if self.is_retired and not self._lines:
+            self._call.cancel()
+
+    async def send(self, message: Any) -> None:
+        """If it fails, `serve` finds out why."""
+        async with self._writing:
+            with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError, asyncio.CancelledError):
+                await self._call.write(message.SerializeToString())
+
+    async def serve(self) -> None:
         try:
-            return unmarshal(ChaincodeMessage, data)
-        except DecodeError:
-            raise Breach("sent a message that does not parse") from None
+            await self._register()
+            while True:
+                await self._route(await self._read())
+        except (Lost, Breach) as failure:
+            self._failure, self.is_retired = failure, True
+            self._settled.set()
+            for line in self._lines.values():
+                line.inbox.put_nowait(type(failure)(*failure.args))
+        await self._channel.close()
 
     async def _register(self) -> None:
         """Any id is welcome, since these peers install no packages."""
+        limit = asyncio.get_running_loop().call_later(_REGISTER_SECONDS, self._call.cancel)
         try:
-            async with asyncio.timeout(_REGISTER_SECONDS):
-                greeting = await self._read()
-        except TimeoutError:
-            raise Lost(f"did not register within {_REGISTER_SECONDS} s") from None
-        if greeting.type != ChaincodeMessage.REGISTER:
-            raise Breach(f"began with a message of type {name_of(greeting.type)}, and not REGISTER")
-        for kind in ("REGISTERED", "READY"):
-            await self.call.write(ChaincodeMessage(type=kind).SerializeToString())
+            if (kind := (await self._read()).type) != ChaincodeMessage.REGISTER:
+                raise Breach(f"began with a message of type {name_of(kind)}, and not REGISTER")
+            await self.send(ChaincodeMessage(type="REGISTERED"))
+            await self.send(ChaincodeMessage(type="READY"))
+        finally:
+            limit.cancel()
         self._is_registered = True
+        self._settled.set()
 
-    async def _why_it_ended(self) -> Exception:
-        code, details = await self.call.code(), await self.call.details()
+    async def _route(self, message: Any) -> None:
+        call, is_request = (message.channel_id, message.txid), message.type not in (*LAST, message.KEEPALIVE)
+        if is_request and message.type not in REQUESTS:
+            raise Breach(f"sent a message of type {name_of(message.type)}, which is no request")
+        line = self._lines.get(call) if call in self._running and message.type != message.KEEPALIVE else None
+        if message.type in LAST and call in self._running:
+            self._running.remove(call)
+            for other in self._lines.values():
+                other.has_seen_an_end = True
+        if line and line.inbox.qsize() <= _MAX_UNANSWERED:
+            is_full = line.inbox.qsize() == _MAX_UNANSWERED
+            line.inbox.put_nowait(Breach("sent requests without waiting for answers") if is_full else message)
+            return
+        self._note_waste(1 + len(message.payload) // 2**14)
+        if is_request and not line:
+            await self.send(error_for(message, "no ledger context: that call has ended"))
+
+    async def _read(self) -> Any:
+        with suppress(grpc.aio.AioRpcError, asyncio.CancelledError):
+            if (data := await self._call.read()) is not grpc.aio.EOF:
+                try:
+                    return unmarshal(ChaincodeMessage, data)
+                except DecodeError:
+                    raise Breach("sent a message that does not parse") from None
+        code, details = await self._call.code(), await self._call.details()
         if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
-            return Breach(f"exceeded a limit: {details}")
-        if code == grpc.StatusCode.UNIMPLEMENTED:
-            return Lost("is a gRPC server, but not a chaincode's")
+            raise Breach(f"exceeded a limit: {details}")
         if self._is_registered:
-            return Lost(f"stopped during the call: {details or 'it ended the stream'}")
-        return Lost(f"cannot be reached. Is its server running, and do both agree on TLS? {details}")
+            raise Lost(f"stopped during the call: {details or 'it ended the stream'}")
+        if code == grpc.StatusCode.CANCELLED:
+            raise Lost(f"did not register within {_REGISTER_SECONDS} s")
+        if code == grpc.StatusCode.UNIMPLEMENTED:
+            raise Lost("is a gRPC server, but not a chaincode's")
+        raise Lost(f"cannot be reached. Is its server running, and do both agree on TLS? {details}")
 
 
 def credentials_for(server: ChaincodeServer) -> Any:

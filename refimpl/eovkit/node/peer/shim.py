@@ -28,7 +28,8 @@ from eovkit.wire.protobuf import unmarshal
 
 QUERY_LIMIT = 100_000
 """Fabric's totalQueryLimit: a query ends here, with no word to the chaincode."""
-MAX_MESSAGES, MAX_OPEN_QUERIES, MAX_SIMULATION_BYTES = 1_000_000, 1000, 128 * 2**20
+MAX_OPEN_QUERIES, MAX_SIMULATION_BYTES = 1000, 128 * 2**20
+LAST = (ChaincodeMessage.COMPLETED, ChaincodeMessage.ERROR)
 
 _POLICY = "VALIDATION_PARAMETER"
 
@@ -43,37 +44,31 @@ class Host(Protocol):
 
 
 class Breach(Exception):
-    """The chaincode has broken the protocol or a limit, so nothing more is said to it on this stream."""
+    """The chaincode has broken the protocol or a limit, and its call is given up."""
 
 
 class ShimCall:
     def __init__(self, host: Host, contract: str, arguments: Sequence[bytes]) -> None:
         self.host, self.simulation, self.contract, self.arguments = host, host.simulation, contract, arguments
+        self.id = host.proposal.channel, host.proposal.tx_id
         self._ids = {"txid": host.proposal.tx_id, "channel_id": host.proposal.channel}
         self._queries: dict[str, Batches[Any]] = {}
         self._query_numbers = count(1)
         self._fault: BaseException | None = None
 
     def converse(self, exchange: Callable[[Any], Any]) -> Any:
-        """Returns the chaincode's last message. `exchange` sends a message, if given one, and reads the next."""
+        """Returns the chaincode's last message. `exchange` sends a message, and reads the next."""
         outgoing = ChaincodeMessage(
             type="TRANSACTION",
             payload=chaincode_pb2.ChaincodeInput(args=self.arguments).SerializeToString(),
             proposal=unmarshal(proposal_pb2.SignedProposal, self.host.proposal.message),
             **self._ids,
         )
-        for _ in range(MAX_MESSAGES):
-            message = exchange(outgoing)
-            is_last = message.type in (ChaincodeMessage.COMPLETED, ChaincodeMessage.ERROR)
-            is_ours = {"txid": message.txid, "channel_id": message.channel_id} == self._ids
-            if is_last and is_ours:
-                return message
-            outgoing = (
-                None if is_last or message.type == ChaincodeMessage.KEEPALIVE else self._reply(message, is_ours)
-            )
+        while (message := exchange(outgoing)).type not in LAST:
+            outgoing = self._reply(message)
             if self.simulation.size > MAX_SIMULATION_BYTES:
                 raise Breach(f"read and wrote more than {MAX_SIMULATION_BYTES // 2**20} MiB in one transaction")
-        raise Breach(f"sent more than {MAX_MESSAGES:,} messages in one call")
+        return message
 
     def outcome(self, last: Any) -> tuple[Response, tuple[str, bytes] | None]:
         """The response and the event. If the peer failed the chaincode, what that made of it does not count."""
@@ -90,14 +85,9 @@ class ShimCall:
         has_event = last.HasField("chaincode_event")
         return Response(response.status, response.message, response.payload), event if has_event else None
 
-    def _reply(self, request: Any, is_ours: bool) -> Any:
-        if request.type not in _REQUESTS:
-            raise Breach(f"sent a message of type {name_of(request.type)}, which is no request")
-        kind, handle = _REQUESTS[request.type]
-        ids = {"txid": request.txid, "channel_id": request.channel_id}
+    def _reply(self, request: Any) -> Any:
+        kind, handle = REQUESTS[request.type]
         try:
-            if not is_ours:
-                raise ContractError("no ledger context: that call has ended")
             if self._fault:
                 raise self._fault.with_traceback(None)
             fields = unmarshal(kind, request.payload)
@@ -105,13 +95,12 @@ class ShimCall:
                 self.private_data(fields)
             reply = handle(self, fields) or b""
             payload = reply if isinstance(reply, bytes) else reply.SerializeToString()
-            return ChaincodeMessage(type="RESPONSE", payload=payload, **ids)
+            return ChaincodeMessage(type="RESPONSE", payload=payload, **self._ids)
         except (Refusal, StepError, Overtaken) as fault:
-            self._fault, cause = fault, str(fault) or "the peer cannot read its state at this height"
+            self._fault = fault
+            return error_for(request, str(fault) or "the peer cannot read its state at this height")
         except (ContractError, InputError, DecodeError) as error:
-            cause = str(error)
-        text = f"{name_of(request.type)} failed: transaction ID: {request.txid}: {cause}"
-        return ChaincodeMessage(type="ERROR", payload=text.encode(errors="replace"), **ids)
+            return error_for(request, str(error))
 
     def _unsupported(self, what: str) -> Refusal:
         """A Fabric peer would have served it, so no result that does without it may be endorsed."""
@@ -205,7 +194,7 @@ class ShimCall:
         return ChaincodeMessage(type="COMPLETED", payload=payload, **self._ids)
 
 
-_REQUESTS: dict[int, tuple[Any, Callable[[ShimCall, Any], Any]]] = {
+REQUESTS: dict[int, tuple[Any, Callable[[ShimCall, Any], Any]]] = {
     ChaincodeMessage.GET_STATE: (shim.GetState, ShimCall.get),
     ChaincodeMessage.PUT_STATE: (shim.PutState, ShimCall.put),
     ChaincodeMessage.DEL_STATE: (shim.DelState, ShimCall.delete),
@@ -221,6 +210,11 @@ _REQUESTS: dict[int, tuple[Any, Callable[[ShimCall, Any], Any]]] = {
     ChaincodeMessage.PURGE_PRIVATE_DATA: (shim.PurgePrivateState, ShimCall.private_data),
 }
 """READY offers no batches of writes or reads, so a shim sends those one by one."""
+
+
+def error_for(request: Any, cause: str) -> Any:
+    text = f"{name_of(request.type)} failed: transaction ID: {request.txid}: {cause}".encode(errors="replace")
+    return ChaincodeMessage(type="ERROR", payload=text, txid=request.txid, channel_id=request.channel_id)
 
 
 def query_response(name: str, results: Iterable[Any], **fields: object) -> Any:
