@@ -152,7 +152,7 @@ class Stage:
     def set_acls(self, acls):
         before = self.config_block().header.number
         assert self.broadcast(self.acl_update(acls)) == "SUCCESS"
-        eventually(lambda: self.config_block().header.number > before and self.newest().header.number > before)
+        eventually(lambda: before < self.config_block().header.number <= self.newest().header.number)
 
     # Sending them
 
