@@ -183,7 +183,9 @@ def require_unused(proposal: Proposal, first_use: Position | None) -> None:
 def interest_of(contract: str, effects: Effects) -> Any:
     """Tells the gateway which policies to meet. As in Fabric, a contract that is only read from is among them."""
     read = {one.key.namespace if isinstance(one, Read) else one.keys.start.namespace for one in effects.reads}
-    guards: dict[str, set[bytes]] = {name: set() for name in (contract, *sorted(read - {LIFECYCLE}))}
+    guards: dict[str, set[bytes]] = {
+        name: set() for name in (contract, *sorted(read - {LIFECYCLE, *lifecycle.SYSTEM_NAMES}))
+    }
     for key, policy in effects.guards.items():
         guards.setdefault(key.namespace, set()).add(policy)
     interest = proposal_response_pb2.ChaincodeInterest()

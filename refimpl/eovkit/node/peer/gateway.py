@@ -105,8 +105,17 @@ _EVALUATING = Statuses(
     turned_away="FAILED_PRECONDITION",
     unreachable="UNAVAILABLE",
 )
-_ENDORSING = Statuses(*["FAILED_PRECONDITION"] * 3, *["ABORTED"] * 3)
-_ENDORSING_BY_NAME = Statuses(*["UNAVAILABLE"] * 3, *["ABORTED"] * 3)
+_ENDORSING = Statuses(
+    unaddressed="FAILED_PRECONDITION",
+    no_channel="FAILED_PRECONDITION",
+    no_endorser="FAILED_PRECONDITION",
+    out_of_date="ABORTED",
+    turned_away="ABORTED",
+    unreachable="ABORTED",
+)
+_ENDORSING_BY_NAME = _ENDORSING._replace(
+    unaddressed="UNAVAILABLE", no_channel="UNAVAILABLE", no_endorser="UNAVAILABLE"
+)
 
 
 class EndorsementCollector:
@@ -170,9 +179,9 @@ class Canvass:
         except Refusal as refusal:
             if refusal.status == "PERMISSION_DENIED":
                 raise self._turned_away(statuses.turned_away, refusal) from None
-            raise (
-                Refusal(statuses.no_channel, str(refusal)) if refusal.status == "NOT_FOUND" else refusal
-            ) from None
+            if refusal.status == "NOT_FOUND":
+                raise Refusal(statuses.no_channel, str(refusal)) from None
+            raise
         if not is_system_call(proposal) and not ledger.defines(proposal.contract):
             message = f"the contract {proposal.contract[:100]!r} is not defined on {ledger.name}"
             raise Refusal(statuses.no_endorser, message)
