@@ -164,7 +164,9 @@ async def blocks_from(
     async with aclosing(replies):
         while True:
             try:
-                reply = await asyncio.wait_for(anext(replies), patience)
+                # Python 3.11's wait_for loses a cancellation that comes together with the reply.
+                async with asyncio.timeout(patience):
+                    reply = await anext(replies)
             except (TimeoutError, StopAsyncIteration):
                 return
             if (message := block_in(reply) if wanted is None else reply) is None:
