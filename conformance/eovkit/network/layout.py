@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from cryptography.x509.oid import ExtendedKeyUsageOID
 from fabric_protos.common import configtx_pb2
 
+from eovkit.contracts.lifecycle import SYSTEM_NAMES
 from eovkit.contracts.loading import Contract
 from eovkit.drivers.user_code import load_store
 from eovkit.drivers.variant_run import VariantRun
@@ -63,6 +64,8 @@ class Layout:
 
     def write(self) -> None:
         plan = self.plan
+        for name in {*plan.contract_names} & {*SYSTEM_NAMES}:
+            raise InputError(f"{name} is the name of one of Fabric's system chaincodes")
         for module in plan.modules.values():
             Contract(module)
         if plan.store:

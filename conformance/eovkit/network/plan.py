@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fabric_protos.msp.msp_principal_pb2 import MSPRole
 from msgspec import Meta, Struct, convert
 
-from eovkit.contracts.lifecycle import CONTRACT_NAME, DEFAULT_POLICY, SYSTEM_NAMES
+from eovkit.contracts.lifecycle import CONTRACT_NAME, DEFAULT_POLICY
 from eovkit.contracts.loading import SHIPPED
 from eovkit.node.settings import ChaincodeServer, PeerEngine, Sparse
 from eovkit.sparse.filters import Filter, balanced, directory_of
@@ -95,8 +95,6 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def _check_chaincode(self, name: str, address: str) -> None:
         if name in self.contracts:
             raise ValueError(f"{name} is given both as a contract and as a chaincode")
-        if name in SYSTEM_NAMES:
-            raise ValueError(f"{name} is the name of one of Fabric's system chaincodes")
         try:
             convert({"address": address}, ChaincodeServer)
         except ValueError:
