@@ -16,6 +16,7 @@ from fabric_protos.peer.proposal_response_pb2 import Response
 
 from chaincode_servers import chaincode, free_address, propose, serving
 from eovkit.api import Code
+from eovkit.node import rpc
 from eovkit.node.interrupts import RUNNING
 from eovkit.node.rpc import Refusal
 from eovkit.wire.envelopes.requests import signed_proposal
@@ -84,6 +85,16 @@ def misbehave(transaction, messages):
     elif how == "hang":
         next(messages, None)
         ENDED.release()
+    elif how == "call and hang":
+        yield from ask(
+            "INVOKE_CHAINCODE", ChaincodeSpec(chaincode_id={"name": "other"}, input={"args": [b"write"]})
+        )
+        next(messages, None)
+        ENDED.release()
+    elif how == "history":
+        result = (yield from ask("GET_HISTORY_FOR_KEY", shim.GetHistoryForKey(key=rest[0]))).payload
+    elif how == "large":
+        yield from ask("PUT_STATE", shim.PutState(key=rest[0], value=bytes(2**22)))
     elif how == "chatter":
         yield from itertools.repeat(message("KEEPALIVE"))
     elif how == "never listen":
@@ -141,7 +152,7 @@ def test_what_is_not_supported_fails_the_call_even_if_the_chaincode_ignores_the_
 @pytest.mark.parametrize(
     ("how", "says"),
     [
-        ("die", "stopped during the call"),
+        ("die", "has stopped"),
         ("garbage", "sent a message that does not parse"),
         ("no request", "type READY, which is no request"),
         ("bad response", "sent a response that does not parse"),
@@ -156,9 +167,12 @@ def test_a_chaincode_that_breaks_down_is_not_endorsed_and_its_next_call_works(cl
     assert commit(client, "odd", "write", "v", how).result == b"done"
 
 
-def test_a_chaincode_may_not_leave_any_number_of_queries_open(client):
+def test_a_chaincode_may_not_leave_any_number_of_queries_open_or_of_results_waiting(client):
     commit(client, "odd", "write", "v", *(f"n{number}" for number in range(101)))
-    with pytest.raises(Refusal, match="more than 1,000 queries open"):
+    with pytest.raises(Refusal, match="more than 100 queries open"):
+        client.endorse("odd", "open queries")
+    commit(client, "odd", "large", "n99")
+    with pytest.raises(Refusal, match="more than 99 MiB of query results"):
         client.endorse("odd", "open queries")
 
 
@@ -166,7 +180,7 @@ def test_a_chaincode_may_not_leave_any_number_of_queries_open(client):
 @pytest.mark.parametrize(
     ("callee", "says"),
     [
-        (("other", "die"), "stopped during"),
+        (("other", "die"), "has stopped"),
         (("other", "get"), "private data"),
         (("away", "f"), "cannot be reached"),
     ],
@@ -225,10 +239,11 @@ def test_a_chaincode_runs_once_and_at_one_height_while_blocks_commit(client):
     assert client.commit(endorsing.result()).code is Code.MVCC_READ_CONFLICT
 
 
-def test_a_chaincode_whose_calls_all_wait_holds_up_no_other_contract(client):
+@pytest.mark.parametrize("caller", [(), ("probe", "relay")], ids=["directly", "through a module"])
+def test_a_chaincode_whose_calls_all_wait_holds_up_no_other_contract(client, caller):
     GO_ON.clear()
     with ThreadPoolExecutor(RUNNING) as threads:
-        waiting = [threads.submit(client.evaluate, "odd", "read late") for _ in range(RUNNING)]
+        waiting = [threads.submit(client.evaluate, *caller, "odd", "read late") for _ in range(RUNNING)]
         for _ in range(RUNNING):
             BEGUN.acquire()
         try:
@@ -269,11 +284,29 @@ def test_calls_that_never_end_are_cut_off(tmp_path):
         closing(network.client("peer1.org1")) as client,
         ThreadPoolExecutor(64) as threads,
     ):
-        calls = [*[("odd", "hang")] * RUNNING, ("other", "chatter"), ("mute", "f")]
+        calls = [
+            *[("odd", "hang"), ("odd", "call and hang")] * (RUNNING // 2),
+            ("other", "chatter"),
+            ("mute", "f"),
+        ]
         stuck = [threads.submit(client.endorse, *call) for call in calls]
         assert all("took more than 4 s" in str(call.exception()) for call in stuck)
         assert commit(client, "odd", "write", "v", "after").result == b"done"
         assert all(ENDED.acquire(timeout=60) for _ in range(RUNNING)), "the peer has not hung up"
+
+
+def test_a_chaincode_may_not_do_without_a_history_that_its_peer_lacks(tmp_path, eovkit):
+    with (
+        serving(chaincode(misbehave)) as address,
+        running(tmp_path, orderers=1, orgs=1, chaincodes={"odd": address}, filters=(("odd",), ())) as network,
+        closing(network.client("peer2.org1")) as client,
+    ):
+        written = commit(client, "odd", "write", "v", "k")
+        assert written.tx_id.encode() in client.evaluate("odd", "history", "k")
+        split = eovkit("admin", "split", tmp_path / "Org1", "--from", "peer1.org1", "--to", "peer2.org1", "odd")
+        assert split.status == 0
+        with pytest.raises(Refusal, match="lacks its history"):
+            client.endorse("odd", "history", "k")
 
 
 def test_a_call_that_was_given_up_spoils_no_other_and_is_not_mixed_with_its_repeat(tmp_path):
@@ -318,7 +351,15 @@ def test_a_peer_opens_one_stream_before_any_call_and_keeps_to_it(tmp_path):
         for how in ("error", "get"):
             with pytest.raises(Refusal):
                 client.evaluate("odd", how)
-        assert (client.evaluate("odd", "write"), streams) == (b"done", [1])
+        with closing(network.client("peer1.org1")) as hasty:
+            proposal, _ = signed_proposal(client.identity, "mychannel", "odd", [b"outlive"], {})
+            GO_ON.clear(), RUNS.clear()
+            waiting = hasty.link.unary_unary(rpc.PROCESS_PROPOSAL).future(proposal.SerializeToString())
+            BEGUN.acquire()
+            waiting.cancel()
+        assert ({client.evaluate("odd", "write") for _ in range(20)}, streams) == ({b"done"}, [1])
+        GO_ON.set()
+        eventually(lambda: isinstance(RUNS[-1], bytes))
 
 
 def test_a_chaincode_may_demand_mutual_tls(tmp_path):

@@ -118,7 +118,7 @@ def test_a_real_chaincode_that_crashes_hangs_or_floods_is_refused_and_then_used_
                     with pytest.raises(Refusal, match=says):
                         client.endorse(name, script("put k lost", step))
                     assert commit(client, name, script("get k")).result == b""
-                with pytest.raises(Refusal, match="stopped during the call"):
+                with pytest.raises(Refusal, match="has stopped"):
                     client.endorse(name, script("put k lost", "crash"))
                 assert process.wait(60) == 1
             with started(chaincode_commands[name], address):

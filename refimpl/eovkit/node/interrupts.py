@@ -34,10 +34,13 @@ class _Run:
         self._thread, _this_thread.run = threading.get_ident(), self
         return work()
 
-    @contextmanager
-    def section(self, exposed: bool) -> Iterator[None]:
+    def require_time(self) -> None:
         if self._overdue:
             raise Overdue
+
+    @contextmanager
+    def section(self, exposed: bool) -> Iterator[None]:
+        self.require_time()
         before = self._exposed
         try:
             with self._lock:
@@ -67,12 +70,12 @@ def woken_by(wake: Callable[[], object]) -> Iterator[None]:
     """Around a wait in a contract's thread. If the time runs out, the event loop calls this to end the wait."""
     run: _Run = _this_thread.run
     with run.section(exposed=False):
-        run.wake = wake
+        outer, run.wake = run.wake, wake
         try:
             yield
         finally:
-            with run.section(exposed=False):
-                run.wake = None
+            run.wake = outer
+            run.require_time()
 
 
 class ContractThreads:

@@ -149,13 +149,13 @@ class Batches(Generic[Result]):
     """Results as Fabric hands them to a contract: a hundred at a time, with one more fetched ahead."""
 
     def __init__(self, results: Iterator[Result]) -> None:
-        self._results, self._ahead = results, list[Result]()
+        self._results, self.ahead = results, list[Result]()
         self.has_more = True
 
     def take(self) -> list[Result]:
-        fetched = [*self._ahead, *islice(self._results, _BATCH + 1 - len(self._ahead))]
-        self._ahead = fetched[_BATCH:]
-        self.has_more = bool(self._ahead)
+        fetched = [*self.ahead, *islice(self._results, _BATCH + 1 - len(self.ahead))]
+        self.ahead = fetched[_BATCH:]
+        self.has_more = bool(self.ahead)
         return fetched[:_BATCH]
 
     def __iter__(self) -> Iterator[Result]:

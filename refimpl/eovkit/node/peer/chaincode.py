@@ -6,8 +6,10 @@ that reason too, a peer connects as soon as it can, and not at its first call.
 """
 
 import asyncio
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
+from copy import copy
 from typing import Any, TypeAlias
 
 import grpc
@@ -15,16 +17,14 @@ from fabric_protos.peer.chaincode_shim_pb2 import ChaincodeMessage
 from google.protobuf.message import DecodeError
 
 from eovkit.node.interrupts import woken_by
-from eovkit.node.peer.shim import LAST, REQUESTS, Breach, ShimCall, error_for, name_of
+from eovkit.node.peer.shim import LAST, MAX_MESSAGE_BYTES, REQUESTS, Breach, ShimCall, error_for, name_of
 from eovkit.node.process import Node
 from eovkit.node.rpc import Refusal
-from eovkit.node.settings import ChaincodeServer, load_identity, read_certificates, read_pem
+from eovkit.node.settings import ChaincodeServer, PeerSettings, load_identity, read_certificates, read_pem
 from eovkit.wire.envelopes.requests import Response
 from eovkit.wire.protobuf import unmarshal
 
 CONNECT = "/protos.Chaincode/Connect"
-MAX_MESSAGE_BYTES = 100 * 2**20
-"""As in Fabric."""
 _REGISTER_SECONDS, _RETRY_SECONDS = 10, 0.5
 _MAX_UNANSWERED, _MAX_WASTE = 4, 10_000
 
@@ -36,9 +36,10 @@ class Lost(Exception):
 
 
 class Chaincode:
-    def __init__(self, node: Node, name: str, server: ChaincodeServer) -> None:
-        self.node, self.server, self._title = node, server, f"the chaincode {name} at {server.address}"
-        self._credentials = credentials_for(server)
+    def __init__(self, node: Node, name: str, settings: PeerSettings) -> None:
+        self.node, self.server = node, settings.chaincodes[name]
+        self._title, self._logged = f"the chaincode {name} at {self.server.address}", ""
+        self._credentials, self._patience = credentials_for(self.server), settings.tuning.contract_seconds / 2
         self._stream: Stream | None = None
         node.spawn(self._keep_connected())
 
@@ -49,9 +50,18 @@ class Chaincode:
 
     def _current(self) -> "Stream":
         if not self._stream or self._stream.is_retired:
-            self._stream = Stream(self.server, self._credentials)
-            self.node.spawn(self._stream.serve())
+            self._stream = Stream(self.server, self._credentials, self._patience)
+            self.node.spawn(self._serve(self._stream))
         return self._stream
+
+    async def _serve(self, stream: "Stream") -> None:
+        self._log(await stream.serve())
+
+    def _log(self, cause: str) -> None:
+        """A chaincode that stays away fails the same way twice a second."""
+        if cause != self._logged:
+            self.node.log.warning("%s %s", self._title, cause)
+        self._logged = cause
 
     def run(self, call: ShimCall) -> tuple[Response, tuple[str, bytes] | None]:
         """Call it in a contract's thread. A failure of the chaincode is a Refusal, and never a response."""
@@ -67,7 +77,7 @@ class Chaincode:
             return call.outcome(last)
         except (Lost, Breach) as cause:
             breach = isinstance(cause, Breach)
-            self.node.log.warning("%s %s", self._title, cause)
+            self._log(str(cause))
             raise Refusal("ABORTED" if breach else "UNAVAILABLE", f"{self._title} {cause}") from None
         finally:
             self.node.wait_for(line.close(breach))
@@ -90,8 +100,6 @@ class Line:
         self.call, self.inbox = call, asyncio.Queue[Any]()
         """Messages, and at last perhaps why there are no more."""
         self.stream: Stream | None = None
-        self.has_seen_an_end = False
-        """Whether any call on the stream has ended since this one began."""
         self._waiting: asyncio.Task[Any] | None = None
 
     async def interruptibly(self, work: Coroutine[Any, Any, Any]) -> Any:
@@ -111,15 +119,14 @@ class Line:
         return message
 
     async def close(self, breach: bool) -> None:
-        """A stream on which no call has ended for all this time may be dead without having said so."""
         if self.stream:
-            self.stream.remove(self, retire=breach or not self.has_seen_an_end)
+            self.stream.remove(self, breach)
 
 
 class Stream:
     """Once it is retired it takes no more calls, and ends with the last of those that it has."""
 
-    def __init__(self, server: ChaincodeServer, credentials: Any) -> None:
+    def __init__(self, server: ChaincodeServer, credentials: Any, patience: float) -> None:
         options: list[tuple[str, object]] = [
             ("grpc.enable_http_proxy", 0),
             ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -140,22 +147,28 @@ class Stream:
         self._lines: dict[CallId, Line] = {}
         self._running: set[CallId] = set()
         """The chaincode's calls, including those that the peer has given up."""
+        self._patience, self._busy_since = patience, 0.0
+        """Since then the chaincode has had calls, and has ended none."""
         self._waste = 0
         """Counts the calls given up, and by their size the messages that were for no call."""
 
     async def add(self, line: Line) -> None:
         await self._settled.wait()
         if self._failure:
-            raise type(self._failure)(*self._failure.args)
+            raise copy(self._failure)
         # The messages of two runs could not be told apart, and would make one result of parts of both.
         if line.call in self._running or line.call in self._lines:
             raise Refusal("ABORTED", f"the chaincode is still running transaction {line.call[1]}")
         self._lines[line.call], line.stream = line, self
+        if not self._running:
+            self._busy_since = time.monotonic()
         self._running.add(line.call)
 
-    def remove(self, line: Line, retire: bool) -> None:
+    def remove(self, line: Line, breach: bool) -> None:
+        """A stream on which no call has ended for long may be dead without having said so."""
         del self._lines[line.call]
-        self._note_waste(line.call in self._running, retire)
+        given_up = line.call in self._running
+        self._note_waste(given_up, breach or (given_up and time.monotonic() - self._busy_since > self._patience))
 
     def _note_waste(self, amount: int, retire: bool = False) -> None:
         self._waste += amount
@@ -169,17 +182,20 @@ class Stream:
             with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError, asyncio.CancelledError):
                 await self._call.write(message.SerializeToString())
 
-    async def serve(self) -> None:
+    async def serve(self) -> str:
+        """Returns why it has ended."""
         try:
             await self._register()
             while True:
                 await self._route(await self._read())
         except (Lost, Breach) as failure:
-            self._failure, self.is_retired = failure, True
-            self._settled.set()
-            for line in self._lines.values():
-                line.inbox.put_nowait(type(failure)(*failure.args))
+            # Its traceback would hold on to the connection.
+            self._failure, self.is_retired = copy(failure), True
+        self._settled.set()
+        for line in self._lines.values():
+            line.inbox.put_nowait(copy(self._failure))
         await self._channel.close()
+        return str(self._failure)
 
     async def _register(self) -> None:
         """Any id is welcome, since these peers install no packages."""
@@ -201,13 +217,12 @@ class Stream:
         line = self._lines.get(call) if call in self._running and message.type != message.KEEPALIVE else None
         if message.type in LAST and call in self._running:
             self._running.remove(call)
-            for other in self._lines.values():
-                other.has_seen_an_end = True
+            self._busy_since = time.monotonic()
         if line and line.inbox.qsize() <= _MAX_UNANSWERED:
             is_full = line.inbox.qsize() == _MAX_UNANSWERED
             line.inbox.put_nowait(Breach("sent requests without waiting for answers") if is_full else message)
             return
-        self._note_waste(1 + len(message.payload) // 2**14)
+        self._note_waste(1 + message.ByteSize() // 2**14)
         if is_request and not line:
             await self.send(error_for(message, "no ledger context: that call has ended"))
 
@@ -221,8 +236,10 @@ class Stream:
         code, details = await self._call.code(), await self._call.details()
         if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
             raise Breach(f"exceeded a limit: {details}")
+        if self.is_retired and code == grpc.StatusCode.CANCELLED:
+            raise Lost("has hung or flooded, and gets a new stream")
         if self._is_registered:
-            raise Lost(f"stopped during the call: {details or 'it ended the stream'}")
+            raise Lost(f"has stopped: {details or 'it ended the stream'}")
         if code == grpc.StatusCode.CANCELLED:
             raise Lost(f"did not register within {_REGISTER_SECONDS} s")
         if code == grpc.StatusCode.UNIMPLEMENTED:

@@ -50,7 +50,7 @@ class Endorser:
         self.contracts: dict[str, Contract | Chaincode] = {
             name: Contract(module) for name, module in modules.items()
         }
-        self.contracts |= {name: Chaincode(node, name, server) for name, server in settings.chaincodes.items()}
+        self.contracts |= {name: Chaincode(node, name, settings) for name in settings.chaincodes}
         self._pools = defaultdict[tuple[str, int], ContractThreads](ContractThreads)
         self.patience = settings.tuning.contract_seconds + _MARGIN_SECONDS
         """For another peer, which must have the time to say that a contract is overdue."""
@@ -125,9 +125,9 @@ class Endorser:
     async def _in_time(self, contract: str, depth: int, work: Callable[[], bytes]) -> bytes:
         """Each depth has its own threads, or two peers could fill each other's with callers that wait.
 
-        So has each chaincode, so that one which hangs holds up no other contract.
+        On a peer with chaincodes so has each contract, so that one which hangs holds up only its callers.
         """
-        pool = self._pools[contract if contract in self.settings.chaincodes else "", depth]
+        pool = self._pools[contract if self.settings.chaincodes and contract in self.contracts else "", depth]
         seconds = self.settings.tuning.contract_seconds
         try:
             async with asyncio.timeout(seconds):

@@ -28,10 +28,13 @@ from eovkit.wire.protobuf import unmarshal
 
 QUERY_LIMIT = 100_000
 """Fabric's totalQueryLimit: a query ends here, with no word to the chaincode."""
-MAX_OPEN_QUERIES, MAX_SIMULATION_BYTES = 1000, 128 * 2**20
+MAX_MESSAGE_BYTES = 100 * 2**20
+"""As in Fabric and its shims."""
+MAX_OPEN_QUERIES, MAX_SIMULATION_BYTES = 100, 128 * 2**20
 LAST = (ChaincodeMessage.COMPLETED, ChaincodeMessage.ERROR)
 
 _POLICY = "VALIDATION_PARAMETER"
+_FRAMING_BYTES = 10
 
 
 class Host(Protocol):
@@ -52,7 +55,9 @@ class ShimCall:
         self.host, self.simulation, self.contract, self.arguments = host, host.simulation, contract, arguments
         self.id = host.proposal.channel, host.proposal.tx_id
         self._ids = {"txid": host.proposal.tx_id, "channel_id": host.proposal.channel}
-        self._queries: dict[str, Batches[Any]] = {}
+        self._queries: dict[str, Batches[bytes]] = {}
+        self._unsent_bytes = 0
+        """Of the results that have been fetched."""
         self._query_numbers = count(1)
         self._fault: BaseException | None = None
 
@@ -65,6 +70,7 @@ class ShimCall:
             **self._ids,
         )
         while (message := exchange(outgoing)).type not in LAST:
+            self._unsent_bytes = sum(len(result) for one in self._queries.values() for result in one.ahead)
             outgoing = self._reply(message)
             if self.simulation.size > MAX_SIMULATION_BYTES:
                 raise Breach(f"read and wrote more than {MAX_SIMULATION_BYTES // 2**20} MiB in one transaction")
@@ -144,18 +150,23 @@ class ShimCall:
         size = paging.pageSize if 0 < paging.pageSize < QUERY_LIMIT else QUERY_LIMIT
         found, bookmark = self.simulation.page(self.contract, start, end, size)
         metadata = shim.QueryResponseMetadata(fetched_records_count=len(found), bookmark=bookmark)
-        results, name = self._pairs(found.items()), str(next(self._query_numbers))
+        results, name = self._encoded(self._pairs(found.items())), str(next(self._query_numbers))
         return query_response(name, results, metadata=metadata.SerializeToString())
 
     def _pairs(self, found: Iterable[tuple[bytes, bytes]]) -> Iterator[Any]:
         return (KV(namespace=self.contract, key=name, value=value) for name, value in found)
 
     def history(self, request: Any) -> Any:
+        try:
+            writes = self.host.past_writes(self._key(request))
+        except ContractError as lack:
+            # Another peer may have it, so the chaincode must not do without.
+            raise Refusal("FAILED_PRECONDITION", str(lack)) from None
         return self._open(
             KeyModification(
                 tx_id=tx_id, value=value, timestamp={"seconds": seconds, "nanos": nanos}, is_delete=not value
             )
-            for tx_id, seconds, nanos, value in self.host.past_writes(self._key(request))
+            for tx_id, seconds, nanos, value in writes
         )
 
     def rich_query(self, request: Any) -> None:
@@ -164,9 +175,20 @@ class ShimCall:
 
     def _open(self, results: Iterator[Any]) -> Any:
         if len(self._queries) >= MAX_OPEN_QUERIES:
-            raise Breach(f"left more than {MAX_OPEN_QUERIES:,} queries open in one call")
-        self._queries[name := str(next(self._query_numbers))] = Batches(islice(results, QUERY_LIMIT))
+            raise Breach(f"left more than {MAX_OPEN_QUERIES} queries open in one call")
+        self._queries[name := str(next(self._query_numbers))] = Batches(
+            self._encoded(islice(results, QUERY_LIMIT))
+        )
         return self.next_results(shim.QueryStateNext(id=name))
+
+    def _encoded(self, results: Iterable[Any]) -> Iterator[bytes]:
+        """A shim that got too large a message would end the stream, and all its calls."""
+        for result in results:
+            encoded = result.SerializeToString()
+            self._unsent_bytes += len(encoded) + _FRAMING_BYTES
+            if self._unsent_bytes > MAX_MESSAGE_BYTES - 2**20:
+                raise Breach("asked for more than 99 MiB of query results at once")
+            yield encoded
 
     def next_results(self, request: Any) -> Any:
         if not (batches := self._queries.pop(request.id, None)):
@@ -217,9 +239,8 @@ def error_for(request: Any, cause: str) -> Any:
     return ChaincodeMessage(type="ERROR", payload=text, txid=request.txid, channel_id=request.channel_id)
 
 
-def query_response(name: str, results: Iterable[Any], **fields: object) -> Any:
-    encoded = [{"resultBytes": result.SerializeToString()} for result in results]
-    return shim.QueryResponse(id=name, results=encoded, **fields)
+def query_response(name: str, results: Iterable[bytes], **fields: object) -> Any:
+    return shim.QueryResponse(id=name, results=[{"resultBytes": result} for result in results], **fields)
 
 
 def name_of(kind: int) -> str:
