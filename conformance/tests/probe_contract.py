@@ -27,6 +27,11 @@ def put(stub, key, value=""):
     stub.put(key, value)
 
 
+def put_each(stub, *keys):
+    for key in keys:
+        stub.put(key, "v")
+
+
 def own(stub, owner, thing):
     stub.put(stub.composite_key("owns", owner, thing), "yes")
 

@@ -111,6 +111,12 @@ def misbehave(transaction, messages):
     elif how == "open queries":
         while True:
             yield from ask("GET_STATE_BY_RANGE", shim.GetStateByRange(startKey="n", endKey="o"))
+    elif how == "close queries":
+        for _ in range(150):
+            opened = yield from ask("GET_STATE_BY_RANGE", shim.GetStateByRange(startKey="n", endKey="o"))
+            yield from ask(
+                "QUERY_STATE_CLOSE", shim.QueryStateClose(id=shim.QueryResponse.FromString(opened.payload).id)
+            )
     elif how == "die":
         yield from ask("PUT_STATE", shim.PutState(key="half", value=b"done"))
         raise RuntimeError("the stand-in dies")
@@ -171,6 +177,7 @@ def test_a_chaincode_may_not_leave_any_number_of_queries_open_or_of_results_wait
     commit(client, "odd", "write", "v", *(f"n{number}" for number in range(101)))
     with pytest.raises(Refusal, match="more than 100 queries open"):
         client.endorse("odd", "open queries")
+    assert client.evaluate("odd", "close queries") == b"done"
     commit(client, "odd", "large", "n99")
     with pytest.raises(Refusal, match="more than 99 MiB of query results"):
         client.endorse("odd", "open queries")
@@ -360,6 +367,19 @@ def test_a_peer_opens_one_stream_before_any_call_and_keeps_to_it(tmp_path):
         assert ({client.evaluate("odd", "write") for _ in range(20)}, streams) == ({b"done"}, [1])
         GO_ON.set()
         eventually(lambda: isinstance(RUNS[-1], bytes))
+
+
+def test_the_gateway_goes_to_another_peer_if_its_own_chaincode_is_down(tmp_path):
+    def take_away(network):
+        edit_config(network, "peer1.org1", chaincodes={"odd": {"address": free_address()}})
+
+    with (
+        serving(chaincode(misbehave)) as address,
+        running(tmp_path, take_away, orderers=1, orgs=1, peers=2, chaincodes={"odd": address}) as network,
+        closing(network.client("peer1.org1")) as client,
+    ):
+        assert commit(client, "odd", "write", "v", "k").result == client.evaluate("odd", "write") == b"done"
+        assert "cannot be reached" in network.members["peer1.org1"].log.read_text()
 
 
 def test_a_chaincode_may_demand_mutual_tls(tmp_path):

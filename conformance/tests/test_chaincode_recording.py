@@ -4,6 +4,7 @@ import os
 from collections import deque
 from contextlib import closing
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 from fabric_protos.ledger.queryresult.kv_query_result_pb2 import KeyModification
@@ -25,6 +26,10 @@ from chaincode_servers import (
     serving,
     started,
 )
+from eovkit.ledger.state import Entry, Key, Position
+from eovkit.node.peer.shim import ShimCall
+from eovkit.storage.state import MemoryStore
+from eovkit.validation.submission import Simulation
 from eovkit.wire.envelopes.requests import action_in, open_proposal, signed_proposal
 from live import commit, running
 
@@ -134,6 +139,26 @@ def test_the_recording_has_every_listed_call_and_every_request_that_is_served():
         *("TRANSACTION", "RESPONSE", "ERROR", "COMPLETED", "INVOKE_CHAINCODE", "GET_QUERY_RESULT", *QUERIES),
         *("GET_STATE", "PUT_STATE", "DEL_STATE", "GET_STATE_METADATA", "PUT_STATE_METADATA"),
     }
+
+
+def test_a_range_ends_at_fabrics_total_query_limit():
+    """A real peer with the limit of its sample configuration, 100,000, gave that many, as a range left early."""
+    (store := MemoryStore()).commit(
+        {Key("cc", "", b"%06d" % n): Entry(Position(0, 0), b"v") for n in range(100_001)}, {}
+    )
+    proposal = SimpleNamespace(tx_id="id", channel="channel", message=b"")
+    simulation, batches = Simulation(store), []
+
+    def exchange(heard):
+        if heard.type == ChaincodeMessage.TRANSACTION:
+            return ChaincodeMessage(type="GET_STATE_BY_RANGE")
+        batches.append(batch := shim.QueryResponse.FromString(heard.payload))
+        following = shim.QueryStateNext(id=batch.id).SerializeToString()
+        return ChaincodeMessage(type="QUERY_STATE_NEXT" if batch.has_more else "COMPLETED", payload=following)
+
+    ShimCall(SimpleNamespace(proposal=proposal, simulation=simulation), "cc", ()).converse(exchange)
+    (read,) = simulation.reads
+    assert (sum(len(batch.results) for batch in batches), read.end, read.exhausted) == (100_000, b"099999", False)
 
 
 def random_script(random, depth=0):

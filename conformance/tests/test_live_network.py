@@ -11,8 +11,8 @@ from eovkit.api import Code, audit_ledger
 from eovkit.ledger.transaction import RangeRead, RangeSummary
 from eovkit.node import rpc
 from eovkit.node.rpc import Refusal
-from eovkit.wire.envelopes import decode_transaction
-from eovkit.wire.envelopes.requests import signed_proposal
+from eovkit.wire.envelopes import decode_transaction, open_action, open_envelope
+from eovkit.wire.envelopes.requests import action_in, signed_proposal
 from live import commit, eventually, gauge, metrics_of, running
 
 ONE, TWO, COMMITTER = "peer1.org1", "peer1.org2", "peer2.org1"
@@ -99,11 +99,27 @@ def test_the_gateway_asks_no_more_organisations_than_the_policies_need(client):
     assert endorsers(client.endorse("lone", "put", "a", "1")) == ["Org1"]
     assert endorsers(client.endorse("lone", "relay", "kv", "put", "a", "1")) == ["Org1", "Org2"]
 
+    assert client.evaluate("lone", "is_guarded", "vault") == b"False"
     commit(client, "lone", "guard", "vault", "AND('Org2.peer')")
     assert client.evaluate("lone", "is_guarded", "vault") == b"True"
     assert endorsers(commit(client, "lone", "put", "vault", "1")) == ["Org2"]
     too_few = client.endorse("lone", "put", "vault", "2", organisations=["Org1"])
     assert client.commit(too_few).code is Code.ENDORSEMENT_POLICY_FAILURE
+
+
+def test_a_key_without_a_policy_needs_the_contracts_beside_a_key_that_has_one(client):
+    commit(client, "probe", "guard", "safe", "AND('Org2.peer')")
+    assert endorsers(commit(client, "probe", "put", "safe", "1")) == ["Org2"]
+    assert endorsers(commit(client, "probe", "put_each", "safe", "unguarded")) == ["Org1", "Org2"]
+
+
+def test_the_event_of_a_called_contract_is_dropped(client):
+    def event_of(*call):
+        action, _ = open_action(open_envelope(client.endorse(*call).envelope.SerializeToString())[1])
+        return action_in(action.proposal_response_payload).events
+
+    assert b"put" in event_of("kv", "put", "a", "1")
+    assert event_of("lone", "relay", "kv", "put", "a", "1") == b""
 
 
 @pytest.mark.parametrize(("contract", "needed"), [("lone", ["Org1"]), ("probe", ["Org1", "Org2"])])

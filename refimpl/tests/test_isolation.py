@@ -1,7 +1,8 @@
-"""A reader that cannot be started again sees one height, whenever the commits come."""
+"""A reader sees one height, whenever the commits come."""
 
 from contextlib import nullcontext
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -35,7 +36,7 @@ class Busy(MemoryStore):
 
 
 @given(blocks, st.lists(blocks, max_size=20), st.sampled_from(KEYS), st.sampled_from(KEYS))
-def test_a_reader_sees_the_state_at_which_it_began(first, later, start, end):
+def test_a_reader_that_cannot_start_again_sees_the_state_at_which_it_began(first, later, start, end):
     store = IsolatedStore(busy := Busy(), nullcontext, nullcontext, may_restart=False)
 
     def commit(values):
@@ -59,3 +60,16 @@ def test_a_reader_sees_the_state_at_which_it_began(first, later, start, end):
     store.read(read)
     within = [(key, entry) for key, entry in entries.items() if start <= key < end]
     assert runs == [(within, [entries.get(key, ABSENT) for key in KEYS])]
+
+
+@pytest.mark.parametrize(("changed", "runs"), list(zip(KEYS[:5], [1, 2, 2, 2, 1], strict=True)))
+def test_any_other_reader_starts_again_if_a_block_changes_its_range(changed, runs):
+    store, heights = IsolatedStore(MemoryStore(), nullcontext, nullcontext), []
+
+    def read(state):
+        heights.append(state.height)
+        if not state.height:
+            store.commit({changed: Entry(Position(0, 0), b"value")}, {})
+        return b"%d" % len(list(state.scan(KeyRange(KEYS[1], KEYS[4]))))
+
+    assert (store.read(read), heights) == (b"%d" % (runs - 1), [0, 1][:runs])
