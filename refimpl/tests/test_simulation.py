@@ -8,7 +8,7 @@ from eovkit.ledger.errors import InputError
 from eovkit.ledger.state import Entry, Key, Position
 from eovkit.ledger.transaction import RangeRead, Read
 from eovkit.storage.state import MemoryStore
-from eovkit.validation.submission import Simulation
+from eovkit.validation.submission import Batches, Simulation
 from small_channel import START, A, B, D, X, genesis, scan
 
 
@@ -84,14 +84,14 @@ def test_a_range_that_is_read_twice_stands_once():
 )
 def test_all_that_was_fetched_counts_as_read_101_at_first_and_then_100_at_a_time(keys, taken, fetched, exhausted):
     simulation, reads = numbered(keys)
-    assert list(islice(simulation.iterate("cc", b"k", b"l"), taken)) == pairs(reads[:taken])
+    assert list(islice(iter(Batches(simulation.cursor("cc", b"k", b"l"))), taken)) == pairs(reads[:taken])
     assert simulation.reads == (recorded(reads[:fetched], exhausted),)
 
 
 def test_ranges_stand_in_the_order_that_they_were_opened():
     simulation, reads = numbered(150)
-    first = simulation.iterate("cc", b"k", b"l")
-    simulation.iterate("cc", b"a", b"b")
+    first = iter(Batches(simulation.cursor("cc", b"k", b"l")))
+    iter(Batches(simulation.cursor("cc", b"a", b"b")))
     assert list(first) == pairs(reads)
     assert simulation.reads == (recorded(reads, exhausted=True), scan(A, B, A))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from fabric_protos.msp import identities_pb2
 
 from eovkit.ledger.state import Key
-from eovkit.validation.submission import Simulation
+from eovkit.validation.submission import Batches, Simulation
 from eovkit.wire.identity.policies import signature_policy_from
 from eovkit.wire.protobuf import unmarshal
 
@@ -119,7 +119,7 @@ class Stub:
         return Page([(name.decode(), value) for name, value in found.items()], following.decode())
 
     def _scan(self, start: str, end: str) -> Iterator[tuple[str, bytes]]:
-        results = self._simulation.iterate(self._contract, start.encode(), end.encode())
+        results = Batches(self._simulation.cursor(self._contract, start.encode(), end.encode()))
         return ((name.decode(), value) for name, value in results)
 
     @staticmethod

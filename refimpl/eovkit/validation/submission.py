@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Generic, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from eovkit.ledger.errors import InputError, StepError
@@ -36,16 +37,16 @@ class Simulation:
         self.size = 0
         """Roughly the bytes of all that it has read and written, repeats included."""
         self._gets: dict[Key, Read] = {}
-        self._ranges: list[Cursor | RangeRead] = []
+        self._ranges: list[_OpenRange | RangeRead] = []
 
-    def count(self, key: Key, value: bytes = b"") -> None:
+    def _count(self, key: Key, value: bytes = b"") -> None:
         self.size += _BYTES_PER_KEY + len(key.name) + len(value)
 
     def get(self, key: Key) -> bytes:
         """The key's value, empty if it is absent."""
         entry = self.state.get(key)
         self._gets.setdefault(key, Read(key, entry.version))
-        self.count(key)
+        self._count(key)
         return entry.value
 
     def get_policy(self, key: Key) -> bytes:
@@ -53,25 +54,36 @@ class Simulation:
         self.get(key)
         return self.state.get(key).policy
 
-    def cursor(self, namespace: str, start: bytes, end: bytes) -> "Cursor":
-        """The names and values from `start` up to `end`. An empty end is none."""
-        self._ranges.append(cursor := Cursor(self, RangeRead(namespace, start, end, exhausted=True, results=())))
-        return cursor
+    def cursor(self, namespace: str, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """The names and values from `start` up to `end`, which is none if empty. Every range is read through this.
+
+        It counts as read as far as it has gone, and as exhausted once it has found no more.
+        """
+        self._ranges.append(opened := _OpenRange(RangeRead(namespace, start, end, exhausted=True, results=()), []))
+        rows = self.state.scan(opened.whole.keys)
+
+        def results() -> Iterator[tuple[bytes, bytes]]:
+            for key, entry in rows:
+                opened.fetched.append(Read(key, entry.version))
+                self._count(key)
+                yield key.name, entry.value
+            opened.exhausted = True
+
+        return results()
 
     def scan(self, namespace: str, start: bytes, end: bytes) -> dict[bytes, bytes]:
         return dict(self.cursor(namespace, start, end))
 
-    def iterate(self, namespace: str, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """A scan that the contract may leave at any point. All that was fetched counts as read."""
-        return iter(Batches(self.cursor(namespace, start, end)))
-
     def page(self, namespace: str, start: bytes, end: bytes, size: int) -> tuple[dict[bytes, bytes], bytes]:
-        """The first so many results, and the name of the next, if there is one."""
+        """The first so many results, and the name of the next, if there is one. That does not count as read."""
         if self.has_written:
             raise InputError("paginated queries are supported only in a read-only transaction")
         self.has_paged = True
-        cursor = self.cursor(namespace, start, end)
-        return dict(islice(cursor, size)), cursor.bookmark()
+        found = dict(islice(self.cursor(namespace, start, end), size))
+        if len(found) < size:
+            return found, b""
+        rest = RangeRead(namespace, max(found) + b"\0", end, exhausted=True, results=())
+        return found, next((key.name for key, _ in self.state.scan(rest.keys)), b"")
 
     def put(self, key: Key, value: bytes) -> None:
         """An empty value deletes the key."""
@@ -85,18 +97,18 @@ class Simulation:
         if self.has_paged:
             raise InputError("the transaction has made a paginated query, so writes are not allowed")
         self.has_written, written[key] = True, value
-        self.count(key, value)
+        self._count(key, value)
 
     def absorb(self, reads: Iterable[Read | RangeRead]) -> None:
         """Add what a contract on another peer has read."""
         for read in reads:
             if isinstance(read, Read):
                 self._gets.setdefault(read.key, read)
-                self.count(read.key)
+                self._count(read.key)
             else:
                 self._ranges.append(read)
                 for result in read.results if isinstance(read.results, tuple) else ():
-                    self.count(result.key)
+                    self._count(result.key)
 
     @property
     def reads(self) -> tuple[Read | RangeRead, ...]:
@@ -108,41 +120,21 @@ class Simulation:
             return read.key.namespace, 2 if read.key.collection else 0
 
         gets = [self._gets[key] for key in sorted(self._gets)]
-        ranges = dict.fromkeys(one.read if isinstance(one, Cursor) else one for one in self._ranges)
+        ranges = dict.fromkeys(one.read if isinstance(one, _OpenRange) else one for one in self._ranges)
         return tuple(sorted([*gets, *ranges], key=place))
 
 
-class Cursor:
-    """An open range. It counts as read as far as it has gone, and as exhausted once it has found no more."""
-
-    def __init__(self, simulation: Simulation, whole: RangeRead) -> None:
-        self._simulation, self._whole, self._rows = simulation, whole, simulation.state.scan(whole.keys)
-        self._fetched: list[Read] = []
-        self._exhausted = False
-
-    def __iter__(self) -> "Cursor":
-        return self
-
-    def __next__(self) -> tuple[bytes, bytes]:
-        if (row := next(self._rows, None)) is None:
-            self._exhausted = True
-            raise StopIteration
-        key, entry = row
-        self._fetched.append(Read(key, entry.version))
-        self._simulation.count(key)
-        return key.name, entry.value
-
-    def bookmark(self) -> bytes:
-        """Closes it. The next key does not count as read."""
-        row, self._rows = next(self._rows, None), iter(())
-        return row[0].name if row else b""
+class _OpenRange(Struct):
+    whole: RangeRead
+    fetched: list[Read]
+    exhausted: bool = False
 
     @property
     def read(self) -> RangeRead:
-        scan = replace(self._whole, results=tuple(self._fetched))
-        if self._exhausted or not self._fetched:
+        scan = replace(self.whole, results=tuple(self.fetched))
+        if self.exhausted or not self.fetched:
             return scan
-        return replace(scan, end=self._fetched[-1].key.name, exhausted=False)
+        return replace(scan, end=self.fetched[-1].key.name, exhausted=False)
 
 
 class Batches(Generic[Result]):
