@@ -45,6 +45,52 @@ def archive(files):
     return packed.getvalue()
 
 
+def join(peer, folder, address, adjust=lambda settings: None):
+    """Starts Fabric's peer with the keys of the network's first. `adjust` may change its own settings."""
+    home, org = peer.folder, folder / "Org1"
+    settings = core(home, address, free_address(), "")
+    settings["peer"] |= {
+        "localMspId": load_connection(folder).msp_id,
+        "deliveryclient": {"blockGossipEnabled": False},
+    }
+    settings["ledger"]["state"]["totalQueryLimit"] = 100_000
+    settings["chaincode"] |= {
+        "externalBuilders": [{"name": "address", "path": str(home / "builder")}],
+        **dict.fromkeys(("executetimeout", "installTimeout", "startuptimeout"), "300s"),
+    }
+    adjust(settings["peer"])
+    copies = {"tls/ca.pem": folder / "tls-ca.pem"}
+    copies |= {f"tls/server.{kind}": org / f"peer1.org1/tls.{kind}" for kind in ("pem", "key")}
+    ous = folder / "organizations/peerOrganizations/org1.example.com/msp/config.yaml"
+    for msp, stem in (("msp", "peer1.org1/identity"), ("admin", "admin")):
+        copies |= {f"{msp}/signcerts/cert.pem": org / f"{stem}.pem", f"{msp}/config.yaml": ous}
+        copies |= {f"{msp}/keystore/priv_sk": org / f"{stem}.key", f"{msp}/cacerts/ca.pem": org / "ca.pem"}
+    files = {name: path.read_text() for name, path in copies.items()} | {"core.yaml": json.dumps(settings)}
+    for name, text in (files | {f"builder/bin/{k}": f"#!/bin/sh\n{v}\n" for k, v in BUILDER.items()}).items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).touch(0o700)
+        (home / name).write_text(text)
+    peer._start(address)
+    peer.command("channel", "join", "--blockpath", str(folder / "mychannel.block"))
+
+
+def install(peer, name, address):
+    """A package that stands for the server at that address. Gives its id."""
+    connection = json.dumps({"address": address, "dial_timeout": "10s"}).encode()
+    about = json.dumps({"type": "address", "label": name}).encode()
+    package = archive({"metadata.json": about, "code.tar.gz": archive({"connection.json": connection})})
+    (peer.folder / "package.tgz").write_bytes(package)
+    peer.command("lifecycle", "chaincode", "install", "package.tgz")
+    return f"{name}:{sha256(package).hexdigest()}"
+
+
+def define(peer, name, package_id, sequence, orderer):
+    definition = ["-C", "mychannel", "-n", name, "-v", "1", "--sequence", str(sequence)]
+    definition += ["-o", orderer, "--tls", "--cafile", "tls/ca.pem"]
+    peer.command("lifecycle", "chaincode", "approveformyorg", *definition, "--package-id", package_id)
+    peer.command("lifecycle", "chaincode", "commit", *definition)
+
+
 class Pair(ExitStack):
     """One peer of ours and one of Fabric's, of one organisation. Each block has one transaction."""
 
@@ -58,52 +104,18 @@ class Pair(ExitStack):
         self.network = self.enter_context(running(self.folder, chaincodes=self.chaincodes, **shape))
         self.ours = self.enter_context(closing(self.network.client("peer1.org1")))
         self.peer, address = self.enter_context(Peer(Program(self.binary, 20))), free_address()
-        self.configure(address)
-        self.peer._start(address)
-        self.peer.command("channel", "join", "--blockpath", str(self.folder / "mychannel.block"))
+        join(self.peer, self.folder, address)
         self.fabric = self.enter_context(closing(Client(replace(load_connection(self.folder), endpoint=address))))
         for name, server in self.chaincodes.items():
             self.deploy(name, server)
         return self
 
-    def configure(self, address):
-        home, org = self.peer.folder, self.folder / "Org1"
-        settings = core(home, address, free_address(), "")
-        settings["peer"] |= {"localMspId": "Org1MSP", "deliveryclient": {"blockGossipEnabled": False}}
-        settings["ledger"]["state"]["totalQueryLimit"] = 100_000
-        settings["chaincode"] |= {
-            "externalBuilders": [{"name": "address", "path": str(home / "builder")}],
-            **dict.fromkeys(("executetimeout", "installTimeout", "startuptimeout"), "300s"),
-        }
-        copies = {"tls/ca.pem": self.folder / "tls-ca.pem"}
-        copies |= {f"tls/server.{kind}": org / f"peer1.org1/tls.{kind}" for kind in ("pem", "key")}
-        ous = self.folder / "organizations/peerOrganizations/org1.example.com/msp/config.yaml"
-        for msp, stem in (("msp", "peer1.org1/identity"), ("admin", "admin")):
-            copies |= {f"{msp}/signcerts/cert.pem": org / f"{stem}.pem", f"{msp}/config.yaml": ous}
-            copies |= {f"{msp}/keystore/priv_sk": org / f"{stem}.key", f"{msp}/cacerts/ca.pem": org / "ca.pem"}
-        files = {name: path.read_text() for name, path in copies.items()} | {"core.yaml": json.dumps(settings)}
-        for name, text in (files | {f"builder/bin/{k}": f"#!/bin/sh\n{v}\n" for k, v in BUILDER.items()}).items():
-            (home / name).parent.mkdir(parents=True, exist_ok=True)
-            (home / name).touch(0o700)
-            (home / name).write_text(text)
-
     def deploy(self, name, server):
         """By Fabric's own lifecycle, as the next definition after ours."""
-        relay = free_address()
-        connection = json.dumps({"address": relay, "dial_timeout": "10s"}).encode()
-        about = json.dumps({"type": "address", "label": name}).encode()
-        package = archive({"metadata.json": about, "code.tar.gz": archive({"connection.json": connection})})
-        (self.peer.folder / "package.tgz").write_bytes(package)
-        package_id = f"{name}:{sha256(package).hexdigest()}"
+        package_id = install(self.peer, name, relay := free_address())
         self.enter_context(self.relaying(relay, server, name, package_id))
-        orderer = self.network.members["orderer1"].settings.listen
-        definition = ["-C", "mychannel", "-n", name, "-v", "1", "--sequence", "2"]
-        definition += ["-o", orderer, "--tls", "--cafile", "tls/ca.pem"]
         self.level()
-        self.peer.command("lifecycle", "chaincode", "install", "package.tgz")
-        self.peer.command("lifecycle", "chaincode", "approveformyorg", *definition, "--package-id", package_id)
-        self.level()
-        self.peer.command("lifecycle", "chaincode", "commit", *definition)
+        define(self.peer, name, package_id, 2, self.network.members["orderer1"].settings.listen)
         self.recording.append({"defines": name, "block": self.level() - 1})
 
     @contextmanager

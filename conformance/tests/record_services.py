@@ -8,13 +8,12 @@ import os
 import shutil
 import sys
 from contextlib import ExitStack, closing, contextmanager, suppress
-from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import urllib3
 
-from beside_fabric import Pair, archive
+from beside_fabric import define, install, join
 from chaincode_servers import chaincode, free_address, register, serving
 from eovkit.campaign.peer import Peer, Program
 from eovkit.network.plan import Plan
@@ -25,16 +24,14 @@ from service_requests import ANSWERS, Stage, answers, stand_in
 
 
 def start_peer(peer, network):
-    address, pair = network.members["peer1.org1"].settings.listen, Pair(None, network.folder, {})
-    pair.peer = peer
-    pair.configure(address)
-    settings = json.loads((peer.folder / "core.yaml").read_text())
-    settings["peer"] |= {"localMspId": "Org1", "gateway": {"enabled": True}, "discovery": {"enabled": True}}
-    settings["peer"]["gossip"]["externalEndpoint"] = address
-    settings["peer"]["handlers"]["authFilters"] += [{"name": "ExpirationCheck"}, {"name": "TimeWindowCheck"}]
-    (peer.folder / "core.yaml").write_text(json.dumps(settings))
-    peer._start(address)
-    peer.command("channel", "join", "--blockpath", str(network.folder / "mychannel.block"))
+    address = network.members["peer1.org1"].settings.listen
+
+    def as_a_gateway(settings):
+        settings |= {"gateway": {"enabled": True}, "discovery": {"enabled": True}}
+        settings["gossip"]["externalEndpoint"] = address
+        settings["handlers"]["authFilters"] += [{"name": "ExpirationCheck"}, {"name": "TimeWindowCheck"}]
+
+    join(peer, network.folder, address, as_a_gateway)
 
 
 def start_orderer(binary, peer, network):
@@ -80,23 +77,15 @@ def start_orderer(binary, peer, network):
 
 @contextmanager
 def deployed(name, peer, orderer):
-    connection = json.dumps({"address": (address := free_address()), "dial_timeout": "10s"}).encode()
-    about = json.dumps({"type": "address", "label": name}).encode()
-    package = archive({"metadata.json": about, "code.tar.gz": archive({"connection.json": connection})})
-    (peer.folder / "package.tgz").write_bytes(package)
-    package_id = f"{name}:{sha256(package).hexdigest()}"
+    package_id = install(peer, name, address := free_address())
 
     def converse(messages):
         next(replies := chaincode(stand_in)(messages))
         yield register(package_id)
         yield from replies
 
-    definition = ["-C", "mychannel", "-n", name, "-v", "1", "--sequence", "1"]
-    definition += ["-o", orderer, "--tls", "--cafile", "tls/ca.pem"]
     with serving(converse, address):
-        peer.command("lifecycle", "chaincode", "install", "package.tgz")
-        peer.command("lifecycle", "chaincode", "approveformyorg", *definition, "--package-id", package_id)
-        peer.command("lifecycle", "chaincode", "commit", *definition)
+        define(peer, name, package_id, 1, orderer)
         yield
 
 

@@ -107,6 +107,11 @@ class Sparse(Section, frozen=True):
     from_snapshot: bool = False
 
 
+def require_tls_pair(certificate: Path | None, key: Path | None) -> None:
+    if (certificate is None) != (key is None):
+        raise ValueError("`tls_certificate` and `tls_private_key` must be given together")
+
+
 class ChaincodeServer(Section, frozen=True):
     address: Address
     tls_ca: Path | None = None
@@ -118,8 +123,7 @@ class ChaincodeServer(Section, frozen=True):
     def __post_init__(self) -> None:
         if not 0 < int(self.address.rpartition(":")[2]) < 2**16:
             raise ValueError(f"{self.address} has no port from 1 to 65535")
-        if (self.tls_certificate is None) != (self.tls_private_key is None):
-            raise ValueError("`tls_certificate` and `tls_private_key` must be given together")
+        require_tls_pair(self.tls_certificate, self.tls_private_key)
         if (self.tls_certificate or self.server_name) and not self.tls_ca:
             raise ValueError("TLS needs `tls_ca`")
 

@@ -142,12 +142,10 @@ class Batches(Generic[Result]):
 
     def __init__(self, results: Iterator[Result]) -> None:
         self._results, self.ahead = results, list[Result]()
-        self.has_more = True
 
     def take(self) -> list[Result]:
         fetched = [*self.ahead, *islice(self._results, _BATCH + 1 - len(self.ahead))]
         self.ahead = fetched[_BATCH:]
-        self.has_more = bool(self.ahead)
         return fetched[:_BATCH]
 
     def __iter__(self) -> Iterator[Result]:

@@ -20,7 +20,8 @@ from eovkit.node.interrupts import woken_by
 from eovkit.node.peer.shim import LAST, MAX_MESSAGE_BYTES, REQUESTS, Breach, ShimCall, error_for, name_of
 from eovkit.node.process import Node
 from eovkit.node.rpc import Refusal
-from eovkit.node.settings import ChaincodeServer, PeerSettings, load_identity, read_certificates, read_pem
+from eovkit.node.rpc.client import client_tls
+from eovkit.node.settings import ChaincodeServer, PeerSettings
 from eovkit.wire.envelopes.requests import Response
 from eovkit.wire.protobuf import unmarshal
 
@@ -248,10 +249,4 @@ class Stream:
 
 
 def credentials_for(server: ChaincodeServer) -> Any:
-    if not server.tls_ca:
-        return None
-    own = []
-    if (certificate := server.tls_certificate) and (key := server.tls_private_key):
-        load_identity("", certificate, key)
-        own = [read_pem(key), read_certificates(certificate)]
-    return grpc.ssl_channel_credentials(read_certificates(server.tls_ca), *own)
+    return server.tls_ca and client_tls(server.tls_ca, server.tls_certificate, server.tls_private_key)[0]

@@ -16,7 +16,6 @@ from eovkit.contracts.loading import Contract
 from eovkit.contracts.stub import MAX_CALL_DEPTH
 from eovkit.ledger.errors import InputError, StepError
 from eovkit.ledger.state import LIFECYCLE, Position, StateReader
-from eovkit.ledger.transaction import Read
 from eovkit.node import rpc
 from eovkit.node.interrupts import ContractThreads
 from eovkit.node.peer.chaincode import Chaincode
@@ -79,7 +78,7 @@ class Endorser:
         except (InputError, Refusal, StepError) as error:
             if isinstance(error, InputError) or (isinstance(error, Refusal) and error.status in _TURNED_AWAY):
                 raise Refusal("UNKNOWN", str(error)) from None
-            return bytes(failed_response(str(error)).SerializeToString())
+            return declined(str(error))
 
     async def process_for_gateway(self, message: bytes, context: object) -> bytes:
         """Each failure keeps its own status, which tells the gateway whether to try another peer."""
@@ -150,18 +149,17 @@ class Endorser:
     def _endorse(self, ledger: Ledger, proposal: Proposal, state: StateReader) -> bytes:
         require_unused(proposal, state.first_use(proposal.tx_id))
         if proposal.is_init:
-            refusal = f"{proposal.contract} was called as init, which these peers never require and do not run"
-            return bytes(failed_response(refusal).SerializeToString())
+            return declined(
+                f"{proposal.contract} was called as init, which these peers never require and do not run"
+            )
         execution = self._execution(ledger, proposal, state)
         effects = execution.effects_of(proposal.contract, proposal.arguments)
         if not effects.has_run:
-            return bytes(failed_response(effects.response.message).SerializeToString())
+            return declined(effects.response.message)
         try:
             interest = interest_of(proposal.contract, effects)
         except DecodeError:
-            return bytes(
-                failed_response("a key that it writes has a policy that does not parse").SerializeToString()
-            )
+            return declined("a key that it writes has a policy that does not parse")
         event = b""
         if execution.event and effects.response.status < REFUSED:
             name, payload = execution.event
@@ -175,6 +173,10 @@ class Endorser:
         return bytes(response.SerializeToString())
 
 
+def declined(cause: str) -> bytes:
+    return bytes(failed_response(cause).SerializeToString())
+
+
 def require_unused(proposal: Proposal, first_use: Position | None) -> None:
     if first_use is not None:
         raise Refusal("ALREADY_EXISTS", f"duplicate transaction found [{proposal.tx_id}], at {first_use}")
@@ -182,7 +184,7 @@ def require_unused(proposal: Proposal, first_use: Position | None) -> None:
 
 def interest_of(contract: str, effects: Effects) -> Any:
     """Tells the gateway which policies to meet. As in Fabric, a contract that is only read from is among them."""
-    read = {one.key.namespace if isinstance(one, Read) else one.keys.start.namespace for one in effects.reads}
+    read = {one.namespace for one in effects.reads}
     guards: dict[str, set[bytes]] = {
         name: set() for name in (contract, *sorted(read - {LIFECYCLE, *lifecycle.SYSTEM_NAMES}))
     }

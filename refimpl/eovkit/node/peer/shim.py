@@ -23,7 +23,7 @@ from eovkit.node.peer.isolation import Overtaken
 from eovkit.node.peer.ledger import PastWrite
 from eovkit.node.rpc import Refusal
 from eovkit.validation.submission import Batches, Simulation
-from eovkit.wire.envelopes.requests import FAILED, Proposal, Response
+from eovkit.wire.envelopes.requests import FAILED, Proposal, Response, enum_name
 from eovkit.wire.protobuf import unmarshal
 
 QUERY_LIMIT = 100_000
@@ -194,9 +194,9 @@ class ShimCall:
         if not (batches := self._queries.pop(request.id, None)):
             raise ContractError("query iterator not found")
         results = batches.take()
-        if batches.has_more:
+        if batches.ahead:
             self._queries[request.id] = batches
-        return query_response(request.id, results, has_more=batches.has_more)
+        return query_response(request.id, results, has_more=bool(batches.ahead))
 
     def close_query(self, request: Any) -> Any:
         self._queries.pop(request.id, None)
@@ -244,4 +244,4 @@ def query_response(name: str, results: Iterable[bytes], **fields: object) -> Any
 
 
 def name_of(kind: int) -> str:
-    return next((name for name, number in ChaincodeMessage.Type.items() if number == kind), str(kind))
+    return enum_name(ChaincodeMessage.Type, kind)

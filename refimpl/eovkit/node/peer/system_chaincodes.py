@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError
 
 from eovkit.contracts.lifecycle import SYSTEM_NAMES
 from eovkit.ledger.policy import Role
-from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, Key, KeyRange, Position, StateReader
+from eovkit.ledger.state import CONFIG_KEY, LIFECYCLE, MAX_BLOCK, Key, KeyRange, Position, StateReader
 from eovkit.ledger.transaction import Signature
 from eovkit.node.peer.ledger import Ledger
 from eovkit.node.rpc import Refusal
@@ -30,7 +30,7 @@ from eovkit.wire.envelopes.requests import FAILED, Proposal, Response, endorsed_
 from eovkit.wire.identity.signing import SigningIdentity
 from eovkit.wire.protobuf import bytes_field, unmarshal
 
-_NOT_FOUND, _NEWEST = 404, 2**64 - 1
+_NOT_FOUND = 404
 
 _INSTEAD = {
     "cscc": "A peer joins the channels of genesis_blocks in its settings, which `eovkit net up --channel` sets",
@@ -165,9 +165,10 @@ async def chain_info(ledger: Ledger) -> bytes:
 
 
 async def block_by_number(ledger: Ledger, digits: bytes) -> bytes:
-    if not (found := re.fullmatch(rb"0*([0-9]{1,20})", digits)) or (number := int(found[1])) > _NEWEST:
+    """As in Fabric, the largest number stands for the newest block."""
+    if not (found := re.fullmatch(rb"0*([0-9]{1,20})", digits)) or (number := int(found[1])) > MAX_BLOCK:
         raise QueryFailed(f"Failed to parse block number {shown(digits)!r}")
-    if ledger.height <= number < _NEWEST:
+    if ledger.height <= number < MAX_BLOCK:
         raise QueryFailed(f"Failed to get block number {number}, error no such block number [{number}] in index")
     return message_of(await ledger.block(min(number, ledger.height - 1)))
 

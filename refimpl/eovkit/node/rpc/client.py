@@ -24,7 +24,14 @@ from eovkit.node.rpc import Refusal
 from eovkit.node.rpc.access import signed_request
 from eovkit.node.rpc.server import TlsFiles
 from eovkit.node.rpc.tunnel import Tunnel
-from eovkit.node.settings import Address, convert_fields, load_identity, read_certificates, read_pem
+from eovkit.node.settings import (
+    Address,
+    convert_fields,
+    load_identity,
+    read_certificates,
+    read_pem,
+    require_tls_pair,
+)
 from eovkit.storage.text import read_text
 from eovkit.wire.blocks import RawBlock, block_from_message
 from eovkit.wire.blocks.files import MAX_BLOCK_BYTES
@@ -71,8 +78,7 @@ class Connection(Struct, frozen=True):
     """The client's own, for a peer that demands mutual TLS."""
 
     def __post_init__(self) -> None:
-        if (self.tls_certificate is None) != (self.tls_private_key is None):
-            raise ValueError("`tls_certificate` and `tls_private_key` must be given together")
+        require_tls_pair(self.tls_certificate, self.tls_private_key)
 
 
 def load_connection(path: Path, **changes: str | None) -> Connection:
@@ -83,6 +89,15 @@ def load_connection(path: Path, **changes: str | None) -> Connection:
         return convert_fields(path, fields | {name: value for name, value in changes.items() if value}, Connection)
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def client_tls(authority: Path, certificate: Path | None, key: Path | None) -> tuple[Any, bytes]:
+    """gRPC's credentials, and the hash of the caller's own certificate if it shows one."""
+    digest, own = b"", []
+    if certificate and key:
+        digest = load_identity("", certificate, key).certificate.fingerprint(SHA256())
+        own = [read_pem(key), read_certificates(certificate)]
+    return grpc.ssl_channel_credentials(read_certificates(authority), *own), digest
 
 
 class Endorsed(NamedTuple):
@@ -113,11 +128,9 @@ class Client:
         self.address, self.channel, self.seconds = connection.endpoint, connection.channel, seconds
         self.identity = load_identity(connection.msp_id, connection.certificate, connection.private_key)
         name = [("grpc.ssl_target_name_override", connection.server_name)] if connection.server_name else []
-        self._tls_hash, own = b"", []
-        if (certificate := connection.tls_certificate) and (key := connection.tls_private_key):
-            self._tls_hash = load_identity("", certificate, key).certificate.fingerprint(SHA256())
-            own = [read_pem(key), read_certificates(certificate)]
-        credentials = grpc.ssl_channel_credentials(read_certificates(connection.tls_ca), *own)
+        credentials, self._tls_hash = client_tls(
+            connection.tls_ca, connection.tls_certificate, connection.tls_private_key
+        )
         self.link = grpc.secure_channel(f"dns:///{self.address}", credentials, [*CHANNEL_OPTIONS, *name])
         self._connection = connection
         self._tunnel: Tunnel | None = None

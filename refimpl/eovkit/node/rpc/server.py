@@ -79,11 +79,16 @@ class Router(grpc.GenericRpcHandler):  # type: ignore[misc]
             """A Go client that is refused before it has sent its request reports only EOF."""
             async with answering(context):
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(context.read(), _FIRST_REQUEST_SECONDS)
+                    await first_request(context)
                 raise not_served(path, self._handlers)
 
         path = handler_call_details.method
         return self._handlers.get(path) or grpc.stream_stream_rpc_method_handler(refuse)
+
+
+async def first_request(context: Any) -> Any:
+    async with asyncio.timeout(_FIRST_REQUEST_SECONDS):
+        return await context.read()
 
 
 def handler_of(method: Method) -> Any:
@@ -101,7 +106,7 @@ def handler_of(method: Method) -> Any:
 
     async def dialogue(_: object, context: Any) -> None:
         try:
-            request = await asyncio.wait_for(context.read(), _FIRST_REQUEST_SECONDS)
+            request = await first_request(context)
         except TimeoutError:
             await context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "no request came")
         with suppress(HangUp):

@@ -229,7 +229,12 @@ def seek(
 
 
 def status_name(status: int) -> str:
-    return next((name for name, number in common_pb2.Status.items() if number == status), str(status))
+    return enum_name(common_pb2.Status, status)
+
+
+def enum_name(kind: Any, value: int) -> str:
+    """A sender may use a number that has no name."""
+    return next((name for name, number in kind.items() if number == value), str(value))
 
 
 def number_at(position: Any, height: int) -> int | None:
