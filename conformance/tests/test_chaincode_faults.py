@@ -10,11 +10,12 @@ from threading import Event, Semaphore
 import grpc
 import pytest
 from fabric_protos.peer import chaincode_shim_pb2 as shim
-from fabric_protos.peer.chaincode_pb2 import ChaincodeInput, ChaincodeSpec
+from fabric_protos.peer.chaincode_pb2 import ChaincodeInput, ChaincodeInvocationSpec, ChaincodeSpec
 from fabric_protos.peer.chaincode_shim_pb2 import ChaincodeMessage
+from fabric_protos.peer.proposal_pb2 import ChaincodeProposalPayload, Proposal
 from fabric_protos.peer.proposal_response_pb2 import Response
 
-from chaincode_servers import chaincode, free_address, propose, serving
+from chaincode_servers import chaincode, free_address, propose, register, serving
 from eovkit.api import Code
 from eovkit.node import rpc
 from eovkit.node.interrupts import RUNNING
@@ -266,6 +267,34 @@ def test_a_key_whose_policy_does_not_parse_is_not_written_again(client):
         client.endorse("odd", "write", "v", "garbled")
 
 
+def test_a_call_as_init_is_refused_and_not_run_as_a_transaction(client):
+    signed, _ = signed_proposal(client.identity, "mychannel", "odd", [b"as init"], {})
+    body = Proposal.FromString(signed.proposal_bytes)
+    call = ChaincodeInvocationSpec.FromString(ChaincodeProposalPayload.FromString(body.payload).input)
+    call.chaincode_spec.input.is_init = True
+    body.payload = ChaincodeProposalPayload(input=call.SerializeToString()).SerializeToString()
+    signed.proposal_bytes = body.SerializeToString()
+    signed.signature = client.identity.sign(signed.proposal_bytes)
+    answer = propose(client, signed)
+    assert (answer.response.status, answer.HasField("endorsement"), "as init" in RUNS) == (500, False, False)
+    assert "was called as init" in answer.response.message
+
+
+@pytest.mark.live
+def test_a_server_that_says_nothing_is_given_up_before_the_contracts_time_is_over(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        options = {
+            "chaincodes": {"mute": f"127.0.0.1:{mute.getsockname()[1]}"},
+            "tuning": {"contract_seconds": 60},
+        }
+        with (
+            running(tmp_path, orderers=1, orgs=1, **options) as network,
+            closing(network.client("peer1.org1", seconds=90)) as client,
+            pytest.raises(Refusal, match="did not register within 10 s"),
+        ):
+            client.evaluate("mute", "f")
+
+
 def test_a_module_reads_pages_as_a_chaincode_does(client):
     for thing in ("car", "hat", "pen"):
         commit(client, "probe", "own", "ann", thing)
@@ -380,6 +409,20 @@ def test_the_gateway_goes_to_another_peer_if_its_own_chaincode_is_down(tmp_path)
     ):
         assert commit(client, "odd", "write", "v", "k").result == client.evaluate("odd", "write") == b"done"
         assert "cannot be reached" in network.members["peer1.org1"].log.read_text()
+
+
+def test_a_stream_that_floods_between_calls_is_replaced(tmp_path):
+    flood = itertools.chain(
+        [register()], itertools.repeat(ChaincodeMessage(type="KEEPALIVE", payload=bytes(2**20)))
+    )
+    streams = itertools.chain([lambda messages: flood], itertools.repeat(chaincode(misbehave)))
+    with (
+        serving(lambda messages: next(streams)(messages)) as address,
+        running(tmp_path, orderers=1, orgs=1, chaincodes={"odd": address}) as network,
+        closing(network.client("peer1.org1")) as client,
+    ):
+        eventually(lambda: "flooded, and gets a new stream" in network.members["peer1.org1"].log.read_text(), 60)
+        assert client.evaluate("odd", "write") == b"done"
 
 
 def test_a_chaincode_may_demand_mutual_tls(tmp_path):

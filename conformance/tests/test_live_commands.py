@@ -125,6 +125,23 @@ def test_a_call_that_times_out_gives_its_id_and_a_halted_node_fails_net_up(tmp_p
     assert process.returncode == 3
 
 
+@pytest.mark.parametrize(
+    ("name", "fields", "says"),
+    [
+        ("kv", "", "kv is both in .contracts. and in .chaincodes."),
+        ("cars", 'tls_ca = "a"\ntls_certificate = "b"', "must be given together"),
+        ("cars", 'tls_certificate = "a"\ntls_private_key = "b"', "TLS needs `tls_ca`"),
+        ("cars", 'server_name = "a"', "TLS needs `tls_ca`"),
+    ],
+)
+def test_a_chaincodes_settings_that_would_be_passed_over_are_refused(tmp_path, name, fields, says):
+    Layout(Plan(orderers=1, orgs=1), tmp_path).write()
+    path = tmp_path / "Org1/peer1.org1/peer.toml"
+    path.write_text(f'{path.read_text()}\n[chaincodes.{name}]\naddress = "127.0.0.1:1"\n{fields}\n')
+    with pytest.raises(InputError, match=says):
+        load_settings(path, PeerSettings)
+
+
 def test_a_config_file_as_users_save_and_mistype_it(tmp_path):
     Layout(Plan(), tmp_path).write()
     path = tmp_path / "Org1/peer1.org1/peer.toml"
